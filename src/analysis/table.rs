@@ -1,0 +1,126 @@
+//! The cell table: one flat row for each cell.
+
+use serde_json::{Value, json};
+
+use crate::{
+    json,
+    plan::{Cell, Plan},
+    verify::CellResult,
+};
+
+const COORDINATES: [&str; 5] = ["cell", "task", "model", "arm", "seed"];
+const MEASURES: [&str; 14] = [
+    "status",
+    "attempts",
+    "input_tokens",
+    "output_tokens",
+    "model_calls",
+    "tool_calls",
+    "verification_runs",
+    "sessions",
+    "seconds",
+    "violations",
+    "cost",
+    "cached_tokens",
+    "reasoning_tokens",
+    "unsettled_tokens",
+];
+
+/// The layout of a plan's cell table: coordinates, labels, measures, `calls_<tool>` and
+/// `errors_<tool>` for each tool, and then the scores.
+///
+/// Measures are those of the cell's last attempt, and null before its first. `cost` is in dollars,
+/// and null for a model without a price. Scores are null unless the cell is scored.
+#[derive(Debug)]
+pub struct CellTable<'a> {
+    labels: &'a [String],
+    tools: Vec<&'a str>,
+    scores: Vec<&'a str>,
+    columns: Vec<String>,
+}
+
+impl<'a> CellTable<'a> {
+    /// The layout for this plan.
+    pub fn new(plan: &'a Plan) -> Self {
+        let (labels, tools, scores) = (&plan.study.labels[..], plan.tool_names(), plan.score_names());
+        let mut columns = Vec::from(COORDINATES.map(String::from));
+        columns.extend_from_slice(labels);
+        columns.extend(MEASURES.map(String::from));
+        columns.extend(tools.iter().flat_map(|tool| [format!("calls_{tool}"), format!("errors_{tool}")]));
+        columns.extend(scores.iter().map(|&score| score.to_owned()));
+        Self { labels, tools, scores, columns }
+    }
+
+    /// The columns' names.
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    /// A cell's values, one for each column.
+    pub fn row(&self, result: CellResult) -> Vec<Value> {
+        let mut row = self.design(result.cell);
+        row.extend([result.status_word().into(), result.attempts.len().into()]);
+        if let Some(episode) = result.episode() {
+            let (totals, usage) = (episode.totals, episode.totals.usage);
+            let cost = result.cell.setup.model.price.map(|_| usage.cost_nanos as f64 / 1e9);
+            let counts = [
+                usage.input_tokens,
+                usage.output_tokens,
+                usage.model_calls,
+                totals.tool_calls,
+                totals.verification_runs,
+                totals.sessions,
+            ];
+            row.extend(counts.map(Value::from));
+            row.extend([(totals.elapsed_ms as f64 / 1e3).into(), totals.violations.into(), cost.into()]);
+            row.extend([usage.cached_tokens, usage.reasoning_tokens, usage.unsettled_tokens].map(Value::from));
+            for name in &self.tools {
+                let used = episode.tools.iter().find(|tool| tool.name == *name);
+                row.extend(used.map_or([0, 0], |tool| [tool.calls, tool.errors]).map(Value::from));
+            }
+            row.extend(self.scores.iter().map(|name| result.score(name).map_or(Value::Null, number)));
+        }
+        row.resize(self.columns.len(), Value::Null);
+        row
+    }
+
+    /// The JSON Schema of a row. Which labels, tools and scores it has depends on the study.
+    pub(crate) fn row_schema() -> Value {
+        let kind = |column: &str| match column {
+            "cell" | "task" | "model" | "arm" | "status" => json!("string"),
+            "seed" | "attempts" => json!("integer"),
+            "seconds" | "cost" => json!(["number", "null"]),
+            _ => json!(["integer", "null"]),
+        };
+        let fixed = [&COORDINATES[..], &MEASURES].concat();
+        let properties: json::Object =
+            fixed.iter().map(|&column| (column.to_owned(), json!({"type": kind(column)}))).collect();
+        json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "title": "CellRow",
+            "description": "One row of `audit cells`. It also has each label, `calls_<tool>`, `errors_<tool>` and each score.",
+            "type": "object",
+            "properties": properties,
+            "required": fixed,
+        })
+    }
+
+    /// The values that are known before the run: the coordinates and the labels.
+    pub(super) fn design(&self, cell: &Cell) -> Vec<Value> {
+        let names = [&cell.id.to_string(), &cell.task.id, &cell.setup.model.name, &cell.setup.arm];
+        let label = |name| {
+            cell.task.labels.get(name).and_then(|raw| json::parse(raw.get().as_bytes()).ok()).unwrap_or_default()
+        };
+        names
+            .map(|name| name.as_str().into())
+            .into_iter()
+            .chain([cell.seed.into()])
+            .chain(self.labels.iter().map(label))
+            .collect()
+    }
+}
+
+/// A whole number without its `.0`.
+pub fn number(value: f64) -> Value {
+    if value.fract() == 0.0 && value.abs() < 2f64.powi(53) { (value as i64).into() } else { value.into() }
+}

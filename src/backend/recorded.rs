@@ -1,0 +1,78 @@
+//! Replies from an earlier run. A request that the run didn't make is a failure: nothing here can
+//! reach a network.
+
+use std::{
+    collections::HashMap,
+    ops::ControlFlow,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use super::{Backend, Request, Response};
+use crate::{Result, episode::without_clock, event::Event, journal::Digest, plan::CellId, verify::VerifiedRun};
+
+/// For each generation of an episode: its request's hash, and the response to its last try.
+type Exchanges = Arc<Vec<(Digest, Response)>>;
+
+pub struct Recorded {
+    run: VerifiedRun,
+    cells: Arc<HashMap<CellId, usize>>,
+    /// The episodes that are under way.
+    open: Mutex<HashMap<CellId, Exchanges>>,
+}
+
+impl Recorded {
+    pub fn new(run: VerifiedRun, cells: Arc<HashMap<CellId, usize>>) -> Self {
+        Self { run, cells, open: Mutex::default() }
+    }
+
+    fn read(&self, cell: CellId) -> Result<Exchanges> {
+        let result = self.cells.get(&cell).and_then(|&index| self.run.cells().nth(index));
+        let Some((result, attempt)) = result.and_then(|result| Some((result, result.attempts.last()?))) else {
+            return Ok(Arc::default());
+        };
+        let (mut exchanges, mut body) = (Vec::new(), Vec::new());
+        self.run.visit_events(result.cell, attempt, |_, event| {
+            match event {
+                Event::GenerationStarted(started) => started.request.apply(&mut body),
+                Event::GenerationFinished(finished) => {
+                    exchanges.truncate(exchanges.len() - usize::from(finished.r#try > 1));
+                    exchanges.push((identity(&body), finished.response));
+                }
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(Arc::new(exchanges))
+    }
+
+    fn answer(&self, request: Request) -> Result<Response, String> {
+        let (cell, turn) = (request.cell.id, request.turn as usize);
+        let open = || self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = open().remove(&cell);
+        let exchanges = known.map_or_else(|| self.read(cell), Ok).map_err(|error| error.message().to_owned())?;
+        let Some((recorded, response @ Response::Http { .. })) = exchanges.get(turn) else {
+            return Err(format!("the recorded run has no reply {} for this cell", turn + 1));
+        };
+        if *recorded != identity(&request.body()) {
+            return Err(format!(
+                "request {} is not the recorded one; `audit replay RECORDED --study STUDY` shows changes to the study",
+                turn + 1
+            ));
+        }
+        if turn + 1 < exchanges.len() {
+            open().insert(cell, exchanges.clone());
+        }
+        Ok(response.clone())
+    }
+}
+
+fn identity(body: &[u8]) -> Digest {
+    Digest::of(without_clock(&String::from_utf8_lossy(body)).as_bytes())
+}
+
+#[async_trait::async_trait]
+impl Backend for Recorded {
+    async fn generate(&self, request: Request<'_>) -> Response {
+        self.answer(request).unwrap_or_else(|error| Response::Rejected { error })
+    }
+}

@@ -1,0 +1,132 @@
+//! The `audit` program. Each command has a file, which parses, calls the library and prints.
+
+mod analyze;
+mod cells;
+mod demo;
+mod init;
+mod key;
+mod output;
+mod replay;
+mod run;
+mod show;
+mod verify;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    Result,
+    journal::{Home, Trust},
+    report,
+    verify::{Verdict, Verification, VerifiedRun},
+};
+
+const EXIT_CODES: &str = "Exit codes:
+  0  all holds
+  1  the evidence is wrong, a replay diverged, or an analysis is refused
+  2  bad usage, bad input, or an I/O error
+  3  nothing is wrong, but something is unproved: an incomplete run, an unknown signer, a newer format";
+
+/// Run experiments on LLM agents into signed journals, and check them offline
+#[derive(Parser)]
+#[command(name = "audit", version, after_help = EXIT_CODES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Log to standard error: each attempt, or with -vv each call
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// See it work: run, verify, replay and analyze a scripted study, and catch an edit
+    Demo(demo::Args),
+    /// Write a commented study to start from
+    Init(init::Args),
+    /// Execute a study
+    Run(run::Args),
+    /// Check signatures, chains, completeness, the ledger and every decision
+    Verify(verify::Args),
+    /// Rebuild every trajectory offline, and show the first divergence of each
+    Replay(replay::Args),
+    /// Verify a run, and carry out the analysis that its plan fixed
+    Analyze(analyze::Args),
+    /// Print one row for each cell
+    Cells(cells::Args),
+    /// Print an overview of a run, or one cell's transcript and ledger
+    Show(show::Args),
+    /// Print your public key, or trust someone else's
+    Key(key::Args),
+}
+
+/// How a command ends, apart from an error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Holds = 0,
+    Fails = 1,
+    Unproved = 3,
+}
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Holds | Verdict::NotApplicable => Self::Holds,
+            Verdict::Unproved => Self::Unproved,
+            Verdict::Fails => Self::Fails,
+        }
+    }
+}
+
+/// The arguments of every command that reads a run.
+#[derive(clap::Args)]
+struct Reading {
+    /// The run's folder
+    run: PathBuf,
+    /// Also trust this public key or fingerprint, or those in this file
+    #[arg(long, value_name = "KEY")]
+    trust: Vec<String>,
+}
+
+impl Reading {
+    fn verify(&self) -> Result<Verification> {
+        // A reader needs no key of their own, and so no home either.
+        let mut trust = Home::locate().map_or_else(|_| Ok(Trust::default()), |home| home.trust())?;
+        for key in &self.trust {
+            trust.extend(Trust::parse(key)?);
+        }
+        crate::verify::verify(&self.run, &trust)
+    }
+
+    /// Shows a run only if its evidence holds. Findings go to standard error either way.
+    fn show(&self, show: impl FnOnce(&VerifiedRun) -> Result<()>) -> Result<Exit> {
+        let verification = self.verify()?;
+        match verification.run() {
+            Some(run) => show(&run)?,
+            None => output::note("Nothing is shown, since the evidence doesn't verify:\n"),
+        }
+        if !verification.report.findings.is_empty() {
+            output::note(&report::findings(&verification.report.findings));
+        }
+        Ok(verification.report.verdicts.overall().into())
+    }
+}
+
+/// Runs the program.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    output::start_logs(cli.verbose);
+    let result = match cli.command {
+        Command::Demo(args) => demo::run(&args),
+        Command::Init(args) => init::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Replay(args) => replay::run(&args),
+        Command::Analyze(args) => analyze::run(&args),
+        Command::Cells(args) => cells::run(&args),
+        Command::Show(args) => show::run(&args),
+        Command::Key(args) => key::run(&args),
+    };
+    result.map_or_else(|error| output::fail(&error), |exit| ExitCode::from(exit as u8))
+}

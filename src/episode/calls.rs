@@ -1,0 +1,156 @@
+//! A reply's tool calls, taken one by one and in order.
+
+use std::collections::HashSet;
+
+use super::{Machine, Unexpected, machine::State, texts};
+use crate::{
+    event::{Denial, Phase, SessionReset, Status, ToolAdmitted, ToolDenied, ToolEnd, ToolFinished, ToolResult},
+    journal::Payload,
+    json,
+    ledger::CallKind,
+    plan::{Message, OnInvalid, RESTART_TOOL, ToolCall},
+    text,
+    wire::{Reply, Stop},
+};
+
+/// A call whose turn has not come, or that is running.
+#[derive(Clone)]
+pub(super) struct Queued {
+    id: String,
+    pub name: String,
+    pub arguments: String,
+    /// Why it can never run.
+    flaw: Option<Denial>,
+}
+
+impl Machine {
+    /// Adds a reply to the conversation, and its calls to the queue.
+    pub(super) fn queue_calls(&mut self, reply: Reply) {
+        let (mut calls, mut ids) = (Vec::new(), HashSet::new());
+        for (n, ToolCall { id, name, arguments }) in (self.call + 1..).zip(reply.calls) {
+            let id = if id.is_empty() || !ids.insert(id.clone()) { format!("call_{n}") } else { id };
+            let sound = json::parse(arguments.as_bytes()).is_ok_and(|value| value.is_object());
+            let flaw = [
+                (reply.stop == Stop::Cut, Denial::Cut),
+                (self.ledger.phase() == Phase::Report, Denial::ReportPhase),
+                (!self.cell.setup.offered().any(|offered| offered == name), Denial::UnknownTool),
+                (!sound, Denial::BrokenArguments),
+            ];
+            // Servers refuse a conversation that holds broken arguments.
+            let echoed = if sound { arguments.clone() } else { "{}".into() };
+            calls.push(ToolCall { id: id.clone(), name: name.clone(), arguments: echoed });
+            self.queue.push_back(Queued {
+                id,
+                name,
+                arguments,
+                flaw: flaw.iter().find(|flaw| flaw.0).map(|flaw| flaw.1),
+            });
+        }
+        self.conversation.push(Message::Assistant { content: reply.content, calls, carried: reply.carried });
+    }
+
+    /// Goes through the queue until a call is admitted, the episode ends, or a generation is due.
+    pub(super) fn next_call(&mut self) {
+        while let Some(call) = self.queue.pop_front() {
+            self.call += 1;
+            let (reason, charged) = if let Some(flaw) = call.flaw {
+                self.ledger.count_violation();
+                if self.cell.setup.on_invalid == OnInvalid::End || self.ledger.phase() == Phase::Report {
+                    return self.end_on_flaw(&call, flaw);
+                }
+                (flaw, self.ledger.admit(CallKind::Plain).is_ok())
+            } else {
+                match self.ledger.admit(self.kind_of(&call)) {
+                    Ok(()) => return self.start_call(call, 1),
+                    Err(reason) => (reason, reason == Denial::Sessions),
+                }
+            };
+            self.deny(&call, reason, charged);
+            self.conversation.push(Message::Tool { id: call.id, content: texts::denial(reason, &self.cell.setup) });
+        }
+        self.prepare_generation();
+    }
+
+    fn kind_of(&self, call: &Queued) -> CallKind {
+        match self.cell.setup.tool(&call.name) {
+            Some(tool) if tool.verification => CallKind::Verification,
+            Some(_) => CallKind::Plain,
+            None => CallKind::Restart,
+        }
+    }
+
+    fn end_on_flaw(&mut self, call: &Queued, flaw: Denial) {
+        self.deny(call, flaw, false);
+        let (status, reason) = match flaw {
+            Denial::Cut => (Status::Truncated, "the reply was cut off in a tool call"),
+            Denial::ReportPhase => (Status::InvalidOutput, "the report calls a tool"),
+            Denial::UnknownTool => (Status::InvalidOutput, "the reply calls a tool that was not offered"),
+            _ => (Status::InvalidOutput, "a call's arguments are not one JSON object with distinct keys"),
+        };
+        self.conclude(status, reason, String::new());
+    }
+
+    fn deny(&mut self, call: &Queued, reason: Denial, charged: bool) {
+        self.emit(ToolDenied { call: self.call, name: text::shorten(&call.name, 200).into_owned(), reason, charged });
+    }
+
+    /// Records each call that will now never get its turn.
+    pub(super) fn abandon_calls(&mut self) {
+        while let Some(call) = self.queue.pop_front() {
+            self.call += 1;
+            self.deny(&call, Denial::Abandoned, false);
+        }
+    }
+
+    fn start_call(&mut self, call: Queued, r#try: u64) {
+        self.touched |= self.cell.setup.tool(&call.name).is_some_and(|tool| !tool.stateless);
+        let arguments = Payload::new(call.arguments.clone());
+        self.emit(ToolAdmitted { call: self.call, r#try, name: call.name.clone(), arguments });
+        self.state = State::Calling { call, r#try };
+    }
+
+    pub(super) fn finish_call(
+        &mut self,
+        call: Queued,
+        r#try: u64,
+        result: ToolResult,
+        elapsed_ms: u64,
+    ) -> Result<(), Unexpected> {
+        let restarting = call.name == RESTART_TOOL;
+        match result.end {
+            ToolEnd::Cancelled | ToolEnd::CancelledUnconfirmed => self.require_deadline(elapsed_ms)?,
+            ToolEnd::Ok | ToolEnd::Error | ToolEnd::Timeout if restarting => return Err(self.unexpected()),
+            _ => {}
+        }
+        if result.end != ToolEnd::Crashed {
+            self.ledger.advance_clock(elapsed_ms);
+        }
+        let elapsed_ms = self.ledger.totals().elapsed_ms;
+        self.emit(ToolFinished { call: self.call, r#try, elapsed_ms, result: result.clone() });
+        match result.end {
+            ToolEnd::Broken => {
+                self.fail(format!("the tool `{}` is broken: {}", call.name, text::shorten(&result.output.text(), 300)))
+            }
+            // A restart discards all state, so it is as safe to repeat as a stateless call.
+            ToolEnd::Crashed if self.touched && !restarting => self.interrupt(),
+            ToolEnd::Crashed => self.start_call(call, r#try + 1),
+            _ if self.ends_on_time() => {}
+            _ => {
+                self.conversation.push(Message::Tool { id: call.id, content: texts::result(&result) });
+                self.next_call();
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_reset(&mut self, r#try: u64, elapsed_ms: u64) {
+        self.ledger.advance_clock(elapsed_ms);
+        self.ledger.begin_session();
+        let totals = *self.ledger.totals();
+        self.emit(SessionReset { call: self.call, r#try, elapsed_ms: totals.elapsed_ms, session: totals.sessions });
+        self.abandon_calls();
+        self.touched = false;
+        self.conversation.restart(&self.cell);
+        self.prepare_generation();
+    }
+}

@@ -1,0 +1,155 @@
+//! The bytes of the requests, built and hashed as they grow.
+
+use sha2::{Digest as _, Sha256};
+
+use super::texts;
+use crate::{
+    event::{Phase, RequestDelta},
+    journal::Payload,
+    json,
+    ledger::RequestSize,
+    plan::{Cell, Message, Setup},
+    wire::{self, Offer, Tail},
+};
+
+/// No tail is longer, apart from a `tool_choice` of the study's, which isn't billed as input.
+const MAX_TAIL_BYTES: u64 = 96;
+
+pub struct Conversation {
+    /// The latest request without its tail.
+    body: Vec<u8>,
+    hasher: Sha256,
+    tail: Vec<u8>,
+    /// The length and the hash of the head and the worked examples, where each session begins.
+    start: (usize, Sha256),
+    /// How much of `body` and `tail` the latest journaled request has too.
+    journaled: usize,
+    /// Messages that no request has held yet.
+    pending: Vec<Message>,
+    /// The messages that were new in the latest request.
+    told: Vec<Message>,
+}
+
+/// The pending messages with a note, not yet part of the conversation.
+pub struct Draft {
+    messages: Vec<Message>,
+    bytes: Vec<u8>,
+    pub size: RequestSize,
+}
+
+impl Conversation {
+    pub fn new(cell: &Cell) -> Self {
+        let setup = &*cell.setup;
+        let tools = setup.tools.iter().map(|tool| Offer {
+            name: &tool.name,
+            description: &tool.description,
+            parameters: tool.parameters.get(),
+        });
+        let tools: Vec<_> = tools.chain(setup.can_restart().then_some(texts::RESTART)).collect();
+        let mut body = Vec::new();
+        wire::write_head(&mut body, &setup.model, &setup.system, &tools);
+        wire::write_messages(&mut body, setup.model.api, true, &setup.messages);
+        let hasher = Sha256::new_with_prefix(&body);
+        let pending = vec![Message::User { content: cell.input() }];
+        Self {
+            start: (body.len(), hasher.clone()),
+            body,
+            hasher,
+            tail: Vec::new(),
+            journaled: 0,
+            pending,
+            told: Vec::new(),
+        }
+    }
+
+    /// Goes back to the task.
+    pub fn restart(&mut self, cell: &Cell) {
+        self.body.truncate(self.start.0);
+        self.hasher = self.start.1.clone();
+        self.pending = vec![Message::User { content: cell.input() }];
+    }
+
+    pub fn push(&mut self, message: Message) {
+        self.pending.push(message);
+    }
+
+    /// The note joins the last message. A message of its own would be refused by the chat
+    /// templates that allow no user message after a tool's or after another user's.
+    pub fn draft(&self, setup: &Setup, note: &str) -> Draft {
+        let mut messages = self.pending.clone();
+        if let Some(Message::User { content } | Message::Tool { content, .. }) = messages.last_mut() {
+            content.push_str(note);
+        }
+        let (mut bytes, first) = (Vec::new(), self.body.len() == self.start.0 && setup.messages.is_empty());
+        wire::write_messages(&mut bytes, setup.model.api, first, &messages);
+        let new_bytes = bytes.len() as u64;
+        Draft {
+            messages,
+            bytes,
+            size: RequestSize { bytes: self.body.len() as u64 + new_bytes + MAX_TAIL_BYTES, new_bytes },
+        }
+    }
+
+    /// Makes the draft the next request.
+    pub fn accept(&mut self, draft: Draft, cell: &Cell, phase: Phase, cap: u64) {
+        self.journaled = self.journaled.min(self.body.len());
+        self.hasher.update(&draft.bytes);
+        self.body.extend(draft.bytes);
+        self.pending.clear();
+        self.told = draft.messages;
+        self.tail.clear();
+        let has_tools = cell.setup.offered().next().is_some();
+        wire::write_tail(&mut self.tail, &cell.setup.model, &Tail { cap, seed: cell.seed, phase, has_tools });
+    }
+
+    /// The request as the journal stores it. A further try at it has nothing new.
+    pub fn journal(&mut self) -> RequestDelta {
+        let keep = std::mem::replace(&mut self.journaled, self.body.len() + self.tail.len());
+        let append = self.body.get(keep..).map(|new| [new, &self.tail].concat()).unwrap_or_default();
+        RequestDelta {
+            keep: keep as u64,
+            append: Payload::new(append),
+            sha256: self.hasher.clone().chain_update(&self.tail).into(),
+        }
+    }
+
+    pub fn told(&self) -> &[Message] {
+        &self.told
+    }
+}
+
+/// A request for a generation.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The cell that asks.
+    pub cell: &'a Cell,
+    /// The most tokens that the reply may have.
+    pub cap: u64,
+    /// How many generations of this episode have settled.
+    pub turn: u64,
+    /// How many tries of this episode a backend has answered, errors included.
+    pub answered: u64,
+    pub(super) conversation: &'a Conversation,
+}
+
+impl Request<'_> {
+    /// The exact bytes to send.
+    pub fn body(&self) -> Vec<u8> {
+        [&self.conversation.body[..], &self.conversation.tail].concat()
+    }
+
+    /// The length of [`Request::body`].
+    pub fn body_len(&self) -> usize {
+        self.conversation.body.len() + self.conversation.tail.len()
+    }
+
+    /// The body as a tree.
+    pub fn json(&self) -> serde_json::Value {
+        json::parse(&self.body()).unwrap_or_default()
+    }
+
+    /// The messages that the previous request didn't have.
+    pub fn new_messages(&self) -> &[Message] {
+        self.conversation.told()
+    }
+}

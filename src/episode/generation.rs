@@ -1,0 +1,152 @@
+//! One generation: reserving it, trying it, and what its reply leads to.
+
+use super::{
+    Machine, Unexpected,
+    conversation::Draft,
+    machine::{Generation, State},
+    texts,
+};
+use crate::{
+    event::{GenerationFinished, GenerationStarted, Limit, ReportStarted, Response, Settlement, Status},
+    ledger::{Ledger, Overrun},
+    text,
+    wire::{self, Reading, Reply, Stop, Trouble},
+};
+
+/// A reply with more calls than this is invalid output.
+const MAX_CALLS_PER_REPLY: usize = 1024;
+/// Far past any model's context. It keeps a request within the size of a payload.
+const MAX_REQUEST_BYTES: u64 = 32 << 20;
+
+impl Machine {
+    /// Makes the next generation due: as work if that fits, or else as the report.
+    pub(super) fn prepare_generation(&mut self) {
+        if self.ends_on_time() {
+            return;
+        }
+        let draft = self.draft(&self.ledger);
+        if draft.size.bytes > MAX_REQUEST_BYTES {
+            return self.conclude(Status::ContextExhausted, "the request is larger than 32 MiB", String::new());
+        }
+        let Err(limit) = self.prepare_on(draft, self.ledger.clone()) else { return };
+        match self.ledger.reporting().map(|ledger| self.prepare_on(self.draft(&ledger), ledger)) {
+            Some(Ok(())) => self.emit(ReportStarted { limit }),
+            _ => self.conclude(Status::TokensExhausted, &format!("the `{limit}` limit ran out"), String::new()),
+        }
+    }
+
+    fn draft(&self, ledger: &Ledger) -> Draft {
+        self.conversation.draft(&self.cell.setup, &texts::note(&self.cell.setup, ledger))
+    }
+
+    fn prepare_on(&mut self, draft: Draft, ledger: Ledger) -> Result<(), Limit> {
+        let reserved = ledger.reserve(draft.size)?;
+        self.conversation.accept(draft, &self.cell, ledger.phase(), reserved.output_tokens);
+        self.ledger = ledger;
+        self.call += 1;
+        self.state = State::Ready { generation: Generation { reserved, r#try: 0, lost: 0 }, refusal: None };
+        Ok(())
+    }
+
+    pub(super) fn start_generation(&mut self, generation: Generation) {
+        let generation @ Generation { reserved, r#try, .. } = Generation { r#try: generation.r#try + 1, ..generation };
+        let request = self.conversation.journal();
+        self.emit(GenerationStarted { call: self.call, r#try, phase: self.ledger.phase(), reserved, request });
+        self.state = State::Generating(generation);
+    }
+
+    pub(super) fn finish_generation(
+        &mut self,
+        generation: Generation,
+        response: Response,
+        masked: bool,
+        elapsed_ms: u64,
+    ) -> Result<(), Unexpected> {
+        let reading = match &response {
+            Response::Http { status, body, .. } => Some(wire::read(self.cell.setup.model.api, *status, body.bytes())),
+            Response::NotSent { error } => Some(Reading::Trouble(Trouble::Busy, error.clone())),
+            Response::Rejected { error } => Some(Reading::Trouble(Trouble::Rejected, error.clone())),
+            Response::Lost { error } => Some(Reading::Trouble(Trouble::Lost, error.clone())),
+            Response::Cancelled { .. } => self.require_deadline(elapsed_ms).map(|()| None)?,
+            Response::Crashed => None,
+        };
+        let (settlement, usage) = match &reading {
+            Some(Reading::Reply(reply)) => (Settlement::Settled, Some(reply.usage)),
+            Some(Reading::Trouble(Trouble::Lost | Trouble::Unreadable, _)) | None => (Settlement::Unsettled, None),
+            Some(Reading::Trouble(..)) => (Settlement::Released, None),
+        };
+        if settlement == Settlement::Unsettled {
+            self.ledger.leave_unsettled(generation.reserved);
+        }
+        // A try that the server refused or lost is downtime, and not the agent's time.
+        if usage.is_some() || matches!(response, Response::Cancelled { .. }) {
+            self.ledger.advance_clock(elapsed_ms);
+        }
+        self.answered += u64::from(reading.is_some());
+        let (call, r#try, elapsed_ms) = (self.call, generation.r#try, self.ledger.totals().elapsed_ms);
+        self.emit(GenerationFinished { call, r#try, elapsed_ms, response, masked, settlement, usage });
+        match reading {
+            Some(Reading::Reply(reply)) => self.take_reply(generation, *reply),
+            Some(Reading::Trouble(trouble, cause)) => self.take_trouble(generation, trouble, cause),
+            None if self.ends_on_time() => {}
+            None => self.state = State::Ready { generation, refusal: None },
+        }
+        Ok(())
+    }
+
+    fn take_trouble(&mut self, mut generation: Generation, trouble: Trouble, cause: String) {
+        generation.lost += u32::from(trouble == Trouble::Lost);
+        match trouble {
+            Trouble::ContextFull => self.conclude(Status::ContextExhausted, &cause, String::new()),
+            Trouble::Filtered => self.conclude(Status::Refused, &cause, String::new()),
+            Trouble::Rejected | Trouble::Unreadable => self.fail(cause),
+            Trouble::Lost if generation.lost > self.cell.setup.model.retries => self.fail(cause),
+            Trouble::Lost | Trouble::Busy | Trouble::Blocked => {
+                self.state = State::Ready { generation, refusal: Some((trouble, cause)) };
+            }
+        }
+    }
+
+    fn take_reply(&mut self, generation: Generation, reply: Reply) {
+        if let Err(reason) = self.book(generation, &reply) {
+            return self.fail(reason);
+        }
+        if reply.calls.len() > MAX_CALLS_PER_REPLY {
+            return self.conclude(Status::InvalidOutput, "the reply has more than 1024 calls", String::new());
+        }
+        let (stop, text, has_calls) = (reply.stop, reply.text.clone(), !reply.calls.is_empty());
+        self.queue_calls(reply);
+        if self.ends_on_time() {
+            return;
+        }
+        match stop {
+            Stop::Refused => self.conclude(Status::Refused, "the model or its provider declined", text),
+            _ if has_calls => self.next_call(),
+            Stop::Cut => self.conclude(Status::Truncated, "the reply was cut off", text),
+            Stop::End if text.trim().is_empty() => {
+                self.conclude(Status::InvalidOutput, "the reply is empty", String::new())
+            }
+            Stop::End => self.conclude(Status::Completed, "", text),
+        }
+    }
+
+    /// Settles a reply, and tells why the server can't be believed, if it can't.
+    fn book(&mut self, generation: Generation, reply: &Reply) -> Result<(), String> {
+        let (reserved, usage) = (generation.reserved, reply.usage);
+        self.ledger.settle(reserved, usage).map_err(|overrun| match overrun {
+            Overrun::Cap => {
+                format!("the reply has {} tokens, above its cap of {}", usage.output_tokens, reserved.output_tokens)
+            }
+            Overrun::Limit(limit) => format!(
+                "the reply reports {} input tokens, above their bound of {}, which breaks the `{limit}` limit",
+                usage.input_tokens, reserved.input_tokens
+            ),
+        })?;
+        let Some(model) = &reply.model else { return Ok(()) };
+        let first = self.served_by.get_or_insert_with(|| model.clone());
+        if first == model {
+            return Ok(());
+        }
+        Err(format!("the model changed from `{}` to `{}`", text::shorten(first, 200), text::shorten(model, 200)))
+    }
+}

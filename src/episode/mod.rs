@@ -1,0 +1,25 @@
+//! An episode as a pure state machine: no clock, network, disk or randomness.
+//!
+//! A driver asks the [`Machine`] for its [`Effect`], makes the machine's events durable, carries
+//! the effect out, and feeds back an [`Input`]. Each input becomes exactly one event, followed by
+//! the events that it causes. A journal therefore holds its own inputs, and [`Retrace`] checks it
+//! by feeding them to a fresh machine: there is no second implementation of the rules.
+
+mod calls;
+mod conversation;
+mod generation;
+mod machine;
+mod retrace;
+mod texts;
+
+pub use conversation::Request;
+pub use machine::{Effect, Input, Machine, Unexpected};
+pub use retrace::{Mismatch, Retrace};
+pub(crate) use texts::without_clock;
+
+/// The version of the machine's texts, the ledger, the reply parsers and the built-in scorers.
+/// Released rules never change: a fix is a new version.
+pub const RULES: u32 = 1;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,97 @@
+//! Checking a journal by feeding its inputs to a fresh machine.
+
+use serde_json::Value;
+
+use super::{Effect, Input, Machine};
+use crate::{
+    event::{Event, Status},
+    plan::Cell,
+    score,
+};
+
+/// A machine that follows a journal.
+pub struct Retrace<'a> {
+    machine: Machine,
+    target: &'a Value,
+}
+
+/// Where a journal departs from what its own inputs lead to.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Mismatch {
+    /// The machine makes this event instead.
+    Event(Box<Event>),
+    /// The machine waits for the input described here.
+    Input(&'static str),
+}
+
+impl<'a> Retrace<'a> {
+    /// Follows an attempt at `cell`, from the event after `episode_started`.
+    pub fn new(cell: Cell, target: &'a Value) -> Self {
+        Self { machine: Machine::new(cell), target }
+    }
+
+    /// Checks the journal's next event. After a mismatch, further steps mean nothing.
+    pub fn step(&mut self, recorded: &Event) -> Result<(), Mismatch> {
+        if self.machine.events.is_empty() {
+            let input = self.input(recorded).ok_or_else(|| self.machine.unexpected());
+            input.and_then(|input| self.machine.feed(input)).map_err(|error| Mismatch::Input(error.expected))?;
+        }
+        match self.machine.next_event() {
+            Some(expected) if expected != *recorded => Err(Mismatch::Event(Box::new(expected))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The event that must come next without any further input.
+    pub fn overdue(&self) -> Option<&Event> {
+        self.machine.events.front()
+    }
+
+    /// The machine, as the events so far leave it.
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    /// The machine, to go on where the journal ends.
+    pub fn into_machine(self) -> Machine {
+        self.machine
+    }
+
+    /// The input behind an event. What the machine can work out itself is never taken on trust.
+    fn input(&self, recorded: &Event) -> Option<Input> {
+        let effect = self.machine.effect();
+        if let Effect::Score { scorer, answer } = effect
+            && let Some(score) = score::score(&scorer.kind, &answer.text(), self.target)
+        {
+            return Some(Input::score(&scorer.name, score.map_err(str::to_owned)));
+        }
+        Some(match (effect, recorded) {
+            (_, Event::EpisodeEnded(ended)) if ended.status == Status::Interrupted => Input::Interrupt,
+            (Effect::Ready { .. }, _) => Input::Proceed,
+            (_, Event::GenerationFinished(event)) => {
+                Input::Response { response: event.response.clone(), masked: event.masked, elapsed_ms: event.elapsed_ms }
+            }
+            (_, Event::ToolFinished(event)) => {
+                Input::Tool { result: event.result.clone(), elapsed_ms: event.elapsed_ms }
+            }
+            (_, Event::SessionReset(event)) => Input::Reset { elapsed_ms: event.elapsed_ms },
+            (_, Event::Scored(event)) => Input::Score(event.scores.clone()),
+            (_, Event::ScoringFailed(event)) => {
+                Input::ScoringFailed { error: event.error.clone(), masked: event.masked }
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Input {
+    /// The input for a scorer's single value, or for its error.
+    pub(crate) fn score(scorer: &str, value: Result<f64, String>) -> Self {
+        match value {
+            Ok(value) if value.is_finite() => Self::Score([(scorer.to_owned(), value)].into()),
+            Ok(_) => Self::ScoringFailed { error: "the score is not a finite number".into(), masked: false },
+            Err(error) => Self::ScoringFailed { error, masked: false },
+        }
+    }
+}

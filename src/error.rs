@@ -1,0 +1,129 @@
+//! The error of every step that could not be carried out.
+//!
+//! Evidence that is wrong is not an error: [`verify`](crate::verify::verify) reports it as findings.
+
+use std::{fmt, io, path::Path, path::PathBuf};
+
+use crate::text;
+
+/// The result of a step that can meet bad input or I/O trouble.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Bad input or I/O trouble: the cause, where it is, and the way out.
+#[derive(Debug, Clone)]
+pub struct Error(Box<Inner>);
+
+#[derive(Debug, Clone)]
+struct Inner {
+    message: String,
+    place: Option<Place>,
+    hint: Option<String>,
+}
+
+/// A place in a user's file.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Place {
+    /// The file, as the user named it.
+    pub file: PathBuf,
+    /// Counted from 1.
+    pub line: Option<usize>,
+    /// The text of that line, shortened.
+    pub excerpt: Option<String>,
+}
+
+impl Error {
+    /// An error with this cause.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(Box::new(Inner { message: message.into(), place: None, hint: None }))
+    }
+
+    /// The failure to `action` (a verb, such as "read") a file.
+    pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+        let error = Self::new(format!("can't {action} {}: {cause}", path.display()));
+        match cause.kind() {
+            io::ErrorKind::NotFound => error.hint("check the path"),
+            io::ErrorKind::PermissionDenied => error.hint("check its permissions"),
+            io::ErrorKind::StorageFull => error.hint("free some space; all that was sealed is safe"),
+            _ => error,
+        }
+    }
+
+    /// Adds the way out.
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Adds the file and the line.
+    #[must_use]
+    pub fn at(mut self, file: &Path, line: Option<usize>) -> Self {
+        self.0.place = Some(Place { file: file.to_owned(), line, excerpt: None });
+        self
+    }
+
+    /// Shows the line itself, taken from the file's whole text.
+    #[must_use]
+    pub(crate) fn quoting(mut self, source: &str) -> Self {
+        if let Some(place) = &mut self.0.place {
+            let line = place.line.and_then(|n| source.lines().nth(n.checked_sub(1)?));
+            // A mistaken line may well be one with a credential in it.
+            let risky = [
+                "key", "secret", "password", "auth", "bearer", "://", "env", "_token ", "_token\"", "_token:",
+                "_token=",
+            ];
+            let line = line.filter(|line| !risky.iter().any(|word| line.to_lowercase().contains(word)));
+            place.excerpt = line.map(|line| text::shorten(line.trim(), 120).into_owned());
+        }
+        self
+    }
+
+    /// The cause.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Where the cause is, if it is in a file.
+    pub fn place(&self) -> Option<&Place> {
+        self.0.place.as_ref()
+    }
+
+    /// What to do about it.
+    pub fn way_out(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(place) = self.place() {
+            write!(f, "{}", place.file.display())?;
+            if let Some(line) = place.line {
+                write!(f, ", line {line}")?;
+            }
+            f.write_str(": ")?;
+        }
+        f.write_str(self.message())?;
+        if let Some(Place { line: Some(line), excerpt: Some(excerpt), .. }) = self.place() {
+            write!(f, "\n  {line} | {excerpt}")?;
+        }
+        if let Some(hint) = self.way_out() {
+            write!(f, "\nhint: {hint}")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Names the file and the action in an I/O error.
+pub(crate) trait IoContext<T> {
+    fn context(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn context(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::io(action, path, &cause))
+    }
+}

@@ -1,0 +1,181 @@
+//! The quantities and statuses that events record.
+
+use std::ops::AddAssign;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::json::is_default;
+
+words! {
+    /// How an episode ended. An outcome is scored and stays in every denominator; a failure is never a score.
+    Status {
+        /// Outcome: the model gave its final reply.
+        Completed = "completed",
+        /// Outcome: a reply was cut at its cap.
+        Truncated = "truncated",
+        /// Outcome: an empty reply, broken arguments, or a tool that was not offered.
+        InvalidOutput = "invalid_output",
+        /// Outcome: the model or its provider declined.
+        Refused = "refused",
+        /// Outcome: a limit left no room for another generation.
+        TokensExhausted = "tokens_exhausted",
+        /// Outcome: the conversation no longer fits the model's context.
+        ContextExhausted = "context_exhausted",
+        /// Outcome: the episode's time ran out.
+        TimeExhausted = "time_exhausted",
+        /// Failure: the server or a tool misbehaved.
+        InfrastructureFailure = "infrastructure_failure",
+        /// Failure: the run stopped, and the episode's environment could not be restored.
+        Interrupted = "interrupted",
+        /// Failure: there is an outcome, but a scorer gave no score for it.
+        ScoringFailure = "scoring_failure",
+    }
+}
+
+impl Status {
+    /// Whether an episode that ends this way has scores.
+    pub fn is_scored(self) -> bool {
+        !self.earns_attempt() && self != Self::ScoringFailure
+    }
+
+    /// Whether the cell may be tried again: only if no outcome was reached.
+    pub fn earns_attempt(self) -> bool {
+        matches!(self, Self::InfrastructureFailure | Self::Interrupted)
+    }
+}
+
+words! {
+    /// A limit that ran out.
+    Limit {
+        /// `tokens`, less `report_tokens`.
+        Tokens = "tokens",
+        /// `tool_calls`.
+        ToolCalls = "tool_calls",
+        /// `model_calls`.
+        ModelCalls = "model_calls",
+        /// `input_tokens`.
+        InputTokens = "input_tokens",
+        /// `cost`.
+        Cost = "cost",
+    }
+}
+
+words! {
+    /// The part of an episode that a generation belongs to.
+    Phase {
+        /// Tools may be called.
+        Work = "work",
+        /// Only a final reply is left.
+        Report = "report",
+    }
+}
+
+/// The worst case of one generation, set aside before it is sent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Reservation {
+    /// The cap that is sent.
+    pub output_tokens: u64,
+    /// An upper bound on the input.
+    pub input_tokens: u64,
+    /// The cost of both, in nano-dollars.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost_nanos: u64,
+}
+
+/// The tokens that a provider reported for one generation.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Usage {
+    /// All input, cached or not.
+    pub input_tokens: u64,
+    /// All output, reasoning included.
+    pub output_tokens: u64,
+    /// The part of the input that was read from a cache.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cached_tokens: u64,
+    /// The part of the input that was written to a cache.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cache_write_tokens: u64,
+    /// The part of the output that was reasoning.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reasoning_tokens: u64,
+}
+
+/// What some generations add up to. The provider's bill lies between the settled amounts and
+/// those plus the unsettled ones.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Spend {
+    /// Generations that settled.
+    pub model_calls: u64,
+    /// Their input, cached or not.
+    pub input_tokens: u64,
+    /// Their output, reasoning included.
+    pub output_tokens: u64,
+    /// The part of their input that was read from a cache.
+    pub cached_tokens: u64,
+    /// The part of their output that was reasoning.
+    pub reasoning_tokens: u64,
+    /// Their cost in nano-dollars; 0 for a model without a price.
+    pub cost_nanos: u64,
+    /// Generations that may have run, but whose usage is unknown.
+    pub unsettled_calls: u64,
+    /// Their caps.
+    pub unsettled_tokens: u64,
+    /// The upper bounds on their input.
+    pub unsettled_input_tokens: u64,
+    /// Their worst-case cost.
+    pub unsettled_cost_nanos: u64,
+}
+
+impl Spend {
+    /// What was added between two readings of the same books.
+    pub(crate) fn between(before: Self, after: Self) -> Self {
+        after.combine(before, u64::saturating_sub)
+    }
+
+    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            model_calls: with(self.model_calls, other.model_calls),
+            input_tokens: with(self.input_tokens, other.input_tokens),
+            output_tokens: with(self.output_tokens, other.output_tokens),
+            cached_tokens: with(self.cached_tokens, other.cached_tokens),
+            reasoning_tokens: with(self.reasoning_tokens, other.reasoning_tokens),
+            cost_nanos: with(self.cost_nanos, other.cost_nanos),
+            unsettled_calls: with(self.unsettled_calls, other.unsettled_calls),
+            unsettled_tokens: with(self.unsettled_tokens, other.unsettled_tokens),
+            unsettled_input_tokens: with(self.unsettled_input_tokens, other.unsettled_input_tokens),
+            unsettled_cost_nanos: with(self.unsettled_cost_nanos, other.unsettled_cost_nanos),
+        }
+    }
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.combine(other, u64::saturating_add);
+    }
+}
+
+/// An episode's books.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Tokens and cost.
+    pub usage: Spend,
+    /// Tool calls that were charged.
+    pub tool_calls: u64,
+    /// Admitted calls to verification tools.
+    pub verification_runs: u64,
+    /// The first session and each restart.
+    pub sessions: u64,
+    /// Broken, unknown or cut calls.
+    pub violations: u64,
+    /// The episode's clock.
+    pub elapsed_ms: u64,
+}

@@ -1,0 +1,121 @@
+//! Fixed-size byte strings, each with one spelling: lowercase hex.
+
+use sha2::{Digest as _, Sha256};
+
+/// Defines a type of `$len` bytes that reads and writes as lowercase hex.
+macro_rules! hex_id {
+    ($(#[$doc:meta])* $name:ident, $len:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub(crate) [u8; $len]);
+
+        impl $name {
+            /// Reads the one spelling; anything else is `None`.
+            pub fn parse(text: impl AsRef<[u8]>) -> Option<Self> {
+                let (text, mut bytes) = (text.as_ref(), [0; $len]);
+                hex::decode_to_slice(text, &mut bytes).ok()?;
+                (!text.iter().any(u8::is_ascii_uppercase)).then_some(Self(bytes))
+            }
+
+            /// The bytes themselves.
+            pub fn as_bytes(&self) -> &[u8; $len] {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let mut text = [0; 2 * $len];
+                hex::encode_to_slice(self.0, &mut text).map_err(|_| std::fmt::Error)?;
+                f.pad(std::str::from_utf8(&text).map_err(|_| std::fmt::Error)?)
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let wrong = || serde::de::Error::custom(format_args!("expected {} lowercase hex digits", 2 * $len));
+                Self::parse(String::deserialize(deserializer)?).ok_or_else(wrong)
+            }
+        }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": "string", "pattern": format!("^[0-9a-f]{{{}}}$", 2 * $len)})
+            }
+        }
+    };
+}
+pub(crate) use hex_id;
+
+hex_id!(
+    /// A SHA-256 hash.
+    Digest, 32
+);
+hex_id!(
+    /// The random name of a run.
+    RunId, 16
+);
+hex_id!(
+    /// Bytes that keep a hash from being guessed by trying likely contents.
+    Salt, 16
+);
+
+impl Digest {
+    /// The `prev` of a journal's first line.
+    pub(crate) const ZERO: Self = Self([0; 32]);
+
+    /// The hash of `bytes`.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    /// The hash of `parts`, one after the other.
+    pub(crate) fn of_parts(parts: &[&[u8]]) -> Self {
+        parts.iter().fold(Sha256::new(), |hasher, part| hasher.chain_update(part)).into()
+    }
+
+    /// The first `N` bytes.
+    pub(crate) fn prefix<const N: usize>(&self) -> [u8; N] {
+        std::array::from_fn(|i| self.0[i])
+    }
+}
+
+impl From<Sha256> for Digest {
+    fn from(hasher: Sha256) -> Self {
+        Self(hasher.finalize().into())
+    }
+}
+
+impl RunId {
+    pub(crate) fn random() -> Self {
+        Self(random())
+    }
+}
+
+impl Salt {
+    pub(crate) fn random() -> Self {
+        Self(random())
+    }
+}
+
+pub(super) fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
+    bytes
+}

@@ -1,0 +1,78 @@
+//! Run experiments on LLM agents into signed journals that anyone can verify, replay and analyze
+//! offline.
+//!
+//! The steps are those of the `audit` program:
+//!
+//! ```no_run
+//! use sealrun::{journal::Home, replay::replay, run::Runner, study::Study, verify::verify};
+//!
+//! # async fn example() -> sealrun::Result<()> {
+//! let (home, study) = (Home::locate()?, Study::load("study.toml")?);
+//! Runner::new(&study, home.signer()?).run("runs/first").await?;
+//!
+//! let verification = verify("runs/first", &home.trust()?)?;
+//! assert!(verification.report.ok);
+//! assert!(replay(&verification)?.divergences.is_empty());
+//! match verification.analyze() {
+//!     Ok(analysis) => println!("{}", sealrun::report::analysis(&analysis)),
+//!     Err(refusals) => refusals.iter().for_each(|refusal| eprintln!("{refusal}")),
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! To bring your own model, tool or scorer, implement [`backend::Backend`], [`tools::Tool`] or
+//! [`run::Scorer`] with [`macro@async_trait`]; `examples/custom` does all three.
+//!
+//! Each module imports only from those listed before it in this file.
+
+#![warn(missing_docs)]
+
+// Blank lines keep rustfmt from sorting the modules.
+mod text;
+
+mod error;
+
+mod json;
+
+mod input;
+
+pub mod journal;
+
+pub mod plan;
+
+pub mod event;
+
+pub mod ledger;
+
+pub mod wire;
+
+pub mod score;
+
+pub mod stats;
+
+pub mod episode;
+
+pub mod verify;
+
+pub mod replay;
+
+pub mod analysis;
+
+pub mod report;
+
+pub mod study;
+
+pub mod backend;
+
+pub mod tools;
+
+pub mod run;
+
+pub mod schema;
+
+#[doc(hidden)]
+pub mod cli;
+
+pub use async_trait::async_trait;
+pub use error::{Error, Place, Result};

@@ -1,0 +1,70 @@
+//! What one episode may spend, and what tokens cost.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The limits of one episode. [`ledger`](crate::ledger) enforces them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// All generated tokens, reasoning included.
+    pub tokens: u64,
+    /// The part of `tokens` that is kept for a final report.
+    pub report_tokens: u64,
+    /// The largest cap of one generation.
+    pub per_call_tokens: u64,
+    /// Admitted tool calls.
+    pub tool_calls: u64,
+    /// Admitted calls to verification tools.
+    pub verification_runs: Option<u64>,
+    /// The first session and each restart.
+    pub sessions: u64,
+    /// Time spent waiting for replies and tools.
+    pub time_ms: Option<u64>,
+    /// Settled generations.
+    pub model_calls: Option<u64>,
+    /// Input tokens, summed over the generations.
+    pub input_tokens: Option<u64>,
+    /// Cost in nano-dollars.
+    pub cost_nanos: Option<u64>,
+}
+
+impl Limits {
+    /// The defaults that go with this many tokens.
+    pub fn with_tokens(tokens: u64) -> Self {
+        Self {
+            tokens,
+            report_tokens: tokens / 16,
+            per_call_tokens: tokens,
+            tool_calls: 40,
+            verification_runs: None,
+            sessions: 1,
+            time_ms: None,
+            model_calls: None,
+            input_tokens: None,
+            cost_nanos: None,
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::with_tokens(16_384)
+    }
+}
+
+/// A model's prices, in nano-dollars for a million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Price {
+    /// Input that the provider had not cached.
+    pub input: u64,
+    /// Input read from the provider's cache.
+    pub cached_input: u64,
+    /// Input written to the provider's cache.
+    pub cache_write: u64,
+    /// Output, reasoning included.
+    pub output: u64,
+}

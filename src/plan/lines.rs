@@ -1,0 +1,140 @@
+//! The plan as the lines of its blob.
+
+use std::{collections::HashSet, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Cell, CellId, Outline, Plan, Setup, Task};
+use crate::{journal::Digest, json};
+
+/// The most bytes in a plan, and in its targets.
+pub const MAX_PLAN_BYTES: u64 = 1 << 30;
+/// The most cells in a plan.
+pub const MAX_CELLS: usize = 5_000_000;
+
+/// One line of a plan.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum PlanLine {
+    /// The first line.
+    Study(Box<Outline>),
+    /// The settings of one model in one arm.
+    Setup(Arc<Setup>),
+    /// A task. Its cells follow.
+    Task(Arc<Task>),
+    /// A cell of the task above.
+    Cell {
+        id: CellId,
+        /// Which set-up, counted from 0.
+        setup: usize,
+        seed: u64,
+        /// Changes with the cell's content: the hash of its set-up's hash, its task's hash and its seed.
+        fingerprint: Digest,
+    },
+}
+
+/// `setup` and `task` are the hashes of their lines.
+fn fingerprint(setup: Digest, task: Digest, seed: u64) -> Digest {
+    Digest::of(format!("{setup}\n{task}\n{seed}\n").as_bytes())
+}
+
+impl Plan {
+    /// The bytes of the plan's blob.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        let mut write = |line: PlanLine| {
+            let start = out.len();
+            json::write(&mut out, &line);
+            let hash = Digest::of(&out[start..]);
+            out.push(b'\n');
+            hash
+        };
+        write(PlanLine::Study(Box::new(self.study.clone())));
+        let setups: Vec<_> = self.setups.iter().map(|setup| write(PlanLine::Setup(setup.clone()))).collect();
+        for block in self.blocks() {
+            let task = write(PlanLine::Task(block[0].task.clone()));
+            for Cell { id, seed, setup, .. } in block {
+                let setup = self.setups.iter().position(|known| Arc::ptr_eq(known, setup));
+                let setup = setup.expect("a plan's cells share its set-ups");
+                write(PlanLine::Cell {
+                    id: *id,
+                    setup,
+                    seed: *seed,
+                    fingerprint: fingerprint(setups[setup], task, *seed),
+                });
+            }
+        }
+        out
+    }
+
+    /// Reads a plan's blob. An error gives the line, counted from 0, and the cause.
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, (u64, String)> {
+        let mut reading = Reading::default();
+        let lines = bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|&byte| byte == b'\n');
+        for (n, line) in (0..).zip(lines) {
+            reading.take(line).map_err(|cause| (n, cause))?;
+        }
+        let Reading { study, setups, cells, tasks, .. } = reading;
+        let study = study.ok_or((0, "the plan is empty".to_owned()))?;
+        // Cells are distinct and each is on the grid, so the right count means the whole grid.
+        let factors = [study.models.len(), study.arms.len(), study.seeds.len()];
+        let grid = factors.into_iter().fold(tasks.len(), usize::saturating_mul);
+        if cells.is_empty() || cells.len() != grid {
+            return Err((
+                0,
+                format!("its tasks, models, arms and seeds make {grid} cells, but it lists {}", cells.len()),
+            ));
+        }
+        Ok(Self { study, setups: setups.into_iter().map(|(setup, _)| setup).collect(), cells })
+    }
+}
+
+#[derive(Default)]
+struct Reading {
+    study: Option<Outline>,
+    setups: Vec<(Arc<Setup>, Digest)>,
+    task: Option<(Arc<Task>, Digest)>,
+    tasks: HashSet<String>,
+    seeds: HashSet<u64>,
+    ids: HashSet<CellId>,
+    cells: Vec<Cell>,
+}
+
+impl Reading {
+    fn take(&mut self, bytes: &[u8]) -> Result<(), String> {
+        let require = |holds: bool, cause: &str| if holds { Ok(()) } else { Err(cause.to_owned()) };
+        match (serde_json::from_slice(bytes).map_err(|error| json::cause(&error))?, &self.study) {
+            (PlanLine::Study(study), None) => {
+                self.seeds = study.seeds.iter().copied().collect();
+                self.study = Some(*study);
+            }
+            (PlanLine::Study(_), Some(_)) | (_, None) => return Err("only the first line is the study's".into()),
+            (PlanLine::Setup(setup), Some(study)) => {
+                let declared = study.models.contains(&setup.model.name) && study.arms.contains(&setup.arm);
+                require(declared, "the study doesn't declare this model and arm")?;
+                let twin =
+                    |(known, _): &(Arc<Setup>, _)| known.model.name == setup.model.name && known.arm == setup.arm;
+                require(!self.setups.iter().any(twin), "this model and arm have a set-up already")?;
+                require(!setup.scorers.is_empty(), "the set-up has no scorer")?;
+                self.setups.push((setup, Digest::of(bytes)));
+            }
+            (PlanLine::Task(task), _) => {
+                require(self.tasks.insert(task.id.clone()), "the task is listed twice")?;
+                self.task = Some((task, Digest::of(bytes)));
+            }
+            (PlanLine::Cell { id, setup, seed, fingerprint: claimed }, _) => {
+                let parts = self.setups.get(setup).zip(self.task.as_ref());
+                let ((setup, setup_hash), (task, task_hash)) = parts.ok_or("the cell has no task or no set-up")?;
+                let cell = Cell::new(task.clone(), setup.clone(), seed);
+                require(cell.id == id, "the cell's id doesn't follow from its coordinates")?;
+                require(claimed == fingerprint(*setup_hash, *task_hash, seed), "the cell's fingerprint is wrong")?;
+                require(self.seeds.contains(&seed), "the study doesn't declare this seed")?;
+                require(self.ids.insert(id), "the cell is listed twice")?;
+                require(self.cells.len() < MAX_CELLS, "the plan has more cells than the limit")?;
+                self.cells.push(cell);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! Rebuilding trajectories offline, and showing where they depart from the journal.
+//!
+//! Replay feeds each journal's replies and tool results to the episode machine, as `verify` does.
+//! Given a changed study, it feeds them to that study's machine instead, which shows what the
+//! change would touch. It never calls a model or a tool.
+
+mod diff;
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::ControlFlow,
+};
+
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    Result,
+    episode::{Mismatch, Retrace},
+    event::Event,
+    journal::layout,
+    json,
+    plan::{Cell, CellId, Plan, Targets},
+    verify::{Attempt, Code, Contents, Finding, Stamp, Verdict, Verification},
+};
+
+/// What `audit replay --json` prints.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Replay {
+    /// Nothing diverged, and the evidence verifies.
+    pub ok: bool,
+    /// `fails` if something diverged or the evidence is wrong.
+    pub verdict: Verdict,
+    /// Episodes that were rebuilt.
+    pub episodes: u64,
+    /// The first divergence of each episode that has one.
+    pub divergences: Vec<Divergence>,
+    /// What verification found.
+    pub findings: Vec<Finding>,
+    /// The run's stamps.
+    pub stamps: Vec<Stamp>,
+}
+
+/// The first place where a replay and a journal part.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Divergence {
+    /// The cell.
+    pub cell: CellId,
+    /// Its coordinates: `task/model/arm/seed`.
+    pub label: String,
+    /// The attempt; none for a cell that only the changed study has.
+    pub attempt: Option<u32>,
+    /// The event at which they part; 0 for a cell that only one side has.
+    pub seq: u64,
+    /// What differs, in a few words.
+    pub message: String,
+    /// A unified diff, with `-` for what was recorded and `+` for what the replay gives.
+    pub diff: String,
+}
+
+/// Replays a run under its own plan.
+pub fn replay(verification: &Verification) -> Result<Replay> {
+    // Verification has driven the machine over every journal; only those that it disagreed with need a diff.
+    let mismatched =
+        |finding: &&Finding| matches!(finding.code, Code::LedgerMismatch | Code::ReplayMismatch | Code::ScoreMismatch);
+    let files: HashSet<_> =
+        verification.report.findings.iter().filter(mismatched).map(|finding| &finding.file).collect();
+    let mut divergences = Vec::new();
+    if let Some(contents) = verification.contents.as_deref().filter(|_| !files.is_empty()) {
+        for (cell, attempt) in
+            contents.each_attempt().filter(|(cell, attempt)| files.contains(&layout::episode(cell.id, attempt.number)))
+        {
+            divergences.extend(first_divergence(contents, cell, attempt, cell, &contents.targets)?);
+        }
+    }
+    Ok(Replay::new(verification, divergences))
+}
+
+/// Replays a run under the plan of a changed study. Evidence that is wrong is not compared with it.
+pub fn replay_changed(verification: &Verification, plan: &Plan, targets: &Targets) -> Result<Replay> {
+    let Some(run) = verification.run() else { return replay(verification) };
+    let changed: HashMap<CellId, &Cell> = plan.cells.iter().map(|cell| (cell.id, cell)).collect();
+    let alone = |cell: &Cell, attempt, message: &str, sign| {
+        Divergence::new(cell, attempt, 0, message.into(), format!("{sign}cell {}\n", cell.label()))
+    };
+    let attempts: Vec<_> = run.contents.each_attempt().collect();
+    let compared = attempts.into_par_iter().map(|(cell, attempt)| match changed.get(&cell.id) {
+        Some(changed) => first_divergence(&run.contents, cell, attempt, changed, targets),
+        None => Ok(Some(alone(cell, Some(attempt.number), "the changed study has no such cell", '-'))),
+    });
+    let mut divergences: Vec<_> = compared.filter_map(Result::transpose).collect::<Result<_>>()?;
+    let recorded: HashSet<CellId> = run.plan().cells.iter().map(|cell| cell.id).collect();
+    let added = plan.cells.iter().filter(|cell| !recorded.contains(&cell.id));
+    divergences.extend(added.map(|cell| alone(cell, None, "the run has no such cell", '+')));
+    Ok(Replay::new(verification, divergences))
+}
+
+impl Replay {
+    fn new(verification: &Verification, divergences: Vec<Divergence>) -> Self {
+        let report = &verification.report;
+        let verdict = if divergences.is_empty() { report.verdicts.overall() } else { Verdict::Fails };
+        let (findings, stamps) = (report.findings.clone(), report.stamps.clone());
+        Self { ok: verdict == Verdict::Holds, verdict, episodes: report.episodes, divergences, findings, stamps }
+    }
+}
+
+impl Divergence {
+    fn new(cell: &Cell, attempt: Option<u32>, seq: u64, message: String, diff: String) -> Self {
+        Self { cell: cell.id, label: cell.label(), attempt, seq, message, diff }
+    }
+}
+
+fn first_divergence(
+    contents: &Contents,
+    cell: &Cell,
+    attempt: &Attempt,
+    changed: &Cell,
+    targets: &Targets,
+) -> Result<Option<Divergence>> {
+    let mut retrace = Retrace::new(changed.clone(), targets.get(changed.task.target).unwrap_or(&Value::Null));
+    let (mut request, mut found) = (Vec::new(), None);
+    contents.visit_events(cell, attempt, |seq, event| {
+        let parted = match retrace.step(&event) {
+            Err(mismatch) => Some(describe(&mismatch, &event, &request)),
+            Ok(()) => replaced_source(&event, cell, changed),
+        };
+        if let Event::GenerationStarted(started) = &event {
+            started.request.apply(&mut request);
+        }
+        found = parted.map(|(message, diff)| Divergence::new(cell, Some(attempt.number), seq, message, diff));
+        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    let overdue = retrace.overdue().filter(|_| attempt.sealed.lines > 0).map(|event| {
+        let diff = diff::values(&Value::Null, &json::to_value(event));
+        Divergence::new(
+            cell,
+            Some(attempt.number),
+            attempt.sealed.lines,
+            "the replay goes on past the journal's end".into(),
+            diff,
+        )
+    });
+    Ok(found.or(overdue))
+}
+
+/// `request` is the body of the request before this event.
+fn describe(mismatch: &Mismatch, recorded: &Event, request: &[u8]) -> (String, String) {
+    let kind = recorded.kind();
+    let replayed = match mismatch {
+        Mismatch::Event(replayed) => &**replayed,
+        Mismatch::Input(expected) => {
+            let diff = diff::values(&json::to_value(recorded), &Value::Null);
+            return (format!("the replay expects {expected}, where the journal has `{kind}`"), diff);
+        }
+    };
+    if let (Event::GenerationStarted(recorded), Event::GenerationStarted(replayed)) = (recorded, replayed) {
+        let [before, after] = [recorded, replayed].map(|started| {
+            let mut body = request.to_vec();
+            started.request.apply(&mut body);
+            json::parse(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into())
+        });
+        let diff = diff::values(&before, &after);
+        if !diff.is_empty() {
+            return ("the request differs".into(), diff);
+        }
+    }
+    let message = match replayed.kind() {
+        same if same == kind => format!("`{kind}` differs"),
+        other => format!("the replay gives `{other}`, where the journal has `{kind}`"),
+    };
+    (message, diff::values(&json::to_value(recorded), &json::to_value(replayed)))
+}
+
+/// A recorded input can't stand for what another script, tool or scorer would have given.
+fn replaced_source(event: &Event, cell: &Cell, changed: &Cell) -> Option<(String, String)> {
+    let (what, [before, after]) = match event {
+        Event::GenerationStarted(_) if cell.setup.model.source != changed.setup.model.source => {
+            ("source of the replies".to_owned(), [cell, changed].map(|cell| json::to_value(&cell.setup.model.source)))
+        }
+        Event::ToolAdmitted(admitted) => {
+            let runner = |cell: &Cell| {
+                cell.setup.tool(&admitted.name).map(|tool| {
+                serde_json::json!({"kind": tool.kind, "timeout_ms": tool.timeout_ms, "max_output_bytes": tool.max_output_bytes, "sandbox": cell.setup.sandbox})
+            })
+            };
+            (format!("tool `{}`", admitted.name), [cell, changed].map(|cell| runner(cell).unwrap_or_default()))
+        }
+        _ => return None,
+    };
+    (before != after).then(|| {
+        (format!("the {what} has changed, so the recorded result may no longer be true"), diff::values(&before, &after))
+    })
+}

@@ -1,0 +1,54 @@
+//! Results as text for people. Text from a run is escaped here, so that a terminal shows it and
+//! never obeys it.
+
+mod analysis;
+mod cells;
+mod files;
+mod overview;
+mod table;
+mod transcript;
+mod verdict;
+
+pub use analysis::{analysis, refusals};
+pub use cells::{CellFormat, write_cells};
+pub use files::save;
+pub use overview::overview;
+pub use transcript::transcript;
+pub use verdict::{replay, verification};
+
+pub(crate) use verdict::findings;
+
+use crate::{event::Spend, text, verify::Stamp};
+
+/// Joins the parts that aren't empty, with a blank line between them.
+fn sections<S: AsRef<str>>(parts: impl IntoIterator<Item = S>) -> String {
+    let parts: Vec<_> =
+        parts.into_iter().map(|part| part.as_ref().trim_end().to_owned()).filter(|part| !part.is_empty()).collect();
+    text::printable(&parts.join("\n\n")).into_owned()
+}
+
+/// One line for each stamp.
+pub(crate) fn stamps(stamps: &[Stamp]) -> String {
+    stamps.iter().map(|stamp| format!("Stamp: {}\n", table::flat(&stamp.message))).collect()
+}
+
+/// Tokens and cost in one line.
+pub(crate) fn usage(usage: &Spend) -> String {
+    let mut line = format!(
+        "{} input and {} output tokens in {}",
+        usage.input_tokens,
+        usage.output_tokens,
+        text::count(usage.model_calls, "model call")
+    );
+    if usage.cost_nanos > 0 {
+        line += &format!(", ${:.4}", usage.cost_nanos as f64 / 1e9);
+    }
+    if usage.unsettled_calls > 0 {
+        line += &format!(
+            "; up to {} more output tokens in {}",
+            usage.unsettled_tokens,
+            text::count(usage.unsettled_calls, "unsettled call")
+        );
+    }
+    line
+}

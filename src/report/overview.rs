@@ -1,0 +1,85 @@
+//! A run at a glance.
+
+use std::collections::BTreeMap;
+
+use super::{
+    sections, stamps,
+    table::{align, flat, row},
+    usage,
+};
+use crate::{
+    stats,
+    text::{self, count},
+    verify::{CellResult, VerifiedRun},
+};
+
+const MAX_FAILURES: usize = 10;
+
+/// What was run, how far it came, and what it spent. Mean scores are given only once every cell
+/// is scored, since those of a part would mislead.
+pub fn overview(run: &VerifiedRun) -> String {
+    let (plan, scored) = (run.plan(), run.cells().filter(CellResult::is_scored).count());
+    let study = &plan.study;
+    let state = match run.pause() {
+        Some(reason) => format!("paused ({reason})"),
+        None if run.is_closed() => "closed".into(),
+        None => "open".into(),
+    };
+    let factors = [
+        (plan.tasks().count(), "task"),
+        (study.models.len(), "model"),
+        (study.arms.len(), "arm"),
+        (study.seeds.len(), "seed"),
+    ];
+    let mut facts = vec![
+        row!["study", study.name],
+        row!["run", format!("{}, {state}", run.id())],
+        row![
+            "cells",
+            format!("{scored} of {} scored: {}", plan.cells.len(), factors.map(|(n, noun)| count(n, noun)).join(" × "))
+        ],
+        row!["usage", usage(&run.usage())],
+        row!["signer", run.key().fingerprint()],
+        row!["root", run.root()],
+    ];
+    if let Some(start) = run.starts().last() {
+        let revision = &start.revision;
+        let dirty = if revision.dirty == Some(true) { " with changes" } else { "" };
+        let commit =
+            revision.commit.as_ref().map(|commit| format!(", study at commit {commit:.12}{dirty}")).unwrap_or_default();
+        facts.push(row!["code", format!("sealrun {} (build {}){commit}", revision.version, revision.build)]);
+        facts.extend(
+            start.endpoints.iter().map(|(name, endpoint)| row!["model", format!("{name} at {}", endpoint.base_url)]),
+        );
+    }
+    let scores = if scored == plan.cells.len() { plan.score_names() } else { Vec::new() };
+    let mut groups = vec![
+        [
+            row!["model", "arm", "cells", "output_tokens", "tool_calls"],
+            scores.iter().map(|&name| name.into()).collect(),
+            row!["statuses"],
+        ]
+        .concat(),
+    ];
+    for setup in &plan.setups {
+        let cells: Vec<_> = run.cells().filter(|result| std::sync::Arc::ptr_eq(&result.cell.setup, setup)).collect();
+        let totals = || cells.iter().filter_map(CellResult::episode).map(|episode| episode.totals);
+        let (tokens, calls): (u64, u64) =
+            (totals().map(|totals| totals.usage.output_tokens).sum(), totals().map(|totals| totals.tool_calls).sum());
+        let means = scores.iter().map(|name| {
+            format!("{:.3}", stats::mean(&cells.iter().filter_map(|cell| cell.score(name)).collect::<Vec<_>>()))
+        });
+        let mut statuses = BTreeMap::new();
+        cells.iter().for_each(|cell| *statuses.entry(cell.status_word()).or_insert(0) += 1);
+        let statuses: Vec<_> = statuses.iter().map(|(status, n)| format!("{n} {status}")).collect();
+        groups.push(
+            [row![setup.model.name, setup.arm, cells.len(), tokens, calls], means.collect(), row![statuses.join(", ")]]
+                .concat(),
+        );
+    }
+    let failures = run.cells().filter_map(|result| Some((result, result.episode()?.failure.as_ref()?)));
+    let failures = failures.take(MAX_FAILURES).map(|(result, cause)| {
+        format!("Failed: {} ({}): {}\n", result.cell.id, flat(&result.cell.label()), flat(&text::shorten(cause, 200)))
+    });
+    sections([align(&facts), align(&groups), failures.collect(), stamps(run.stamps())])
+}

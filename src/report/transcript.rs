@@ -1,0 +1,160 @@
+//! One cell's attempts, as the model saw them, with the ledger beside each step.
+
+use serde_json::Value;
+
+use super::{
+    sections, stamps,
+    table::{align, flat, row},
+};
+use crate::{
+    Result,
+    episode::{Machine, Retrace},
+    event::{Event, GenerationFinished, Response, ToolEnd},
+    json,
+    plan::{Cell, Message, ToolCall},
+    verify::{Attempt, CellResult, VerifiedRun},
+    wire::{self, Reading},
+};
+
+/// Every attempt at a cell: the messages, each decision, the scores and the books.
+pub fn transcript(run: &VerifiedRun, result: CellResult) -> Result<String> {
+    let (cell, setup) = (result.cell, &result.cell.setup);
+    let target = run.targets().get(cell.task.target).unwrap_or(&Value::Null);
+    let (task, model, arm) = (flat(&cell.task.id), flat(&setup.model.name), flat(&setup.arm));
+    let mut parts = vec![format!(
+        "Cell {}: task {task}, model {model}, arm {arm}, seed {}: {}",
+        cell.id,
+        cell.seed,
+        result.status_word()
+    )];
+    let system = (!setup.system.is_empty()).then(|| block("system", &setup.system));
+    parts.push(system.into_iter().chain(setup.messages.iter().map(|example| message(example, "example: "))).collect());
+    for attempt in result.attempts {
+        let mut retrace = Retrace::new(cell.clone(), target);
+        let mut steps = format!("Attempt {}\n", attempt.number);
+        for (seq, event) in run.events(cell, attempt)? {
+            // The run is verified, so the machine agrees with every event.
+            let _ = retrace.step(&event);
+            steps += &step(seq, &event, cell, retrace.machine());
+        }
+        parts.extend([steps, ledger(attempt, cell)]);
+    }
+    parts.extend([block("target", &json::plain(target)), stamps(run.stamps())]);
+    Ok(sections(parts))
+}
+
+/// A heading and its text. The bar keeps a model's text from passing for a heading.
+fn block(heading: &str, text: &str) -> String {
+    let lines = text.trim_end().lines().map(|line| format!("{}\n", format!("  | {line}").trim_end()));
+    std::iter::once(format!("{}\n", flat(heading))).chain(lines).collect()
+}
+
+fn message(message: &Message, prefix: &str) -> String {
+    match message {
+        Message::User { content } => block(&format!("{prefix}user"), content),
+        Message::Assistant { content, calls, .. } => block(&format!("{prefix}assistant"), &with_calls(content, calls)),
+        Message::Tool { content, .. } => block(&format!("{prefix}tool"), content),
+    }
+}
+
+fn with_calls(text: &str, calls: &[ToolCall]) -> String {
+    let calls = calls.iter().map(|call| format!("→ {} {}", call.name, call.arguments));
+    (!text.trim().is_empty()).then(|| text.to_owned()).into_iter().chain(calls).collect::<Vec<_>>().join("\n")
+}
+
+fn step(seq: u64, event: &Event, cell: &Cell, machine: &Machine) -> String {
+    let line = |heading: String, text: &str| block(&format!("[{seq}] {heading}"), text);
+    match event {
+        Event::GenerationStarted(started) => {
+            let told =
+                machine.told().iter().filter(|told| started.r#try == 1 && !matches!(told, Message::Assistant { .. }));
+            let again = if started.r#try > 1 { format!(", try {}", started.r#try) } else { String::new() };
+            let (cap, left) = (started.reserved.output_tokens, machine.ledger().tokens_left());
+            told.map(|told| message(told, "")).collect::<String>()
+                + &line(format!("request: cap {cap} of {left} {} tokens left{again}", started.phase), "")
+        }
+        Event::GenerationFinished(finished) => {
+            let (heading, text) = response(finished, cell);
+            line(heading + if finished.masked { " (a secret was masked)" } else { "" }, &text)
+        }
+        Event::ToolAdmitted(admitted) => line(format!("admitted: {}", admitted.name), ""),
+        Event::ToolDenied(denied) => line(
+            format!("denied: {} ({}){}", denied.name, denied.reason, if denied.charged { ", charged" } else { "" }),
+            "",
+        ),
+        Event::ToolFinished(finished) => {
+            // A result that the model saw is shown with the next request.
+            let seen =
+                matches!(machine.effect(), crate::episode::Effect::Ready { .. } | crate::episode::Effect::Tool { .. });
+            let text =
+                if seen && finished.result.end != ToolEnd::Crashed { "".into() } else { finished.result.output.text() };
+            let masked = if finished.result.masked { " (a secret was masked)" } else { "" };
+            line(
+                format!("tool finished: {}, at {:.1} s{masked}", finished.result.end, finished.elapsed_ms as f64 / 1e3),
+                &text,
+            )
+        }
+        Event::SessionReset(reset) => line(format!("session {} begins", reset.session), ""),
+        Event::ReportStarted(report) => line(format!("report phase: `{}` ran out", report.limit), ""),
+        Event::Outcome(outcome) => line(format!("outcome: {}", outcome.status), &outcome.reason),
+        Event::Scored(scored) => {
+            scored.scores.iter().map(|(name, value)| line(format!("score: {name} = {value}"), "")).collect()
+        }
+        Event::ScoringFailed(failed) => line(format!("scorer failed: {}", failed.scorer), &failed.error),
+        Event::EpisodeEnded(ended) if !ended.status.is_scored() => {
+            line(format!("failure: {}", ended.status), &ended.reason)
+        }
+        Event::EpisodeStarted(_) | Event::EpisodeEnded(_) => String::new(),
+    }
+}
+
+fn response(finished: &GenerationFinished, cell: &Cell) -> (String, String) {
+    let cause = match &finished.response {
+        Response::Http { status, body, .. } => match wire::read(cell.setup.model.api, *status, body.bytes()) {
+            Reading::Trouble(_, cause) => cause,
+            Reading::Reply(reply) => {
+                let (usage, seconds) = (reply.usage, finished.elapsed_ms as f64 / 1e3);
+                let reasoning = if reply.reasoning.is_empty() {
+                    String::new()
+                } else {
+                    format!("(reasoning) {}\n\n", reply.reasoning)
+                };
+                let heading = format!(
+                    "assistant: {} tokens for {} of input, at {seconds:.1} s",
+                    usage.output_tokens, usage.input_tokens
+                );
+                return (heading, reasoning + &with_calls(&reply.text, &reply.calls));
+            }
+        },
+        Response::NotSent { error } | Response::Rejected { error } | Response::Lost { error } => error.clone(),
+        Response::Cancelled { confirmed } => {
+            format!("cancelled at the deadline, {}", if *confirmed { "confirmed" } else { "unconfirmed" })
+        }
+        Response::Crashed => "the run died while it waited".into(),
+    };
+    (format!("no reply: the reservation is {}", finished.settlement), cause)
+}
+
+fn ledger(attempt: &Attempt, cell: &Cell) -> String {
+    let (totals, limits) = (attempt.episode.totals, cell.setup.limits);
+    let entry = |name: &str, used: u64, limit: Option<u64>, unit: f64| {
+        row![name, used as f64 / unit, limit.map_or("-".into(), |limit| (limit as f64 / unit).to_string())]
+    };
+    let mut rows = vec![
+        row!["ledger", "used", "limit"],
+        entry("tokens", totals.usage.output_tokens, Some(limits.tokens), 1.0),
+        entry("input_tokens", totals.usage.input_tokens, limits.input_tokens, 1.0),
+        entry("model_calls", totals.usage.model_calls, limits.model_calls, 1.0),
+        entry("tool_calls", totals.tool_calls, Some(limits.tool_calls), 1.0),
+        entry("seconds", totals.elapsed_ms, limits.time_ms, 1e3),
+    ];
+    let verifies = cell.setup.tools.iter().any(|tool| tool.verification);
+    rows.extend(verifies.then(|| entry("verification_runs", totals.verification_runs, limits.verification_runs, 1.0)));
+    rows.extend(cell.setup.can_restart().then(|| entry("sessions", totals.sessions, Some(limits.sessions), 1.0)));
+    rows.extend(cell.setup.model.price.map(|_| entry("cost", totals.usage.cost_nanos, limits.cost_nanos, 1e9)));
+    rows.extend((totals.violations > 0).then(|| entry("violations", totals.violations, None, 1.0)));
+    rows.extend(
+        (totals.usage.unsettled_calls > 0).then(|| entry("unsettled_tokens", totals.usage.unsettled_tokens, None, 1.0)),
+    );
+    align(&rows)
+}

@@ -1,0 +1,79 @@
+//! The verdicts of `verify` and `replay`.
+
+use super::{
+    sections, stamps,
+    table::{align, flat, row},
+    usage,
+};
+use crate::{
+    replay::Replay,
+    text::count,
+    verify::{Finding, Property, Report, Verdict},
+};
+
+/// More than this is left to `--json`.
+const MAX_FINDINGS: usize = 20;
+
+/// One verdict for each property, and then each finding.
+pub fn verification(report: &Report) -> String {
+    let name = report.study.as_ref().map(|name| format!(" of the study `{}`", flat(name))).unwrap_or_default();
+    let title = report.run.map(|run| format!("Run {run}{name}")).unwrap_or_default();
+    let rows = report.verdicts.each().map(|(property, verdict)| {
+        let found = report.findings.iter().filter(|finding| finding.property == property).count();
+        let detail = match (property, verdict) {
+            _ if found > 0 => count(found, "finding"),
+            (_, Verdict::Unproved | Verdict::Fails) => "not all of the evidence could be checked".into(),
+            (Property::Integrity, _) => format!(
+                "{} in {} and run.jsonl, unchanged",
+                count(report.events, "event"),
+                count(report.episodes, "episode")
+            ),
+            (Property::Signer, _) => {
+                report.signer.as_ref().map(|signer| signer.fingerprint.clone()).unwrap_or_default()
+            }
+            (Property::Completeness, _) => format!("{} of {} scored", report.scored, count(report.cells, "cell")),
+            (Property::Accounting, _) => usage(&report.usage),
+            (Property::Replay, _) => "every request, decision and built-in score follows from its inputs".into(),
+            (Property::Registration, _) => "the run claims none".into(),
+        };
+        row![format!("  {property}"), verdict, detail]
+    });
+    let conclusion = match (report.verdicts.overall(), report.root) {
+        (Verdict::Fails, _) => "FAILED: the evidence is wrong.".into(),
+        (Verdict::Holds, Some(root)) => format!("Verified. Evidence root: {root}"),
+        _ => "UNPROVED: nothing is wrong, but not everything could be shown.".into(),
+    };
+    sections([title, align(&rows.collect::<Vec<_>>()), findings(&report.findings), stamps(&report.stamps), conclusion])
+}
+
+/// Each divergence with its diff.
+pub fn replay(replay: &Replay) -> String {
+    let divergences = replay.divergences.iter().map(|divergence| {
+        let attempt = divergence
+            .attempt
+            .map(|attempt| format!(", attempt {attempt}, event {}", divergence.seq))
+            .unwrap_or_default();
+        let (label, message) = (flat(&divergence.label), flat(&divergence.message));
+        format!(
+            "Cell {} ({label}){attempt}: {message}\n--- recorded\n+++ replayed\n{}",
+            divergence.cell, divergence.diff
+        )
+    });
+    let episodes = count(replay.episodes, "episode");
+    let conclusion = match (replay.divergences.len(), replay.verdict) {
+        (0, Verdict::Holds) => format!("Replayed {episodes} offline, with no divergence."),
+        (0, Verdict::Fails) => "FAILED: the evidence is wrong.".into(),
+        (0, _) => "UNPROVED: nothing that could be replayed diverged, but not everything could be shown.".into(),
+        (n, _) => format!("DIVERGED: {} in {episodes}.", count(n, "divergence")),
+    };
+    sections(divergences.chain([findings(&replay.findings), stamps(&replay.stamps), conclusion]))
+}
+
+pub(crate) fn findings(findings: &[Finding]) -> String {
+    let more = findings
+        .len()
+        .checked_sub(MAX_FINDINGS)
+        .filter(|&more| more > 0)
+        .map(|more| format!("… and {more} more; `audit verify --json` lists them all."));
+    sections(findings.iter().take(MAX_FINDINGS).map(Finding::to_string).chain(more))
+}

@@ -1,0 +1,53 @@
+//! The writer of one attempt's journal.
+
+use crate::{
+    Error, Result,
+    event::Event,
+    journal::{
+        Digest, Payload, Signer,
+        disk::{JournalFile, RunDir},
+        line::Position,
+        writer::Chain,
+    },
+};
+
+pub struct EpisodeJournal {
+    dir: RunDir,
+    name: String,
+    /// Opened by the first commit.
+    file: Option<JournalFile>,
+    chain: Chain,
+    /// The blobs that the open batch names.
+    blobs: Vec<(Digest, Payload)>,
+}
+
+impl EpisodeJournal {
+    pub fn new(dir: RunDir, name: String, signer: Signer, position: Position) -> Self {
+        Self { dir, name, file: None, chain: Chain::new(signer, position), blobs: Vec::new() }
+    }
+
+    /// Adds an event to the open batch.
+    pub fn push(&mut self, mut event: Event) {
+        self.blobs.extend(event.payload_mut().and_then(|payload| Some((payload.blob()?.blob, payload.clone()))));
+        event.push_to(&mut self.chain);
+    }
+
+    /// Seals the open batch, and returns when it and the blobs that it names are durable.
+    pub async fn commit(&mut self) -> Result<()> {
+        let Some(batch) = self.chain.seal() else { return Ok(()) };
+        let (dir, name, file, blobs) =
+            (self.dir.clone(), self.name.clone(), self.file.take(), std::mem::take(&mut self.blobs));
+        let write = tokio::task::spawn_blocking(move || {
+            blobs.iter().try_for_each(|(digest, payload)| dir.put_blob(*digest, payload.bytes()))?;
+            let mut file = file.map_or_else(|| dir.journal(&name), Ok)?;
+            file.append(&batch).map(|()| file)
+        });
+        self.file =
+            Some(write.await.map_err(|error| Error::new(format!("writing {} was cut short: {error}", self.name)))??);
+        Ok(())
+    }
+
+    pub fn position(&self) -> Position {
+        self.chain.position()
+    }
+}

@@ -1,0 +1,171 @@
+//! The live executor: it gives the episode machine its inputs from the world, and journals them.
+
+mod attempt;
+mod backoff;
+mod episode_journal;
+mod progress;
+mod resume;
+mod revision;
+mod run_journal;
+mod schedule;
+mod world;
+
+pub use progress::{Pauser, Progress, RunSummary};
+
+use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    Result,
+    backend::Backend,
+    event::{Origin, RunCreated, RunStarted},
+    journal::{Digest, FORMAT, RunId, Salt, Signer, disk::RunDir, layout, line::Position, merkle::Tree},
+    plan::Cell,
+    study::Study,
+    tools::Tool,
+};
+use progress::{Meter, Observer};
+use run_journal::RunJournal;
+use schedule::{Job, Session};
+use world::World;
+
+/// Scores answers for a scorer whose `type` is `"custom"`.
+///
+/// A verifier can't run it again, so the run's outputs are stamped with that.
+#[async_trait::async_trait]
+pub trait Scorer: Send + Sync {
+    /// The answer's score. An error is a failure to score, and never a zero.
+    async fn score(&self, cell: &Cell, answer: &str, target: &Value) -> Result<f64, String>;
+}
+
+/// Runs a study into a folder of evidence.
+///
+/// ```no_run
+/// use sealrun::{journal::Home, run::Runner, study::Study};
+///
+/// # async fn example() -> sealrun::Result<()> {
+/// let study = Study::load("study.toml")?;
+/// let summary = Runner::new(&study, Home::locate()?.signer()?).run("runs/first").await?;
+/// assert!(summary.closed);
+/// # Ok(())
+/// # }
+/// ```
+#[must_use]
+pub struct Runner<'a> {
+    study: &'a Study,
+    signer: Signer,
+    jobs: NonZeroU32,
+    extensions: Extensions,
+    observer: Option<Observer>,
+    pauser: Pauser,
+}
+
+/// The code that a program supplies, each part under its name in the study.
+#[derive(Default)]
+struct Extensions {
+    backends: HashMap<String, Arc<dyn Backend>>,
+    tools: HashMap<String, Arc<dyn Tool>>,
+    scorers: HashMap<String, Arc<dyn Scorer>>,
+}
+
+impl<'a> Runner<'a> {
+    /// How many episodes run at once, unless [`Runner::jobs`] says otherwise.
+    pub const DEFAULT_JOBS: NonZeroU32 = NonZeroU32::new(4).unwrap();
+
+    /// A runner that seals with `signer`.
+    pub fn new(study: &'a Study, signer: Signer) -> Self {
+        Self {
+            study,
+            signer,
+            jobs: Self::DEFAULT_JOBS,
+            extensions: Extensions::default(),
+            observer: None,
+            pauser: Pauser::default(),
+        }
+    }
+
+    /// Sets how many episodes run at once.
+    pub fn jobs(self, jobs: NonZeroU32) -> Self {
+        Self { jobs, ..self }
+    }
+
+    /// Supplies the backend of the model of this name, whose `api` is `"custom"`.
+    pub fn backend(mut self, model: &str, backend: impl Backend + 'static) -> Self {
+        self.extensions.backends.insert(model.to_owned(), Arc::new(backend));
+        self
+    }
+
+    /// Supplies the tool of this name, whose `type` is `"custom"`.
+    pub fn tool(mut self, name: &str, tool: impl Tool + 'static) -> Self {
+        self.extensions.tools.insert(name.to_owned(), Arc::new(tool));
+        self
+    }
+
+    /// Supplies the scorer of this name, whose `type` is `"custom"`.
+    pub fn scorer(mut self, name: &str, scorer: impl Scorer + 'static) -> Self {
+        self.extensions.scorers.insert(name.to_owned(), Arc::new(scorer));
+        self
+    }
+
+    /// Calls `observer` whenever the counts change.
+    pub fn on_progress(self, observer: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Box::new(observer)), ..self }
+    }
+
+    /// A handle that pauses the run from another task.
+    pub fn pauser(&self) -> Pauser {
+        self.pauser.clone()
+    }
+
+    /// Makes a new run in `out`, which must not hold anything. If a key, a program or an extension
+    /// is missing, nothing is written. A run that pauses is no error: see [`RunSummary::closed`].
+    pub async fn run(self, out: impl AsRef<Path>) -> Result<RunSummary> {
+        let (study, out) = (self.study, out.as_ref());
+        let plan = study.plan().to_bytes();
+        let (world, started) = self.prepare(&plan)?;
+        let (dir, _lock) = RunDir::create(out)?;
+        let (key, run, origin) = (self.signer.public(), RunId::random(), Origin::Executed);
+        let created = RunCreated { format: FORMAT, key, run, plan: Digest::of(&plan), origin, salt: Salt::random() };
+        dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
+        dir.put_blob(created.plan, &plan)?;
+        drop(plan);
+        dir.prepare(study.plan().cells.iter().map(|cell| layout::episode(cell.id, 1)))?;
+        let file = dir.journal(layout::RUN_JOURNAL)?;
+        let journal = RunJournal::start(dir.clone(), file, self.signer.clone(), run, Position::START, Tree::default());
+        journal.append_checkpointed(vec![created.clone().into(), started.into()]).await?;
+        let jobs = study.plan().cells.iter().map(Job::fresh).collect();
+        let progress = Progress { cells: study.plan().cells.len() as u64, ..Progress::default() };
+        self.session(world, dir, journal, created, progress).execute(jobs).await
+    }
+
+    /// Checks that everything the study needs is there. `plan` is the plan's bytes.
+    fn prepare(&self, plan: &[u8]) -> Result<(World, RunStarted)> {
+        let world = World::new(self.study, &self.signer, &self.extensions, plan)?;
+        let (revision, jobs) = (revision::of(&self.study.dir()), self.jobs.get());
+        let started = RunStarted { revision, jobs, endpoints: world.endpoints(), salt: Salt::random() };
+        Ok((world, started))
+    }
+
+    fn session(
+        self,
+        world: World,
+        dir: RunDir,
+        journal: RunJournal,
+        created: RunCreated,
+        progress: Progress,
+    ) -> Session {
+        Session {
+            world,
+            dir,
+            journal,
+            created,
+            signer: self.signer,
+            targets: self.study.targets().clone(),
+            max_attempts: self.study.plan().study.max_attempts,
+            jobs: self.jobs,
+            meter: Meter::new(progress, self.observer),
+            pauser: self.pauser,
+        }
+    }
+}

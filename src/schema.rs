@@ -1,0 +1,65 @@
+//! The JSON Schemas of everything that is written or printed. `schemas/` holds them as files.
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use crate::{
+    analysis::{Analysis, Decision},
+    event::{Event, RunEvent},
+    journal::{Digest, line::SEAL},
+    plan::{PlanLine, TargetLine},
+    replay::Replay,
+    run::RunSummary,
+    study::{StudyFile, script::ScriptRow},
+    verify::Report,
+};
+
+/// Each schema with its name.
+pub fn all() -> Vec<(&'static str, Value)> {
+    vec![
+        ("study", read::<StudyFile>()),
+        ("script-line", read::<ScriptRow>()),
+        ("run-line", line::<RunEvent>()),
+        ("episode-line", line::<Event>()),
+        ("plan-line", written::<PlanLine>()),
+        ("target-line", written::<TargetLine>()),
+        ("run", written::<RunSummary>()),
+        ("verify", written::<Report>()),
+        ("replay", written::<Replay>()),
+        ("analyze", written::<Decision>()),
+        ("analysis", written::<Analysis>()),
+        ("cell-row", crate::analysis::CellTable::row_schema()),
+    ]
+}
+
+fn read<T: JsonSchema>() -> Value {
+    SchemaSettings::draft2020_12().for_deserialize().into_generator().into_root_schema_for::<T>().to_value()
+}
+
+fn written<T: JsonSchema>() -> Value {
+    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>().to_value()
+}
+
+/// A journal's line: the envelope around one of a vocabulary's events, or around a seal.
+fn line<T: JsonSchema>() -> Value {
+    let mut schema = written::<T>();
+    let signature = json!({"type": "string", "pattern": "^[A-Za-z0-9+/]{86}==$"});
+    let data =
+        json!({"type": "object", "properties": {"sig": signature}, "required": ["sig"], "additionalProperties": false});
+    if let Some(kinds) = schema["oneOf"].as_array_mut() {
+        kinds.push(
+            json!({"description": "Ends a durable batch.", "properties": {"kind": {"const": SEAL}, "data": data}}),
+        );
+    }
+    schema["type"] = "object".into();
+    schema["properties"] = json!({
+        "seq": {"type": "integer", "minimum": 0},
+        "prev": {"$ref": format!("#/$defs/{}", Digest::schema_name())},
+        "at": {"type": "string", "format": "date-time"},
+        "kind": {"type": "string"},
+        "data": {"type": "object"},
+    });
+    schema["required"] = json!(["seq", "prev", "at", "kind", "data"]);
+    schema["additionalProperties"] = false.into();
+    schema
+}

@@ -1,0 +1,81 @@
+//! Helpers for messages that people read.
+
+use std::borrow::Cow;
+
+/// At most `limit` characters of `text`, with an ellipsis where it was cut.
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+/// Escapes what a terminal would obey instead of showing. Newlines and tabs stay.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let obeyed = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(obeyed) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if obeyed(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe.into()
+}
+
+/// "1 cell", "2 cells".
+pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
+    let n = n.try_into().unwrap_or(u64::MAX);
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// The first few names, each in backticks.
+pub fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    const SHOWN: usize = 24;
+    let mut names = names.into_iter();
+    let mut shown: Vec<_> = names.by_ref().take(SHOWN).map(|n| format!("`{}`", shorten(n.as_ref(), 60))).collect();
+    match names.count() {
+        0 if shown.is_empty() => return "none".into(),
+        0 => {}
+        more => shown.push(format!("and {more} more")),
+    }
+    shown.join(", ")
+}
+
+/// A hint for a wrong name: the nearest right one, or else all of them.
+pub fn suggest<S: AsRef<str>>(wrong: &str, right: impl IntoIterator<Item = S>) -> String {
+    let right: Vec<S> = right.into_iter().collect();
+    let wrong = shorten(wrong, 80).to_lowercase();
+    let likeness = |name: &str| {
+        let name = shorten(name, 80).to_lowercase();
+        let edits = strsim::normalized_damerau_levenshtein(&wrong, &name);
+        let part = wrong.len().min(name.len()) >= 3 && (wrong.contains(&name) || name.contains(&wrong));
+        if part { 0.6 + 0.4 * edits } else { edits }
+    };
+    let scored = right.iter().rev().map(|name| (likeness(name.as_ref()), name.as_ref()));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((likeness, name)) if likeness >= 0.55 => format!("did you mean `{name}`?"),
+        _ => format!("the choices are {}", list(&right)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_the_nearest_name_or_lists_them_all() {
+        let keys = ["tokens", "report_tokens", "tool_calls"];
+        assert_eq!(suggest("tokns", keys), "did you mean `tokens`?");
+        assert_eq!(suggest("max_tokens", keys), "did you mean `tokens`?");
+        assert_eq!(suggest("Tool-Calls", keys), "did you mean `tool_calls`?");
+        assert_eq!(suggest("zzz", keys), "the choices are `tokens`, `report_tokens`, `tool_calls`");
+    }
+
+    #[test]
+    fn terminal_escapes_are_shown_and_not_obeyed() {
+        assert_eq!(printable("a\x1b[2J\r\u{202e}é\n"), "a\\u{1b}[2J\\r\\u{202e}é\n");
+    }
+}

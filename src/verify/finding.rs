@@ -1,0 +1,168 @@
+//! What verification can find, and which property each finding bears on.
+
+use std::fmt::{self, Display};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{event::words, text};
+
+words! {
+    /// Something that a reader wants to be true of a run.
+    Property {
+        /// No byte has changed since it was sealed.
+        Integrity = "integrity",
+        /// The reader trusts the key that sealed it.
+        Signer = "signer",
+        /// Every planned cell is there and scored, and nothing else is.
+        Completeness = "completeness",
+        /// The books follow from the replies, and every limit held.
+        Accounting = "accounting",
+        /// Every request, decision and built-in score follows from the recorded inputs.
+        Replay = "replay",
+        /// A registration fixed the plan before the run.
+        Registration = "registration",
+    }
+}
+
+words! {
+    /// How a property stands. Worse verdicts compare greater.
+    Verdict {
+        /// The run never claimed it.
+        NotApplicable = "not_applicable",
+        /// It was checked, and is true.
+        Holds = "holds",
+        /// Nothing is known to be wrong, but it could not be shown.
+        Unproved = "unproved",
+        /// The evidence is wrong.
+        Fails = "fails",
+    }
+}
+
+macro_rules! codes {
+    ($($(#[$doc:meta])* $variant:ident = $word:literal, $property:ident $verdict:ident,)*) => {
+        words! {
+            /// The stable name of a kind of finding.
+            Code { $($(#[$doc])* $variant = $word,)* }
+        }
+
+        impl Code {
+            fn bearing(self) -> (Property, Verdict) {
+                match self { $(Self::$variant => (Property::$property, Verdict::$verdict),)* }
+            }
+        }
+    };
+}
+
+codes! {
+    /// A line is not spelled as the format requires, or is too long.
+    MalformedLine = "malformed_line", Integrity Fails,
+    /// A line was changed, dropped, repeated or moved.
+    BrokenChain = "broken_chain", Integrity Fails,
+    /// A seal or the checkpoint is not signed by the run's key.
+    BadSignature = "bad_signature", Integrity Fails,
+    /// An event's data doesn't have its kind's shape.
+    MalformedEvent = "malformed_event", Integrity Fails,
+    /// The plan or the targets don't make sense.
+    MalformedPlan = "malformed_plan", Integrity Fails,
+    /// `run.jsonl`, the checkpoint or a blob is not there.
+    MissingFile = "missing_file", Integrity Fails,
+    /// A blob doesn't hash to its name.
+    ChangedBlob = "changed_blob", Integrity Fails,
+    /// The checkpoint is malformed, or describes other lines than those of `run.jsonl`.
+    BadCheckpoint = "bad_checkpoint", Integrity Fails,
+    /// A journal is shorter than it was, or ends otherwise.
+    ChangedJournal = "changed_journal", Integrity Fails,
+    /// The run holds a file that nothing names.
+    UnexpectedFile = "unexpected_file", Integrity Fails,
+    /// The run holds a link, a device or a folder that is too deep.
+    IrregularFile = "irregular_file", Integrity Fails,
+    /// An open journal ends in a batch that a crash left unsealed.
+    TornTail = "torn_tail", Integrity Unproved,
+    /// `run.jsonl` is closed, and the checkpoint doesn't cover all of it.
+    StaleCheckpoint = "stale_checkpoint", Integrity Unproved,
+    /// The format is newer than this program.
+    UnknownFormat = "unknown_format", Integrity Unproved,
+    /// The reader doesn't trust the run's key.
+    UnknownSigner = "unknown_signer", Signer Unproved,
+    /// An attempt that `run.jsonl` records has no journal.
+    MissingEpisode = "missing_episode", Completeness Fails,
+    /// A journal or an attempt belongs to no planned cell.
+    UnexpectedEpisode = "unexpected_episode", Completeness Fails,
+    /// A journal is that of another run, cell, attempt or key.
+    WrongEpisode = "wrong_episode", Completeness Fails,
+    /// A cell was tried again after an outcome, or more often than the plan allows.
+    ForbiddenAttempt = "forbidden_attempt", Completeness Fails,
+    /// The events of `run.jsonl` contradict each other.
+    RunOutOfOrder = "run_out_of_order", Completeness Fails,
+    /// Not every cell is scored, or the run is not closed.
+    IncompleteRun = "incomplete_run", Completeness Unproved,
+    /// A cap, a usage, an admission or a total is not what the ledger gives.
+    LedgerMismatch = "ledger_mismatch", Accounting Fails,
+    /// A request or a decision is not what the recorded inputs lead to.
+    ReplayMismatch = "replay_mismatch", Replay Fails,
+    /// A built-in score is not what its scorer gives.
+    ScoreMismatch = "score_mismatch", Replay Fails,
+    /// An episode follows rules that are newer than this program.
+    UnknownRules = "unknown_rules", Replay Unproved,
+    /// A journal has a kind of event that this program doesn't know.
+    UnknownKind = "unknown_kind", Replay Unproved,
+}
+
+/// Something wrong or unproved, with its evidence.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What kind of finding.
+    pub code: Code,
+    /// The property that it bears on.
+    pub property: Property,
+    /// `fails` or `unproved`.
+    pub verdict: Verdict,
+    /// The file, relative to the run.
+    pub file: String,
+    /// The event's `seq`, which is its line counted from 0.
+    pub seq: Option<u64>,
+    /// What is the matter.
+    pub message: String,
+    /// What should be there.
+    pub expected: Option<String>,
+    /// What is there.
+    pub found: Option<String>,
+    /// What the reader can do.
+    pub hint: Option<String>,
+}
+
+impl Finding {
+    pub(super) fn new(code: Code, file: impl Into<String>, seq: Option<u64>, message: impl AsRef<str>) -> Self {
+        let ((property, verdict), message) = (code.bearing(), text::shorten(message.as_ref(), 500).into_owned());
+        Self { code, property, verdict, file: file.into(), seq, message, expected: None, found: None, hint: None }
+    }
+
+    pub(super) fn comparing(self, expected: impl Display, found: impl Display) -> Self {
+        let short = |value: &dyn Display| Some(text::shorten(&value.to_string(), 200).into_owned());
+        Self { expected: short(&expected), found: short(&found), ..self }
+    }
+
+    pub(super) fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+impl Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Parts come from the evidence, and must not be able to start a line of their own.
+        let flat = |text: &str| text.replace('\n', "\\n");
+        write!(f, "[{}] {}", self.code, flat(&self.file))?;
+        if let Some(seq) = self.seq {
+            write!(f, ", event {seq}")?;
+        }
+        write!(f, "\n  {}", flat(&self.message))?;
+        for (label, value) in [("expected:", &self.expected), ("found:   ", &self.found), ("hint:", &self.hint)] {
+            if let Some(value) = value {
+                write!(f, "\n  {label} {}", flat(value))?;
+            }
+        }
+        Ok(())
+    }
+}

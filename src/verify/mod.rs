@@ -1,0 +1,186 @@
+//! From a folder of evidence to a [`VerifiedRun`], or to findings.
+//!
+//! Verification reads files and nothing else: it runs no command and opens no socket. It checks
+//! the bytes and signatures, matches the journals against the plan and `run.jsonl`, and then feeds
+//! each episode's inputs to the episode machine, which recomputes every request, every decision,
+//! the ledger and the built-in scores.
+
+mod episode;
+mod finding;
+mod journals;
+mod report;
+mod run_log;
+mod verified;
+
+pub use finding::{Code, Finding, Property, Verdict};
+pub use report::{Report, SignerReport, Stamp, StampCode, Verdicts};
+pub(crate) use verified::Contents;
+pub use verified::{Attempt, CellResult, Episode, ToolUse, VerifiedRun};
+
+use std::{collections::HashSet, path::Path, sync::Arc};
+
+use rayon::prelude::*;
+
+use crate::{
+    Result,
+    journal::{Digest, Payload, Trust, evidence::Evidence, layout},
+    plan::{MAX_PLAN_BYTES, Plan, Targets},
+    text,
+};
+use run_log::RunLog;
+
+/// The result of [`verify`].
+#[derive(Debug)]
+pub struct Verification {
+    /// The verdicts and the findings.
+    pub report: Report,
+    /// All that could be read, right or wrong.
+    pub(crate) contents: Option<Arc<Contents>>,
+    /// Every journal was checked, and nothing is wrong.
+    sound: bool,
+}
+
+impl Verification {
+    /// The run, if all its evidence was checked and none of it is wrong. It may still be
+    /// incomplete, or signed by a key that the reader doesn't know; its stamps say so.
+    pub fn run(&self) -> Option<VerifiedRun> {
+        let contents = self.contents.clone().filter(|_| self.sound)?;
+        Some(VerifiedRun::new(contents, self.report.stamps.clone()))
+    }
+}
+
+/// Checks the run in the folder `run`. An error means that it could not be read at all.
+pub fn verify(run: impl AsRef<Path>, trust: &Trust) -> Result<Verification> {
+    let evidence = Evidence::open(run.as_ref())?;
+    let irregular =
+        |file: &String| Finding::new(Code::IrregularFile, file, None, "this is a link, a device or a folder too deep");
+    let mut tally = Tally { findings: evidence.irregular().iter().map(irregular).collect(), ..Tally::default() };
+    let log = run_log::read(&evidence, &mut tally)?;
+    let created = log.as_ref().map(|log| log.created.clone());
+    let contents = match log {
+        Some(log) => check_contents(evidence, log, &mut tally)?,
+        None => None,
+    };
+    tally.unchecked |= contents.is_none();
+    let sound = !tally.unchecked && tally.findings.iter().all(|finding| finding.verdict != Verdict::Fails);
+    let report = Report::new(created.as_ref(), contents.as_ref(), tally, trust);
+    Ok(Verification { report, contents: contents.map(Arc::new), sound })
+}
+
+/// What the checks have come up with so far.
+#[derive(Debug, Default)]
+struct Tally {
+    findings: Vec<Finding>,
+    /// Lines read, seals aside.
+    events: u64,
+    /// Episode journals read.
+    episodes: u64,
+    /// The blobs that something names.
+    blobs: HashSet<Digest>,
+    /// Some evidence could not be followed to its end.
+    unchecked: bool,
+}
+
+impl Tally {
+    /// Records a finding that stops a check halfway.
+    fn stop(&mut self, finding: Finding) {
+        self.findings.push(finding);
+        self.unchecked = true;
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.findings.extend(other.findings);
+        self.events += other.events;
+        self.episodes += other.episodes;
+        self.blobs.extend(other.blobs);
+        self.unchecked |= other.unchecked;
+    }
+}
+
+fn check_contents(evidence: Evidence, mut log: RunLog, tally: &mut Tally) -> Result<Option<Contents>> {
+    let Some(plan) = read_blob(&evidence, log.created.plan, Plan::from_bytes, tally)? else { return Ok(None) };
+    let Some(targets) = read_blob(&evidence, plan.study.targets, Targets::from_bytes, tally)? else { return Ok(None) };
+    if let Some(task) = plan.tasks().find(|task| targets.get(task.target).is_none()) {
+        let message = format!("the targets lack the one of task `{}`", text::shorten(&task.id, 80));
+        tally.stop(Finding::new(Code::MalformedPlan, layout::blob(plan.study.targets), None, message));
+        return Ok(None);
+    }
+    let claims = log.take_claims(&plan, tally);
+    let context = episode::Context { evidence: &evidence, created: &log.created, targets: &targets };
+    let checked = plan.cells.par_iter().zip(claims).map(|(cell, claims)| {
+        let mut tally = Tally::default();
+        let attempts = claims.iter().map(|claim| context.check(cell, claim, &mut tally)).collect::<Result<Vec<_>>>()?;
+        Ok((attempts, tally))
+    });
+    let mut attempts = Vec::with_capacity(plan.cells.len());
+    for (cell_attempts, cell_tally) in checked.collect::<Result<Vec<_>>>()? {
+        attempts.push(cell_attempts);
+        tally.merge(cell_tally);
+    }
+    let mut contents = Contents { evidence, log, plan, targets, attempts, leftovers: Vec::new() };
+    contents.leftovers = check_other_files(&contents, tally)?;
+    check_completeness(&contents, tally);
+    Ok(Some(contents))
+}
+
+fn read_blob<T>(
+    evidence: &Evidence,
+    digest: Digest,
+    parse: impl FnOnce(&[u8]) -> Result<T, (u64, String)>,
+    tally: &mut Tally,
+) -> Result<Option<T>> {
+    tally.blobs.insert(digest);
+    let bytes = evidence.blob(digest, MAX_PLAN_BYTES)?.map_err(|flaw| journals::blob_finding(digest, &flaw));
+    let malformed = |(line, cause)| Finding::new(Code::MalformedPlan, layout::blob(digest), Some(line), cause);
+    Ok(bytes.and_then(|bytes| parse(&bytes).map_err(malformed)).map_err(|finding| tally.stop(finding)).ok())
+}
+
+/// Reports each file that nothing names, and returns those that a crash may have left.
+fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<String>> {
+    let (evidence, log) = (&contents.evidence, &contents.log);
+    let journals: HashSet<String> =
+        contents.each_attempt().map(|(cell, attempt)| layout::episode(cell.id, attempt.number)).collect();
+    let (mut leftovers, open) = (Vec::new(), !log.is_final());
+    for file in evidence.files() {
+        let blob = layout::blob_digest(file);
+        let named = blob.is_some_and(|digest| tally.blobs.contains(&digest)) || journals.contains(file);
+        if named || [layout::RUN_JOURNAL, layout::CHECKPOINT].contains(&file) {
+            continue;
+        }
+        match blob {
+            // A journal that could not be read to its end may well name it.
+            Some(digest) if open || tally.unchecked => match evidence.blob(digest, Payload::MAX_BYTES as u64)? {
+                Ok(_) => leftovers.push(file.to_owned()),
+                Err(flaw) => tally.findings.push(journals::blob_finding(digest, &flaw)),
+            },
+            None if open && file.ends_with(layout::PARTIAL) => leftovers.push(file.to_owned()),
+            None if file.starts_with(layout::EPISODES) && log.damaged => {}
+            _ => {
+                let code =
+                    if file.starts_with(layout::EPISODES) { Code::UnexpectedEpisode } else { Code::UnexpectedFile };
+                let finding = Finding::new(code, file, None, "no journal names this file");
+                tally.findings.push(finding.hint("a run holds evidence only; keep notes and outputs beside it"));
+            }
+        }
+    }
+    Ok(leftovers)
+}
+
+fn check_completeness(contents: &Contents, tally: &mut Tally) {
+    let (cells, scored) = (contents.plan.cells.len(), contents.scored());
+    if let Some((seq, claimed)) = contents.log.closed.filter(|&(_, claimed)| claimed != scored as u64) {
+        let finding =
+            Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(seq), "the close miscounts the scored cells");
+        tally.findings.push(finding.comparing(scored, claimed));
+    }
+    if (scored < cells || contents.log.closed.is_none()) && !contents.log.damaged {
+        let state = match (contents.log.closed, contents.log.paused) {
+            (Some(_), _) => "was closed".to_owned(),
+            (None, Some(reason)) => format!("is paused ({reason})"),
+            (None, None) => "is still open".to_owned(),
+        };
+        let message = format!("the run {state}, with {scored} of {} scored", text::count(cells, "cell"));
+        let finding = Finding::new(Code::IncompleteRun, layout::RUN_JOURNAL, None, message);
+        tally.findings.push(finding.hint("`audit cells RUN` gives each cell's status"));
+    }
+}

@@ -1,0 +1,219 @@
+//! The verdicts on a run, and the stamps that its outputs carry.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Code, Contents, Finding, Property, Tally, Verdict};
+use crate::{
+    event::{RunCreated, Spend, words},
+    journal::{Digest, PublicKey, RunId, Trust, layout},
+    plan::{Plan, ScorerKind, Setup, Source},
+    text,
+};
+
+/// What `audit verify --json` prints.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// Every property that the run claims holds.
+    pub ok: bool,
+    /// One verdict for each property.
+    pub verdicts: Verdicts,
+    /// The study's name.
+    pub study: Option<String>,
+    /// The run's id.
+    pub run: Option<RunId>,
+    /// The plan's hash.
+    pub plan: Option<Digest>,
+    /// The Merkle root of `run.jsonl`.
+    pub root: Option<Digest>,
+    /// The key that sealed the run.
+    pub signer: Option<SignerReport>,
+    /// Planned cells.
+    pub cells: u64,
+    /// Cells that `run.jsonl` records as scored.
+    pub scored: u64,
+    /// Episode journals: one for each attempt.
+    pub episodes: u64,
+    /// Events in all journals, seals aside.
+    pub events: u64,
+    /// What all attempts spent, as far as they could be checked.
+    pub usage: Spend,
+    /// All that is wrong or unproved, the wrong first.
+    pub findings: Vec<Finding>,
+    /// What a reader should know even if all holds.
+    pub stamps: Vec<Stamp>,
+}
+
+/// One verdict for each [`Property`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Verdicts {
+    /// No byte has changed since it was sealed.
+    pub integrity: Verdict,
+    /// The reader trusts the key that sealed it.
+    pub signer: Verdict,
+    /// Every planned cell is there and scored, and nothing else is.
+    pub completeness: Verdict,
+    /// The books follow from the replies, and every limit held.
+    pub accounting: Verdict,
+    /// Every request, decision and built-in score follows from the recorded inputs.
+    pub replay: Verdict,
+    /// A registration fixed the plan before the run.
+    pub registration: Verdict,
+}
+
+impl Verdicts {
+    /// Each property with its verdict.
+    pub fn each(&self) -> impl Iterator<Item = (Property, Verdict)> + use<> {
+        [
+            (Property::Integrity, self.integrity),
+            (Property::Signer, self.signer),
+            (Property::Completeness, self.completeness),
+            (Property::Accounting, self.accounting),
+            (Property::Replay, self.replay),
+            (Property::Registration, self.registration),
+        ]
+        .into_iter()
+    }
+
+    /// The worst of them.
+    pub fn overall(&self) -> Verdict {
+        self.each().map(|(_, verdict)| verdict).fold(Verdict::Holds, Verdict::max)
+    }
+}
+
+/// The key that sealed a run.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SignerReport {
+    /// The key.
+    pub key: PublicKey,
+    /// Its fingerprint.
+    pub fingerprint: String,
+    /// Whether the reader trusts it.
+    pub trusted: bool,
+}
+
+words! {
+    /// The stable name of a kind of stamp.
+    StampCode {
+        /// Replies came from a script, and not from a model.
+        ScriptedReplies = "scripted_replies",
+        /// Replies came from an earlier run.
+        RecordedReplies = "recorded_replies",
+        /// Replies came from the author's own code.
+        CustomBackend = "custom_backend",
+        /// Scores came from code that a verifier can't run again.
+        UncheckedScores = "unchecked_scores",
+        /// Nobody but the author vouches for when the plan was fixed.
+        SealedByAuthor = "sealed_by_author",
+        /// The reader doesn't trust the key.
+        UnknownSigner = "unknown_signer",
+    }
+}
+
+/// A caveat that goes with every output of a run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Stamp {
+    /// What kind of caveat.
+    pub code: StampCode,
+    /// The caveat in words.
+    pub message: String,
+}
+
+impl Report {
+    pub(super) fn new(
+        created: Option<&RunCreated>,
+        contents: Option<&Contents>,
+        mut tally: Tally,
+        trust: &Trust,
+    ) -> Self {
+        let signer = created.map(|&RunCreated { key, .. }| SignerReport {
+            key,
+            fingerprint: key.fingerprint().to_string(),
+            trusted: trust.contains(&key),
+        });
+        let mut stamps = contents.map(|contents| Stamp::of_plan(&contents.plan)).unwrap_or_default();
+        if let Some(SignerReport { fingerprint, trusted: false, .. }) = &signer {
+            let message = format!("sealed by a key that you don't trust yet: {fingerprint}");
+            tally.findings.push(Finding::new(Code::UnknownSigner, layout::RUN_JOURNAL, Some(0), &message).hint(
+                format!(
+                    "ask the author for their key (`audit key` prints it); if it is this one, \
+                 add `--trust {fingerprint}`, or keep it with `audit key trust {fingerprint}`"
+                ),
+            ));
+            stamps.push(Stamp { code: StampCode::UnknownSigner, message });
+        }
+        tally.findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict));
+        // A property holds only if all the evidence that bears on it was looked at.
+        let verdict = |property, checked: bool| {
+            let found =
+                tally.findings.iter().filter(|finding| finding.property == property).map(|finding| finding.verdict);
+            found.fold(if checked { Verdict::Holds } else { Verdict::Unproved }, Verdict::max)
+        };
+        let listed = contents.is_some_and(|contents| !contents.log.damaged);
+        let verdicts = Verdicts {
+            integrity: verdict(Property::Integrity, listed),
+            signer: verdict(Property::Signer, signer.is_some()),
+            completeness: verdict(Property::Completeness, !tally.unchecked),
+            accounting: verdict(Property::Accounting, !tally.unchecked),
+            replay: verdict(Property::Replay, !tally.unchecked),
+            registration: Verdict::NotApplicable,
+        };
+        Self {
+            ok: verdicts.overall() == Verdict::Holds,
+            verdicts,
+            study: contents.map(|contents| contents.plan.study.name.clone()),
+            run: created.map(|created| created.run),
+            plan: created.map(|created| created.plan),
+            root: contents.map(|contents| contents.log.tree.root()),
+            signer,
+            cells: contents.map_or(0, |contents| contents.plan.cells.len() as u64),
+            scored: contents.map_or(0, |contents| contents.scored() as u64),
+            episodes: tally.episodes,
+            events: tally.events,
+            usage: contents.map(Contents::usage).unwrap_or_default(),
+            findings: tally.findings,
+            stamps,
+        }
+    }
+}
+
+impl Stamp {
+    /// The stamps that follow from a plan alone.
+    pub fn of_plan(plan: &Plan) -> Vec<Self> {
+        let mut stamps = Vec::new();
+        let mut stamp = |code, words: &str, names: &dyn Fn(&Setup) -> Vec<String>| {
+            let names: indexmap::IndexSet<_> = plan.setups.iter().flat_map(|setup| names(setup)).collect();
+            stamps
+                .extend((!names.is_empty()).then(|| Self { code, message: format!("{words}: {}", text::list(names)) }));
+        };
+        let model = |from: fn(&Source) -> bool| {
+            move |setup: &Setup| Vec::from_iter(from(&setup.model.source).then(|| setup.model.name.clone()))
+        };
+        stamp(StampCode::ScriptedReplies, "scripted replies, not a model's", &model(Source::is_scripted));
+        stamp(
+            StampCode::RecordedReplies,
+            "replies recorded in an earlier run",
+            &model(|source| matches!(source, Source::Recorded { .. })),
+        );
+        stamp(
+            StampCode::CustomBackend,
+            "replies from the author's own code",
+            &model(|source| *source == Source::Custom),
+        );
+        stamp(StampCode::UncheckedScores, "scores as recorded, not computed again", &|setup| {
+            setup
+                .scorers
+                .iter()
+                .filter(|scorer| scorer.kind == ScorerKind::Custom)
+                .map(|scorer| scorer.name.clone())
+                .collect()
+        });
+        let message = "the plan was sealed by the author only, with no third party's timestamp".into();
+        stamps.push(Self { code: StampCode::SealedByAuthor, message });
+        stamps
+    }
+}

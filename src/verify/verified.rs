@@ -1,0 +1,276 @@
+//! A run whose evidence holds.
+
+use std::{ops::ControlFlow, path::Path, sync::Arc};
+
+use super::{Stamp, run_log::RunLog};
+use crate::{
+    Error, Result,
+    event::{Event, Pause, RunStarted, Spend, Status, ToolEnd, Totals},
+    journal::{Digest, PublicKey, RunId, evidence::Evidence, layout, line::Position},
+    plan::{Cell, Plan, Targets},
+};
+
+/// A run of which every journal was checked and nothing is wrong. Only
+/// [`verify`](super::verify) can make one.
+#[derive(Debug, Clone)]
+pub struct VerifiedRun {
+    pub(crate) contents: Arc<Contents>,
+    stamps: Vec<Stamp>,
+}
+
+/// All that was read from a run's folder.
+#[derive(Debug)]
+pub(crate) struct Contents {
+    pub evidence: Evidence,
+    pub log: RunLog,
+    pub plan: Plan,
+    pub targets: Targets,
+    /// The attempts at each of the plan's cells.
+    pub attempts: Vec<Vec<Attempt>>,
+    /// Files that a crash left, and that nothing names.
+    pub leftovers: Vec<String>,
+}
+
+/// A cell and every attempt at it.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct CellResult<'a> {
+    /// The cell.
+    pub cell: &'a Cell,
+    /// In order. Only the last can have an outcome.
+    pub attempts: &'a [Attempt],
+}
+
+/// One attempt at a cell.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// From 1.
+    pub number: u32,
+    /// How it ended, if `run.jsonl` records that it did.
+    pub status: Option<Status>,
+    /// What its journal adds up to.
+    pub episode: Episode,
+    pub(crate) sealed: Position,
+}
+
+/// What an episode's journal adds up to.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Episode {
+    /// The books.
+    pub totals: Totals,
+    /// Each tool that was admitted.
+    pub tools: Vec<ToolUse>,
+    /// Each score by its name.
+    pub scores: Vec<(String, f64)>,
+    /// The cause of a failure.
+    pub failure: Option<String>,
+    /// Which of `tools` was admitted last.
+    running: usize,
+}
+
+/// How one tool was used in an episode.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ToolUse {
+    /// The tool.
+    pub name: String,
+    /// Admitted calls.
+    pub calls: u64,
+    /// Those that ended in an error or a timeout.
+    pub errors: u64,
+}
+
+impl Episode {
+    /// Takes in an event that the machine agrees with.
+    pub(super) fn count(&mut self, event: &Event) {
+        match event {
+            Event::ToolAdmitted(admitted) => {
+                self.running = self.tools.iter().position(|tool| tool.name == admitted.name).unwrap_or_else(|| {
+                    self.tools.reserve_exact(1);
+                    self.tools.push(ToolUse { name: admitted.name.clone(), calls: 0, errors: 0 });
+                    self.tools.len() - 1
+                });
+                self.tools[self.running].calls += u64::from(admitted.r#try == 1);
+            }
+            Event::ToolFinished(finished) => {
+                self.tools[self.running].errors +=
+                    u64::from(matches!(finished.result.end, ToolEnd::Error | ToolEnd::Timeout));
+            }
+            Event::Scored(scored) => self.scores.extend(scored.scores.clone()),
+            Event::EpisodeEnded(ended) if !ended.status.is_scored() => self.failure = Some(ended.reason.clone()),
+            _ => {}
+        }
+    }
+}
+
+impl<'a> CellResult<'a> {
+    /// How the last attempt ended, if it did.
+    pub fn status(&self) -> Option<Status> {
+        self.attempts.last()?.status
+    }
+
+    /// The status as a word; `pending` before the first attempt and `unfinished` during one.
+    pub fn status_word(&self) -> &'static str {
+        self.status().map_or(if self.attempts.is_empty() { "pending" } else { "unfinished" }, Status::as_str)
+    }
+
+    /// Whether the cell has an outcome and all its scores.
+    pub fn is_scored(&self) -> bool {
+        self.status().is_some_and(Status::is_scored)
+    }
+
+    /// The last attempt's episode.
+    pub fn episode(&self) -> Option<&'a Episode> {
+        self.attempts.last().map(|attempt| &attempt.episode)
+    }
+
+    /// A score, only if the cell is scored.
+    pub fn score(&self, name: &str) -> Option<f64> {
+        let scores = &self.episode().filter(|_| self.is_scored())?.scores;
+        scores.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
+    }
+}
+
+impl Contents {
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = CellResult<'_>> {
+        self.plan.cells.iter().zip(&self.attempts).map(|(cell, attempts)| CellResult { cell, attempts })
+    }
+
+    pub fn each_attempt(&self) -> impl Iterator<Item = (&Cell, &Attempt)> {
+        self.cells().flat_map(|result| result.attempts.iter().map(move |attempt| (result.cell, attempt)))
+    }
+
+    pub fn scored(&self) -> usize {
+        self.cells().filter(CellResult::is_scored).count()
+    }
+
+    pub fn usage(&self) -> Spend {
+        let mut sum = Spend::default();
+        self.each_attempt().for_each(|(_, attempt)| sum += attempt.episode.totals.usage);
+        sum
+    }
+
+    /// See [`VerifiedRun::visit_events`].
+    pub fn visit_events(
+        &self,
+        cell: &Cell,
+        attempt: &Attempt,
+        mut visit: impl FnMut(u64, Event) -> ControlFlow<()>,
+    ) -> Result<()> {
+        if attempt.sealed.lines == 0 {
+            return Ok(());
+        }
+        let file = &layout::episode(cell.id, attempt.number);
+        let changed =
+            || Error::new("the journal has changed since it was verified").at(&self.evidence.root().join(file), None);
+        let (mut reader, mut visiting) = (self.evidence.journal(file)?.ok_or_else(changed)?, true);
+        while let Some((line, hash)) = self.evidence.reading(file, reader.next())? {
+            if line.seq + 1 == attempt.sealed.lines {
+                return if hash == attempt.sealed.head { Ok(()) } else { Err(changed()) };
+            }
+            if visiting && line.seq > 0 && !line.is_seal() {
+                let mut event = Event::decode(line.kind, line.data).and_then(Result::ok).ok_or_else(changed)?;
+                if let Some(payload) = event.payload_mut() {
+                    self.evidence.fill(payload)?.map_err(|_| changed())?;
+                }
+                visiting = visit(line.seq, event).is_continue();
+            }
+        }
+        Err(changed())
+    }
+}
+
+impl VerifiedRun {
+    pub(super) fn new(contents: Arc<Contents>, stamps: Vec<Stamp>) -> Self {
+        Self { contents, stamps }
+    }
+
+    /// The run's folder.
+    pub fn path(&self) -> &Path {
+        self.contents.evidence.root()
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> RunId {
+        self.contents.log.created.run
+    }
+
+    /// The key that sealed it.
+    pub fn key(&self) -> PublicKey {
+        self.contents.log.created.key
+    }
+
+    /// The Merkle root of `run.jsonl`, which pins all the evidence.
+    pub fn root(&self) -> Digest {
+        self.contents.log.tree.root()
+    }
+
+    /// The plan.
+    pub fn plan(&self) -> &Plan {
+        &self.contents.plan
+    }
+
+    /// The plan's hash.
+    pub fn plan_hash(&self) -> Digest {
+        self.contents.log.created.plan
+    }
+
+    /// The targets.
+    pub fn targets(&self) -> &Targets {
+        &self.contents.targets
+    }
+
+    /// What every output made from this run must say about it.
+    pub fn stamps(&self) -> &[Stamp] {
+        &self.stamps
+    }
+
+    /// Each start and resume.
+    pub fn starts(&self) -> &[RunStarted] {
+        &self.contents.log.starts
+    }
+
+    /// Whether the run is closed, and its checkpoint covers the close.
+    pub fn is_closed(&self) -> bool {
+        self.contents.log.is_final()
+    }
+
+    /// Why the run is paused, if it is.
+    pub fn pause(&self) -> Option<Pause> {
+        self.contents.log.paused.filter(|_| self.contents.log.closed.is_none())
+    }
+
+    /// Every cell, in the plan's order.
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = CellResult<'_>> {
+        self.contents.cells()
+    }
+
+    /// What all attempts spent, failed ones included.
+    pub fn usage(&self) -> Spend {
+        self.contents.usage()
+    }
+
+    /// Reads an attempt's events after `episode_started` again, each with its `seq`. If the
+    /// journal is no longer the one that was verified, the result is an error, and what `visit`
+    /// saw must be thrown away.
+    pub fn visit_events(
+        &self,
+        cell: &Cell,
+        attempt: &Attempt,
+        visit: impl FnMut(u64, Event) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.contents.visit_events(cell, attempt, visit)
+    }
+
+    /// An attempt's events after `episode_started`, each with its `seq`.
+    pub fn events(&self, cell: &Cell, attempt: &Attempt) -> Result<Vec<(u64, Event)>> {
+        let mut events = Vec::new();
+        self.visit_events(cell, attempt, |seq, event| {
+            events.push((seq, event));
+            ControlFlow::Continue(())
+        })?;
+        Ok(events)
+    }
+}
