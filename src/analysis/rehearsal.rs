@@ -7,7 +7,7 @@ use super::{
     sql::{Cells, invalid},
     summary::{self, MCNEMAR, WILSON, require_trials},
 };
-use crate::plan::{AnalysisPlan, ContrastPlan, Family, Interval, Plan, ScorerKind, SummaryPlan, Test};
+use crate::plan::{AnalysisPlan, ContrastPlan, Interval, Plan, ScorerKind, SummaryPlan, Test};
 
 const DEFAULT_FAMILY: &str = "default";
 
@@ -60,7 +60,7 @@ fn settle_contrast(
     }
     if wanted.family.is_empty() {
         wanted.family = DEFAULT_FAMILY.into();
-        analysis.families.entry(DEFAULT_FAMILY.into()).or_insert_with(Family::default);
+        analysis.families.entry(DEFAULT_FAMILY.into()).or_default();
     }
     let trials = require_trials(contrast::sides(cells, wanted, true)?.iter().flatten(), MCNEMAR);
     let default = if binary && trials.is_ok() { Test::Mcnemar } else { Test::PairedT };

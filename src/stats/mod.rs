@@ -68,3 +68,41 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
 pub fn is_level(alpha: f64) -> bool {
     (1e-12..1.0).contains(&alpha)
 }
+
+/// The reference values are from SciPy and statsmodels.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn near(found: &[f64], expected: &[f64]) {
+        assert_eq!(found.len(), expected.len());
+        assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-10), "{found:?} is not {expected:?}");
+    }
+
+    #[test]
+    fn wilson_holds_at_the_edges() {
+        near(&<[f64; 2]>::from(wilson(0, 40, 0.05).unwrap()), &[0.0, 0.08762160119728668]);
+        near(&<[f64; 2]>::from(wilson(399, 400, 0.01).unwrap()), &[0.9790585704960127, 0.9997064182612275]);
+        assert_eq!(wilson(0, 0, 0.05), None);
+    }
+
+    #[test]
+    fn mcnemar_is_exact_for_small_and_large_counts() {
+        let found = [(9, 1), (0, 6), (480, 560), (0, 0)].map(|(left, right)| mcnemar(left, right));
+        near(&found, &[0.021484375, 0.03125, 0.014259079095385853, 1.0]);
+    }
+
+    #[test]
+    fn the_t_test_is_undefined_without_spread() {
+        let values = [0.5, -1.0, 2.25, 1.0, 0.0, 3.5];
+        let (low, high) = t_interval(&values, 0.05).unwrap();
+        near(&[t_test(&values).unwrap(), low, high], &[0.1751143748325766, -0.6538838206024624, 2.737217153935796]);
+        assert_eq!([t_test(&[1.0]), t_test(&[1.0, 1.0]), t_test(&[0.0, 0.0])], [None, None, Some(1.0)]);
+    }
+
+    #[test]
+    fn holm_never_lets_a_larger_p_overtake_a_smaller() {
+        near(&holm(&[0.01, 0.04, 0.03, 0.005, 0.5]), &[0.04, 0.09, 0.09, 0.025, 0.5]);
+    }
+}

@@ -47,7 +47,8 @@ macro_rules! codes {
         }
 
         impl Code {
-            fn bearing(self) -> (Property, Verdict) {
+            /// The property that such a finding bears on, and what it makes of it.
+            pub fn bearing(self) -> (Property, Verdict) {
                 match self { $(Self::$variant => (Property::$property, Verdict::$verdict),)* }
             }
         }
@@ -126,11 +127,11 @@ pub struct Finding {
     /// What is the matter.
     pub message: String,
     /// What should be there.
-    pub expected: Option<String>,
+    pub expected: Option<Box<str>>,
     /// What is there.
-    pub found: Option<String>,
+    pub found: Option<Box<str>>,
     /// What the reader can do.
-    pub hint: Option<String>,
+    pub hint: Option<Box<str>>,
 }
 
 impl Finding {
@@ -140,11 +141,11 @@ impl Finding {
     }
 
     pub(super) fn comparing(self, expected: impl Display, found: impl Display) -> Self {
-        let short = |value: &dyn Display| Some(text::shorten(&value.to_string(), 200).into_owned());
+        let short = |value: &dyn Display| Some(text::shorten(&value.to_string(), 200).into());
         Self { expected: short(&expected), found: short(&found), ..self }
     }
 
-    pub(super) fn hint(self, hint: impl Into<String>) -> Self {
+    pub(super) fn hint(self, hint: impl Into<Box<str>>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }
 }

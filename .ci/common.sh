@@ -1,0 +1,35 @@
+# What .ci/run and .ci/extended share. Builds and installs are cached outside the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/sealrun-ci
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
+mkdir -p "$cache"
+
+step() { printf '\n== %s (at %s s)\n' "$1" "$SECONDS"; }
+
+# Installs the Python packages that the checks use, and puts them first on the PATH.
+python_tools() {
+  [ -x "$cache/python/bin/pip" ] || python3 -m venv "$cache/python"
+  "$cache/python/bin/pip" -q --disable-pip-version-check install -r .ci/requirements.txt
+  export PATH=$cache/python/bin:$PATH
+}
+
+# Starts SmolLM2 on a free port until this script ends, and sets SMOLLM2_URL.
+model_server() {
+  local port
+  port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
+  DIR=$cache/model PORT=$port THREADS=2 .ci/local-model/serve.sh >"$cache/model.log" 2>&1 &
+  server=$!
+  trap 'kill "$server"' EXIT
+  for _ in $(seq 900); do
+    kill -0 "$server" 2>/dev/null || break
+    if curl -sf -o /dev/null --noproxy '*' "http://127.0.0.1:$port/health"; then
+      export SMOLLM2_URL=http://127.0.0.1:$port/v1
+      return
+    fi
+    sleep 1
+  done
+  cat "$cache/model.log"
+  echo "the model server did not start" >&2
+  return 1
+}

@@ -1,0 +1,41 @@
+//! A chat server on loopback that keeps nothing.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::Arc,
+    thread,
+};
+
+use sealrun::{backend::Response, wire::ChatReply};
+
+/// Answers each request's body with `reply`, and returns the address.
+pub fn start(reply: impl Fn(&str) -> ChatReply + Send + Sync + 'static) -> String {
+    let (listener, reply) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(reply));
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let reply = reply.clone();
+            thread::spawn(move || serve(&stream, &*reply));
+        }
+    });
+    url
+}
+
+fn serve(mut stream: &TcpStream, reply: &dyn Fn(&str) -> ChatReply) -> io::Result<()> {
+    let mut reader = BufReader::new(stream);
+    loop {
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") {
+            if reader.read_line(&mut head)? == 0 {
+                return Ok(());
+            }
+        }
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let mut request = String::new();
+        reader.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request)?;
+        let Response::Http { body, .. } = reply(&request).finish(request.len() as u64 / 4, 8) else { unreachable!() };
+        let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", body.bytes().len());
+        stream.write_all(&[head.as_bytes(), body.bytes()].concat())?;
+    }
+}

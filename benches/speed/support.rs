@@ -1,0 +1,70 @@
+//! Studies to measure, and the instruments.
+
+use std::{
+    fs,
+    path::Path,
+    process::{Command, ExitCode},
+};
+
+use rustix::time::{ClockId, clock_gettime};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const PEAK_FILE: &str = "BENCH_PEAK_FILE";
+
+pub struct Figure {
+    pub what: String,
+    pub value: f64,
+    pub limit: Option<f64>,
+}
+
+pub fn figure(what: impl Into<String>, value: f64, limit: impl Into<Option<f64>>) -> Figure {
+    Figure { what: what.into(), value, limit: limit.into() }
+}
+
+/// A folder with `study.json` and its tasks. It is on the build's disk, where a sync is a real one.
+pub fn study(tasks: usize, mut study: Value) -> TempDir {
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    study["tasks"] = json!({"path": "tasks.jsonl"});
+    study["scorers"] = json!({"correct": {"type": "includes"}});
+    fs::write(dir.path().join("tasks.jsonl"), "{\"input\": \"Look it up.\", \"target\": 42}\n".repeat(tasks)).unwrap();
+    fs::write(dir.path().join("study.json"), study.to_string()).unwrap();
+    dir
+}
+
+/// This process's user and system time, over all its threads.
+pub fn cpu_seconds() -> f64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+pub fn bytes_below(path: &Path) -> u64 {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| bytes_below(&entry.unwrap().path())).sum(),
+        Err(_) => path.metadata().unwrap().len(),
+    }
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Runs an `audit` command in a process of its own, and gives that process's peak memory in MiB.
+pub fn audit(dir: &Path, words: &str) -> f64 {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(words.split(' ')).current_dir(dir).env("AUDIT_HOME", "home").env(PEAK_FILE, "peak");
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    fs::read_to_string(dir.join("peak")).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
+/// The other side of [`audit`]: the program's own `main`, followed by a reading of its peak memory.
+pub fn act_as_audit() -> Option<ExitCode> {
+    let file = std::env::var_os(PEAK_FILE)?;
+    let code = sealrun::cli::main();
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    fs::write(file, peak.trim().trim_end_matches(" kB")).unwrap();
+    Some(code)
+}

@@ -1,0 +1,94 @@
+//! Files that are made from the code, and rules about the code itself.
+//! `UPDATE=1 cargo test generated` writes the files again.
+
+use std::{fs, path::Path};
+
+use sealrun::verify::Code;
+
+use crate::support::{Lab, PROJECT, files};
+
+fn check(file: &str, expected: &str) {
+    let path = Path::new(PROJECT).join(file);
+    if std::env::var_os("UPDATE").is_some() {
+        fs::write(&path, expected).unwrap();
+    }
+    assert!(fs::read_to_string(path).unwrap() == expected, "{file} is stale: run `UPDATE=1 cargo test generated`");
+}
+
+#[test]
+fn the_schemas_are_those_of_the_types() {
+    let schemas = sealrun::schema::all();
+    for (name, schema) in &schemas {
+        check(&format!("schemas/{name}.json"), &format!("{schema:#}\n"));
+    }
+    assert_eq!(files(&Path::new(PROJECT).join("schemas")).len(), schemas.len());
+}
+
+#[test]
+fn the_command_reference_is_the_programs_help() {
+    let mut lab = Lab::empty();
+    lab.env.push(("COLUMNS".into(), "100".into()));
+    let help = |words: &str| format!("```text\n{}```\n", lab.audit(words).exits(0).out);
+    let overview = help("-h");
+    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name));
+    let sections: String = names.map(|name| format!("\n## audit {name}\n\n{}", help(&format!("{name} -h")))).collect();
+    let intro = "Results go to standard output; progress, logs and errors go to standard error. \
+                 This page is generated from the program's help.";
+    check("docs/commands.md", &format!("# Commands\n\n{intro}\n\n{overview}{sections}"));
+}
+
+#[test]
+fn the_list_of_findings_is_the_verifiers() {
+    let mut page =
+        "# Findings\n\nEach finding of `audit verify` has one of these codes. `fails` gives exit code 1, and \
+                    `unproved` gives 3. This page is generated from the verifier.\n\n\
+                    | Code | Property | Verdict | Meaning |\n|---|---|---|---|\n"
+            .to_owned();
+    for entry in schemars::schema_for!(Code).to_value()["oneOf"].as_array().unwrap() {
+        let code: Code = serde_json::from_value(entry["const"].clone()).unwrap();
+        let ((property, verdict), meaning) = (code.bearing(), entry["description"].as_str().unwrap());
+        page += &format!("| `{code}` | {property} | {verdict} | {meaning} |\n");
+    }
+    check("docs/findings.md", &page);
+}
+
+#[test]
+fn imports_point_one_way_and_the_core_is_pure() {
+    const PURE: [&str; 7] = ["plan", "event", "ledger", "wire", "score", "stats", "episode"];
+    let src = Path::new(PROJECT).join("src");
+    let lib = fs::read_to_string(src.join("lib.rs")).unwrap();
+    let order: Vec<_> = lib
+        .lines()
+        .filter_map(|line| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';'))
+        .collect();
+    for file in files(&src).iter().filter(|file| file.ends_with(".rs") && !["lib.rs", "main.rs"].contains(&&***file)) {
+        let (module, text) = (file.split(['/', '.']).next().unwrap(), fs::read_to_string(src.join(file)).unwrap());
+        let code: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+        let imported = roots_after_crate(&code.join("\n"));
+        let later = order.iter().skip_while(|name| **name != module).skip(1);
+        later.for_each(|name| assert!(!imported.iter().any(|root| root == name), "{file} imports {name}"));
+        for word in ["tokio", "fs::", "Instant", "SystemTime", "random"].iter().filter(|_| PURE.contains(&module)) {
+            assert!(!code.iter().any(|line| line.contains(word)), "{file} is pure, and uses {word}");
+        }
+    }
+}
+
+/// The `a` of `crate::a::b`, and the `a` and `c` of `crate::{a::{b}, c}`.
+fn roots_after_crate(code: &str) -> Vec<String> {
+    let word = |text: &str| text.trim_start().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+    let mut roots = Vec::new();
+    for rest in code.split("crate::").skip(1) {
+        roots.push(word(rest));
+        let mut depth = 0;
+        for (at, c) in rest.char_indices() {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            match (depth, c) {
+                (..=0, _) => break,
+                (1, '{' | ',') => roots.push(word(&rest[at + 1..])),
+                _ => {}
+            }
+        }
+    }
+    roots
+}

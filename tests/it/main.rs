@@ -1,0 +1,21 @@
+//! The integration tests share one binary, since each further one is another slow link step.
+//!
+//! Tests that need more than Rust and a POSIX shell are `#[ignore]`d, with what they need as the
+//! reason. `.ci/run` provides that, and runs them.
+
+mod analysis;
+mod bad_input;
+mod commands;
+mod faults;
+mod generated;
+mod journals;
+mod ledger;
+mod library;
+mod live;
+mod replay;
+mod resume;
+mod secrets;
+mod shared;
+mod support;
+mod tamper;
+mod tools;

@@ -1,0 +1,87 @@
+//! Stopping a run, and going on with it.
+
+use std::process::{Child, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::support::{
+    Lab, Said, eventually, has,
+    mock::{Act, Mock, answer, call},
+};
+
+fn start(lab: &Lab) -> Child {
+    lab.command("run study.json --out run -j1").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// A run that was killed while it waited for its second reply.
+fn killed(stateless: bool) -> (Lab, Mock) {
+    let mock = Mock::start(|seen| match (seen.n, seen.turn()) {
+        (1, _) => Act::Hang,
+        (_, 0) => call("echo", json!({})),
+        _ => answer("42"),
+    });
+    let lab = Lab::served(&mock.url);
+    let mut child = start(lab.patch(json!({"tools": {"echo": {"stateless": stateless}}})));
+    eventually(|| mock.seen().len() == 2);
+    lab.resume().exits(2).says("another program is writing");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    (lab, mock)
+}
+
+#[test]
+fn after_a_kill_only_the_call_in_flight_is_repeated() {
+    let (lab, mock) = killed(true);
+    has(&lab.json("verify run", 3)["usage"], json!({"output_tokens": 7, "unsettled_tokens": 15353}));
+    let episode = lab.episodes().remove(0);
+    lab.write(&episode, lab.read(&episode) + r#"{"seq":9,"prev":"#);
+    assert_eq!(lab.findings("run", 3), ["torn_tail", "incomplete_run"]);
+    lab.resume().exits(0);
+    assert_eq!(mock.seen().len(), 3);
+    has(&lab.cell(), json!({"correct": 1, "attempts": 1, "calls_echo": 1, "unsettled_tokens": 15353}));
+    lab.audit("verify run").exits(0);
+}
+
+#[test]
+fn an_episode_whose_tools_had_state_is_interrupted_and_tried_again() {
+    let (lab, _mock) = killed(false);
+    lab.resume().exits(0);
+    assert_eq!(lab.each("attempt_ended", "/status"), json!(["interrupted", "completed"]));
+    has(&lab.json("verify run", 0)["usage"], json!({"output_tokens": 7 + 7 + 5, "unsettled_calls": 1}));
+}
+
+#[test]
+fn a_signal_pauses_once_the_call_in_flight_is_journaled() {
+    let script = "touch called; while [ ! -e go ]; do sleep 0.05; done";
+    let lab = Lab::with(json!({"tools": {"echo": {"command": ["sh", "-c", script]}}}));
+    let mut child = start(lab.tasks(3));
+    eventually(|| lab.path("called").exists());
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    std::io::Read::read_exact(child.stderr.as_mut().unwrap(), &mut [0; "Pausing".len()]).unwrap();
+    lab.write("go", "");
+    Said::from(child.wait_with_output().unwrap()).exits(3).says("PAUSED (signal)");
+    assert_eq!(lab.events("tool_finished").len(), 1);
+    lab.resume().exits(0);
+    assert_eq!(lab.events("tool_finished").len(), 3);
+}
+
+#[test]
+fn a_changed_study_or_another_key_cannot_resume() {
+    let (mut lab, _mock) = killed(true);
+    let before = lab.evidence();
+    lab.patch(json!({"agent": {"system": "New."}})).resume().exits(2).says("changed");
+    lab.env.push(("AUDIT_HOME".into(), "other".into()));
+    lab.patch(json!({"agent": null})).resume().exits(2).says("not your key");
+    assert_eq!(lab.evidence(), before);
+}
+
+#[test]
+fn a_closed_run_never_changes() {
+    let lab = Lab::new();
+    let before = lab.run().evidence();
+    lab.resume().exits(0);
+    lab.try_run().exits(2).says("never overwritten");
+    lab.audit("analyze run --out run/results").exits(2).says("inside the run");
+    assert_eq!(lab.evidence(), before);
+}

@@ -1,0 +1,84 @@
+//! A forger, written from the format's description and not from the library: it mends the chains,
+//! and with the key also the seals and the checkpoint, of a run that was edited.
+
+use std::collections::HashMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ed25519_dalek::{Signer, SigningKey};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use super::Lab;
+
+#[derive(serde::Deserialize)]
+struct Line {
+    at: String,
+    kind: String,
+    data: Box<RawValue>,
+}
+
+pub fn key(lab: &Lab) -> SigningKey {
+    let seed = lab.read("home/signing.key");
+    SigningKey::from_bytes(&hex::decode(seed.trim().rsplit('-').next().unwrap()).unwrap().try_into().unwrap())
+}
+
+/// Numbers and chains a journal's lines again, and signs its seals if there is a key.
+pub fn rechain(lab: &Lab, file: &str, key: Option<&SigningKey>) -> Vec<String> {
+    let (mut lines, mut prev, mut identity) = (Vec::new(), "0".repeat(64), String::new());
+    for (seq, line) in lab.read(file).lines().enumerate() {
+        let Line { at, kind, data } = serde_json::from_str(line).unwrap();
+        let data = match key.filter(|_| kind == "seal") {
+            Some(key) => {
+                let signature = key.sign(format!("sealrun seal v1\n{identity}\n{seq}\n{prev}\n{at}\n").as_bytes());
+                format!(r#"{{"sig":"{}"}}"#, BASE64_STANDARD.encode(signature.to_bytes()))
+            }
+            None => data.get().to_owned(),
+        };
+        lines.push(format!(r#"{{"seq":{seq},"prev":"{prev}","at":"{at}","kind":"{kind}","data":{data}}}"#));
+        prev = hex::encode(Sha256::digest(&lines[seq]));
+        if seq == 0 {
+            identity = prev.clone();
+        }
+    }
+    lab.write(file, lines.join("\n") + "\n");
+    lines
+}
+
+/// Does all that the key's holder can to hide edits to `run`.
+pub fn reseal(lab: &Lab) {
+    let key = key(lab);
+    let mut heads = HashMap::new();
+    for file in lab.episodes() {
+        let lines = rechain(lab, &file, Some(&key));
+        let name = file.rsplit('/').next().unwrap().to_owned();
+        heads.insert(name, (lines.len(), hex::encode(Sha256::digest(lines.last().unwrap()))));
+    }
+    let log = lab.read("run/run.jsonl");
+    let mended = log.lines().map(|line| {
+        let mut line: serde_json::Value = serde_json::from_str(line).unwrap();
+        if line["kind"] == "attempt_ended" {
+            let data = &mut line["data"];
+            let (lines, head) = &heads[&format!("{}.{}.jsonl", data["cell"].as_str().unwrap(), data["attempt"])];
+            (data["lines"], data["head"]) = ((*lines).into(), head.as_str().into());
+        }
+        line
+    });
+    lab.rows("run/run.jsonl", mended);
+    let lines = rechain(lab, "run/run.jsonl", Some(&key));
+    let origin = lab.read("run/checkpoint").lines().next().unwrap().to_owned();
+    let body = format!("{origin}\n{}\n{}\n", lines.len(), BASE64_STANDARD.encode(merkle(&lines)));
+    let id = Sha256::digest([origin.as_bytes(), b"\n\x01", key.verifying_key().as_bytes()].concat());
+    let signed = BASE64_STANDARD.encode([&id[..4], &key.sign(body.as_bytes()).to_bytes()].concat());
+    lab.write("run/checkpoint", format!("{body}\n— {origin} {signed}\n"));
+}
+
+fn merkle(lines: &[String]) -> Vec<u8> {
+    let bytes = match lines {
+        [leaf] => [&[0], leaf.as_bytes()].concat(),
+        _ => {
+            let (left, right) = lines.split_at(lines.len().next_power_of_two() / 2);
+            [vec![1], merkle(left), merkle(right)].concat()
+        }
+    };
+    Sha256::digest(bytes).to_vec()
+}

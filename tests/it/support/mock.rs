@@ -1,0 +1,128 @@
+//! A model server on loopback that misbehaves on cue.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use serde_json::{Value, json};
+
+pub struct Mock {
+    pub url: String,
+    seen: Arc<Mutex<Vec<Seen>>>,
+}
+
+#[derive(Clone)]
+pub struct Seen {
+    /// Counted from 0.
+    pub n: usize,
+    /// The request line and the headers.
+    pub head: String,
+    pub body: String,
+    pub json: Value,
+}
+
+pub enum Act {
+    /// The status, further header lines, and the body.
+    Send(u16, String, String),
+    /// Says nothing until the client leaves.
+    Hang,
+    /// Closes the connection without a word.
+    Drop,
+}
+
+impl Act {
+    pub fn ok(body: impl ToString) -> Self {
+        Self::Send(200, String::new(), body.to_string())
+    }
+
+    /// An error that asks for no wait.
+    pub fn error(status: u16, message: &str) -> Self {
+        Self::Send(status, "retry-after: 0\r\n".into(), json!({"error": {"message": message}}).to_string())
+    }
+}
+
+pub fn completion(message: Value, tokens: u64) -> Value {
+    json!({
+        "model": "mock",
+        "choices": [{"message": message, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 20, "completion_tokens": tokens},
+    })
+}
+
+pub fn answer(text: &str) -> Act {
+    Act::ok(completion(json!({"content": text}), 5))
+}
+
+pub fn call(name: &str, arguments: Value) -> Act {
+    let call = json!({"id": "c", "function": {"name": name, "arguments": arguments.to_string()}});
+    Act::ok(completion(json!({"content": null, "tool_calls": [call]}), 7))
+}
+
+impl Seen {
+    /// How many replies the conversation holds.
+    pub fn turn(&self) -> usize {
+        self.json["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "assistant").count()
+    }
+}
+
+type Handler = dyn Fn(&Seen) -> Act + Send + Sync;
+
+impl Mock {
+    pub fn start(handler: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mock = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), seen: Arc::default() };
+        let (seen, handler) = (mock.seen.clone(), Arc::new(handler));
+        thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let (seen, handler) = (seen.clone(), handler.clone());
+                thread::spawn(move || serve(stream, &seen, &*handler));
+            }
+        });
+        mock
+    }
+
+    pub fn seen(&self) -> Vec<Seen> {
+        self.seen.lock().unwrap().clone()
+    }
+}
+
+/// An address where nothing listens, for as long as the socket is kept.
+pub fn closed_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}/v1", socket.local_addr().unwrap());
+    (socket, url)
+}
+
+fn serve(stream: TcpStream, all: &Mutex<Vec<Seen>>, handler: &Handler) -> io::Result<()> {
+    let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+    while !head.ends_with("\r\n\r\n") {
+        if reader.read_line(&mut head)? == 0 {
+            return Ok(());
+        }
+    }
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    let (json, body) = (serde_json::from_slice(&body).unwrap_or_default(), String::from_utf8(body).unwrap());
+    let seen = {
+        let mut all = all.lock().unwrap();
+        let seen = Seen { n: all.len(), head, body, json };
+        all.push(seen.clone());
+        seen
+    };
+    match handler(&seen) {
+        Act::Send(status, headers, body) => (&stream).write_all(
+            format!(
+                "HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}content-length: {}\r\n\r\n{body}",
+                body.len()
+            )
+            .as_bytes(),
+        ),
+        Act::Hang => reader.read(&mut [0]).map(drop),
+        Act::Drop => Ok(()),
+    }
+}
