@@ -19,7 +19,7 @@ fn add(path: &Path, hasher: &mut Sha256) -> io::Result<()> {
         entries.sort();
         return entries.iter().try_for_each(|entry| add(entry, hasher));
     }
-    if path.extension().is_some_and(|extension| extension == "rs") {
+    if path.extension().is_some_and(|extension| extension == "rs" || extension == "py") {
         hasher.update(Sha256::digest(path.as_os_str().as_encoded_bytes()));
         hasher.update(Sha256::digest(fs::read(path)?));
     }

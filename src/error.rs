@@ -127,3 +127,21 @@ impl<T> IoContext<T> for io::Result<T> {
         self.map_err(|cause| Error::io(action, path, &cause))
     }
 }
+
+/// Runs a library's parser that is known to panic on some damaged input, and makes that an error.
+pub(crate) fn without_panic<T>(parse: impl FnOnce() -> T + std::panic::UnwindSafe) -> Result<T, &'static str> {
+    thread_local!(static QUIET: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    static HOOK: std::sync::Once = std::sync::Once::new();
+    HOOK.call_once(|| {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !QUIET.get() {
+                usual(panic);
+            }
+        }));
+    });
+    QUIET.set(true);
+    let result = std::panic::catch_unwind(parse);
+    QUIET.set(false);
+    result.map_err(|_| "it is damaged, or has a type that can't be read")
+}

@@ -37,6 +37,10 @@ mod json;
 
 mod input;
 
+mod net;
+
+mod process;
+
 pub mod journal;
 
 pub mod plan;

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use crate::{
     analysis::{Analysis, Decision},
-    event::{Event, RunEvent},
+    event::{Change, Event, RunEvent},
     journal::{Digest, line::SEAL},
     plan::{PlanLine, TargetLine},
     replay::Replay,
-    run::RunSummary,
+    run::{Check, RunSummary},
     study::{StudyFile, script::ScriptRow},
     verify::Report,
 };
@@ -23,6 +23,8 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("episode-line", line::<Event>()),
         ("plan-line", written::<PlanLine>()),
         ("target-line", written::<TargetLine>()),
+        ("change-line", written::<Change>()),
+        ("check", written::<Check>()),
         ("run", written::<RunSummary>()),
         ("verify", written::<Report>()),
         ("replay", written::<Replay>()),

@@ -30,7 +30,7 @@ pub fn analyze(run: &VerifiedRun) -> Result<Analysis, Vec<Refusal>> {
     if !refusals.is_empty() {
         return Err(refusals);
     }
-    let (plan, table) = (&run.plan().study.analysis, CellTable::new(run.plan()));
+    let (plan, table) = (&run.plan().study.analysis, CellTable::of_run(run));
     check_alpha(plan).map_err(|refusal| vec![refusal])?;
     let cells =
         Cells::load(table.columns(), run.cells().map(|cell| table.row(cell))).map_err(|refusal| vec![refusal])?;

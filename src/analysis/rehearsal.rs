@@ -7,7 +7,7 @@ use super::{
     sql::{Cells, invalid},
     summary::{self, MCNEMAR, WILSON, require_trials},
 };
-use crate::plan::{AnalysisPlan, ContrastPlan, Interval, Plan, ScorerKind, SummaryPlan, Test};
+use crate::plan::{AnalysisPlan, ContrastPlan, Interval, Plan, SummaryPlan, Test};
 
 const DEFAULT_FAMILY: &str = "default";
 
@@ -24,7 +24,7 @@ pub fn settle(plan: &Plan) -> Result<AnalysisPlan, (String, Refusal)> {
         .map_err(|refusal| (String::new(), refusal))?;
     let scorers = plan.setups.iter().flat_map(|setup| &setup.scorers);
     let binary: HashSet<_> =
-        scorers.filter(|scorer| scorer.kind != ScorerKind::Custom).map(|scorer| &scorer.name).collect();
+        scorers.filter(|scorer| scorer.kind.is_binary()).flat_map(|scorer| scorer.columns()).collect();
     for (n, wanted) in analysis.summaries.iter_mut().enumerate() {
         settle_summary(&cells, wanted, binary.contains(&wanted.endpoint))
             .map_err(|refusal| (format!("summaries.{n}"), refusal))?;

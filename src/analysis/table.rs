@@ -1,11 +1,13 @@
 //! The cell table: one flat row for each cell.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::{
     json,
-    plan::{Cell, Plan},
-    verify::CellResult,
+    plan::{Cell, Plan, ScorerKind},
+    verify::{CellResult, VerifiedRun},
 };
 
 const COORDINATES: [&str; 5] = ["cell", "task", "model", "arm", "seed"];
@@ -26,6 +28,9 @@ const MEASURES: [&str; 14] = [
     "unsettled_tokens",
 ];
 
+/// What judges spent, in a study that has one.
+const JUDGE_MEASURES: [&str; 3] = ["judge_input_tokens", "judge_output_tokens", "judge_cost"];
+
 /// The layout of a plan's cell table: coordinates, labels, measures, `calls_<tool>` and
 /// `errors_<tool>` for each tool, and then the scores.
 ///
@@ -34,6 +39,7 @@ const MEASURES: [&str; 14] = [
 #[derive(Debug)]
 pub struct CellTable<'a> {
     labels: &'a [String],
+    judged: bool,
     tools: Vec<&'a str>,
     scores: Vec<&'a str>,
     columns: Vec<String>,
@@ -42,18 +48,38 @@ pub struct CellTable<'a> {
 impl<'a> CellTable<'a> {
     /// The layout for this plan.
     pub fn new(plan: &'a Plan) -> Self {
-        let (labels, tools, scores) = (&plan.study.labels[..], plan.tool_names(), plan.score_names());
+        Self::with_tools(plan, plan.tool_names())
+    }
+
+    /// The layout for this run, which also has the tools that only its MCP servers knew of.
+    pub fn of_run(run: &'a VerifiedRun) -> Self {
+        let used = run.cells().filter_map(|cell| cell.episode()).flat_map(|episode| &episode.tools);
+        let (mut tools, used) = (run.plan().tool_names(), used.map(|tool| &*tool.name).collect::<BTreeSet<_>>());
+        tools.extend(used.into_iter().filter(|name| !tools.contains(name)).collect::<Vec<_>>());
+        Self::with_tools(run.plan(), tools)
+    }
+
+    fn with_tools(plan: &'a Plan, tools: Vec<&'a str>) -> Self {
+        let (labels, scores) = (&plan.study.labels[..], plan.score_names());
+        let mut scorers = plan.setups.iter().flat_map(|setup| &setup.scorers);
+        let judged = scorers.any(|scorer| matches!(scorer.kind, ScorerKind::Judge(_)));
         let mut columns = Vec::from(COORDINATES.map(String::from));
         columns.extend_from_slice(labels);
         columns.extend(MEASURES.map(String::from));
+        columns.extend(JUDGE_MEASURES.into_iter().filter(|_| judged).map(String::from));
         columns.extend(tools.iter().flat_map(|tool| [format!("calls_{tool}"), format!("errors_{tool}")]));
         columns.extend(scores.iter().map(|&score| score.to_owned()));
-        Self { labels, tools, scores, columns }
+        Self { labels, judged, tools, scores, columns }
     }
 
     /// The columns' names.
     pub fn columns(&self) -> &[String] {
         &self.columns
+    }
+
+    /// The tools that have columns.
+    pub fn tools(&self) -> &[&'a str] {
+        &self.tools
     }
 
     /// A cell's values, one for each column.
@@ -74,6 +100,12 @@ impl<'a> CellTable<'a> {
             row.extend(counts.map(Value::from));
             row.extend([(totals.elapsed_ms as f64 / 1e3).into(), totals.violations.into(), cost.into()]);
             row.extend([usage.cached_tokens, usage.reasoning_tokens, usage.unsettled_tokens].map(Value::from));
+            if self.judged {
+                let usage = totals.judge_usage;
+                let priced = result.cell.setup.judges().all(|model| model.price.is_some());
+                let cost = priced.then_some(usage.cost_nanos as f64 / 1e9);
+                row.extend([usage.input_tokens.into(), usage.output_tokens.into(), cost.into()]);
+            }
             for name in &self.tools {
                 let used = episode.tools.iter().find(|tool| tool.name == *name);
                 row.extend(used.map_or([0, 0], |tool| [tool.calls, tool.errors]).map(Value::from));

@@ -2,76 +2,96 @@
 
 use std::time::Duration;
 
-use reqwest::header::{self, HeaderMap, HeaderValue};
-use url::{Host, Url};
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
+use url::Url;
 
-use super::{Backend, MAX_REPLY_BYTES, Request, Response};
+use super::{Backend, MAX_REPLY_BYTES, Request, Response, describe::describe};
 use crate::{
     Error, Result,
     event::Endpoint,
     journal::{Payload, mask::MASK},
+    json,
+    net::{self, root_cause},
+    plan::{Api, Identity, Model},
 };
 
-const ROUTE: &str = "/chat/completions";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const ANTHROPIC_VERSION: &str = "2026-10-21";
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Http {
     client: reqwest::Client,
     url: Url,
+    /// The path that the API's routes begin with, such as `/v1`.
+    base: String,
+    model: String,
     key: Option<String>,
     timeout: Duration,
 }
 
 impl Http {
-    pub fn new(endpoint: &Endpoint, key: Option<String>) -> Result<Self> {
+    pub fn new(model: &Model, endpoint: &Endpoint, key: Option<String>) -> Result<Self> {
         let unusable = |cause: &dyn std::error::Error| {
             Error::new(format!("can't set up a client for {}: {}", endpoint.base_url, root_cause(cause)))
         };
+        let route = match model.api {
+            Api::OpenaiChat => "/chat/completions",
+            Api::OpenaiResponses => "/responses",
+            Api::Anthropic => "/messages",
+        };
         let mut url = Url::parse(&endpoint.base_url).map_err(|error| unusable(&error))?;
-        url.set_path(&format!("{}{ROUTE}", url.path().trim_end_matches('/').trim_end_matches(ROUTE)));
+        let mut base = url.path().trim_end_matches('/').trim_end_matches(route).to_owned();
         let mut headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let mut credential = (header::AUTHORIZATION, "Bearer ");
+        if model.api == Api::Anthropic {
+            // This API's addresses are given without their version.
+            base = format!("{}/v1", base.trim_end_matches("/v1"));
+            headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+            credential = (HeaderName::from_static("x-api-key"), "");
+        }
+        url.set_path(&format!("{base}{route}"));
         if let Some(key) = &key {
-            let mut value = HeaderValue::from_str(&format!("Bearer {key}")).map_err(|error| unusable(&error))?;
+            let mut value =
+                HeaderValue::from_str(&format!("{}{key}", credential.1)).map_err(|error| unusable(&error))?;
             value.set_sensitive(true);
-            headers.insert(header::AUTHORIZATION, value);
+            headers.insert(credential.0, value);
         }
-        // A redirect or a retry by the client would be a request that no journal knows of.
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("sealrun/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .connect_timeout(CONNECT_TIMEOUT)
-            // Servers often close an idle connection after five seconds. A request that raced that would be of unknown fate.
-            .pool_idle_timeout(Duration::from_secs(4));
-        if is_loopback(&url) {
-            builder = builder.no_proxy();
-            if url.scheme() == "http" {
-                // Loading the system's roots takes longer than a small run does.
-                builder = builder.tls_certs_only([]);
-            }
-        }
-        let client = builder.build().map_err(|error| unusable(&error))?;
-        Ok(Self { client, url, key, timeout: Duration::from_millis(endpoint.timeout_ms) })
+        let client = net::client(&url).default_headers(headers).build().map_err(|error| unusable(&error))?;
+        Ok(Self {
+            client,
+            url,
+            base,
+            model: model.model.clone(),
+            key,
+            timeout: Duration::from_millis(endpoint.timeout_ms),
+        })
+    }
+
+    /// JSON from a path of the server's root, or else null.
+    async fn get(&self, path: &str) -> Value {
+        let mut url = self.url.clone();
+        url.set_path(&match path.strip_prefix("/v1") {
+            Some(route) => format!("{}{route}", self.base),
+            None => format!("{}{path}", self.base.trim_end_matches("/v1")),
+        });
+        let fetch = async {
+            let response = self.client.get(url).timeout(DESCRIBE_TIMEOUT).send().await.ok()?.error_for_status().ok()?;
+            json::parse(&net::body(response, 16 << 20).await.ok()?).ok()
+        };
+        fetch.await.unwrap_or_default()
     }
 
     async fn exchange(&self, body: Vec<u8>) -> reqwest::Result<Response> {
-        let mut response = self.client.post(self.url.clone()).body(body).timeout(self.timeout).send().await?;
+        let response = self.client.post(self.url.clone()).body(body).timeout(self.timeout).send().await?;
         let (status, retry_after_ms) = (response.status().as_u16(), retry_after_ms(response.headers()));
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_REPLY_BYTES {
-                break;
-            }
-        }
+        let mut body = net::body(response, MAX_REPLY_BYTES).await?;
         // A refusal may quote the key, which can be too short for the general masking.
         if let (401 | 403, Some(key)) = (status, &self.key)
             && key.len() < crate::journal::mask::MIN_SECRET_CHARS
         {
             body = String::from_utf8_lossy(&body).replace(key, MASK).into_bytes();
         }
-        Ok(Response::Http { status, body: Payload::new(body), retry_after_ms })
+        Ok(Response::Http { status, body: Payload::new(body), retry_after_ms, attachments: Default::default() })
     }
 }
 
@@ -88,17 +108,10 @@ impl Backend for Http {
             }
         })
     }
-}
 
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
+    async fn describe(&self) -> Identity {
+        let local = self.url.scheme() == "http" || self.url.port().is_some();
+        describe(&self.model, local, |path| self.get(path)).await
     }
 }
 

@@ -1,17 +1,21 @@
-//! What answers a generation: a server, a script, an earlier run, or your own code.
+//! What answers a generation: a server, a worker, a script, an earlier run, or your own code.
 
+mod describe;
 mod http;
 mod recorded;
 mod scripted;
+mod worker;
 
 pub(crate) use http::Http;
 pub(crate) use recorded::Recorded;
 pub(crate) use scripted::Scripted;
+pub(crate) use worker::{TRANSFORMERS, Worker};
 
+use crate::plan::Identity;
 pub use crate::{episode::Request, event::Response};
 
 /// The largest reply that is stored. A larger one counts as lost.
-pub(crate) const MAX_REPLY_BYTES: usize = 16 << 20;
+pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
 
 /// Answers the requests of a model whose `api` is `"custom"`.
 ///
@@ -22,4 +26,25 @@ pub(crate) const MAX_REPLY_BYTES: usize = 16 << 20;
 pub trait Backend: Send + Sync {
     /// Generates at most `request.cap` tokens.
     async fn generate(&self, request: Request<'_>) -> Response;
+
+    /// Does whatever slow work must come before a generation, outside the episode's clock. It is
+    /// called before the run, where an error refuses it, and again before each generation.
+    async fn start(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Stops the generation whose future was just dropped, and tells whether it is known to have stopped.
+    async fn cancel(&self) -> bool {
+        false
+    }
+
+    /// What it knows of its model.
+    async fn describe(&self) -> Identity {
+        Identity::default()
+    }
+
+    /// How many generations it takes at once, if that is bounded. Waiting is not on an episode's clock.
+    fn concurrency(&self) -> Option<usize> {
+        None
+    }
 }

@@ -2,7 +2,7 @@
 //! reach a network.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     ops::ControlFlow,
     sync::{Arc, Mutex, PoisonError},
 };
@@ -10,8 +10,8 @@ use std::{
 use super::{Backend, Request, Response};
 use crate::{Result, episode::without_clock, event::Event, journal::Digest, plan::CellId, verify::VerifiedRun};
 
-/// For each generation of an episode: its request's hash, and the response to its last try.
-type Exchanges = Arc<Vec<(Digest, Response)>>;
+/// By each generation's number in an episode: its request's hash, and the response to its last try.
+type Exchanges = Arc<BTreeMap<u64, (Digest, Response)>>;
 
 pub struct Recorded {
     run: VerifiedRun,
@@ -30,13 +30,12 @@ impl Recorded {
         let Some((result, attempt)) = result.and_then(|result| Some((result, result.attempts.last()?))) else {
             return Ok(Arc::default());
         };
-        let (mut exchanges, mut body) = (Vec::new(), Vec::new());
+        let (mut exchanges, mut body) = (BTreeMap::new(), Vec::new());
         self.run.visit_events(result.cell, attempt, |_, event| {
             match event {
                 Event::GenerationStarted(started) => started.request.apply(&mut body),
                 Event::GenerationFinished(finished) => {
-                    exchanges.truncate(exchanges.len() - usize::from(finished.r#try > 1));
-                    exchanges.push((identity(&body), finished.response));
+                    drop(exchanges.insert(finished.call, (identity(&body), finished.response)))
                 }
                 _ => {}
             }
@@ -50,7 +49,7 @@ impl Recorded {
         let open = || self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let known = open().remove(&cell);
         let exchanges = known.map_or_else(|| self.read(cell), Ok).map_err(|error| error.message().to_owned())?;
-        let Some((recorded, response @ Response::Http { .. })) = exchanges.get(turn) else {
+        let Some((recorded, response @ Response::Http { .. })) = exchanges.get(&request.call) else {
             return Err(format!("the recorded run has no reply {} for this cell", turn + 1));
         };
         if *recorded != identity(&request.body()) {
@@ -59,7 +58,7 @@ impl Recorded {
                 turn + 1
             ));
         }
-        if turn + 1 < exchanges.len() {
+        if exchanges.keys().next_back() > Some(&request.call) {
             open().insert(cell, exchanges.clone());
         }
         Ok(response.clone())

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod cells;
+mod check;
 mod demo;
 mod init;
 mod key;
@@ -45,6 +46,8 @@ enum Command {
     Demo(demo::Args),
     /// Write a commented study to start from
     Init(init::Args),
+    /// Find broken tasks without a model: each reference must pass, and doing nothing must fail
+    Check(check::Args),
     /// Execute a study
     Run(run::Args),
     /// Check signatures, chains, completeness, the ledger and every decision
@@ -120,6 +123,7 @@ pub fn main() -> ExitCode {
     let result = match cli.command {
         Command::Demo(args) => demo::run(&args),
         Command::Init(args) => init::run(&args),
+        Command::Check(args) => check::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Verify(args) => verify::run(&args),
         Command::Replay(args) => replay::run(&args),

@@ -47,6 +47,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     if !args.resume {
         RunDir::check_unused(&args.out)?;
     }
+    if let Some(selection) = report::selection(study.plan()) {
+        output::note(&format!("Tasks: {selection}"));
+    }
     let summary = execute(Runner::new(&study, Home::locate()?.signer()?).jobs(args.jobs), &args.out, args.resume)?;
     if args.json {
         output::print_json(&summary)?;
@@ -61,12 +64,18 @@ pub fn run(args: &Args) -> Result<Exit> {
     Ok(if summary.closed { Exit::Holds } else { Exit::Unproved })
 }
 
+fn setup(cause: std::io::Error) -> Error {
+    Error::new(format!("can't start the executor: {cause}"))
+}
+
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(setup)
+}
+
 /// Runs with a progress bar. The first signal pauses; the second stops at once.
 pub fn execute(runner: Runner, out: &Path, resume: bool) -> Result<RunSummary> {
-    let setup = |cause| Error::new(format!("can't start the executor: {cause}"));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(setup)?;
     let (pauser, runner) = (runner.pauser(), runner.on_progress(show_progress));
-    let result = runtime.block_on(async {
+    let result = runtime()?.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt()).map_err(setup)?, signal(SignalKind::terminate()).map_err(setup)?);
         let mut signalled = async || tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () };
         let signals = async {
@@ -139,6 +148,7 @@ fn next_step(args: &Args, summary: &RunSummary) -> String {
         Some(Pause::Signal) => format!("Next: {resume}"),
         Some(Pause::Unavailable) => format!("Next: check the server and `base_url`, then {resume}"),
         Some(Pause::Blocked) => format!("Next: check the key, the credit and `base_url`, then {resume}"),
+        Some(Pause::Preflight) => format!("Next: mend the server, then {resume}; a mended study needs a new --out"),
         Some(Pause::Failures) => {
             format!("Next: audit show {out} lists the failures; mend their cause, and run into a new folder")
         }

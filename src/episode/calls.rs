@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use super::{Machine, Unexpected, machine::State, texts};
 use crate::{
-    event::{Denial, Phase, SessionReset, Status, ToolAdmitted, ToolDenied, ToolEnd, ToolFinished, ToolResult},
-    journal::Payload,
+    event::{Denial, Phase, SessionReset, Status, ToolAdmitted, ToolDenied, ToolEnd, ToolFinished, ToolResult, Totals},
+    journal::{Digest, Payload},
     json,
     ledger::CallKind,
-    plan::{Message, OnInvalid, RESTART_TOOL, ToolCall},
+    plan::{Builtin, Carried, Message, OnInvalid, RESTART_TOOL, ToolCall, ToolKind},
     text,
     wire::{Reply, Stop},
 };
@@ -33,7 +33,7 @@ impl Machine {
             let flaw = [
                 (reply.stop == Stop::Cut, Denial::Cut),
                 (self.ledger.phase() == Phase::Report, Denial::ReportPhase),
-                (!self.cell.setup.offered().any(|offered| offered == name), Denial::UnknownTool),
+                (!self.offered().any(|offered| offered == name), Denial::UnknownTool),
                 (!sound, Denial::BrokenArguments),
             ];
             // Servers refuse a conversation that holds broken arguments.
@@ -44,6 +44,13 @@ impl Machine {
                 name,
                 arguments,
                 flaw: flaw.iter().find(|flaw| flaw.0).map(|flaw| flaw.1),
+            });
+        }
+        if let Some(trajectory) = &mut self.trajectory {
+            trajectory.push(Message::Assistant {
+                content: reply.text,
+                calls: calls.clone(),
+                carried: Carried::default(),
             });
         }
         self.conversation.push(Message::Assistant { content: reply.content, calls, carried: reply.carried });
@@ -66,13 +73,13 @@ impl Machine {
                 }
             };
             self.deny(&call, reason, charged);
-            self.conversation.push(Message::Tool { id: call.id, content: texts::denial(reason, &self.cell.setup) });
+            self.say(Message::Tool { id: call.id, content: texts::denial(reason, self.offered()) });
         }
         self.prepare_generation();
     }
 
     fn kind_of(&self, call: &Queued) -> CallKind {
-        match self.cell.setup.tool(&call.name) {
+        match self.tool(&call.name) {
             Some(tool) if tool.verification => CallKind::Verification,
             Some(_) => CallKind::Plain,
             None => CallKind::Restart,
@@ -103,9 +110,16 @@ impl Machine {
     }
 
     fn start_call(&mut self, call: Queued, r#try: u64) {
-        self.touched |= self.cell.setup.tool(&call.name).is_some_and(|tool| !tool.stateless);
+        let tool = self.tool(&call.name);
+        let submits = tool.is_some_and(|tool| tool.kind == ToolKind::Builtin(Builtin::Submit));
+        if tool.is_some_and(|tool| !tool.stateless) {
+            self.touched.insert(call.name.clone(), self.call);
+        }
         let arguments = Payload::new(call.arguments.clone());
         self.emit(ToolAdmitted { call: self.call, r#try, name: call.name.clone(), arguments });
+        if submits {
+            return self.conclude(Status::Completed, "", submission(&call.arguments));
+        }
         self.state = State::Calling { call, r#try };
     }
 
@@ -119,7 +133,7 @@ impl Machine {
         let restarting = call.name == RESTART_TOOL;
         match result.end {
             ToolEnd::Cancelled | ToolEnd::CancelledUnconfirmed => self.require_deadline(elapsed_ms)?,
-            ToolEnd::Ok | ToolEnd::Error | ToolEnd::Timeout if restarting => return Err(self.unexpected()),
+            end if restarting && (end == ToolEnd::Ok || end.is_error()) => return Err(self.unexpected()),
             _ => {}
         }
         if result.end != ToolEnd::Crashed {
@@ -132,25 +146,45 @@ impl Machine {
                 self.fail(format!("the tool `{}` is broken: {}", call.name, text::shorten(&result.output.text(), 300)))
             }
             // A restart discards all state, so it is as safe to repeat as a stateless call.
-            ToolEnd::Crashed if self.touched && !restarting => self.interrupt(),
-            ToolEnd::Crashed => self.start_call(call, r#try + 1),
+            ToolEnd::Crashed if self.touched.contains_key(&call.name) => self.interrupt(),
+            ToolEnd::Crashed => {
+                self.touched.retain(|_, _| !restarting);
+                self.start_call(call, r#try + 1);
+            }
             _ if self.ends_on_time() => {}
+            ToolEnd::Ok if self.tool(&call.name).is_some_and(|tool| tool.finish) => {
+                self.conclude(Status::Completed, "", submission(&call.arguments));
+            }
             _ => {
-                self.conversation.push(Message::Tool { id: call.id, content: texts::result(&result) });
+                self.say(Message::Tool { id: call.id, content: texts::result(&result) });
                 self.next_call();
             }
         }
         Ok(())
     }
 
-    pub(super) fn finish_reset(&mut self, r#try: u64, elapsed_ms: u64) {
+    pub(super) fn finish_reset(&mut self, r#try: u64, before: Option<Digest>, after: Option<Digest>, elapsed_ms: u64) {
         self.ledger.advance_clock(elapsed_ms);
         self.ledger.begin_session();
-        let totals = *self.ledger.totals();
-        self.emit(SessionReset { call: self.call, r#try, elapsed_ms: totals.elapsed_ms, session: totals.sessions });
+        let Totals { elapsed_ms, sessions: session, .. } = *self.ledger.totals();
+        self.emit(SessionReset { call: self.call, r#try, elapsed_ms, session, before, after });
+        if after != self.environment().and_then(|environment| environment.workspace) {
+            return self.fail("the restart left a workspace that is not the first one".into());
+        }
         self.abandon_calls();
-        self.touched = false;
-        self.conversation.restart(&self.cell);
-        self.prepare_generation();
+        self.touched.clear();
+        self.conversation.restart();
+        self.begin_session();
+    }
+}
+
+/// What a finishing call submits: its `answer`, or else its only argument, or else all of them.
+fn submission(arguments: &str) -> String {
+    let fields =
+        json::parse(arguments.as_bytes()).ok().and_then(|value| value.as_object().cloned()).unwrap_or_default();
+    match fields.get("answer").or(fields.values().next().filter(|_| fields.len() == 1)) {
+        Some(answer) => json::plain(answer),
+        None if fields.is_empty() => String::new(),
+        None => arguments.to_owned(),
     }
 }

@@ -1,5 +1,7 @@
 //! The bytes of the requests, built and hashed as they grow.
 
+use std::sync::Arc;
+
 use sha2::{Digest as _, Sha256};
 
 use super::texts;
@@ -8,7 +10,7 @@ use crate::{
     journal::Payload,
     json,
     ledger::RequestSize,
-    plan::{Cell, Message, Setup},
+    plan::{Cell, Message, Model, ToolSpec},
     wire::{self, Offer, Tail},
 };
 
@@ -16,6 +18,12 @@ use crate::{
 const MAX_TAIL_BYTES: u64 = 96;
 
 pub struct Conversation {
+    pub model: Model,
+    /// The model that the first reply named.
+    pub served_by: Option<String>,
+    seed: u64,
+    has_tools: bool,
+    has_examples: bool,
     /// The latest request without its tail.
     body: Vec<u8>,
     hasher: Sha256,
@@ -38,35 +46,44 @@ pub struct Draft {
 }
 
 impl Conversation {
-    pub fn new(cell: &Cell) -> Self {
-        let setup = &*cell.setup;
-        let tools = setup.tools.iter().map(|tool| Offer {
-            name: &tool.name,
-            description: &tool.description,
-            parameters: tool.parameters.get(),
-        });
-        let tools: Vec<_> = tools.chain(setup.can_restart().then_some(texts::RESTART)).collect();
+    /// A conversation up to where its task is put.
+    pub fn new(model: &Model, system: &str, tools: &[Offer], examples: &[Message], seed: u64) -> Self {
         let mut body = Vec::new();
-        wire::write_head(&mut body, &setup.model, &setup.system, &tools);
-        wire::write_messages(&mut body, setup.model.api, true, &setup.messages);
+        wire::write_head(&mut body, model, system, tools);
+        wire::write_messages(&mut body, model.api, true, examples);
         let hasher = Sha256::new_with_prefix(&body);
-        let pending = vec![Message::User { content: cell.input() }];
         Self {
+            model: model.clone(),
+            served_by: None,
+            seed,
+            has_tools: !tools.is_empty(),
+            has_examples: !examples.is_empty(),
             start: (body.len(), hasher.clone()),
             body,
             hasher,
             tail: Vec::new(),
             journaled: 0,
-            pending,
+            pending: Vec::new(),
             told: Vec::new(),
         }
     }
 
-    /// Goes back to the task.
-    pub fn restart(&mut self, cell: &Cell) {
+    pub fn of_agent(cell: &Cell, tools: &[Arc<ToolSpec>]) -> Self {
+        let (setup, task) = (&*cell.setup, &*cell.task);
+        let offers = tools.iter().map(|tool| Offer {
+            name: &tool.name,
+            description: &tool.description,
+            parameters: tool.parameters.get(),
+        });
+        let offers: Vec<_> = offers.chain(setup.can_restart().then_some(texts::RESTART)).collect();
+        Self::new(&setup.model, &cell.system(), &offers, &[&setup.messages[..], &task.messages].concat(), cell.seed)
+    }
+
+    /// Goes back to where the task is put.
+    pub fn restart(&mut self) {
         self.body.truncate(self.start.0);
         self.hasher = self.start.1.clone();
-        self.pending = vec![Message::User { content: cell.input() }];
+        self.pending.clear();
     }
 
     pub fn push(&mut self, message: Message) {
@@ -75,13 +92,13 @@ impl Conversation {
 
     /// The note joins the last message. A message of its own would be refused by the chat
     /// templates that allow no user message after a tool's or after another user's.
-    pub fn draft(&self, setup: &Setup, note: &str) -> Draft {
+    pub fn draft(&self, note: &str) -> Draft {
         let mut messages = self.pending.clone();
         if let Some(Message::User { content } | Message::Tool { content, .. }) = messages.last_mut() {
             content.push_str(note);
         }
-        let (mut bytes, first) = (Vec::new(), self.body.len() == self.start.0 && setup.messages.is_empty());
-        wire::write_messages(&mut bytes, setup.model.api, first, &messages);
+        let (mut bytes, first) = (Vec::new(), self.body.len() == self.start.0 && !self.has_examples);
+        wire::write_messages(&mut bytes, self.model.api, first, &messages);
         let new_bytes = bytes.len() as u64;
         Draft {
             messages,
@@ -91,15 +108,14 @@ impl Conversation {
     }
 
     /// Makes the draft the next request.
-    pub fn accept(&mut self, draft: Draft, cell: &Cell, phase: Phase, cap: u64) {
+    pub fn accept(&mut self, draft: Draft, phase: Phase, cap: u64) {
         self.journaled = self.journaled.min(self.body.len());
         self.hasher.update(&draft.bytes);
         self.body.extend(draft.bytes);
         self.pending.clear();
         self.told = draft.messages;
         self.tail.clear();
-        let has_tools = cell.setup.offered().next().is_some();
-        wire::write_tail(&mut self.tail, &cell.setup.model, &Tail { cap, seed: cell.seed, phase, has_tools });
+        wire::write_tail(&mut self.tail, &self.model, &Tail { cap, seed: self.seed, phase, has_tools: self.has_tools });
     }
 
     /// The request as the journal stores it. A further try at it has nothing new.
@@ -123,11 +139,15 @@ impl Conversation {
 pub struct Request<'a> {
     /// The cell that asks.
     pub cell: &'a Cell,
+    /// The model that is asked: the agent's, or a judge's.
+    pub model: &'a Model,
+    /// The generation's number among the episode's calls.
+    pub call: u64,
     /// The most tokens that the reply may have.
     pub cap: u64,
-    /// How many generations of this episode have settled.
+    /// How many generations of this conversation have settled.
     pub turn: u64,
-    /// How many tries of this episode a backend has answered, errors included.
+    /// How many tries of this episode the model's backend has answered, errors included.
     pub answered: u64,
     pub(super) conversation: &'a Conversation,
 }

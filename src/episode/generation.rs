@@ -2,13 +2,14 @@
 
 use super::{
     Machine, Unexpected,
-    conversation::Draft,
+    conversation::{Conversation, Draft},
     machine::{Generation, State},
     texts,
 };
 use crate::{
     event::{GenerationFinished, GenerationStarted, Limit, ReportStarted, Response, Settlement, Status},
     ledger::{Ledger, Overrun},
+    plan::Api,
     text,
     wire::{self, Reading, Reply, Stop, Trouble},
 };
@@ -24,25 +25,42 @@ impl Machine {
         if self.ends_on_time() {
             return;
         }
-        let draft = self.draft(&self.ledger);
+        let draft = self.draft(self.ledger());
         if draft.size.bytes > MAX_REQUEST_BYTES {
-            return self.conclude(Status::ContextExhausted, "the request is larger than 32 MiB", String::new());
+            return self.give_up(Status::ContextExhausted, "the request is larger than 32 MiB".into());
         }
-        let Err(limit) = self.prepare_on(draft, self.ledger.clone()) else { return };
-        match self.ledger.reporting().map(|ledger| self.prepare_on(self.draft(&ledger), ledger)) {
+        let Err(limit) = self.prepare_on(draft, self.ledger().clone()) else { return };
+        match self.ledger().reporting().map(|ledger| self.prepare_on(self.draft(&ledger), ledger)) {
             Some(Ok(())) => self.emit(ReportStarted { limit }),
-            _ => self.conclude(Status::TokensExhausted, &format!("the `{limit}` limit ran out"), String::new()),
+            _ => self.give_up(Status::TokensExhausted, format!("the `{limit}` limit ran out")),
+        }
+    }
+
+    /// The conversation and the books that generations belong to now.
+    fn speaker(&mut self) -> (&mut Conversation, &mut Ledger) {
+        match &mut self.judging {
+            Some(judging) => (&mut judging.conversation, &mut judging.ledger),
+            None => (&mut self.conversation, &mut self.ledger),
+        }
+    }
+
+    /// Goes on without a reply. `status` is what that means if it was the agent's.
+    fn give_up(&mut self, status: Status, cause: String) {
+        match status {
+            _ if self.judging.is_some() => self.finish_judging(Err(cause)),
+            Status::InfrastructureFailure => self.fail(cause),
+            _ => self.conclude(status, &cause, String::new()),
         }
     }
 
     fn draft(&self, ledger: &Ledger) -> Draft {
-        self.conversation.draft(&self.cell.setup, &texts::note(&self.cell.setup, ledger))
+        self.speaking().draft(&texts::note(&self.cell.setup, self.offered().next().is_some(), ledger))
     }
 
     fn prepare_on(&mut self, draft: Draft, ledger: Ledger) -> Result<(), Limit> {
-        let reserved = ledger.reserve(draft.size)?;
-        self.conversation.accept(draft, &self.cell, ledger.phase(), reserved.output_tokens);
-        self.ledger = ledger;
+        let (reserved, (conversation, books)) = (ledger.reserve(draft.size)?, self.speaker());
+        conversation.accept(draft, ledger.phase(), reserved.output_tokens);
+        *books = ledger;
         self.call += 1;
         self.state = State::Ready { generation: Generation { reserved, r#try: 0, lost: 0 }, refusal: None };
         Ok(())
@@ -50,8 +68,8 @@ impl Machine {
 
     pub(super) fn start_generation(&mut self, generation: Generation) {
         let generation @ Generation { reserved, r#try, .. } = Generation { r#try: generation.r#try + 1, ..generation };
-        let request = self.conversation.journal();
-        self.emit(GenerationStarted { call: self.call, r#try, phase: self.ledger.phase(), reserved, request });
+        let request = self.speaker().0.journal();
+        self.emit(GenerationStarted { call: self.call, r#try, phase: self.ledger().phase(), reserved, request });
         self.state = State::Generating(generation);
     }
 
@@ -63,7 +81,7 @@ impl Machine {
         elapsed_ms: u64,
     ) -> Result<(), Unexpected> {
         let reading = match &response {
-            Response::Http { status, body, .. } => Some(wire::read(self.cell.setup.model.api, *status, body.bytes())),
+            Response::Http { status, body, .. } => Some(wire::read(self.speaking().model.api, *status, body.bytes())),
             Response::NotSent { error } => Some(Reading::Trouble(Trouble::Busy, error.clone())),
             Response::Rejected { error } => Some(Reading::Trouble(Trouble::Rejected, error.clone())),
             Response::Lost { error } => Some(Reading::Trouble(Trouble::Lost, error.clone())),
@@ -76,13 +94,14 @@ impl Machine {
             Some(Reading::Trouble(..)) => (Settlement::Released, None),
         };
         if settlement == Settlement::Unsettled {
-            self.ledger.leave_unsettled(generation.reserved);
+            self.speaker().1.leave_unsettled(generation.reserved);
         }
         // A try that the server refused or lost is downtime, and not the agent's time.
         if usage.is_some() || matches!(response, Response::Cancelled { .. }) {
-            self.ledger.advance_clock(elapsed_ms);
+            self.speaker().1.advance_clock(elapsed_ms);
         }
-        self.answered += u64::from(reading.is_some());
+        let model = self.speaking().model.name.clone();
+        *self.answered.entry(model).or_default() += u64::from(reading.is_some());
         let (call, r#try, elapsed_ms) = (self.call, generation.r#try, self.ledger.totals().elapsed_ms);
         self.emit(GenerationFinished { call, r#try, elapsed_ms, response, masked, settlement, usage });
         match reading {
@@ -97,19 +116,29 @@ impl Machine {
     fn take_trouble(&mut self, mut generation: Generation, trouble: Trouble, cause: String) {
         generation.lost += u32::from(trouble == Trouble::Lost);
         match trouble {
-            Trouble::ContextFull => self.conclude(Status::ContextExhausted, &cause, String::new()),
-            Trouble::Filtered => self.conclude(Status::Refused, &cause, String::new()),
-            Trouble::Rejected | Trouble::Unreadable => self.fail(cause),
-            Trouble::Lost if generation.lost > self.cell.setup.model.retries => self.fail(cause),
+            Trouble::ContextFull => self.give_up(Status::ContextExhausted, cause),
+            Trouble::Filtered => self.give_up(Status::Refused, cause),
+            Trouble::Rejected | Trouble::Unreadable => self.give_up(Status::InfrastructureFailure, cause),
+            Trouble::Lost if generation.lost > self.speaking().model.retries => {
+                self.give_up(Status::InfrastructureFailure, cause);
+            }
             Trouble::Lost | Trouble::Busy | Trouble::Blocked => {
                 self.state = State::Ready { generation, refusal: Some((trouble, cause)) };
             }
         }
     }
 
-    fn take_reply(&mut self, generation: Generation, reply: Reply) {
-        if let Err(reason) = self.book(generation, &reply) {
-            return self.fail(reason);
+    fn take_reply(&mut self, generation: Generation, mut reply: Reply) {
+        if let Err(reason) = self.book(generation, &reply).and_then(|()| self.check_origin(&reply)) {
+            return self.give_up(Status::InfrastructureFailure, reason);
+        }
+        // llama.cpp calls a response completed even if it stopped at the cap.
+        let at_cap = reply.usage.output_tokens == generation.reserved.output_tokens;
+        if self.speaking().model.api == Api::OpenaiResponses && at_cap && reply.stop == Stop::End {
+            reply.stop = Stop::Cut;
+        }
+        if self.judging.is_some() {
+            return self.finish_judging(Ok(reply));
         }
         if reply.calls.len() > MAX_CALLS_PER_REPLY {
             return self.conclude(Status::InvalidOutput, "the reply has more than 1024 calls", String::new());
@@ -133,7 +162,7 @@ impl Machine {
     /// Settles a reply, and tells why the server can't be believed, if it can't.
     fn book(&mut self, generation: Generation, reply: &Reply) -> Result<(), String> {
         let (reserved, usage) = (generation.reserved, reply.usage);
-        self.ledger.settle(reserved, usage).map_err(|overrun| match overrun {
+        self.speaker().1.settle(reserved, usage).map_err(|overrun| match overrun {
             Overrun::Cap => {
                 format!("the reply has {} tokens, above its cap of {}", usage.output_tokens, reserved.output_tokens)
             }
@@ -142,8 +171,28 @@ impl Machine {
                 usage.input_tokens, reserved.input_tokens
             ),
         })?;
+        match reply.receipt {
+            _ if self.speaking().model.receipts.is_none() => Ok(()),
+            Some(ids) if ids == (usage.input_tokens, usage.output_tokens) => Ok(()),
+            Some((input, output)) => Err(format!(
+                "the reply has {input} input and {output} output token ids, but reports {} and {} tokens",
+                usage.input_tokens, usage.output_tokens
+            )),
+            None => Err("the reply lacks the token ids that `receipts` asks for".into()),
+        }
+    }
+
+    /// Holds a reply to what the preflight found, or else to the conversation's first reply.
+    fn check_origin(&mut self, reply: &Reply) -> Result<(), String> {
+        let identity = self.known.models.get(&self.speaking().model.name);
+        let (found, context) = identity.map_or((None, None), |found| (found.model.clone(), found.context_tokens));
+        // The last token that is generated is never fed back, and so needs no room.
+        let tokens = reply.usage.input_tokens + reply.usage.output_tokens;
+        if let Some(context) = context.filter(|&context| tokens > context.saturating_add(1)) {
+            return Err(format!("the reply reports {tokens} tokens, above the model's context of {context}"));
+        }
         let Some(model) = &reply.model else { return Ok(()) };
-        let first = self.served_by.get_or_insert_with(|| model.clone());
+        let first = self.speaker().0.served_by.get_or_insert_with(|| found.unwrap_or_else(|| model.clone()));
         if first == model {
             return Ok(());
         }

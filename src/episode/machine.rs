@@ -1,48 +1,63 @@
-//! The machine's states, its inputs and effects, and how an episode ends.
+//! The machine's states, and how an episode ends.
+//!
+//! ```text
+//! [prepare] → generate ⇄ call tools → [save the workspace] → outcome → score → [teardown] → end
+//! ```
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use indexmap::IndexMap;
 
 use super::{
+    Effect, Input, Known, Unexpected, Work,
     calls::Queued,
     conversation::{Conversation, Request},
+    scoring::Judging,
 };
 use crate::{
-    event::{EpisodeEnded, Event, Outcome, Reservation, Response, Scored, ScoringFailed, Spend, Status, ToolResult},
+    event::{
+        EnvironmentFailed, EnvironmentReady, EpisodeEnded, Event, Interrupted, Outcome, Reservation, Spend, Status,
+        TornDown, Totals, WorkspaceSaved,
+    },
     journal::Payload,
     ledger::Ledger,
-    plan::{Cell, Message, ScorerSpec, ToolSpec},
+    plan::{Cell, Material, Message, RESTART_TOOL, ScorerKind, ToolSpec},
     wire::Trouble,
 };
-
-/// How often a scorer is tried on one outcome.
-const SCORING_TRIES: u64 = 3;
 
 /// One attempt at a cell.
 pub struct Machine {
     pub(super) cell: Cell,
+    pub(super) known: Known,
     pub(super) ledger: Ledger,
+    /// The tools that are offered, apart from the restart.
+    pub(super) tools: Vec<Arc<ToolSpec>>,
+    pub(super) environment: Option<Box<EnvironmentReady>>,
     pub(super) conversation: Conversation,
+    /// The judge that is being asked. Generations are then its own, and not the agent's.
+    pub(super) judging: Option<Box<Judging>>,
     pub(super) state: State,
     pub(super) events: VecDeque<Event>,
     /// The number of the latest generation or tool call.
     pub(super) call: u64,
     /// The latest reply's calls whose turn has not come.
     pub(super) queue: VecDeque<Queued>,
-    /// See [`Request::answered`].
-    pub(super) answered: u64,
-    /// The model that the first reply named.
-    pub(super) served_by: Option<String>,
-    /// A tool that isn't stateless was admitted in this session.
-    pub(super) touched: bool,
+    /// By model: see [`Request::answered`].
+    pub(super) answered: IndexMap<String, u64>,
+    /// The tools that were admitted in this session and aren't stateless, each with its latest call.
+    pub(super) touched: IndexMap<String, u64>,
+    /// What was said, if a scorer will want it.
+    pub(super) trajectory: Option<Vec<Message>>,
 }
 
 pub(super) enum State {
+    Preparing,
     Ready { generation: Generation, refusal: Option<(Trouble, String)> },
     Generating(Generation),
     Calling { call: Queued, r#try: u64 },
-    Scoring { status: Status, answer: Payload, scorer: usize, r#try: u64 },
+    Saving(Outcome),
+    Scoring(Scoring),
+    TearingDown { status: Status, reason: String },
     Ended(Status),
 }
 
@@ -55,109 +70,51 @@ pub(super) struct Generation {
     pub lost: u32,
 }
 
-/// What the machine waits for. Its events must be durable before the effect starts.
-#[non_exhaustive]
-pub enum Effect<'a> {
-    /// A generation is due. The driver may wait or pause here; [`Input::Proceed`] starts it.
-    Ready {
-        /// Its worst case.
-        reserved: Reservation,
-        /// Why the try before it came to nothing, if there was one.
-        after: Option<&'a (Trouble, String)>,
-    },
-    /// Send this request, and feed [`Input::Response`].
-    Generate(Request<'a>),
-    /// Run this tool, and feed [`Input::Tool`].
-    Tool {
-        /// The tool.
-        tool: &'a ToolSpec,
-        /// A JSON object.
-        arguments: &'a str,
-    },
-    /// Restore the environment, and feed [`Input::Reset`], or [`Input::Tool`] if that fails.
-    Reset,
-    /// Score the answer, and feed [`Input::Score`].
-    Score {
-        /// The scorer.
-        scorer: &'a ScorerSpec,
-        /// The outcome's text.
-        answer: &'a Payload,
-    },
-    /// Nothing is left to do.
-    Ended(Status),
-}
-
-/// What the world tells the machine.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Input {
-    /// The generation that is due may start.
-    Proceed,
-    /// What became of the request.
-    Response {
-        /// The response, with secrets masked.
-        response: Response,
-        /// Whether it held any.
-        masked: bool,
-        /// The episode's clock.
-        elapsed_ms: u64,
-    },
-    /// What the tool gave.
-    Tool {
-        /// The result, with secrets masked.
-        result: ToolResult,
-        /// The episode's clock.
-        elapsed_ms: u64,
-    },
-    /// The environment is restored.
-    Reset {
-        /// The episode's clock.
-        elapsed_ms: u64,
-    },
-    /// The scorer's values.
-    Score(IndexMap<String, f64>),
-    /// The scorer gave none.
-    ScoringFailed {
-        /// Why, with secrets masked.
-        error: String,
-        /// Whether it held any.
-        masked: bool,
-    },
-    /// The run stopped, and what the tools had done is gone.
-    Interrupt,
-}
-
-/// An input that the machine can't take now. The machine is unchanged.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("expected {expected}")]
-pub struct Unexpected {
-    /// What it would take.
-    pub expected: &'static str,
-}
-
-impl From<Unexpected> for crate::Error {
-    fn from(error: Unexpected) -> Self {
-        Self::new(format!("the episode machine refused an input: {error}"))
-    }
+#[derive(Clone)]
+pub(super) struct Scoring {
+    pub work: Arc<Work>,
+    /// Which of the set-up's scorers.
+    pub scorer: usize,
+    pub r#try: u64,
 }
 
 impl Machine {
     /// The machine at the start of an attempt.
-    pub fn new(cell: Cell) -> Self {
-        let model = &cell.setup.model;
+    pub fn new(cell: Cell, known: Known) -> Self {
+        let (setup, tools) = (&cell.setup, cell.tools().cloned().collect::<Vec<_>>());
+        let wants_trajectory = setup.scorers.iter().any(|scorer| scorer.kind.sees(Material::Trajectory));
+        let prepares = cell.task.workspace.is_some()
+            || !setup.servers.is_empty()
+            || setup.models().any(|model| model.require.any());
         let mut machine = Self {
-            ledger: Ledger::new(cell.setup.limits, model.price, model.min_cap),
-            conversation: Conversation::new(&cell),
+            ledger: Ledger::new(setup.limits, setup.model.price, setup.model.min_cap),
+            conversation: Conversation::of_agent(&cell, &tools),
             cell,
-            state: State::Ended(Status::Interrupted),
+            known,
+            tools,
+            environment: None,
+            judging: None,
+            state: State::Preparing,
             events: VecDeque::new(),
             call: 0,
             queue: VecDeque::new(),
-            answered: 0,
-            served_by: None,
-            touched: false,
+            answered: IndexMap::new(),
+            touched: IndexMap::new(),
+            trajectory: wants_trajectory.then(Vec::new),
         };
-        machine.prepare_generation();
+        if !prepares {
+            machine.begin_session();
+        }
+        machine
+    }
+
+    /// The machine at the agent's first generation, without the tools of its servers. It only tells
+    /// whether that generation fits the limits.
+    pub(crate) fn unprepared(cell: Cell) -> Self {
+        let mut machine = Self::new(cell, Known::default());
+        if matches!(machine.state, State::Preparing) {
+            machine.begin_session();
+        }
         machine
     }
 
@@ -166,28 +123,42 @@ impl Machine {
         &self.cell
     }
 
-    /// The books.
+    /// The books that the next generation is on: the episode's, or those of a judge that is being asked.
     pub fn ledger(&self) -> &Ledger {
-        &self.ledger
+        self.judging.as_ref().map_or(&self.ledger, |judging| &judging.ledger)
     }
 
-    /// What the attempt has spent, with a generation in flight counted as unsettled.
-    pub fn spend(&self) -> Spend {
-        let mut spend = self.ledger.totals().usage;
+    /// The episode's books, with a generation in flight counted as unsettled.
+    pub fn totals(&self) -> Totals {
+        let mut totals = self.settled_totals();
         if let State::Generating(generation) = &self.state {
-            spend += generation.reserved.unsettled();
+            let usage = if self.judging.is_some() { &mut totals.judge_usage } else { &mut totals.usage };
+            *usage += generation.reserved.unsettled();
         }
-        spend
+        totals
+    }
+
+    /// The same, without a generation in flight.
+    pub fn settled_totals(&self) -> Totals {
+        let mut totals = *self.ledger.totals();
+        totals.judge_usage +=
+            self.judging.as_ref().map_or_else(Spend::default, |judging| judging.ledger.totals().usage);
+        totals
     }
 
     /// The messages that were new in the latest request.
     pub fn told(&self) -> &[Message] {
-        self.conversation.told()
+        self.speaking().told()
     }
 
-    /// Whether the episode depends on something that a tool left behind.
-    pub fn has_tool_state(&self) -> bool {
-        self.touched
+    /// What the episode started with, once it is prepared.
+    pub fn environment(&self) -> Option<&EnvironmentReady> {
+        self.environment.as_deref()
+    }
+
+    /// The tools whose state the episode depends on, each with the number of its latest call.
+    pub fn tool_state(&self) -> impl Iterator<Item = (&ToolSpec, u64)> {
+        self.touched.iter().filter_map(|(name, &call)| Some((self.tool(name)?, call)))
     }
 
     /// The next event to journal.
@@ -197,23 +168,30 @@ impl Machine {
 
     /// What the machine waits for.
     pub fn effect(&self) -> Effect<'_> {
-        let setup = &self.cell.setup;
+        let conversation = self.speaking();
         match &self.state {
+            State::Preparing => Effect::Prepare,
             State::Ready { generation, refusal } => {
-                Effect::Ready { reserved: generation.reserved, after: refusal.as_ref() }
+                Effect::Ready { model: &conversation.model, reserved: generation.reserved, after: refusal.as_ref() }
             }
             State::Generating(generation) => Effect::Generate(Request {
                 cell: &self.cell,
+                model: &conversation.model,
+                call: self.call,
                 cap: generation.reserved.output_tokens,
-                turn: self.ledger.totals().usage.model_calls,
-                answered: self.answered,
-                conversation: &self.conversation,
+                turn: self.ledger().totals().usage.model_calls,
+                answered: self.answered.get(&conversation.model.name).copied().unwrap_or(0),
+                conversation,
             }),
-            State::Calling { call, .. } => match setup.tool(&call.name) {
-                Some(tool) => Effect::Tool { tool, arguments: &call.arguments },
+            State::Calling { call, .. } => match self.tool(&call.name) {
+                Some(tool) => Effect::Tool { call: self.call, tool, arguments: &call.arguments },
                 None => Effect::Reset,
             },
-            State::Scoring { answer, scorer, .. } => Effect::Score { scorer: &setup.scorers[*scorer], answer },
+            State::Saving(_) => Effect::Save,
+            State::Scoring(Scoring { work, scorer, .. }) => {
+                Effect::Score { scorer: &self.cell.setup.scorers[*scorer], work }
+            }
+            State::TearingDown { .. } => Effect::Teardown,
             State::Ended(status) => Effect::Ended(*status),
         }
     }
@@ -221,6 +199,11 @@ impl Machine {
     /// Takes an input. The first new event records it.
     pub fn feed(&mut self, input: Input) -> Result<(), Unexpected> {
         match (&self.state, input) {
+            (State::Preparing, Input::Prepared(environment)) => self.finish_preparing(environment)?,
+            (State::Preparing | State::Saving(_), Input::Broken { error, masked }) => {
+                self.emit(EnvironmentFailed { error: error.clone(), masked });
+                self.fail(error);
+            }
             (&State::Ready { generation, .. }, Input::Proceed) => self.start_generation(generation),
             (&State::Generating(generation), Input::Response { response, masked, elapsed_ms }) => {
                 self.finish_generation(generation, response, masked, elapsed_ms)?;
@@ -228,14 +211,23 @@ impl Machine {
             (State::Calling { call, r#try }, Input::Tool { result, elapsed_ms }) => {
                 self.finish_call(call.clone(), *r#try, result, elapsed_ms)?;
             }
-            (&State::Calling { r#try, .. }, Input::Reset { elapsed_ms }) if matches!(self.effect(), Effect::Reset) => {
-                self.finish_reset(r#try, elapsed_ms);
+            (&State::Calling { r#try, ref call }, Input::Reset { before, after, elapsed_ms })
+                if call.name == RESTART_TOOL =>
+            {
+                self.finish_reset(r#try, before, after, elapsed_ms);
             }
-            (State::Scoring { .. }, Input::Score(scores)) => self.finish_scoring(Ok(scores))?,
-            (State::Scoring { .. }, Input::ScoringFailed { error, masked }) => {
-                self.finish_scoring(Err((error, masked)))?
+            (State::Saving(outcome), Input::Saved(workspace)) => self.reach(outcome.clone(), Some(workspace)),
+            (State::Scoring(scoring), input) => self.take_score(scoring.clone(), input)?,
+            (State::TearingDown { status, reason }, Input::TornDown(result)) => {
+                let (status, reason) = (*status, reason.clone());
+                self.emit(TornDown { result });
+                self.close(status, reason);
             }
-            (State::Ready { .. }, Input::Interrupt) if self.touched => self.interrupt(),
+            (State::Ready { .. } | State::Calling { .. } | State::Saving(_), Input::Interrupt)
+                if !self.touched.is_empty() =>
+            {
+                self.interrupt();
+            }
             _ => return Err(self.unexpected()),
         }
         Ok(())
@@ -243,11 +235,15 @@ impl Machine {
 
     pub(super) fn unexpected(&self) -> Unexpected {
         let expected = match self.effect() {
+            Effect::Prepare => "`environment_ready`, with the cell's workspace, servers and required models",
             Effect::Ready { .. } => "`generation_started`",
             Effect::Generate(_) => "`generation_finished`",
             Effect::Tool { .. } => "`tool_finished`",
             Effect::Reset => "`session_reset`",
+            Effect::Save => "`workspace_saved`",
+            Effect::Score { scorer, .. } if matches!(scorer.kind, ScorerKind::Command(_)) => "`scorer_finished`",
             Effect::Score { .. } => "`scored`, with one finite value under the scorer's name",
+            Effect::Teardown => "`torn_down`",
             Effect::Ended(_) => "no event after `episode_ended`",
         };
         Unexpected { expected }
@@ -257,61 +253,65 @@ impl Machine {
         self.events.push_back(event.into());
     }
 
+    pub(super) fn tool(&self, name: &str) -> Option<&ToolSpec> {
+        self.tools.iter().map(|tool| &**tool).find(|tool| tool.name == name)
+    }
+
+    /// The name of every tool that the model may call.
+    pub(super) fn offered(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|tool| &*tool.name).chain(self.cell.setup.can_restart().then_some(RESTART_TOOL))
+    }
+
+    /// The conversation that generations belong to now.
+    pub(super) fn speaking(&self) -> &Conversation {
+        self.judging.as_ref().map_or(&self.conversation, |judging| &judging.conversation)
+    }
+
+    /// Adds a message to the agent's conversation.
+    pub(super) fn say(&mut self, message: Message) {
+        self.trajectory.iter_mut().for_each(|trajectory| trajectory.push(message.clone()));
+        self.conversation.push(message);
+    }
+
+    /// Puts the task to the agent.
+    pub(super) fn begin_session(&mut self) {
+        self.say(Message::User { content: self.cell.input() });
+        self.prepare_generation();
+    }
+
     /// Refuses a cancellation that claims a deadline which has not come.
     pub(super) fn require_deadline(&self, elapsed_ms: u64) -> Result<(), Unexpected> {
-        let due = self.ledger.limits().time_ms.is_some_and(|limit| elapsed_ms >= limit);
+        let due = self.ledger().limits().time_ms.is_some_and(|limit| elapsed_ms >= limit);
         if due { Ok(()) } else { Err(Unexpected { expected: "no cancellation before the episode's deadline" }) }
     }
 
     /// Ends the episode if its time is up, and tells whether it did.
     pub(super) fn ends_on_time(&mut self) -> bool {
-        let up = self.ledger.time_left_ms() == Some(0);
+        let up = self.ledger().time_left_ms() == Some(0);
         if up {
             self.conclude(Status::TimeExhausted, "the `seconds` limit ran out", String::new());
         }
         up
     }
 
-    /// Reaches an outcome.
+    /// Ends the agent's work. The workspace is saved first, so that an outcome can always be scored.
     pub(super) fn conclude(&mut self, status: Status, reason: &str, answer: String) {
         self.abandon_calls();
-        let answer = Payload::new(answer);
-        self.emit(Outcome { status, reason: reason.to_owned(), answer: answer.clone() });
-        self.score_from(0, status, answer);
+        let outcome = Outcome { status, reason: reason.to_owned(), answer: Payload::new(answer) };
+        if self.cell.task.workspace.is_some() { self.state = State::Saving(outcome) } else { self.reach(outcome, None) }
     }
 
-    fn score_from(&mut self, scorer: usize, status: Status, answer: Payload) {
-        if scorer < self.cell.setup.scorers.len() {
-            self.state = State::Scoring { status, answer, scorer, r#try: 1 };
-        } else {
-            self.end(status, String::new());
-        }
-    }
-
-    fn finish_scoring(&mut self, result: Result<IndexMap<String, f64>, (String, bool)>) -> Result<(), Unexpected> {
-        let State::Scoring { status, ref answer, scorer: index, r#try } = self.state else {
-            return Err(self.unexpected());
-        };
-        let (scorer, answer) = (self.cell.setup.scorers[index].name.clone(), answer.clone());
-        match result {
-            Ok(scores) if scores.keys().eq([&scorer]) && scores.values().all(|value| value.is_finite()) => {
-                self.emit(Scored { scorer, r#try, scores });
-                self.score_from(index + 1, status, answer);
-            }
-            Ok(_) => return Err(self.unexpected()),
-            Err((error, masked)) => {
-                let reason = format!("the scorer `{scorer}` failed: {error}");
-                self.emit(ScoringFailed { scorer, r#try, error, masked });
-                self.state = State::Scoring { status, answer, scorer: index, r#try: r#try + 1 };
-                if r#try >= SCORING_TRIES {
-                    self.end(Status::ScoringFailure, reason);
-                }
-            }
-        }
-        Ok(())
+    fn reach(&mut self, outcome: Outcome, workspace: Option<WorkspaceSaved>) {
+        self.events.extend(workspace.clone().map(Event::from));
+        let (status, answer, trajectory) = (outcome.status, outcome.answer.clone(), self.trajectory.take());
+        self.emit(outcome);
+        self.touched.clear();
+        let work = Arc::new(Work { status, answer, trajectory: trajectory.unwrap_or_default(), workspace });
+        self.begin_scoring(Scoring { work, scorer: 0, r#try: 1 });
     }
 
     pub(super) fn interrupt(&mut self) {
+        self.emit(Interrupted {});
         self.end(Status::Interrupted, "the run stopped, and what the tools had done can't be restored".into());
     }
 
@@ -319,8 +319,16 @@ impl Machine {
         self.end(Status::InfrastructureFailure, reason);
     }
 
-    fn end(&mut self, status: Status, reason: String) {
+    pub(super) fn end(&mut self, status: Status, reason: String) {
         self.abandon_calls();
+        self.touched.clear();
+        match &self.cell.task.workspace {
+            Some(workspace) if !workspace.teardown.is_empty() => self.state = State::TearingDown { status, reason },
+            _ => self.close(status, reason),
+        }
+    }
+
+    fn close(&mut self, status: Status, reason: String) {
         self.emit(EpisodeEnded { status, reason, totals: *self.ledger.totals() });
         self.state = State::Ended(status);
     }

@@ -8,12 +8,17 @@
 mod calls;
 mod conversation;
 mod generation;
+mod io;
 mod machine;
+mod preparation;
 mod retrace;
+mod scoring;
 mod texts;
 
 pub use conversation::Request;
-pub use machine::{Effect, Input, Machine, Unexpected};
+pub use io::{Effect, Input, Known, Unexpected, Work};
+pub use machine::Machine;
+pub(crate) use preparation::all_tools;
 pub use retrace::{Mismatch, Retrace};
 pub(crate) use texts::without_clock;
 

@@ -1,18 +1,11 @@
 //! Checking a journal by feeding its inputs to a fresh machine.
 
-use serde_json::Value;
-
-use super::{Effect, Input, Machine};
-use crate::{
-    event::{Event, Status},
-    plan::Cell,
-    score,
-};
+use super::{Effect, Input, Known, Machine};
+use crate::{event::Event, plan::Cell, score};
 
 /// A machine that follows a journal.
-pub struct Retrace<'a> {
+pub struct Retrace {
     machine: Machine,
-    target: &'a Value,
 }
 
 /// Where a journal departs from what its own inputs lead to.
@@ -25,10 +18,10 @@ pub enum Mismatch {
     Input(&'static str),
 }
 
-impl<'a> Retrace<'a> {
+impl Retrace {
     /// Follows an attempt at `cell`, from the event after `episode_started`.
-    pub fn new(cell: Cell, target: &'a Value) -> Self {
-        Self { machine: Machine::new(cell), target }
+    pub fn new(cell: Cell, known: Known) -> Self {
+        Self { machine: Machine::new(cell, known) }
     }
 
     /// Checks the journal's next event. After a mismatch, further steps mean nothing.
@@ -61,13 +54,13 @@ impl<'a> Retrace<'a> {
     /// The input behind an event. What the machine can work out itself is never taken on trust.
     fn input(&self, recorded: &Event) -> Option<Input> {
         let effect = self.machine.effect();
-        if let Effect::Score { scorer, answer } = effect
-            && let Some(score) = score::score(&scorer.kind, &answer.text(), self.target)
+        if let Effect::Score { scorer, work } = effect
+            && let Some(score) = score::score(&scorer.kind, &work.answer.text(), &self.machine.known.target)
         {
             return Some(Input::score(&scorer.name, score.map_err(str::to_owned)));
         }
         Some(match (effect, recorded) {
-            (_, Event::EpisodeEnded(ended)) if ended.status == Status::Interrupted => Input::Interrupt,
+            (_, Event::Interrupted(_)) => Input::Interrupt,
             (Effect::Ready { .. }, _) => Input::Proceed,
             (_, Event::GenerationFinished(event)) => {
                 Input::Response { response: event.response.clone(), masked: event.masked, elapsed_ms: event.elapsed_ms }
@@ -75,23 +68,19 @@ impl<'a> Retrace<'a> {
             (_, Event::ToolFinished(event)) => {
                 Input::Tool { result: event.result.clone(), elapsed_ms: event.elapsed_ms }
             }
-            (_, Event::SessionReset(event)) => Input::Reset { elapsed_ms: event.elapsed_ms },
+            (_, Event::SessionReset(event)) => {
+                Input::Reset { before: event.before, after: event.after, elapsed_ms: event.elapsed_ms }
+            }
+            (_, Event::EnvironmentReady(event)) => Input::Prepared(Box::new(event.clone())),
+            (_, Event::EnvironmentFailed(event)) => Input::Broken { error: event.error.clone(), masked: event.masked },
+            (_, Event::WorkspaceSaved(event)) => Input::Saved(event.clone()),
+            (_, Event::ScorerFinished(event)) => Input::Ran(event.result.clone()),
+            (_, Event::TornDown(event)) => Input::TornDown(event.result.clone()),
             (_, Event::Scored(event)) => Input::Score(event.scores.clone()),
             (_, Event::ScoringFailed(event)) => {
                 Input::ScoringFailed { error: event.error.clone(), masked: event.masked }
             }
             _ => return None,
         })
-    }
-}
-
-impl Input {
-    /// The input for a scorer's single value, or for its error.
-    pub(crate) fn score(scorer: &str, value: Result<f64, String>) -> Self {
-        match value {
-            Ok(value) if value.is_finite() => Self::Score([(scorer.to_owned(), value)].into()),
-            Ok(_) => Self::ScoringFailed { error: "the score is not a finite number".into(), masked: false },
-            Err(error) => Self::ScoringFailed { error, masked: false },
-        }
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     event::{Event, Phase, Response, Status, ToolEnd, ToolResult},
-    journal::{Digest, Payload},
+    journal::Digest,
     plan::{Cell, Limits, RESTART_TOOL},
     wire::{ChatReply, Stop},
 };
@@ -69,7 +69,7 @@ fn cell(limits: Limits, on_invalid: &str) -> Cell {
     let setup = json!({
         "model": {"name": "m", "source": "custom", "api": "openai-chat", "model": "m", "cap_field": "max_tokens",
                   "min_cap": 1, "send_seed": true, "retries": 1, "price": price},
-        "arm": "a", "tools": [tool("plain", false), tool("check", true)], "sandbox": "none", "limits": limits,
+        "arm": "a", "tools": [tool("plain", false), tool("check", true)], "limits": limits,
         "on_invalid": on_invalid, "tell_budget": true,
         "scorers": [{"name": "s", "kind": {"includes": {"ignore_case": true}}}],
     });
@@ -96,7 +96,7 @@ struct Seen {
 }
 
 fn response(next: &Move, cap: u64, bound: u64, seen: &mut Seen) -> Response {
-    let error = |status, text: &'static str| Response::Http { status, body: Payload::new(text), retry_after_ms: None };
+    let error = |status, text: &'static str| Response::http(status, text);
     let calls = |reply| next.calls.iter().fold(reply, |reply: ChatReply, name| reply.call(name, "{}"));
     let reply = match next.kind {
         0 | 1 => return Response::Lost { error: "lost".into() },
@@ -116,7 +116,7 @@ fn response(next: &Move, cap: u64, bound: u64, seen: &mut Seen) -> Response {
 }
 
 fn play(cell: &Cell, moves: &[Move]) -> (Status, Seen) {
-    let (mut machine, mut seen, mut bound) = (Machine::new(cell.clone()), Seen::default(), 0);
+    let (mut machine, mut seen, mut bound) = (Machine::new(cell.clone(), Known::default()), Seen::default(), 0);
     for next in moves {
         seen.events.extend(std::iter::from_fn(|| machine.next_event()));
         let elapsed_ms = machine.ledger().totals().elapsed_ms + next.takes_ms;
@@ -145,10 +145,11 @@ fn play(cell: &Cell, moves: &[Move]) -> (Status, Seen) {
             }
             Effect::Reset => {
                 (seen.tool_calls, seen.restarts) = (seen.tool_calls + 1, seen.restarts + 1);
-                Input::Reset { elapsed_ms }
+                Input::Reset { before: None, after: None, elapsed_ms }
             }
-            Effect::Score { answer, .. } => Input::score("s", Ok(f64::from(u8::from(answer.text() == "42")))),
+            Effect::Score { work, .. } => Input::score("s", Ok(f64::from(u8::from(work.answer.text() == "42")))),
             Effect::Ended(status) => return (status, seen),
+            Effect::Prepare | Effect::Save | Effect::Teardown => panic!("there is no workspace"),
         };
         machine.feed(input).unwrap();
     }
@@ -183,7 +184,8 @@ fn no_sequence_of_replies_overspends_a_limit() {
 fn every_journal_retraces_and_rebuilds_its_requests() {
     let property = |(cell, moves): (Cell, Vec<Move>)| {
         let ((_, seen), target) = (play(&cell, &moves), json!("42"));
-        let (mut retrace, mut body, mut bodies) = (Retrace::new(cell, &target), Vec::new(), Vec::new());
+        let (mut retrace, mut body, mut bodies) =
+            (Retrace::new(cell, Known { target, ..Known::default() }), Vec::new(), Vec::new());
         for event in &seen.events {
             prop_assert_eq!(retrace.step(event), Ok(()));
             if let Event::GenerationStarted(started) = event {
@@ -211,7 +213,7 @@ fn the_generated_episodes_reach_every_status_that_the_world_can_cause() {
 
 #[test]
 fn a_cancellation_before_the_deadline_is_refused() {
-    let mut machine = Machine::new(cell(Limits { time_ms: Some(100), ..Limits::default() }, "end"));
+    let mut machine = Machine::new(cell(Limits { time_ms: Some(100), ..Limits::default() }, "end"), Known::default());
     let cancel =
         |elapsed_ms| Input::Response { response: Response::Cancelled { confirmed: true }, masked: false, elapsed_ms };
     machine.feed(Input::Proceed).unwrap();

@@ -19,7 +19,7 @@ pub const RESTART: Offer<'static> = Offer {
 const SECONDS: &str = "seconds: ";
 
 /// What is appended to the last message before a generation.
-pub fn note(setup: &Setup, ledger: &Ledger) -> String {
+pub fn note(setup: &Setup, has_tools: bool, ledger: &Ledger) -> String {
     let tokens = ledger.tokens_left();
     if ledger.phase() == Phase::Report {
         let tokens = tokens.min(ledger.limits().per_call_tokens);
@@ -27,14 +27,14 @@ pub fn note(setup: &Setup, ledger: &Ledger) -> String {
             "\n\n[Your working budget is spent. Call no tool. Give your final answer now, in at most {tokens} tokens.]"
         );
     }
-    if !setup.tell_budget {
+    if !setup.tell_budget || ledger.phase() != Phase::Work {
         return String::new();
     }
     let (limits, totals) = (ledger.limits(), ledger.totals());
     let left = |limit: Option<u64>, used: u64| limit.map(|limit| limit.saturating_sub(used));
     let mut note = format!("\n\n[Budget left. tokens: {tokens}");
     for (name, left) in [
-        ("tool calls: ", setup.offered().next().map(|_| ledger.tool_calls_left())),
+        ("tool calls: ", has_tools.then(|| ledger.tool_calls_left())),
         ("verification runs: ", left(limits.verification_runs, totals.verification_runs)),
         ("restarts: ", left(setup.can_restart().then_some(limits.sessions), totals.sessions)),
         ("replies: ", left(limits.model_calls, totals.usage.model_calls)),
@@ -58,7 +58,7 @@ pub fn without_clock(text: &str) -> String {
 }
 
 /// What the model is told about a denied call.
-pub fn denial(reason: Denial, setup: &Setup) -> String {
+pub fn denial<'a>(reason: Denial, offered: impl Iterator<Item = &'a str>) -> String {
     let why = match reason {
         Denial::ToolCalls => "no tool calls are left",
         Denial::VerificationRuns => "no verification runs are left",
@@ -66,7 +66,7 @@ pub fn denial(reason: Denial, setup: &Setup) -> String {
         Denial::UnknownTool => {
             return format!(
                 "Not run: there is no such tool. The tools are: {}.",
-                setup.offered().collect::<Vec<_>>().join(", ")
+                offered.collect::<Vec<_>>().join(", ")
             );
         }
         Denial::BrokenArguments => "the arguments must be one JSON object, with no key repeated",
@@ -83,7 +83,7 @@ pub fn result(result: &ToolResult) -> String {
         let _ = write!(text, "\n[{} more bytes were cut.]", result.cut_bytes);
     }
     match result.end {
-        ToolEnd::Error => format!("Error: {text}"),
+        ToolEnd::Error | ToolEnd::Limit => format!("Error: {text}"),
         ToolEnd::Timeout if text.is_empty() => "Error: the tool timed out.".into(),
         ToolEnd::Timeout => format!("Error: the tool timed out. Its output so far:\n{text}"),
         _ => text,

@@ -68,6 +68,8 @@ words! {
         Work = "work",
         /// Only a final reply is left.
         Report = "report",
+        /// A judge scores the outcome.
+        Judge = "judge",
     }
 }
 
@@ -166,8 +168,11 @@ impl AddAssign for Spend {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Totals {
-    /// Tokens and cost.
+    /// The tokens and the cost that count against the limits.
     pub usage: Spend,
+    /// Those of the judges, which don't.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub judge_usage: Spend,
     /// Tool calls that were charged.
     pub tool_calls: u64,
     /// Admitted calls to verification tools.
@@ -178,4 +183,13 @@ pub struct Totals {
     pub violations: u64,
     /// The episode's clock.
     pub elapsed_ms: u64,
+}
+
+impl Totals {
+    /// All that a provider may bill.
+    pub fn billed(&self) -> Spend {
+        let mut sum = self.usage;
+        sum += self.judge_usage;
+        sum
+    }
 }

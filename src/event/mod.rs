@@ -70,9 +70,15 @@ macro_rules! words {
 pub(crate) use words;
 
 mod books;
+mod environment;
 mod episode;
+mod generation;
 mod run;
+mod tool;
 
 pub use books::*;
+pub use environment::*;
 pub use episode::*;
+pub use generation::*;
 pub use run::*;
+pub use tool::*;

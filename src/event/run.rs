@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Spend, Status};
+use super::{Identities, Reservation, Spend, Status};
 use crate::{
     journal::{Digest, PublicKey, RunId, Salt},
     json::{self, is_default},
@@ -17,6 +17,9 @@ vocabulary! {
     RunEvent {
         "run_created" => RunCreated,
         "run_started" => RunStarted,
+        "probe_started" => ProbeStarted,
+        "probe_finished" => ProbeFinished,
+        "preflight" => Preflight,
         "attempt_started" => AttemptStarted,
         "attempt_paused" => AttemptPaused,
         "attempt_ended" => AttemptEnded,
@@ -99,6 +102,66 @@ pub struct Endpoint {
     pub patience_ms: u64,
 }
 
+/// A request with fixed text is about to be sent to a model. Probes are made one at a time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProbeStarted {
+    /// The study's name for the model.
+    pub model: String,
+    /// Its worst case, which stays unsettled unless `probe_finished` follows.
+    pub reserved: Reservation,
+    /// The blob with the request's body.
+    pub request: Digest,
+    /// Random bytes.
+    pub salt: Salt,
+}
+
+/// The probe before this is over.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProbeFinished {
+    /// The answer's status code and the blob with its body, if there was an answer.
+    pub response: Option<(u16, Digest)>,
+    /// What it spent.
+    pub usage: Spend,
+    /// Random bytes.
+    pub salt: Salt,
+}
+
+/// What was found before the first cell of a start. No attempt follows one that has a problem.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Preflight {
+    /// What each live model's server says.
+    #[serde(deserialize_with = "json::map")]
+    pub models: Identities,
+    /// The hash of each MCP server's list of tools.
+    #[serde(deserialize_with = "json::map")]
+    pub servers: IndexMap<String, Digest>,
+    /// The version of the program behind the sandbox.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sandbox: Option<String>,
+    /// Why the run can't go on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub problem: Option<String>,
+    /// Random bytes.
+    pub salt: Salt,
+}
+
+impl Preflight {
+    /// The first model or server that is no longer what an earlier preflight found.
+    pub fn drift_from(&self, first: &Self) -> Option<String> {
+        let model = self.models.iter().find_map(|(name, now)| {
+            Some(format!("the model `{name}` has changed: {}", now.change_from(first.models.get(name)?)?))
+        });
+        let server = self.servers.iter().find(|(name, now)| first.servers.get(*name).is_some_and(|was| was != *now));
+        model.or_else(|| server.map(|(name, _)| format!("the tools of the MCP server `{name}` have changed")))
+    }
+}
+
 /// An attempt is about to have its first effect.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -159,6 +222,8 @@ words! {
         Unavailable = "unavailable",
         /// A server refused the key, the credit or the address.
         Blocked = "blocked",
+        /// A model or a server is not what the study needs, or what it was.
+        Preflight = "preflight",
         /// Cells failed, and have no attempt left.
         Failures = "failures",
     }

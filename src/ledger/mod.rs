@@ -6,7 +6,7 @@
 
 use crate::{
     event::{Denial, Limit, Phase, Reservation, Spend, Totals, Usage},
-    plan::{Limits, Price},
+    plan::{Judge, Limits, Price},
 };
 
 /// Tokens that a chat template or a provider may add to a conversation's first request.
@@ -72,6 +72,17 @@ impl Ledger {
         }
     }
 
+    /// The books of one question to a judge.
+    pub(crate) fn of_judge(judge: &Judge) -> Self {
+        let limits = Limits { report_tokens: 0, ..Limits::with_tokens(judge.tokens) };
+        Self { phase: Phase::Judge, ..Self::new(limits, judge.model.price, judge.model.min_cap) }
+    }
+
+    /// Adds what a judge spent, apart from the rest.
+    pub(crate) fn book_judge(&mut self, usage: Spend) {
+        self.totals.judge_usage += usage;
+    }
+
     /// The books so far.
     pub fn totals(&self) -> &Totals {
         &self.totals
@@ -90,7 +101,7 @@ impl Ledger {
     /// The output tokens that the current phase has left.
     pub fn tokens_left(&self) -> u64 {
         let report = self.limits.report_tokens.min(self.limits.tokens);
-        let allowance = if self.phase == Phase::Work { self.limits.tokens - report } else { report };
+        let allowance = if self.phase == Phase::Report { report } else { self.limits.tokens - report };
         allowance.saturating_sub(self.phase_tokens)
     }
 

@@ -1,11 +1,14 @@
 //! The plan as the lines of its blob.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, CellId, Outline, Plan, Setup, Task};
+use super::{Cell, CellId, Files, Outline, Plan, Setup, Task};
 use crate::{journal::Digest, json};
 
 /// The most bytes in a plan, and in its targets.
@@ -21,6 +24,8 @@ pub enum PlanLine {
     Study(Box<Outline>),
     /// The settings of one model in one arm.
     Setup(Arc<Setup>),
+    /// The files of a workspace. Tasks name them by this line's hash.
+    Files(Arc<Files>),
     /// A task. Its cells follow.
     Task(Arc<Task>),
     /// A cell of the task above.
@@ -39,6 +44,13 @@ fn fingerprint(setup: Digest, task: Digest, seed: u64) -> Digest {
     Digest::of(format!("{setup}\n{task}\n{seed}\n").as_bytes())
 }
 
+impl Files {
+    /// The hash that tasks name these files by.
+    pub(crate) fn hash(self: &Arc<Self>) -> Digest {
+        Digest::of(&json::to_vec(&PlanLine::Files(self.clone())))
+    }
+}
+
 impl Plan {
     /// The bytes of the plan's blob.
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -52,7 +64,13 @@ impl Plan {
         };
         write(PlanLine::Study(Box::new(self.study.clone())));
         let setups: Vec<_> = self.setups.iter().map(|setup| write(PlanLine::Setup(setup.clone()))).collect();
+        let mut written = HashSet::new();
         for block in self.blocks() {
+            if let Some(workspace) =
+                block[0].task.workspace.as_ref().filter(|workspace| written.insert(workspace.files))
+            {
+                write(PlanLine::Files(self.files[&workspace.files].clone()));
+            }
             let task = write(PlanLine::Task(block[0].task.clone()));
             for Cell { id, seed, setup, .. } in block {
                 let setup = self.setups.iter().position(|known| Arc::ptr_eq(known, setup));
@@ -75,7 +93,7 @@ impl Plan {
         for (n, line) in (0..).zip(lines) {
             reading.take(line).map_err(|cause| (n, cause))?;
         }
-        let Reading { study, setups, cells, tasks, .. } = reading;
+        let Reading { study, setups, cells, tasks, files, .. } = reading;
         let study = study.ok_or((0, "the plan is empty".to_owned()))?;
         // Cells are distinct and each is on the grid, so the right count means the whole grid.
         let factors = [study.models.len(), study.arms.len(), study.seeds.len()];
@@ -86,7 +104,7 @@ impl Plan {
                 format!("its tasks, models, arms and seeds make {grid} cells, but it lists {}", cells.len()),
             ));
         }
-        Ok(Self { study, setups: setups.into_iter().map(|(setup, _)| setup).collect(), cells })
+        Ok(Self { study, setups: setups.into_iter().map(|(setup, _)| setup).collect(), cells, files })
     }
 }
 
@@ -96,6 +114,7 @@ struct Reading {
     setups: Vec<(Arc<Setup>, Digest)>,
     task: Option<(Arc<Task>, Digest)>,
     tasks: HashSet<String>,
+    files: HashMap<Digest, Arc<Files>>,
     seeds: HashSet<u64>,
     ids: HashSet<CellId>,
     cells: Vec<Cell>,
@@ -119,7 +138,10 @@ impl Reading {
                 require(!setup.scorers.is_empty(), "the set-up has no scorer")?;
                 self.setups.push((setup, Digest::of(bytes)));
             }
+            (PlanLine::Files(files), _) => drop(self.files.insert(Digest::of(bytes), files)),
             (PlanLine::Task(task), _) => {
+                let known = task.workspace.as_ref().is_none_or(|workspace| self.files.contains_key(&workspace.files));
+                require(known, "no earlier line has the task's files")?;
                 require(self.tasks.insert(task.id.clone()), "the task is listed twice")?;
                 self.task = Some((task, Digest::of(bytes)));
             }

@@ -5,6 +5,7 @@
 //! ```text
 //! {"study":{…}}   once: the name, the factors, the analysis
 //! {"setup":{…}}   one for each model and arm
+//! {"files":{…}}   the files of a workspace, before the first task that has them
 //! {"task":{…}}    each task, followed by
 //! {"cell":{…}}    the cells that use it
 //! ```
@@ -15,28 +16,35 @@ mod analysis;
 mod cell;
 mod limits;
 mod lines;
+mod message;
+mod model;
+mod scorer;
 mod setup;
 mod targets;
+mod tool;
+mod workspace;
 
 pub use analysis::{Adjust, AnalysisPlan, ContrastPlan, Family, Interval, SummaryPlan, Test};
 pub use cell::{Cell, CellId, Task};
 pub use limits::{Limits, Price};
 pub(crate) use lines::{MAX_CELLS, MAX_PLAN_BYTES, PlanLine};
-pub use setup::{
-    Api, CapField, Location, Message, Model, OnInvalid, RESTART_TOOL, Sandbox, ScorerKind, ScorerSpec, Setup, Source,
-    ToolCall, ToolKind, ToolSpec,
-};
+pub use message::{Carried, Message, ToolCall};
+pub use model::{Api, CapField, Identity, Model, Receipts, Requirements, Source};
+pub use scorer::{CommandScorer, Judge, Location, Material, Pattern, PromptPart, ScorerKind, ScorerSpec};
+pub use setup::{OnInvalid, Setup};
 pub(crate) use targets::TargetLine;
-pub use targets::Targets;
+pub use targets::{Hidden, Targets};
+pub use tool::{Builtin, Program, RESTART_TOOL, ServerSpec, TaskTool, ToolKind, ToolSpec, Transport};
+pub use workspace::{Content, Files, Image, Repo, Sandbox, SandboxKind, Workspace};
 
 pub use crate::json::RawJson;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::Digest;
+use crate::{journal::Digest, json::is_default};
 
 /// A study, resolved into its cells.
 #[derive(Debug, Clone)]
@@ -48,6 +56,8 @@ pub struct Plan {
     pub setups: Vec<Arc<Setup>>,
     /// Every cell, task by task.
     pub cells: Vec<Cell>,
+    /// The files that workspaces start with, by the hash that tasks name them by.
+    pub files: HashMap<Digest, Arc<Files>>,
 }
 
 /// What holds for a whole study.
@@ -65,6 +75,8 @@ pub struct Outline {
     pub baseline: String,
     /// The seeds that each task is run with.
     pub seeds: Vec<u64>,
+    /// Where the tasks came from, and how many were left out.
+    pub tasks: TaskSource,
     /// The task fields that join the cell table.
     pub labels: Vec<String>,
     /// How many attempts a failing cell gets.
@@ -75,15 +87,42 @@ pub struct Outline {
     pub analysis: AnalysisPlan,
 }
 
+/// Where a study's tasks came from.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TaskSource {
+    /// A data set's name, commit and files, if they came from one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dataset: Option<String>,
+    /// How many rows there were.
+    pub rows: u64,
+    /// The expression that picked among them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub filter: Option<String>,
+    /// The seed of the sample that was drawn from those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sample_seed: Option<u64>,
+}
+
 impl Plan {
-    /// The name of every tool that some cell is offered.
+    /// The name of every tool that some cell is known to be offered. An MCP server may bring more.
     pub fn tool_names(&self) -> Vec<&str> {
-        distinct(self.setups.iter().flat_map(|setup| setup.offered()))
+        let of_setups = self.setups.iter().flat_map(|setup| {
+            let served = setup.servers.iter().flat_map(ServerSpec::named_tools);
+            setup.tools.iter().map(|tool| &*tool.name).chain(served).chain(setup.can_restart().then_some(RESTART_TOOL))
+        });
+        distinct(of_setups.chain(self.tasks().flat_map(Task::own_tools).map(|tool| &*tool.name)))
     }
 
     /// The name of every score that some cell gets.
     pub fn score_names(&self) -> Vec<&str> {
-        distinct(self.setups.iter().flat_map(|setup| &setup.scorers).map(|scorer| scorer.name.as_str()))
+        distinct(self.setups.iter().flat_map(|setup| &setup.scorers).flat_map(ScorerSpec::columns).map(String::as_str))
+    }
+
+    /// The model of this name, be it an agent's or another.
+    pub fn model(&self, name: &str) -> Option<&Model> {
+        self.setups.iter().flat_map(|setup| setup.models()).find(|model| model.name == name)
     }
 
     /// Each task once, in order.

@@ -1,15 +1,16 @@
-//! The right answers. They are stored apart from the plan, which names each by a salted hash, so
+//! The right answers and the hidden tests. They are stored apart from the plan, which names each by a salted hash, so
 //! that a published copy can withhold them and a hash doesn't give away a "yes" or a "42".
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Files;
 use crate::{
     journal::{Digest, Salt},
-    json,
+    json::{self, is_default},
 };
 
 /// One line of the targets' blob.
@@ -20,44 +21,70 @@ pub struct TargetLine {
     task: String,
     #[serde(deserialize_with = "json::value")]
     target: Value,
+    #[serde(default, skip_serializing_if = "is_default")]
+    hidden: Option<Box<Hidden>>,
+}
+
+/// What a task keeps from the agent besides its target.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Hidden {
+    /// Files that are put over the final workspace for command scorers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub files: Files,
+    /// The files that the reference solution writes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub solution_files: Files,
+    /// The shell script that the reference solution runs after that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub solution_script: String,
+    /// The reference solution's answer, if it is not the target itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub solution_answer: Option<String>,
 }
 
 /// Each task's target, by the hash that the plan knows it by.
 #[derive(Debug, Clone, Default)]
-pub struct Targets(HashMap<Digest, Value>);
+pub struct Targets(Arc<HashMap<Digest, (Value, Option<Box<Hidden>>)>>);
 
 impl Targets {
     /// The target that a [`Task`](super::Task) names.
     pub fn get(&self, hash: Digest) -> Option<&Value> {
-        self.0.get(&hash)
+        self.0.get(&hash).map(|(target, _)| target)
+    }
+
+    /// The hidden files and the reference solution that go with that target.
+    pub fn hidden(&self, hash: Digest) -> Option<&Hidden> {
+        self.0.get(&hash)?.1.as_deref()
     }
 
     /// Takes each task's id and target. Gives the blob, and each task's hash.
     ///
     /// The salts derive from all the targets together. They are thus as hard to guess as the whole
     /// answer key, and yet the same study has the same plan on every machine.
-    pub(crate) fn seal(targets: Vec<(String, Value)>) -> (Self, Vec<u8>, Vec<Digest>) {
+    pub(crate) fn seal(targets: Vec<(String, Value, Option<Box<Hidden>>)>) -> (Self, Vec<u8>, Vec<Digest>) {
         let secret = Digest::of(&json::to_vec(&targets));
-        let (mut sealed, mut blob, mut hashes) = (Self::default(), Vec::new(), Vec::new());
-        for (task, target) in targets {
+        let (mut sealed, mut blob, mut hashes) = (HashMap::new(), Vec::new(), Vec::new());
+        for (task, target, hidden) in targets {
             let salt = Salt(Digest::of_parts(&[secret.as_bytes(), task.as_bytes()]).prefix());
-            let (line, start) = (TargetLine { salt, task, target }, blob.len());
+            let (line, start) = (TargetLine { salt, task, target, hidden }, blob.len());
             json::write(&mut blob, &line);
             let hash = Digest::of(&blob[start..]);
             blob.push(b'\n');
-            sealed.0.insert(hash, line.target);
+            sealed.insert(hash, (line.target, line.hidden));
             hashes.push(hash);
         }
-        (sealed, blob, hashes)
+        (Self(Arc::new(sealed)), blob, hashes)
     }
 
     /// Reads the blob. An error gives the line, counted from 0, and the cause.
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, (u64, String)> {
         let lines = bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|&byte| byte == b'\n');
         let read = |(n, line)| match serde_json::from_slice::<TargetLine>(line) {
-            Ok(parsed) => Ok((Digest::of(line), parsed.target)),
+            Ok(parsed) => Ok((Digest::of(line), (parsed.target, parsed.hidden))),
             Err(error) => Err((n, json::cause(&error))),
         };
-        (0..).zip(lines).map(read).collect::<Result<_, _>>().map(Self)
+        (0..).zip(lines).map(read).collect::<Result<_, _>>().map(|targets| Self(Arc::new(targets)))
     }
 }

@@ -14,7 +14,7 @@ use std::{
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     Result,
@@ -121,12 +121,12 @@ fn first_divergence(
     changed: &Cell,
     targets: &Targets,
 ) -> Result<Option<Divergence>> {
-    let mut retrace = Retrace::new(changed.clone(), targets.get(changed.task.target).unwrap_or(&Value::Null));
+    let mut retrace = Retrace::new(changed.clone(), contents.known(changed, targets));
     let (mut request, mut found) = (Vec::new(), None);
     contents.visit_events(cell, attempt, |seq, event| {
         let parted = match retrace.step(&event) {
             Err(mismatch) => Some(describe(&mismatch, &event, &request)),
-            Ok(()) => replaced_source(&event, cell, changed),
+            Ok(()) => replaced_source(&event, [(cell, &contents.targets), (changed, targets)]),
         };
         if let Event::GenerationStarted(started) = &event {
             started.request.apply(&mut request);
@@ -176,21 +176,34 @@ fn describe(mismatch: &Mismatch, recorded: &Event, request: &[u8]) -> (String, S
 }
 
 /// A recorded input can't stand for what another script, tool or scorer would have given.
-fn replaced_source(event: &Event, cell: &Cell, changed: &Cell) -> Option<(String, String)> {
-    let (what, [before, after]) = match event {
-        Event::GenerationStarted(_) if cell.setup.model.source != changed.setup.model.source => {
-            ("source of the replies".to_owned(), [cell, changed].map(|cell| json::to_value(&cell.setup.model.source)))
-        }
-        Event::ToolAdmitted(admitted) => {
-            let runner = |cell: &Cell| {
-                cell.setup.tool(&admitted.name).map(|tool| {
-                serde_json::json!({"kind": tool.kind, "timeout_ms": tool.timeout_ms, "max_output_bytes": tool.max_output_bytes, "sandbox": cell.setup.sandbox})
-            })
-            };
-            (format!("tool `{}`", admitted.name), [cell, changed].map(|cell| runner(cell).unwrap_or_default()))
-        }
-        _ => return None,
+fn replaced_source(event: &Event, sides: [(&Cell, &Targets); 2]) -> Option<(String, String)> {
+    let source = |(cell, targets): (&Cell, &Targets)| {
+        let (setup, workspace) = (&cell.setup, &cell.task.workspace);
+        Some(match event {
+            Event::GenerationStarted(_) => {
+                let sources: Vec<_> = setup.models().map(|model| &model.source).collect();
+                ("source of the replies".to_owned(), json!(sources))
+            }
+            Event::EnvironmentReady(_) => (
+                "environment".into(),
+                json!({"workspace": workspace, "sandbox": setup.sandbox, "servers": setup.servers}),
+            ),
+            Event::ToolAdmitted(admitted) => {
+                let tool = cell.tools().find(|tool| tool.name == admitted.name);
+                let runner = tool.map(|tool| {
+                    json!({"kind": tool.kind, "timeout_ms": tool.timeout_ms, "max_output_bytes": tool.max_output_bytes})
+                });
+                (format!("tool `{}`", admitted.name), json!(runner))
+            }
+            Event::ScorerFinished(finished) => {
+                let (scorer, hash) = (setup.scorers.iter().find(|spec| spec.name == finished.scorer), cell.task.target);
+                let given = json!({"scorer": scorer, "target": targets.get(hash), "hidden": targets.hidden(hash)});
+                (format!("scorer `{}`", finished.scorer), given)
+            }
+            _ => return None,
+        })
     };
+    let ((what, before), (_, after)) = (source(sides[0])?, source(sides[1])?);
     (before != after).then(|| {
         (format!("the {what} has changed, so the recorded result may no longer be true"), diff::values(&before, &after))
     })

@@ -20,7 +20,10 @@ pub enum CellFormat {
 }
 
 /// What the terminal's table leaves out, besides the counts for each tool.
-const DETAIL: [&str; 9] = [
+const DETAIL: [&str; 12] = [
+    "judge_input_tokens",
+    "judge_output_tokens",
+    "judge_cost",
     "input_tokens",
     "model_calls",
     "verification_runs",
@@ -34,7 +37,7 @@ const DETAIL: [&str; 9] = [
 
 /// Writes one row for each cell.
 pub fn write_cells(run: &VerifiedRun, format: CellFormat, mut out: impl Write) -> io::Result<()> {
-    let table = CellTable::new(run.plan());
+    let table = CellTable::of_run(run);
     let (columns, mut rows) = (table.columns(), run.cells().map(|cell| table.row(cell)));
     match format {
         CellFormat::Jsonl => {
@@ -52,7 +55,7 @@ pub fn write_cells(run: &VerifiedRun, format: CellFormat, mut out: impl Write) -
             csv.flush()
         }
         CellFormat::Table => {
-            let tools = run.plan().tool_names();
+            let tools = table.tools();
             let per_tool = |column: &str| {
                 column
                     .strip_prefix("calls_")

@@ -16,6 +16,7 @@ pub use overview::overview;
 pub use transcript::transcript;
 pub use verdict::{replay, verification};
 
+pub(crate) use overview::selection;
 pub(crate) use verdict::findings;
 
 use crate::{event::Spend, text, verify::Stamp};

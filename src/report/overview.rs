@@ -8,6 +8,7 @@ use super::{
     usage,
 };
 use crate::{
+    plan::{Identity, Plan},
     stats,
     text::{self, count},
     verify::{CellResult, VerifiedRun},
@@ -42,6 +43,10 @@ pub fn overview(run: &VerifiedRun) -> String {
         row!["signer", run.key().fingerprint()],
         row!["root", run.root()],
     ];
+    if run.preflight_usage() != Default::default() {
+        facts.push(row!["preflight", usage(&run.preflight_usage())]);
+    }
+    facts.extend(selection(plan).map(|words| row!["tasks", words]));
     if let Some(start) = run.starts().last() {
         let revision = &start.revision;
         let dirty = if revision.dirty == Some(true) { " with changes" } else { "" };
@@ -52,6 +57,12 @@ pub fn overview(run: &VerifiedRun) -> String {
             start.endpoints.iter().map(|(name, endpoint)| row!["model", format!("{name} at {}", endpoint.base_url)]),
         );
     }
+    if let Some(found) = run.preflight() {
+        facts.extend(found.models.iter().map(|(name, found)| row!["served", format!("{name}: {}", identity(found))]));
+        facts.extend(found.sandbox.as_ref().map(|version| row!["sandbox", version]));
+    }
+    let unclean = run.cells().flat_map(|cell| cell.attempts).filter(|attempt| attempt.episode.teardown_failed).count();
+    facts.extend((unclean > 0).then(|| row!["teardown", format!("failed in {}", count(unclean, "episode"))]));
     let scores = if scored == plan.cells.len() { plan.score_names() } else { Vec::new() };
     let mut groups = vec![
         [
@@ -82,4 +93,23 @@ pub fn overview(run: &VerifiedRun) -> String {
         format!("Failed: {} ({}): {}\n", result.cell.id, flat(&result.cell.label()), flat(&text::shorten(cause, 200)))
     });
     sections([align(&facts), align(&groups), failures.collect(), stamps(run.stamps())])
+}
+
+/// Where the tasks came from, unless they are simply all the rows of a file.
+pub(crate) fn selection(plan: &Plan) -> Option<String> {
+    let (source, tasks) = (&plan.study.tasks, plan.tasks().count());
+    let parts = [
+        source.dataset.as_ref().map(|dataset| format!(" of {dataset}")),
+        source.filter.as_ref().map(|filter| format!(", where {filter}")),
+        source.sample_seed.map(|seed| format!(", sampled with seed {seed}")),
+    ];
+    let how: String = parts.into_iter().flatten().collect();
+    (!how.is_empty()).then(|| flat(&format!("{tasks} of {}{how}", count(source.rows, "row"))))
+}
+
+fn identity(found: &Identity) -> String {
+    let context = found.context_tokens.map(|tokens| tokens.to_string());
+    let values =
+        [("id", &found.model), ("revision", &found.revision), ("context", &context), ("server", &found.version)];
+    values.map(|(name, value)| format!("{name} {}", value.as_deref().unwrap_or("unknown"))).join(", ")
 }

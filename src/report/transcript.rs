@@ -8,10 +8,11 @@ use super::{
 };
 use crate::{
     Result,
-    episode::{Machine, Retrace},
-    event::{Event, GenerationFinished, Response, ToolEnd},
+    episode::{Effect, Machine, Retrace},
+    event::{Event, GenerationFinished, Response, ScorerFinished, ToolEnd},
     json,
-    plan::{Cell, Message, ToolCall},
+    plan::{Api, Cell, Message, ToolCall},
+    text::count,
     verify::{Attempt, CellResult, VerifiedRun},
     wire::{self, Reading},
 };
@@ -27,15 +28,25 @@ pub fn transcript(run: &VerifiedRun, result: CellResult) -> Result<String> {
         cell.seed,
         result.status_word()
     )];
-    let system = (!setup.system.is_empty()).then(|| block("system", &setup.system));
-    parts.push(system.into_iter().chain(setup.messages.iter().map(|example| message(example, "example: "))).collect());
+    let system = Some(cell.system()).filter(|system| !system.is_empty()).map(|system| block("system", &system));
+    parts.push(
+        system
+            .into_iter()
+            .chain(setup.messages.iter().map(|example| message(example, "example: ")))
+            .chain(cell.task.messages.iter().map(|given| message(given, "given: ")))
+            .collect(),
+    );
     for attempt in result.attempts {
-        let mut retrace = Retrace::new(cell.clone(), target);
+        let mut retrace = Retrace::new(cell.clone(), run.known(cell));
+        let mut api = setup.model.api;
         let mut steps = format!("Attempt {}\n", attempt.number);
         for (seq, event) in run.events(cell, attempt)? {
             // The run is verified, so the machine agrees with every event.
             let _ = retrace.step(&event);
-            steps += &step(seq, &event, cell, retrace.machine());
+            if let Effect::Generate(request) = retrace.machine().effect() {
+                api = request.model.api;
+            }
+            steps += &step(seq, &event, api, retrace.machine());
         }
         parts.extend([steps, ledger(attempt, cell)]);
     }
@@ -62,7 +73,7 @@ fn with_calls(text: &str, calls: &[ToolCall]) -> String {
     (!text.trim().is_empty()).then(|| text.to_owned()).into_iter().chain(calls).collect::<Vec<_>>().join("\n")
 }
 
-fn step(seq: u64, event: &Event, cell: &Cell, machine: &Machine) -> String {
+fn step(seq: u64, event: &Event, api: Api, machine: &Machine) -> String {
     let line = |heading: String, text: &str| block(&format!("[{seq}] {heading}"), text);
     match event {
         Event::GenerationStarted(started) => {
@@ -74,7 +85,7 @@ fn step(seq: u64, event: &Event, cell: &Cell, machine: &Machine) -> String {
                 + &line(format!("request: cap {cap} of {left} {} tokens left{again}", started.phase), "")
         }
         Event::GenerationFinished(finished) => {
-            let (heading, text) = response(finished, cell);
+            let (heading, text) = response(finished, api);
             line(heading + if finished.masked { " (a secret was masked)" } else { "" }, &text)
         }
         Event::ToolAdmitted(admitted) => line(format!("admitted: {}", admitted.name), ""),
@@ -84,17 +95,43 @@ fn step(seq: u64, event: &Event, cell: &Cell, machine: &Machine) -> String {
         ),
         Event::ToolFinished(finished) => {
             // A result that the model saw is shown with the next request.
-            let seen =
-                matches!(machine.effect(), crate::episode::Effect::Ready { .. } | crate::episode::Effect::Tool { .. });
+            let seen = matches!(machine.effect(), Effect::Ready { .. } | Effect::Tool { .. });
             let text =
                 if seen && finished.result.end != ToolEnd::Crashed { "".into() } else { finished.result.output.text() };
-            let masked = if finished.result.masked { " (a secret was masked)" } else { "" };
+            let mut masked = if finished.result.masked { " (a secret was masked)" } else { "" }.to_owned();
+            if finished.result.refused_generations > 0 {
+                masked +=
+                    &format!(" (its server was refused {})", count(finished.result.refused_generations, "generation"));
+            }
             line(
                 format!("tool finished: {}, at {:.1} s{masked}", finished.result.end, finished.elapsed_ms as f64 / 1e3),
                 &text,
             )
         }
-        Event::SessionReset(reset) => line(format!("session {} begins", reset.session), ""),
+        Event::EnvironmentReady(ready) => {
+            let workspace = ready.workspace.map(|tree| format!("workspace {tree:.12}"));
+            let servers = ready.servers.keys().map(|name| format!("MCP server {name}"));
+            let models = ready.models.keys().map(|name| format!("model {name}"));
+            let parts: Vec<_> = workspace.into_iter().chain(servers).chain(models).collect();
+            line(
+                format!("ready: {}", parts.join(", ")),
+                &ready.setup.as_ref().map(|done| done.output.text()).unwrap_or_default(),
+            )
+        }
+        Event::SessionReset(reset) => {
+            let trees =
+                reset.before.zip(reset.after).map(|(before, after)| format!(": workspace {before:.12} → {after:.12}"));
+            line(format!("session {} begins{}", reset.session, trees.unwrap_or_default()), "")
+        }
+        Event::WorkspaceSaved(saved) => {
+            let omitted =
+                (saved.omitted > 0).then(|| format!(", without {} too large to store", count(saved.omitted, "change")));
+            line(format!("final workspace {:.12}{}", saved.tree, omitted.unwrap_or_default()), &saved.diff.text())
+        }
+        Event::ScorerFinished(ScorerFinished { scorer, result, .. }) => {
+            line(format!("scorer {scorer} ran: {}", result.end), &(result.stdout.text() + result.stderr.text()))
+        }
+        Event::TornDown(done) => line(format!("teardown: {}", done.result.end), &done.result.output.text()),
         Event::ReportStarted(report) => line(format!("report phase: `{}` ran out", report.limit), ""),
         Event::Outcome(outcome) => line(format!("outcome: {}", outcome.status), &outcome.reason),
         Event::Scored(scored) => {
@@ -104,13 +141,15 @@ fn step(seq: u64, event: &Event, cell: &Cell, machine: &Machine) -> String {
         Event::EpisodeEnded(ended) if !ended.status.is_scored() => {
             line(format!("failure: {}", ended.status), &ended.reason)
         }
-        Event::EpisodeStarted(_) | Event::EpisodeEnded(_) => String::new(),
+        Event::EpisodeStarted(_) | Event::EnvironmentFailed(_) | Event::Interrupted(_) | Event::EpisodeEnded(_) => {
+            String::new()
+        }
     }
 }
 
-fn response(finished: &GenerationFinished, cell: &Cell) -> (String, String) {
+fn response(finished: &GenerationFinished, api: Api) -> (String, String) {
     let cause = match &finished.response {
-        Response::Http { status, body, .. } => match wire::read(cell.setup.model.api, *status, body.bytes()) {
+        Response::Http { status, body, .. } => match wire::read(api, *status, body.bytes()) {
             Reading::Trouble(_, cause) => cause,
             Reading::Reply(reply) => {
                 let (usage, seconds) = (reply.usage, finished.elapsed_ms as f64 / 1e3);
@@ -148,7 +187,7 @@ fn ledger(attempt: &Attempt, cell: &Cell) -> String {
         entry("tool_calls", totals.tool_calls, Some(limits.tool_calls), 1.0),
         entry("seconds", totals.elapsed_ms, limits.time_ms, 1e3),
     ];
-    let verifies = cell.setup.tools.iter().any(|tool| tool.verification);
+    let verifies = limits.verification_runs.is_some() || totals.verification_runs > 0;
     rows.extend(verifies.then(|| entry("verification_runs", totals.verification_runs, limits.verification_runs, 1.0)));
     rows.extend(cell.setup.can_restart().then(|| entry("sessions", totals.sessions, Some(limits.sessions), 1.0)));
     rows.extend(cell.setup.model.price.map(|_| entry("cost", totals.usage.cost_nanos, limits.cost_nanos, 1e9)));
@@ -156,5 +195,7 @@ fn ledger(attempt: &Attempt, cell: &Cell) -> String {
     rows.extend(
         (totals.usage.unsettled_calls > 0).then(|| entry("unsettled_tokens", totals.usage.unsettled_tokens, None, 1.0)),
     );
+    let judged = totals.judge_usage.output_tokens;
+    rows.extend((judged > 0).then(|| entry("judges' tokens", judged, None, 1.0)));
     align(&rows)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{journal::Salt, wire::Trouble};
+use crate::{event::Response, journal::Salt, wire::Trouble};
 
 const FIRST: Duration = Duration::from_millis(500);
 const LONGEST: Duration = Duration::from_secs(8);
@@ -18,10 +18,17 @@ pub struct Backoff {
     /// The time spent waiting on refusals.
     waited: Duration,
     /// What the server asked for in its latest response.
-    pub asked: Option<Duration>,
+    asked: Option<Duration>,
 }
 
 impl Backoff {
+    /// Takes note of how long the server asked to be left alone.
+    pub fn heed(&mut self, response: &Response) {
+        if let Response::Http { retry_after_ms, .. } = response {
+            self.asked = retry_after_ms.map(Duration::from_millis);
+        }
+    }
+
     /// The next wait, or `None` if it would go past `patience`. The machine bounds the tries that
     /// are lost, so those always get a wait.
     pub fn next(&mut self, trouble: Trouble, patience: Duration) -> Option<Duration> {

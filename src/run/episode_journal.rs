@@ -28,7 +28,9 @@ impl EpisodeJournal {
 
     /// Adds an event to the open batch.
     pub fn push(&mut self, mut event: Event) {
-        self.blobs.extend(event.payload_mut().and_then(|payload| Some((payload.blob()?.blob, payload.clone()))));
+        self.blobs.extend(
+            event.payloads_mut().into_iter().filter_map(|payload| Some((payload.blob()?.blob, payload.clone()))),
+        );
         event.push_to(&mut self.chain);
     }
 

@@ -2,14 +2,18 @@
 
 mod attempt;
 mod backoff;
+mod check;
 mod episode_journal;
+mod preflight;
 mod progress;
 mod resume;
 mod revision;
 mod run_journal;
 mod schedule;
+mod served;
 mod world;
 
+pub use check::{BrokenTask, Check, check};
 pub use progress::{Pauser, Progress, RunSummary};
 
 use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
@@ -123,9 +127,10 @@ impl<'a> Runner<'a> {
     pub async fn run(self, out: impl AsRef<Path>) -> Result<RunSummary> {
         let (study, out) = (self.study, out.as_ref());
         let plan = study.plan().to_bytes();
-        let (world, started) = self.prepare(&plan)?;
-        let (dir, _lock) = RunDir::create(out)?;
         let (key, run, origin) = (self.signer.public(), RunId::random(), Origin::Executed);
+        RunDir::check_unused(out)?;
+        let (world, started) = self.prepare(run, out, &plan).await?;
+        let (dir, _lock) = RunDir::create(out)?;
         let created = RunCreated { format: FORMAT, key, run, plan: Digest::of(&plan), origin, salt: Salt::random() };
         dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
         dir.put_blob(created.plan, &plan)?;
@@ -136,14 +141,14 @@ impl<'a> Runner<'a> {
         journal.append_checkpointed(vec![created.clone().into(), started.into()]).await?;
         let jobs = study.plan().cells.iter().map(Job::fresh).collect();
         let progress = Progress { cells: study.plan().cells.len() as u64, ..Progress::default() };
-        self.session(world, dir, journal, created, progress).execute(jobs).await
+        self.session(world, dir, journal, created, progress).execute(study.plan(), None, jobs).await
     }
 
     /// Checks that everything the study needs is there. `plan` is the plan's bytes.
-    fn prepare(&self, plan: &[u8]) -> Result<(World, RunStarted)> {
-        let world = World::new(self.study, &self.signer, &self.extensions, plan)?;
+    async fn prepare(&self, run: RunId, out: &Path, plan: &[u8]) -> Result<(World, RunStarted)> {
+        let world = World::new(self.study, (run, out), &self.signer, &self.extensions, plan)?.start(self.study).await?;
         let (revision, jobs) = (revision::of(&self.study.dir()), self.jobs.get());
-        let started = RunStarted { revision, jobs, endpoints: world.endpoints(), salt: Salt::random() };
+        let started = RunStarted { revision, jobs, endpoints: world.endpoints.clone(), salt: Salt::random() };
         Ok((world, started))
     }
 
@@ -162,6 +167,8 @@ impl<'a> Runner<'a> {
             created,
             signer: self.signer,
             targets: self.study.targets().clone(),
+            identities: Default::default(),
+            unfinished: Default::default(),
             max_attempts: self.study.plan().study.max_attempts,
             jobs: self.jobs,
             meter: Meter::new(progress, self.observer),

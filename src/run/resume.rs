@@ -6,11 +6,10 @@
 //! | between two effects, or in scoring | taking the next one |
 //! | in a generation | leaving that try unsettled, and repeating it |
 //! | in a stateless call or a restart | repeating it |
-//! | after a call to a tool with state | ending as `interrupted`, which earns a new attempt |
+//! | with state only in a workspace that is still there | going on in that workspace |
+//! | in a call with state, or with any other state | ending as `interrupted`, which earns a new attempt |
 
 use std::{ops::ControlFlow, path::Path};
-
-use serde_json::Value;
 
 use super::{Progress, RunSummary, Runner, run_journal::RunJournal, schedule::Job};
 use crate::{
@@ -27,7 +26,6 @@ impl Runner<'_> {
     /// signing key must be the run's own. A closed run is left as it is.
     pub async fn resume(self, out: impl AsRef<Path>) -> Result<RunSummary> {
         let (out, plan) = (out.as_ref(), self.study.plan().to_bytes());
-        let (world, started) = self.prepare(&plan)?;
         // A closed run may be read-only, so the lock needs no right to write.
         let _lock = Evidence::open(out)?
             .with_file(layout::RUN_JOURNAL, Ok)?
@@ -47,6 +45,7 @@ impl Runner<'_> {
         if run.is_closed() {
             return Ok(summary(run.root()));
         }
+        let (world, started) = self.prepare(run.id(), out, &plan).await?;
         run.contents.leftovers.iter().try_for_each(|file| dir.remove(file))?;
         dir.prepare(jobs.iter().map(|job| layout::episode(job.cell.id, job.attempt)))?;
         for job in &jobs {
@@ -58,10 +57,13 @@ impl Runner<'_> {
         let file = dir.journal(layout::RUN_JOURNAL)?;
         let journal = RunJournal::start(dir.clone(), file, self.signer.clone(), run.id(), log.sealed, log.tree.clone());
         if log.closed.is_some() {
+            world.toolbox.close(false).await;
             return journal.append_checkpointed(Vec::new()).await.map(summary);
         }
         journal.append_checkpointed(vec![started.into()]).await?;
-        self.session(world, dir, journal, log.created.clone(), progress).execute(jobs).await
+        self.session(world, dir, journal, log.created.clone(), progress)
+            .execute(run.plan(), run.preflight(), jobs)
+            .await
     }
 
     fn check_resumable(&self, out: &Path, plan: Digest) -> Result<VerifiedRun> {
@@ -114,23 +116,20 @@ impl Runner<'_> {
 
 /// The machine where the journal ends, told of the stop. The events of that are not journaled yet.
 fn restore(run: &VerifiedRun, cell: &Cell, attempt: &Attempt) -> Result<Machine> {
-    let mut retrace = Retrace::new(cell.clone(), run.targets().get(cell.task.target).unwrap_or(&Value::Null));
+    let mut retrace = Retrace::new(cell.clone(), run.known(cell));
     // Verification has just followed these same events.
     run.visit_events(cell, attempt, |_, event| {
         retrace.step(&event).map_or(ControlFlow::Break(()), ControlFlow::Continue)
     })?;
     let mut machine = retrace.into_machine();
-    let elapsed_ms = machine.ledger().totals().elapsed_ms;
+    let elapsed_ms = machine.totals().elapsed_ms;
     let in_flight = match machine.effect() {
         Effect::Generate(_) => Some(Input::Response { response: Response::Crashed, masked: false, elapsed_ms }),
         Effect::Tool { .. } | Effect::Reset => {
             Some(Input::Tool { result: ToolResult::new(ToolEnd::Crashed, ""), elapsed_ms })
         }
-        Effect::Ready { .. } | Effect::Score { .. } | Effect::Ended(_) => None,
+        _ => None,
     };
     in_flight.map_or(Ok(()), |input| machine.feed(input))?;
-    if machine.has_tool_state() && matches!(machine.effect(), Effect::Ready { .. }) {
-        machine.feed(Input::Interrupt)?;
-    }
     Ok(machine)
 }

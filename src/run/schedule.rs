@@ -1,6 +1,7 @@
 //! Working through the cells, a number of them at once, until the run closes or pauses.
 
 use std::{
+    collections::HashMap,
     num::NonZeroU32,
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
@@ -14,10 +15,13 @@ use super::{
 };
 use crate::{
     Error, Result,
-    episode::{Machine, RULES},
-    event::{AttemptEnded, AttemptPaused, AttemptStarted, EpisodeStarted, Pause, RunClosed, RunCreated, RunPaused},
+    episode::{Known, Machine, RULES},
+    event::{
+        AttemptEnded, AttemptPaused, AttemptStarted, EpisodeStarted, Identities, Pause, Preflight, RunClosed,
+        RunCreated, RunPaused,
+    },
     journal::{FORMAT, Salt, Signer, disk::RunDir, layout, line::Position},
-    plan::{Cell, Targets},
+    plan::{Cell, Plan, Targets},
 };
 
 /// One start of a run, and all that its episodes share.
@@ -28,6 +32,10 @@ pub struct Session {
     pub created: RunCreated,
     pub signer: Signer,
     pub targets: Targets,
+    /// What the run's first preflight found.
+    pub identities: Identities,
+    /// How many cells are left of each task that has a workspace.
+    pub unfinished: Mutex<HashMap<String, usize>>,
     pub max_attempts: u32,
     pub jobs: NonZeroU32,
     pub meter: Meter,
@@ -50,8 +58,14 @@ impl Job {
 }
 
 impl Session {
-    pub async fn execute(self, jobs: Vec<Job>) -> Result<RunSummary> {
+    /// `first` is the run's first preflight that passed, if there has been one.
+    pub async fn execute(mut self, plan: &Plan, first: Option<&Preflight>, jobs: Vec<Job>) -> Result<RunSummary> {
         self.meter.update(|_| ());
+        self.preflight(plan, first).await?;
+        let unfinished = self.unfinished.get_mut().unwrap_or_else(PoisonError::into_inner);
+        for task in jobs.iter().map(|job| &job.cell.task).filter(|task| task.workspace.is_some()) {
+            *unfinished.entry(task.id.clone()).or_default() += 1;
+        }
         let count = jobs.len().min(self.jobs.get() as usize);
         let shared = Arc::new((self, Mutex::new(jobs.into_iter()), OnceLock::new()));
         let mut workers = JoinSet::new();
@@ -79,6 +93,8 @@ impl Session {
             // The others stop at their next chance, so that what they have paid for is journaled.
             result = result.and(ended.inspect_err(|_| session.pauser.pause()));
         }
+        let progress = session.meter.update(|_| ());
+        session.world.toolbox.close(progress.scored + progress.failed < progress.cells).await;
         result?;
         session.finish(first_failure.get().cloned()).await
     }
@@ -88,7 +104,7 @@ impl Session {
         let Job { cell, mut open, .. } = job;
         for number in job.attempt..=self.max_attempts {
             let mut attempt = self.open_attempt(&cell, number, open.take()).await?;
-            let ended = attempt.drive().await?;
+            let ended = attempt.drive(number).await?;
             let (Position { lines, head, .. }, salt) = (attempt.journal.position(), Salt::random());
             let Some(status) = ended else {
                 return self.journal.append(AttemptPaused { cell: cell.id, attempt: number, lines, head, salt }).await;
@@ -100,7 +116,7 @@ impl Session {
                     lines,
                     head,
                     status,
-                    usage: attempt.machine.spend(),
+                    usage: attempt.machine.totals().billed(),
                     salt,
                 })
                 .await?;
@@ -114,6 +130,9 @@ impl Session {
             if let Some(cause) = attempt.failure.filter(|_| !again) {
                 first_failure.get_or_init(|| format!("{}: {cause}", cell.label()));
             }
+            if !again {
+                self.leave(&cell).await;
+            }
             if !again || self.pauser.reason().is_some() {
                 break;
             }
@@ -121,17 +140,30 @@ impl Session {
         Ok(())
     }
 
-    async fn open_attempt(
-        &self,
-        cell: &Cell,
+    /// Gives up the task's workspace with its last cell.
+    async fn leave(&self, cell: &Cell) {
+        let left = self.unfinished.lock().unwrap_or_else(PoisonError::into_inner).get_mut(&cell.task.id).map(|left| {
+            *left -= 1;
+            *left
+        });
+        if left == Some(0) {
+            self.world.toolbox.release(&cell.task).await;
+        }
+    }
+
+    async fn open_attempt<'a>(
+        &'a self,
+        cell: &'a Cell,
         attempt: u32,
         open: Option<Box<(Machine, Position)>>,
-    ) -> Result<Attempt<'_>> {
+    ) -> Result<Attempt<'a>> {
+        let known = Known::of(cell, &self.targets, &self.identities);
+        let models = known.models.clone();
         let (machine, position) = match open {
             Some(open) => *open,
             None => {
                 self.journal.append(AttemptStarted { cell: cell.id, attempt, salt: Salt::random() }).await?;
-                (Machine::new(cell.clone()), Position::START)
+                (Machine::new(cell.clone(), known), Position::START)
             }
         };
         let mut journal =
@@ -139,11 +171,21 @@ impl Session {
         if position.lines == 0 {
             let RunCreated { key, run, plan, origin, .. } = self.created;
             journal.push(
-                EpisodeStarted { format: FORMAT, key, run, plan, attempt, origin, rules: RULES, cell: cell.clone() }
-                    .into(),
+                EpisodeStarted {
+                    format: FORMAT,
+                    key,
+                    run,
+                    plan,
+                    attempt,
+                    origin,
+                    rules: RULES,
+                    cell: cell.clone(),
+                    models,
+                }
+                .into(),
             );
         }
-        Ok(Attempt::new(self, attempt, machine, journal))
+        Ok(Attempt::new(self, cell, machine, journal))
     }
 
     async fn finish(&self, first_failure: Option<String>) -> Result<RunSummary> {

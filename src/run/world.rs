@@ -4,24 +4,27 @@
 use std::{
     collections::HashMap,
     env,
+    path::Path,
     sync::{Arc, atomic::AtomicBool},
+    time::Duration,
 };
 
 use indexmap::IndexMap;
+use tokio::sync::Semaphore;
 
-use super::{Extensions, Scorer};
+use super::{Extensions, Scorer, served::Served};
 use crate::{
     Error, Result,
-    backend::{Backend, Http, Recorded, Scripted},
+    backend::{Backend, Http, Recorded, Scripted, TRANSFORMERS, Worker},
     event::Endpoint,
     journal::{
-        Signer,
+        RunId, Signer,
         mask::{self, Masker},
     },
     json,
-    plan::{ScorerKind, ToolKind},
+    plan::{Model, Program, ScorerKind, Source, ToolKind},
     study::{Connection, Study},
-    tools::{Toolbox, process},
+    tools::Toolbox,
 };
 
 pub struct World {
@@ -29,74 +32,98 @@ pub struct World {
     pub toolbox: Toolbox,
     pub scorers: HashMap<String, Arc<dyn Scorer>>,
     pub masker: Arc<Masker>,
-}
-
-/// A model's backend.
-pub struct Served {
-    pub backend: Arc<dyn Backend>,
-    pub endpoint: Option<Endpoint>,
-    /// Something has answered at its address since this program started.
-    pub reached: AtomicBool,
+    /// The address of each model, and of each MCP server as `mcp.<name>`.
+    pub endpoints: IndexMap<String, Endpoint>,
+    /// The version of the program behind the sandbox.
+    pub sandbox: Option<String>,
 }
 
 impl World {
-    /// `plan` is the plan's bytes.
-    pub(super) fn new(study: &Study, signer: &Signer, extensions: &Extensions, plan: &[u8]) -> Result<Self> {
+    /// Checks that everything the study needs is there. `plan` is the plan's bytes.
+    pub(super) fn new(
+        study: &Study,
+        (run, out): (RunId, &Path),
+        signer: &Signer,
+        extensions: &Extensions,
+        plan: &[u8],
+    ) -> Result<Self> {
         let mut secrets = mask::secrets_in_environment();
         secrets.push(("the signing key".into(), signer.secret()));
-        let mut models = IndexMap::new();
-        for (name, connection) in &study.connections {
-            let (backend, endpoint): (Arc<dyn Backend>, _) = match connection {
+        let mut key = |table: &str, name: &str, endpoint: &Endpoint| {
+            let key =
+                endpoint.api_key_env.as_ref().map(|variable| api_key(study, [table, name], variable)).transpose()?;
+            secrets.extend(endpoint.api_key_env.clone().zip(key.clone()));
+            Ok::<_, Error>(key)
+        };
+        let (mut models, mut endpoints, mut addresses) = (IndexMap::new(), IndexMap::new(), HashMap::new());
+        for (name, (model, connection)) in &study.connections {
+            let backend: Arc<dyn Backend> = match connection {
                 Connection::Live(endpoint) => {
-                    let key =
-                        endpoint.api_key_env.as_ref().map(|variable| api_key(study, name, variable)).transpose()?;
-                    secrets.extend(endpoint.api_key_env.clone().zip(key.clone()));
-                    (Arc::new(Http::new(endpoint, key)?), Some(endpoint.clone()))
+                    endpoints.insert(name.clone(), endpoint.clone());
+                    Arc::new(Http::new(model, endpoint, key("models", name, endpoint)?)?)
                 }
-                Connection::Scripted(script) => (Arc::new(Scripted(script.clone())), None),
-                Connection::Recorded(run, cells) => (Arc::new(Recorded::new(run.clone(), cells.clone())), None),
-                Connection::Custom => (supplied(study, &extensions.backends, ["models", name], "backend")?, None),
+                Connection::Worker { python, timeout_ms } => Arc::new(worker(study, model, python, *timeout_ms)),
+                Connection::Scripted(script) => Arc::new(Scripted(script.clone())),
+                Connection::Recorded(run, cells) => Arc::new(Recorded::new(run.clone(), cells.clone())),
+                Connection::Custom => supplied(study, &extensions.backends, ["models", name], "backend")?,
             };
-            models.insert(name.clone(), Served { backend, endpoint, reached: AtomicBool::new(false) });
+            let (endpoint, gate) = (endpoints.get(name).cloned(), backend.concurrency().map(Semaphore::new));
+            models.insert(name.clone(), Served { backend, endpoint, gate, reached: AtomicBool::new(false) });
         }
-        check_tools_and_scorers(study, extensions)?;
+        for (name, endpoint) in &study.servers {
+            addresses.insert(name.clone(), (endpoint.base_url.clone(), key("mcp", name, endpoint)?));
+            endpoints.insert(format!("mcp.{name}"), endpoint.clone());
+        }
+        check_extensions(study, extensions)?;
         let masker = Arc::new(Masker::new(secrets));
-        let toolbox = Toolbox { dir: study.dir(), custom: extensions.tools.clone(), masker: masker.clone() };
-        let world = Self { models, toolbox, scorers: extensions.scorers.clone(), masker };
-        let stored = [plan, &study.targets_blob, &json::to_vec(&world.endpoints())];
-        if let Some(name) = stored.iter().find_map(|bytes| world.masker.find(bytes)) {
+        if let Some(name) =
+            [plan, &study.targets_blob, &json::to_vec(&endpoints)].iter().find_map(|bytes| masker.find(bytes))
+        {
             let problem = format!("or its tasks hold the value of {name}, which would be stored in the run");
-            return Err(study.error(
-                &[],
-                &problem,
-                "take the secret out; a model's key belongs in the variable that `api_key_env` names",
-            ));
+            let hint = "take the secret out; a model's key belongs in the variable that `api_key_env` names";
+            return Err(study.error(&[], &problem, hint));
         }
-        Ok(world)
+        let toolbox = Toolbox::new(study, (run, Some(out)), extensions.tools.clone(), addresses, masker.clone())?;
+        Ok(Self { models, toolbox, scorers: extensions.scorers.clone(), masker, endpoints, sandbox: None })
     }
 
-    pub fn endpoints(&self) -> IndexMap<String, Endpoint> {
-        self.models.iter().filter_map(|(name, served)| Some((name.clone(), served.endpoint.clone()?))).collect()
+    /// The part of the preflight that costs nothing: sandboxes, servers and workers start.
+    pub(super) async fn start(mut self, study: &Study) -> Result<Self> {
+        let started = async {
+            self.sandbox = self.toolbox.probe(study, true).await?;
+            for (name, served) in &self.models {
+                served.backend.start().await.map_err(|cause| {
+                    let hint = "a worker needs its program; the one for Transformers needs a `python` with torch and transformers";
+                    study.error(&["models", name], &format!("doesn't start: {}", self.toolbox.tidy(cause).0), hint)
+                })?;
+            }
+            Ok(())
+        };
+        if let Err(error) = started.await {
+            self.toolbox.close(true).await;
+            return Err(error);
+        }
+        Ok(self)
     }
 }
 
-fn api_key(study: &Study, model: &str, variable: &str) -> Result<String> {
+fn worker(study: &Study, model: &Model, python: &[String], timeout_ms: u64) -> Worker {
+    let Source::Worker { program, settings } = &model.source else { unreachable!("a worker's model says so") };
+    let transformers =
+        || Program { command: [python, &["-c".into(), TRANSFORMERS.into()]].concat(), ..Program::default() };
+    let program = program.as_deref().cloned().unwrap_or_else(transformers);
+    Worker::new(program, study.dir(), &model.model, settings, Duration::from_millis(timeout_ms))
+}
+
+fn api_key(study: &Study, [table, name]: [&str; 2], variable: &str) -> Result<String> {
     let wrong = |problem: &str| {
-        study.error(
-            &["models", model, "api_key_env"],
-            &format!("names {variable}, which {problem}"),
-            format!("run `export {variable}=…` first"),
-        )
+        let hint = format!("run `export {variable}=…` first");
+        study.error(&[table, name, "api_key_env"], &format!("names {variable}, which {problem}"), hint)
     };
-    let key = env::var(variable)
-        .ok()
-        .map(|key| key.trim().to_owned())
-        .filter(|key| !key.is_empty())
-        .ok_or_else(|| wrong("is not set"))?;
-    if key.bytes().all(|byte| byte.is_ascii_graphic()) {
-        Ok(key)
-    } else {
-        Err(wrong("holds a space or a character that no key has"))
+    let key = env::var(variable).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+    match key.ok_or_else(|| wrong("is not set"))? {
+        key if key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(key),
+        _ => Err(wrong("holds a space or a character that no key has")),
     }
 }
 
@@ -105,34 +132,20 @@ fn supplied<T: Clone>(study: &Study, given: &HashMap<String, T>, key: [&str; 2],
     given.get(key[1]).cloned().ok_or_else(|| study.error(&key, "is custom, and nothing supplies it", hint()))
 }
 
-fn check_tools_and_scorers(study: &Study, extensions: &Extensions) -> Result<()> {
-    let mut custom = Vec::new();
-    for setup in &study.plan().setups {
-        for tool in &setup.tools {
-            let ToolKind::Command { command, reset, .. } = &tool.kind else {
-                supplied(study, &extensions.tools, ["tools", &tool.name], "tool")?;
-                custom.push(("tool", &tool.name));
-                continue;
-            };
-            for (key, program) in [("command", command.first()), ("reset", reset.first())] {
-                if let Some(program) = program.filter(|program| process::find(program, &study.dir()).is_none()) {
-                    let hint = "install it; a script beside the study is written \"./name\" and must be executable, or comes after its interpreter";
-                    return Err(study.error(
-                        &["tools", &tool.name, key],
-                        &format!("runs `{program}`, and there is no such program"),
-                        hint,
-                    ));
-                }
-            }
-        }
-        for scorer in setup.scorers.iter().filter(|scorer| scorer.kind == ScorerKind::Custom) {
-            supplied(study, &extensions.scorers, ["scorers", &scorer.name], "scorer")?;
-            custom.push(("scorer", &scorer.name));
-        }
-        custom.extend(
-            matches!(study.connections[&setup.model.name], Connection::Custom)
-                .then_some(("backend", &setup.model.name)),
-        );
+/// Each custom part is supplied, and nothing else is.
+fn check_extensions(study: &Study, extensions: &Extensions) -> Result<()> {
+    let plan = study.plan();
+    let models = study.connections.iter().filter(|(_, (_, connection))| matches!(connection, Connection::Custom));
+    let mut custom: Vec<_> = models.map(|(name, _)| ("backend", name)).collect();
+    let tools = plan.setups.iter().flat_map(|setup| &setup.tools).chain(plan.tasks().flat_map(|task| task.own_tools()));
+    for tool in tools.filter(|tool| tool.kind == ToolKind::Custom) {
+        supplied(study, &extensions.tools, ["tools", &tool.name], "tool")?;
+        custom.push(("tool", &tool.name));
+    }
+    for scorer in plan.setups.iter().flat_map(|setup| &setup.scorers).filter(|scorer| scorer.kind == ScorerKind::Custom)
+    {
+        supplied(study, &extensions.scorers, ["scorers", &scorer.name], "scorer")?;
+        custom.push(("scorer", &scorer.name));
     }
     let given = extensions.tools.keys().map(|name| ("tool", name));
     let given = given.chain(extensions.scorers.keys().map(|name| ("scorer", name)));

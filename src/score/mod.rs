@@ -2,7 +2,9 @@
 //!
 //! A target is text, a number, a boolean, or a list of those, of which any one is right.
 
+mod choice;
 mod number;
+pub(crate) mod verdict;
 
 use serde_json::Value;
 
@@ -30,7 +32,20 @@ pub fn score(kind: &ScorerKind, answer: &str, target: &Value) -> Option<Result<f
                 Ok(answer.as_ref().is_some_and(|answer| answer.is_near(&target, tolerance, relative_tolerance)))
             })
         }
-        ScorerKind::Custom => return None,
+        ScorerKind::Regex(ref pattern) => match pattern.regex() {
+            Err(_) => Err("the pattern is not a regular expression"),
+            Ok(regex) if regex.captures_len() == 1 => Ok(regex.is_match(answer)),
+            Ok(regex) => {
+                let group = regex.captures_iter(answer).last().and_then(|found| found.iter().skip(1).flatten().next());
+                let group = group.map(|group| tidy(group.as_str(), pattern.ignore_case));
+                any(target, |target| Ok(group == Some(tidy(target, pattern.ignore_case))))
+            }
+        },
+        ScorerKind::Choice { first } => {
+            let chosen = choice::chosen(answer);
+            any(target, |target| Ok(chosen == Some(choice::of_target(target, first)?)))
+        }
+        ScorerKind::Command(_) | ScorerKind::Judge(_) | ScorerKind::Custom => return None,
     };
     Some(right.map(|right| f64::from(u8::from(right))))
 }
@@ -151,6 +166,24 @@ mod tests {
         check(&loose, &[("3.14", json!(3.15), 1), ("3.13", json!(3.15), 0)]);
         let relative = ScorerKind::Numeric { tolerance: 0.0, relative_tolerance: 0.1 };
         check(&relative, &[("109", json!(100), 1), ("111", json!(100), 0)]);
+    }
+
+    #[test]
+    fn regex_compares_the_last_matchs_group_or_else_only_matches() {
+        let kind = |pattern: &str| ScorerKind::Regex(crate::plan::Pattern::new(pattern.into(), true));
+        let paris = || json!("Paris");
+        check(&kind(r"city: (\w+)"), &[("City: Lyon? city: paris", paris(), 1), ("Paris", paris(), 0)]);
+        check(&kind(r"^\d+$"), &[("12", json!(null), 1), ("twelve", json!(null), 0)]);
+    }
+
+    #[test]
+    fn choice_takes_a_stated_or_a_leading_letter_and_no_word() {
+        let right = ["B", " (b) ", "B. Paris", "**B**", "A is wrong. The answer is B.", "Answer: A\nANSWER: **B**"];
+        let wrong = ["", "A", "Berlin", "B is wrong", "The answer is b or c", "B.C.", "The answer is B. No, answer: C"];
+        check(&ScorerKind::Choice { first: None }, &right.map(|answer| (answer, json!("B"), 1)));
+        check(&ScorerKind::Choice { first: None }, &wrong.map(|answer| (answer, json!("B"), 0)));
+        check(&ScorerKind::Choice { first: Some(0) }, &[("B", json!(1), 1), ("The answer is a dog", json!(0), 0)]);
+        assert!(score(&ScorerKind::Choice { first: None }, "B", &json!(1)).unwrap().is_err());
     }
 
     #[test]

@@ -16,9 +16,8 @@ pub struct Arm {
 }
 
 /// The arms, and the baseline's name.
-pub fn resolve(root: &Key, file: &StudyFile) -> Result<(Vec<Arm>, String)> {
-    let tools: Vec<_> = file.tools.keys().map(String::as_str).collect();
-    let examples = messages::resolve(&root.at("agent").at("messages"), &file.agent.messages, &tools)?;
+pub fn resolve(root: &Key, file: &StudyFile, tools: Option<&[&str]>) -> Result<(Vec<Arm>, String)> {
+    let examples = messages::resolve(&root.at("agent").at("messages"), &file.agent.messages, tools)?;
     let plain = Arm {
         name: SOLE_ARM.into(),
         system: file.agent.system.clone(),
@@ -49,7 +48,7 @@ pub fn resolve(root: &Key, file: &StudyFile) -> Result<(Vec<Arm>, String)> {
             key.forbid(&changes, "in the baseline, which takes [agent] as it is")?;
         }
         let messages =
-            arm.messages.as_ref().map(|given| messages::resolve(&key.at("messages"), given, &tools)).transpose()?;
+            arm.messages.as_ref().map(|given| messages::resolve(&key.at("messages"), given, tools)).transpose()?;
         arms.push(Arm {
             name: name.clone(),
             system: [arm.system.as_ref().unwrap_or(&plain.system), arm.append_system.as_deref().unwrap_or_default()]

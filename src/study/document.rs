@@ -36,6 +36,33 @@ enum Notation {
 pub struct Key<'a> {
     document: &'a Document,
     steps: Vec<String>,
+    /// The file and the row that the steps start from, if not from the document's root.
+    row: Option<(&'a Path, Spot)>,
+}
+
+/// Where a row is in its file, counted from 1.
+#[derive(Debug, Clone, Copy)]
+pub enum Spot {
+    Line(usize),
+    Row(usize),
+}
+
+impl Spot {
+    pub fn error(self, path: &Path, cause: impl fmt::Display) -> Error {
+        match self {
+            Self::Line(line) => Error::new(cause.to_string()).at(path, Some(line)),
+            Self::Row(_) => Error::new(format!("{self}: {cause}")).at(path, None),
+        }
+    }
+}
+
+impl fmt::Display for Spot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(line) => write!(f, "line {line}"),
+            Self::Row(row) => write!(f, "row {row}"),
+        }
+    }
 }
 
 impl Document {
@@ -51,7 +78,7 @@ impl Document {
     }
 
     pub fn root(&self) -> Key<'_> {
-        Key { document: self, steps: Vec::new() }
+        Key { document: self, steps: Vec::new(), row: None }
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
@@ -61,7 +88,7 @@ impl Document {
                 Error::new(format!("this is not valid {notation}: {cause}")).at(&self.path, line).quoting(&self.text);
             error.hint("mend the syntax there; a file is read as TOML unless its name ends in .yaml, .yml or .json")
         })?;
-        typed(tree).map_err(|misfit| Key { document: self, steps: misfit.steps }.error(&misfit.problem, misfit.hint))
+        self.root().read(tree)
     }
 
     /// Runs a deserializer over the text. An error gives its line and its cause.
@@ -89,7 +116,29 @@ impl Document {
     }
 }
 
-impl Key<'_> {
+impl<'a> Key<'a> {
+    /// The place of a row of another file, such as a task.
+    pub fn of_row(&self, path: &'a Path, spot: Spot) -> Self {
+        Self { document: self.document, steps: Vec::new(), row: Some((path, spot)) }
+    }
+
+    /// Reads what is at this place as a type.
+    pub fn read<T: DeserializeOwned>(&self, tree: Value) -> Result<T> {
+        typed(tree).map_err(|misfit| {
+            misfit.steps.iter().fold(self.clone(), |key, step| key.at(step)).error(&misfit.problem, misfit.hint)
+        })
+    }
+
+    /// The row that this key is in, in words.
+    pub fn place(&self) -> String {
+        self.row.map(|(path, spot)| format!("{spot} of {}", path.display())).unwrap_or_default()
+    }
+
+    /// The study file.
+    pub fn file(&self) -> &Path {
+        &self.document.path
+    }
+
     /// The key, or the index from 0, below this one.
     pub fn at(&self, step: impl ToString) -> Self {
         let mut key = self.clone();
@@ -105,13 +154,13 @@ impl Key<'_> {
     /// An error on this key's line or, if the key is missing, on that of its table. `problem` goes
     /// on from the key's name.
     pub fn error(&self, problem: &str, hint: impl Into<String>) -> Error {
-        let document = self.document;
+        let (document, name) = (self.document, format!("`{}`", text::shorten(&self.steps.join("."), 120)));
+        if let Some((path, spot)) = self.row {
+            let subject = if self.steps.is_empty() { "the task".into() } else { format!("the task's {name}") };
+            return spot.error(path, format!("{subject} {problem}")).hint(hint);
+        }
         let line = (1..=self.steps.len()).rev().find_map(|depth| document.feed(Seek(&self.steps[..depth])).err()?.0);
-        let subject = if self.steps.is_empty() {
-            "the study".into()
-        } else {
-            format!("`{}`", text::shorten(&self.steps.join("."), 120))
-        };
+        let subject = if self.steps.is_empty() { "the study" } else { &name };
         Error::new(format!("{subject} {problem}")).at(&document.path, line).quoting(&document.text).hint(hint)
     }
 

@@ -1,15 +1,29 @@
 //! `[limits]`, with every impossible combination refused.
 
+use std::sync::Arc;
+
 use super::{document::Key, file::LimitsFile};
 use crate::{
     Result,
-    plan::{Limits, Model, ToolKind, ToolSpec},
+    plan::{Limits, Model, Sandbox, ServerSpec, ToolKind, ToolSpec},
 };
 
 /// Keeps every sum of counts exact in a double.
 const MAX_COUNT: u64 = 1 << 40;
 
-pub fn resolve(key: &Key, file: &LimitsFile, tools: &[ToolSpec], models: &[Model]) -> Result<Limits> {
+/// All that any of a study's cells may be offered.
+pub struct Offered<'a> {
+    pub tools: Vec<&'a Arc<ToolSpec>>,
+    pub servers: &'a [ServerSpec],
+    pub sandbox: Option<&'a Sandbox>,
+}
+
+pub fn resolve(
+    key: &Key,
+    file: &LimitsFile,
+    Offered { tools, servers, sandbox }: &Offered,
+    models: &[Model],
+) -> Result<Limits> {
     let count = |name: &str, value: Option<u64>, least: u64| {
         let fits = value.is_none_or(|value| (least..=MAX_COUNT).contains(&value));
         key.at(name)
@@ -21,7 +35,8 @@ pub fn resolve(key: &Key, file: &LimitsFile, tools: &[ToolSpec], models: &[Model
         tokens: defaults.tokens,
         report_tokens: file.report_tokens.unwrap_or(defaults.report_tokens),
         per_call_tokens: count("per_call_tokens", file.per_call_tokens, 1)?.unwrap_or(defaults.per_call_tokens),
-        tool_calls: count("tool_calls", file.tool_calls, u64::from(!tools.is_empty()))?.unwrap_or(defaults.tool_calls),
+        tool_calls: count("tool_calls", file.tool_calls, u64::from(!tools.is_empty() || !servers.is_empty()))?
+            .unwrap_or(defaults.tool_calls),
         verification_runs: count("verification_runs", file.verification_runs, 0)?,
         sessions: count("sessions", file.sessions, 1)?.unwrap_or(defaults.sessions),
         time_ms: file.seconds.map(|seconds| milliseconds(&key.at("seconds"), seconds)).transpose()?,
@@ -40,7 +55,9 @@ pub fn resolve(key: &Key, file: &LimitsFile, tools: &[ToolSpec], models: &[Model
         &format!("is above the episode's {tokens} `tokens`"),
         "lower it, or raise `tokens`",
     )?;
-    let verifiable = limits.verification_runs.is_none() || tools.iter().any(|tool| tool.verification);
+    let verifiable = limits.verification_runs.is_none()
+        || tools.iter().any(|tool| tool.verification)
+        || servers.iter().any(|server| !server.verification.is_empty());
     key.at("verification_runs").require(
         verifiable,
         "limits nothing, since no tool is a verification tool",
@@ -51,8 +68,12 @@ pub fn resolve(key: &Key, file: &LimitsFile, tools: &[ToolSpec], models: &[Model
         "can't be used, since a restart costs a tool call",
         "raise `tool_calls`",
     )?;
-    let stuck =
-        |tool: &&ToolSpec| !tool.stateless && matches!(&tool.kind, ToolKind::Command { reset, .. } if reset.is_empty());
+    // In a sandbox without a network, all of a tool's state is in the workspace.
+    let sealed = sandbox.is_some_and(|sandbox| !sandbox.network);
+    let stuck = |tool: &&&Arc<ToolSpec>| match &tool.kind {
+        ToolKind::Command { program, reset } => !tool.stateless && reset.is_empty() && (program.on_host || !sealed),
+        _ => false,
+    };
     if let Some(tool) = tools.iter().find(stuck).filter(|_| limits.sessions > 1) {
         let problem = format!("is above 1, but a restart can't undo what the tool `{}` did", tool.name);
         return Err(key

@@ -10,7 +10,8 @@ use crate::{
     text,
 };
 
-pub fn resolve(key: &Key, given: &[MessageFile], tools: &[&str]) -> Result<Vec<Message>> {
+/// `tools` are those that may be called, if they are all known.
+pub fn resolve(key: &Key, given: &[MessageFile], tools: Option<&[&str]>) -> Result<Vec<Message>> {
     let (mut messages, mut unanswered, mut count) = (Vec::new(), Vec::<String>::new(), 0);
     let answer_all = "follow each call with a message of the role `tool`";
     for (n, message) in given.iter().enumerate() {
@@ -28,6 +29,11 @@ pub fn resolve(key: &Key, given: &[MessageFile], tools: &[&str]) -> Result<Vec<M
         )?;
         let content = message.content.clone().unwrap_or_default();
         messages.push(match role {
+            Role::System => {
+                return Err(key
+                    .at("role")
+                    .error("can't be `system` here", "use `system` under [agent]; in a task, put it first"));
+            }
             Role::User => Message::User { content },
             Role::Assistant => {
                 let mut calls = Vec::new();
@@ -36,7 +42,7 @@ pub fn resolve(key: &Key, given: &[MessageFile], tools: &[&str]) -> Result<Vec<M
                     calls.push(example_call(&key.at("tool_calls").at(n), given, count, tools)?);
                 }
                 unanswered = calls.iter().map(|call| call.id.clone()).collect();
-                Message::Assistant { content, calls, carried: Vec::new() }
+                Message::Assistant { content, calls, carried: Default::default() }
             }
             Role::Tool => {
                 let position =
@@ -52,10 +58,10 @@ pub fn resolve(key: &Key, given: &[MessageFile], tools: &[&str]) -> Result<Vec<M
     Ok(messages)
 }
 
-fn example_call(key: &Key, given: &CallFile, number: u32, tools: &[&str]) -> Result<ToolCall> {
+fn example_call(key: &Key, given: &CallFile, number: u32, tools: Option<&[&str]>) -> Result<ToolCall> {
     let (name, arguments) = given.name_and_arguments();
     let name = name.ok_or_else(|| key.at("name").error("is missing", "name the tool"))?;
-    if !tools.contains(&name) {
+    if let Some(tools) = tools.filter(|tools| !tools.contains(&name)) {
         return Err(
             key.error(&format!("calls `{name}`, which is not one of the study's tools"), text::suggest(name, tools))
         );

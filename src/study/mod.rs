@@ -1,12 +1,15 @@
 //! From a study file to a checked plan. Every mistake is found here, before anything is spent.
 
 mod arms;
+mod builtin;
 mod document;
 mod file;
 mod jsonl;
 mod limits;
 mod messages;
 mod models;
+mod program;
+mod sandbox;
 mod scorers;
 pub(crate) mod script;
 mod tasks;
@@ -27,12 +30,14 @@ use crate::{
     Error, Result,
     analysis::{self, CellTable},
     episode::{Effect, Machine},
+    event::Endpoint,
     journal::line::MAX_LINE_BYTES,
     json,
-    plan::{Cell, MAX_CELLS, Outline, Plan, Sandbox, Setup, Targets, Task},
+    plan::{Cell, MAX_CELLS, MAX_PLAN_BYTES, Model, Outline, Plan, Setup, Targets, Task},
     text,
 };
 use document::{Document, Key};
+use models::Connections;
 
 /// Seeds above this would be rounded by readers that hold numbers as doubles.
 const MAX_SEED: u64 = (1 << 53) - 1;
@@ -45,13 +50,19 @@ pub struct Study {
     targets: Targets,
     pub(crate) targets_blob: Vec<u8>,
     /// What answers each model's requests.
-    pub(crate) connections: IndexMap<String, Connection>,
+    pub(crate) connections: Connections,
+    /// The address of each MCP server over HTTP.
+    pub(crate) servers: IndexMap<String, Endpoint>,
+    /// The files and folders that hold targets or hidden tests.
+    pub(crate) sources: Vec<PathBuf>,
+    images: sandbox::Images,
     document: Document,
 }
 
 impl Study {
     /// Reads a study in TOML, YAML or JSON, and the files that it names. It needs no key and no
-    /// server; [`Runner`](crate::run::Runner) checks for those.
+    /// server; [`Runner`](crate::run::Runner) checks for those. It fetches a data set that is not
+    /// cached, and asks the container engine for the digest of an image that is named without one.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let document = Document::read(path.as_ref())?;
         let (file, root): (StudyFile, _) = (document.parse()?, document.root());
@@ -65,21 +76,31 @@ impl Study {
             "3 is the default",
         )?;
 
-        let (mut models, mut connections) = (Vec::new(), IndexMap::new());
-        root.at("models").require(
-            !file.models.is_empty(),
-            "is missing",
-            "add a table such as [models.small], with `api`, `base_url` and `model`",
-        )?;
-        for (name, model) in &file.models {
-            let (model, connection) = models::resolve(&root.at("models").at(name), name, model)?;
-            connections.insert(name.clone(), connection);
-            models.push(model);
-        }
-        let tools = tools::resolve(&root.at("tools"), &file.tools)?;
-        let scorers = scorers::resolve(&root.at("scorers"), &file.scorers)?;
-        let limits = limits::resolve(&root.at("limits"), &file.limits, &tools, &models)?;
-        let (arms, baseline) = arms::resolve(&root, &file)?;
+        let hint = "add a table such as [models.small], with `api`, `base_url` and `model`";
+        root.at("models").require(!file.models.is_empty(), "is missing", hint)?;
+        let resolve = |(name, model): (&String, _)| {
+            Ok((name.clone(), models::resolve(&root.at("models").at(name), name, model)?))
+        };
+        let connections: Connections = file.models.iter().map(resolve).collect::<Result<_>>()?;
+        let models = agents(&root.at("models"), &file, &connections)?;
+        let (sandbox, mut images) = sandbox::resolve(&root.at("sandbox"), file.sandbox.as_ref())?;
+        let toolset = tools::Tools::resolve(&root, &file)?;
+        let tools = toolset.choose(&root.at("agent").at("tools"), file.agent.tools.as_ref())?;
+        let (servers, endpoints) = toolset.servers(&root.at("mcp"), &file.mcp)?;
+        let scorers = scorers::resolve(&root.at("scorers"), &file.scorers, &connections, toolset.workspace)?;
+        let context = tasks::Context {
+            file: &file,
+            tools: &toolset,
+            offered: &tools,
+            scorers: &scorers,
+            sandbox: sandbox.as_ref(),
+        };
+        let tasks::Tasks { tasks: rows, files, source, secrets } = tasks::read(&root, &context, &mut images)?;
+        let offered = tools.iter().chain(rows.iter().flat_map(|(task, ..)| task.own_tools())).collect();
+        let offered = limits::Offered { tools: offered, servers: &servers, sandbox: sandbox.as_ref() };
+        let limits = limits::resolve(&root.at("limits"), &file.limits, &offered, &models)?;
+        let names: Vec<_> = offered.tools.iter().map(|tool| tool.name.as_str()).collect();
+        let (arms, baseline) = arms::resolve(&root, &file, servers.is_empty().then_some(&names))?;
         root.at("arms").require(
             models.len() * arms.len() <= MAX_SETUPS,
             "and the models make more than 10,000 pairs",
@@ -87,7 +108,7 @@ impl Study {
         )?;
         let setups = models.iter().flat_map(|model| arms.iter().map(move |arm| (model, arm))).map(|(model, arm)| {
             let arms::Arm { name: arm, system, messages, prepend_input, append_input } = arm.clone();
-            let (model, tools, scorers, sandbox) = (model.clone(), tools.clone(), scorers.clone(), Sandbox::None);
+            let (model, tools, scorers, sandbox) = (model.clone(), tools.clone(), scorers.clone(), sandbox.clone());
             let (on_invalid, tell_budget) = (file.agent.on_invalid, file.agent.tell_budget);
             Arc::new(Setup {
                 model,
@@ -97,6 +118,7 @@ impl Study {
                 prepend_input,
                 append_input,
                 tools,
+                servers: servers.clone(),
                 sandbox,
                 limits,
                 on_invalid,
@@ -106,25 +128,26 @@ impl Study {
         });
         let setups: Vec<_> = setups.collect();
 
-        let rows = tasks::read(&root.at("tasks"), &file.tasks, &scorers)?;
         let count = rows.len().saturating_mul(setups.len()).saturating_mul(file.seeds.len());
         root.at("tasks").require(
             count <= MAX_CELLS,
             &format!("make {count} cells, above the limit of {MAX_CELLS}"),
             "split the study",
         )?;
-        let (targets, targets_blob, hashes) =
-            Targets::seal(rows.iter().map(|row| (row.id.clone(), row.target.clone())).collect());
+        let (tasks, hidden): (Vec<_>, _) =
+            rows.into_iter().map(|(task, target, hidden)| (task.clone(), (task.id, target, hidden))).unzip();
+        let (targets, targets_blob, hashes) = Targets::seal(hidden);
         let mut cells = Vec::with_capacity(count);
-        for (row, target) in rows.into_iter().zip(hashes) {
-            let task = Arc::new(Task { id: row.id, input: row.input, labels: row.labels, target });
+        for (task, target) in tasks.into_iter().zip(hashes) {
+            let task = Arc::new(Task { target, ..task });
             for setup in &setups {
                 cells.extend(file.seeds.iter().map(|&seed| Cell::new(task.clone(), setup.clone(), seed)));
             }
         }
         let study = Outline {
             name,
-            models: file.models.keys().cloned().collect(),
+            models: models.into_iter().map(|model| model.name).collect(),
+            tasks: source,
             arms: arms.into_iter().map(|arm| arm.name).collect(),
             baseline,
             seeds: file.seeds,
@@ -133,15 +156,22 @@ impl Study {
             targets: crate::journal::Digest::of(&targets_blob),
             analysis: file.analysis,
         };
-        let mut plan = Plan { study, setups, cells };
+        let mut plan = Plan { study, setups, cells, files };
+        let fits = plan.to_bytes().len().max(targets_blob.len()) as u64 <= MAX_PLAN_BYTES;
+        root.at("tasks").require(
+            fits,
+            "and their files take more than 1 GiB",
+            "split the study, or give large projects as `repo`",
+        )?;
         check_columns(&root, &plan)?;
         check_cells(&root, &plan, &connections)?;
+        program::check_scripts(&root, &plan, &targets)?;
         plan.study.analysis = analysis::settle(&plan).map_err(|(part, refusal)| {
             let key =
                 part.split('.').filter(|step| !step.is_empty()).fold(root.at("analysis"), |key, step| key.at(step));
             key.error(&format!("can't be carried out: {}", refusal.message), refusal.hint)
         })?;
-        Ok(Self { plan, targets, targets_blob, connections, document })
+        Ok(Self { plan, targets, targets_blob, connections, servers: endpoints, sources: secrets, images, document })
     }
 
     /// The plan.
@@ -159,10 +189,36 @@ impl Study {
         self.document.root().path(Path::new("."))
     }
 
+    /// The container engine's program and its own options.
+    pub(crate) fn engine(&self) -> Result<Vec<String>> {
+        self.images.engine(&self.document.root().at("sandbox").at("type"))
+    }
+
     /// An error that points at a key of the study file. `problem` goes on from the key's name.
     pub(crate) fn error(&self, key: &[&str], problem: &str, hint: impl Into<String>) -> Error {
         key.iter().fold(self.document.root(), |key, step| key.at(step)).error(problem, hint)
     }
+}
+
+/// The models that run the tasks. Whether one that also helps does so too is never guessed.
+fn agents(key: &Key, file: &StudyFile, connections: &Connections) -> Result<Vec<Model>> {
+    let mut agents = Vec::new();
+    for (name, model) in &file.models {
+        let helps = file.scorers.values().any(|scorer| scorer.model.as_ref() == Some(name));
+        let hint = "give it `agent = false` if it only judges, or `agent = true` if it runs the tasks too";
+        key.at(name).require(
+            !helps || model.agent.is_some() || file.models.len() == 1,
+            "is a judge, and may or may not be an agent",
+            hint,
+        )?;
+        key.at(name).at("agent").require(
+            helps || model.agent != Some(false),
+            "is false, and nothing else uses the model",
+            "remove the model",
+        )?;
+        agents.extend((model.agent != Some(false)).then(|| connections[name].0.clone()));
+    }
+    key.require(!agents.is_empty(), "has no agent", "add the model that runs the tasks").map(|()| agents)
 }
 
 /// The name of a study, a model, an arm or a scorer.
@@ -196,7 +252,10 @@ fn check_columns(root: &Key, plan: &Plan) -> Result<()> {
     for column in table.columns() {
         let Some(first) = seen.insert(column.to_ascii_lowercase(), column) else { continue };
         let key = match [column, first].into_iter().find(|name| plan.score_names().contains(&name.as_str())) {
-            Some(score) => root.at("scorers").at(score),
+            Some(score) => {
+                let gives = plan.setups[0].scorers.iter().find(|scorer| scorer.columns().contains(score));
+                root.at("scorers").at(gives.map_or(score, |scorer| &scorer.name))
+            }
             None if plan.study.labels.contains(column) || plan.study.labels.contains(first) => {
                 root.at("tasks").at("labels")
             }
@@ -208,7 +267,7 @@ fn check_columns(root: &Key, plan: &Plan) -> Result<()> {
 }
 
 /// Refuses cells that could never have a first reply.
-fn check_cells(root: &Key, plan: &Plan, connections: &IndexMap<String, Connection>) -> Result<()> {
+fn check_cells(root: &Key, plan: &Plan, connections: &Connections) -> Result<()> {
     for setup in &plan.setups {
         let small = json::to_vec(setup).len() <= MAX_LINE_BYTES / 4;
         root.at("agent").require(
@@ -219,13 +278,15 @@ fn check_cells(root: &Key, plan: &Plan, connections: &IndexMap<String, Connectio
     }
     let mut ids = HashSet::new();
     for cell in &plan.cells {
-        let (model, limits) = (&cell.setup.model.name, cell.setup.limits);
+        let limits = cell.setup.limits;
         if !ids.insert(cell.id) {
             return Err(root
                 .at("tasks")
                 .error(&format!("give two cells the id {}", cell.id), format!("rename the task `{}`", cell.task.id)));
         }
-        if !connections[model].can_answer(cell) {
+        if let Some(model) =
+            cell.setup.models().map(|model| &model.name).find(|name| !connections[*name].1.can_answer(cell))
+        {
             let problem =
                 format!("has no replies for task `{}` in arm `{}`", text::shorten(&cell.task.id, 80), cell.setup.arm);
             return Err(root
@@ -235,7 +296,7 @@ fn check_cells(root: &Key, plan: &Plan, connections: &IndexMap<String, Connectio
                 .error(&problem, "it must cover every cell of the study"));
         }
         if limits.input_tokens.or(limits.cost_nanos).is_some() {
-            let machine = Machine::new(cell.clone());
+            let machine = Machine::unprepared(cell.clone());
             if !matches!(machine.effect(), Effect::Ready { .. })
                 || machine.ledger().phase() != crate::event::Phase::Work
             {

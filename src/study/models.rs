@@ -2,14 +2,15 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::{
     check_name,
     document::Key,
-    file::{ApiFile, ModelFile, PriceFile},
+    file::{ApiFile, ModelFile, Positions, PriceFile},
     limits::{milliseconds, nanos},
+    program,
     script::Script,
 };
 use crate::{
@@ -23,15 +24,22 @@ use crate::{
 };
 
 /// Request fields that the ledger or the machine must control, with what to use instead.
-const RESERVED_PARAMS: [(&[&str], &str); 5] = [
+const RESERVED_PARAMS: [(&[&str], &str); 6] = [
     (
         &["max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict", "num_predict"],
         "the ledger sets each request's cap; use `per_call_tokens` under [limits]",
     ),
     (&["n", "n_cmpl", "best_of"], "each request gives one reply; use `seeds` for more"),
     (&["seed"], "each cell sends its own seed; use `seeds` at the top of the study"),
-    (&["stream", "stream_options"], "replies are stored whole; remove it"),
-    (&["model", "messages", "tools", "functions"], "it comes from the study's own keys; remove it"),
+    (&["stream", "stream_options"], "use `stream = true` beside `params`"),
+    (
+        &["model", "messages", "input", "instructions", "system", "tools", "functions"],
+        "it comes from the study's own keys; remove it",
+    ),
+    (
+        &["previous_response_id", "conversation", "prompt", "background"],
+        "a reply must follow from its own request alone; remove it",
+    ),
 ];
 
 /// Where `params` can ask for a number of tokens that the cap must exceed.
@@ -41,61 +49,78 @@ const THINKING_BUDGETS: [&str; 3] = ["/thinking/budget_tokens", "/reasoning/max_
 #[derive(Debug, Clone)]
 pub enum Connection {
     Live(Endpoint),
+    Worker {
+        python: Vec<String>,
+        timeout_ms: u64,
+    },
     Scripted(Arc<Script>),
     /// The run, and the index of each of its cells.
     Recorded(VerifiedRun, Arc<HashMap<CellId, usize>>),
     Custom,
 }
 
+/// Each of a study's models by its name, with what answers it.
+pub type Connections = indexmap::IndexMap<String, (Model, Connection)>;
+
 impl Connection {
     pub fn can_answer(&self, cell: &Cell) -> bool {
         match self {
             Self::Scripted(script) => script.replies(cell).is_some(),
             Self::Recorded(_, cells) => cells.contains_key(&cell.id),
-            Self::Live(_) | Self::Custom => true,
+            Self::Live(_) | Self::Worker { .. } | Self::Custom => true,
         }
     }
 }
 
 pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connection)> {
     check_name(key, name)?;
+    check_keys(key, file)?;
+    let api = match file.api {
+        ApiFile::OpenaiResponses => Api::OpenaiResponses,
+        ApiFile::Anthropic => Api::Anthropic,
+        _ => Api::OpenaiChat,
+    };
     let mut model = Model {
         name: name.to_owned(),
         source: Source::Custom,
-        api: Api::OpenaiChat,
+        api,
         model: name.to_owned(),
         params: Default::default(),
         cap_field: CapField::MaxTokens,
         min_cap: 1,
-        send_seed: true,
+        send_seed: api == Api::OpenaiChat,
+        stream: file.stream.unwrap_or(false),
+        cache: file.cache.unwrap_or(api == Api::Anthropic),
+        receipts: file.receipts,
+        require: file.require.clone().unwrap_or_default(),
         retries: 2,
         price: None,
     };
-    if file.api != ApiFile::OpenaiChat {
-        let given = [
-            ("base_url", file.base_url.is_some()),
-            ("api_key_env", file.api_key_env.is_some()),
-            ("timeout", file.timeout.is_some()),
-            ("patience", file.patience.is_some()),
-        ];
-        key.forbid(&given, "without a server")?;
-    }
+    let named = || {
+        let given = file.model.as_ref().is_some_and(|model| !model.is_empty());
+        key.at("model").require(given, "is missing", "give the server's or the hub's name for the model")
+    };
     let path =
         |hint| file.path.as_ref().map(|path| key.path(path)).ok_or_else(|| key.at("path").error("is missing", hint));
     let connection = match file.api {
-        ApiFile::OpenaiChat => {
-            key.forbid(&[("path", file.path.is_some())], "for a server")?;
-            key.at("model").require(
-                file.model.as_ref().is_some_and(|model| !model.is_empty()),
-                "is missing",
-                "give the server's name for the model",
-            )?;
-            let (endpoint, host) = endpoint(key, file)?;
+        ApiFile::OpenaiChat | ApiFile::OpenaiResponses | ApiFile::Anthropic => {
+            named()?;
+            let (mut endpoint, host) =
+                endpoint(key, "base_url", file.base_url.as_deref(), file.api_key_env.as_deref())?;
+            endpoint.timeout_ms = milliseconds(&key.at("timeout"), file.timeout.unwrap_or(600.0))?;
+            endpoint.patience_ms = milliseconds(&key.at("patience"), file.patience.unwrap_or(60.0))?;
             if host == "api.openai.com" || host.ends_with(".api.openai.com") || host.ends_with(".openai.azure.com") {
                 model.cap_field = CapField::MaxCompletionTokens;
             }
             model.source = Source::Live;
             Connection::Live(endpoint)
+        }
+        ApiFile::Worker => {
+            file.command.as_ref().map_or_else(named, |_| Ok(()))?;
+            model.source = worker(key, file)?;
+            let python = file.python.clone().unwrap_or_else(|| vec!["python3".into()]);
+            key.at("python").require(!python.is_empty(), "is empty", "give the interpreter, such as [\"python3\"]")?;
+            Connection::Worker { python, timeout_ms: milliseconds(&key.at("timeout"), file.timeout.unwrap_or(600.0))? }
         }
         ApiFile::Scripted => {
             let script = Script::read(&path("name a JSONL file of replies")?)?;
@@ -103,9 +128,7 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connec
             Connection::Scripted(Arc::new(script))
         }
         ApiFile::Recorded => recorded(&key.at("path"), &path("name the folder of an earlier run")?, &mut model)?,
-        ApiFile::Custom => {
-            key.forbid(&[("path", file.path.is_some())], "for a custom backend").map(|()| Connection::Custom)?
-        }
+        ApiFile::Custom => Connection::Custom,
     };
     if let Some(params) = &file.params {
         model.min_cap = check_params(&key.at("params"), params)?;
@@ -124,10 +147,59 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connec
     Ok((model, connection))
 }
 
-/// The endpoint and its host. No error repeats what was given, since it may be a credential.
-fn endpoint(key: &Key, file: &ModelFile) -> Result<(Endpoint, String)> {
-    let (at, example) = (key.at("base_url"), "give an address such as \"http://127.0.0.1:8080/v1\"");
-    let given = file.base_url.as_deref().ok_or_else(|| at.error("is missing", example))?;
+/// Refuses the keys that mean nothing for this `api`.
+fn check_keys(key: &Key, file: &ModelFile) -> Result<()> {
+    let is = |apis: &[ApiFile]| apis.contains(&file.api);
+    let (server, worker) =
+        (is(&[ApiFile::OpenaiChat, ApiFile::OpenaiResponses, ApiFile::Anthropic]), is(&[ApiFile::Worker]));
+    let (own, transformers) = (worker && file.command.is_some(), worker && file.command.is_none());
+    let chat = !is(&[ApiFile::OpenaiResponses, ApiFile::Anthropic]);
+    let keys = [
+        ("base_url", file.base_url.is_some(), server),
+        ("api_key_env", file.api_key_env.is_some(), server),
+        ("patience", file.patience.is_some(), server),
+        ("stream", file.stream.is_some(), server),
+        ("timeout", file.timeout.is_some(), server || worker),
+        ("require", file.require.is_some(), server || worker),
+        ("receipts", file.receipts.is_some(), is(&[ApiFile::OpenaiChat, ApiFile::Worker, ApiFile::Custom])),
+        ("cache", file.cache.is_some(), is(&[ApiFile::Anthropic])),
+        ("cap_field", file.cap_field.is_some(), chat && !worker),
+        ("send_seed", file.send_seed.is_some(), chat),
+        ("path", file.path.is_some(), is(&[ApiFile::Scripted, ApiFile::Recorded])),
+        ("command", file.command.is_some(), worker),
+        ("files", file.files.is_some(), own),
+        ("settings", file.settings.is_some(), own),
+        ("python", file.python.is_some(), transformers),
+        ("revision", file.revision.is_some(), transformers),
+        ("device", file.device.is_some(), transformers),
+        ("dtype", file.dtype.is_some(), transformers),
+        ("activations", file.activations.is_some(), transformers),
+        ("activation_positions", file.activation_positions.is_some(), transformers),
+    ];
+    key.forbid(&keys.map(|(name, given, meant)| (name, given && !meant)), "for this kind of model")
+}
+
+fn worker(key: &Key, file: &ModelFile) -> Result<Source> {
+    if let Some(command) = &file.command {
+        let program =
+            program::resolve(key, Some(command), &Default::default(), file.files.as_deref().unwrap_or_default(), true)?;
+        let settings = RawJson::new(&file.settings.clone().unwrap_or_default().into());
+        return Ok(Source::Worker { program: Some(Box::new(program)), settings });
+    }
+    let settings = json!({
+        "revision": file.revision.as_deref().unwrap_or("main"),
+        "device": file.device.as_deref().unwrap_or("cpu"),
+        "dtype": file.dtype.as_deref().unwrap_or("float32"),
+        "activations": file.activations.as_deref().unwrap_or_default(),
+        "activation_positions": file.activation_positions.unwrap_or(Positions::All),
+    });
+    Ok(Source::Worker { program: None, settings: RawJson::new(&settings) })
+}
+
+/// The endpoint under the key `name`, and its host. No error repeats what was given, since it may be a credential.
+pub fn endpoint(key: &Key, name: &str, given: Option<&str>, variable: Option<&str>) -> Result<(Endpoint, String)> {
+    let (at, example) = (key.at(name), "give an address such as \"http://127.0.0.1:8080/v1\"");
+    let given = given.ok_or_else(|| at.error("is missing", example))?;
     let url = Url::parse(given).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.fragment().is_none());
     let url = url.ok_or_else(|| at.error("is not an http or https address", example))?;
     let bare = url.username().is_empty()
@@ -138,7 +210,7 @@ fn endpoint(key: &Key, file: &ModelFile) -> Result<(Endpoint, String)> {
         "holds a user, a password or a query, and addresses are journaled",
         "keep the key in an environment variable, and name that in `api_key_env`",
     )?;
-    if let Some(variable) = &file.api_key_env {
+    if let Some(variable) = variable {
         let is_name = variable.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') && !variable.is_empty();
         let looks_like_key =
             variable.len() >= 24 && variable.contains(char::is_lowercase) && variable.contains(char::is_numeric);
@@ -148,12 +220,8 @@ fn endpoint(key: &Key, file: &ModelFile) -> Result<(Endpoint, String)> {
             "give a name such as \"OPENAI_API_KEY\", and not the key itself",
         )?;
     }
-    let endpoint = Endpoint {
-        base_url: url.to_string(),
-        api_key_env: file.api_key_env.clone(),
-        timeout_ms: milliseconds(&key.at("timeout"), file.timeout.unwrap_or(600.0))?,
-        patience_ms: milliseconds(&key.at("patience"), file.patience.unwrap_or(60.0))?,
-    };
+    let endpoint =
+        Endpoint { base_url: url.to_string(), api_key_env: variable.map(str::to_owned), timeout_ms: 0, patience_ms: 0 };
     Ok((endpoint, url.host_str().unwrap_or_default().to_owned()))
 }
 
@@ -162,9 +230,7 @@ fn recorded(key: &Key, path: &std::path::Path, model: &mut Model) -> Result<Conn
     let unsound =
         || key.error("is a run whose evidence doesn't verify", format!("see `audit verify {}`", path.display()));
     let run = verify::verify(path, &Trust::default())?.run().ok_or_else(unsound)?;
-    let Some(original) =
-        run.plan().setups.iter().map(|setup| &setup.model).find(|original| original.name == model.name)
-    else {
+    let Some(original) = run.plan().model(&model.name) else {
         return Err(key.error(
             &format!("is a run without a model `{}`", model.name),
             text::suggest(&model.name, &run.plan().study.models),
@@ -172,6 +238,7 @@ fn recorded(key: &Key, path: &std::path::Path, model: &mut Model) -> Result<Conn
     };
     *model = Model {
         source: Source::Recorded { run: run.id(), scripted: original.source.is_scripted() },
+        require: Default::default(),
         ..original.clone()
     };
     let cells = run

@@ -1,20 +1,23 @@
-//! Running the calls that the machine admits.
+//! What episodes work with: tools, MCP servers, workspaces and the sandboxes around them.
 
+mod base;
+mod calls;
+mod environment;
+mod files;
+mod mcp;
 mod output;
-pub(crate) mod process;
+mod sandbox;
+mod scoring;
+mod servers;
+mod toolbox;
+mod workspace;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+pub(crate) use environment::Environment;
+pub(crate) use toolbox::Toolbox;
 
 use serde_json::Value;
 
-use crate::{
-    event::{ToolEnd, ToolResult},
-    journal::mask::Masker,
-    json,
-    plan::{Cell, ToolKind, ToolSpec},
-};
-use output::{Captured, Output};
-use process::Program;
+use crate::plan::Cell;
 
 /// Runs the calls of a tool whose `type` is `"custom"`.
 ///
@@ -59,72 +62,4 @@ pub enum ToolError {
     /// The tool itself is out of order. The episode fails, and gets no score.
     #[error("{0}")]
     Broken(String),
-}
-
-/// Every tool of a run.
-pub(crate) struct Toolbox {
-    /// Where commands run.
-    pub dir: PathBuf,
-    pub custom: HashMap<String, Arc<dyn Tool>>,
-    pub masker: Arc<Masker>,
-}
-
-impl Toolbox {
-    /// Runs a call until it ends, its timeout passes, or `time_left` is used up.
-    pub async fn call(
-        &self,
-        episode: Episode<'_>,
-        tool: &ToolSpec,
-        arguments: &str,
-        time_left: Option<Duration>,
-    ) -> ToolResult {
-        let (limit, is_deadline) = limit(tool, time_left);
-        let (output, cancelled) = match &tool.kind {
-            ToolKind::Command { command, .. } => {
-                (self.program(episode, tool, command).run(arguments.as_bytes(), limit).await, ToolEnd::Cancelled)
-            }
-            ToolKind::Custom => {
-                let call = self.custom[&tool.name].call(episode, json::parse(arguments.as_bytes()).unwrap_or_default());
-                (Output::of_custom(tokio::time::timeout(limit, call).await.ok()), ToolEnd::CancelledUnconfirmed)
-            }
-        };
-        let end = if output.end == ToolEnd::Timeout && is_deadline { cancelled } else { output.end };
-        Output { end, ..output }.into_result(tool.max_output_bytes as usize, &self.masker)
-    }
-
-    /// Undoes what the cell's tools did. An error is the result to give the machine.
-    pub async fn reset(&self, episode: Episode<'_>) -> Result<(), ToolResult> {
-        for tool in episode.cell.setup.tools.iter().filter(|tool| !tool.stateless) {
-            let (limit, _) = limit(tool, None);
-            let mut output = match &tool.kind {
-                ToolKind::Command { reset, .. } if reset.is_empty() => continue,
-                ToolKind::Command { reset, .. } => self.program(episode, tool, reset).run(b"", limit).await,
-                ToolKind::Custom => {
-                    let done = tokio::time::timeout(limit, self.custom[&tool.name].reset(episode)).await.ok();
-                    Output::of_custom(done.map(|done| done.map(|()| String::new()).map_err(ToolError::Broken)))
-                }
-            };
-            if output.end != ToolEnd::Ok {
-                output.parts.insert(0, Captured::whole(format!("the reset of `{}` failed", tool.name)));
-                return Err(
-                    Output { end: ToolEnd::Broken, ..output }.into_result(tool.max_output_bytes as usize, &self.masker)
-                );
-            }
-        }
-        Ok(())
-    }
-
-    fn program<'a>(&'a self, episode: Episode, tool: &'a ToolSpec, words: &'a [String]) -> Program<'a> {
-        let mut env = vec![("AUDIT_EPISODE", episode.key()), ("AUDIT_TASK", episode.cell.task.id.clone())];
-        if let ToolKind::Command { env: own, .. } = &tool.kind {
-            env.extend(own.iter().map(|(name, value)| (name.as_str(), value.clone())));
-        }
-        Program { words, dir: &self.dir, env, keep_bytes: tool.max_output_bytes as usize + self.masker.longest() }
-    }
-}
-
-/// How long a call may take, and whether it is the episode's deadline that says so.
-fn limit(tool: &ToolSpec, time_left: Option<Duration>) -> (Duration, bool) {
-    let timeout = Duration::from_millis(tool.timeout_ms);
-    time_left.filter(|&left| left <= timeout).map_or((timeout, false), |left| (left, true))
 }

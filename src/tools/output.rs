@@ -1,23 +1,11 @@
-//! What a tool printed, on its way into the evidence: masked first, and then cut.
+//! What a program printed, on its way into the evidence: masked first, and then cut.
 
 use super::ToolError;
 use crate::{
-    event::{ToolEnd, ToolResult},
+    event::{ProgramResult, ToolEnd, ToolResult},
     journal::{Payload, mask::Masker},
+    process::{Captured, Ending, Finished},
 };
-
-/// The start of a stream, and how long all of it was.
-#[derive(Default)]
-pub struct Captured {
-    pub bytes: Vec<u8>,
-    pub total: u64,
-}
-
-impl Captured {
-    pub fn whole(text: String) -> Self {
-        Self { total: text.len() as u64, bytes: text.into_bytes() }
-    }
-}
 
 pub struct Output {
     pub end: ToolEnd,
@@ -26,23 +14,33 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn text(end: ToolEnd, text: impl Into<String>) -> Self {
+        Self { end, parts: vec![Captured::whole(text.into())] }
+    }
+
     /// `None` stands for a timeout.
-    pub fn of_custom(result: Option<Result<String, ToolError>>) -> Self {
-        let (end, text) = match result {
-            Some(Ok(text)) => (ToolEnd::Ok, text),
-            Some(Err(ToolError::Call(text))) => (ToolEnd::Error, text),
-            Some(Err(ToolError::Broken(text))) => (ToolEnd::Broken, text),
-            None => (ToolEnd::Timeout, String::new()),
-        };
-        Self { end, parts: vec![Captured::whole(text)] }
+    pub fn of_call(result: Option<Result<String, ToolError>>) -> Self {
+        match result {
+            Some(Ok(text)) => Self::text(ToolEnd::Ok, text),
+            Some(Err(ToolError::Call(text))) => Self::text(ToolEnd::Error, text),
+            Some(Err(ToolError::Broken(text))) => Self::text(ToolEnd::Broken, text),
+            None => Self::text(ToolEnd::Timeout, ""),
+        }
+    }
+
+    /// Both streams and how the program ended. After a success, standard error is left out unless `chatty`.
+    pub fn of_program(Finished { ending, out, err }: Finished, chatty: bool) -> Self {
+        let (end, note) = end_of(ending);
+        let err = if end == ToolEnd::Ok && !chatty { Captured::default() } else { err };
+        Self { end, parts: vec![out, err, Captured::whole(note)] }
     }
 
     pub fn into_result(mut self, limit: usize, masker: &Masker) -> ToolResult {
         self.parts.retain(|part| part.total > 0);
         let (mut output, mut cut_bytes, mut masked) = (Vec::new(), 0, false);
-        let mut later: usize = self.parts.iter().map(|part| part.bytes.len()).sum();
+        let mut later: usize = self.parts.iter().map(|part| part.bytes.len() + 1).sum();
         for Captured { mut bytes, total } in self.parts {
-            later -= bytes.len();
+            later -= bytes.len() + 1;
             output.extend((!output.is_empty() && !output.ends_with(b"\n")).then_some(b'\n'));
             // A long part leaves up to half of the room to those after it.
             let room = limit.saturating_sub(output.len());
@@ -52,8 +50,36 @@ impl Output {
             cut_bytes += total - done.kept as u64;
             masked |= done.masked;
         }
-        ToolResult { end: self.end, output: Payload::new(output), cut_bytes, masked }
+        ToolResult { cut_bytes, masked, ..ToolResult::new(self.end, output) }
     }
+}
+
+/// How a call ended, and the words that say so.
+fn end_of(ending: Ending) -> (ToolEnd, String) {
+    match ending {
+        Ending::Exited(status) if status.success() => (ToolEnd::Ok, String::new()),
+        Ending::Exited(status) => (ToolEnd::Error, format!("({status})")),
+        Ending::TimedOut => (ToolEnd::Timeout, String::new()),
+        Ending::Stopped(reason) => (ToolEnd::Limit, format!("({reason})")),
+        Ending::Broken(cause) => (ToolEnd::Broken, cause),
+    }
+}
+
+/// For a program of whose streams the ends were kept, each with [`Masker::longest`] bytes to spare.
+pub fn program_result(Finished { ending, out, err }: Finished, masker: &Masker) -> ProgramResult {
+    let code = if let Ending::Exited(status) = ending { status.code() } else { None };
+    let ((end, note), mut cut_bytes, mut masked) = (end_of(ending), 0, false);
+    let note = if matches!(end, ToolEnd::Limit | ToolEnd::Broken) { format!("\n{note}") } else { String::new() };
+    let [stdout, stderr] = [(out, String::new()), (err, note)].map(|(Captured { mut bytes, total }, note)| {
+        let lost = total - bytes.len() as u64;
+        bytes.extend(note.bytes());
+        masked |= masker.mask(&mut bytes);
+        // What is left of a secret at the cut is too short to be recognized.
+        let spare = if lost > 0 { masker.longest().min(bytes.len()) } else { 0 };
+        cut_bytes += lost + spare as u64;
+        Payload::new(bytes.split_off(spare))
+    });
+    ProgramResult { end, code, stdout, stderr, cut_bytes, masked }
 }
 
 /// Moves a cut back so that it doesn't split a UTF-8 character.

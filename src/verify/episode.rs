@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::{Attempt, Code, Episode, Finding, Tally, journals, run_log::Claim};
 use crate::{
     Result,
-    episode::{Effect, Mismatch, RULES, Retrace},
-    event::{EpisodeStarted, Event, RunCreated},
+    episode::{Effect, Known, Mismatch, RULES, Retrace},
+    event::{EpisodeStarted, Event, Identities, Preflight, RunCreated},
     journal::{Digest, FORMAT, evidence::Evidence, layout, line::Line, line::Position},
     json,
     plan::{Cell, Targets},
@@ -17,6 +17,8 @@ pub struct Context<'a> {
     pub evidence: &'a Evidence,
     pub created: &'a RunCreated,
     pub targets: &'a Targets,
+    /// The first preflight that passed.
+    pub preflight: Option<&'a Preflight>,
 }
 
 /// One journal, as far as it has been followed.
@@ -24,7 +26,8 @@ struct Following<'a> {
     file: &'a str,
     cell: &'a Cell,
     attempt: u32,
-    retrace: Retrace<'a>,
+    models: Identities,
+    retrace: Retrace,
     episode: Episode,
 }
 
@@ -42,8 +45,10 @@ impl Context<'_> {
             return Ok(attempt);
         };
         tally.episodes += 1;
-        let retrace = Retrace::new(cell.clone(), self.targets.get(cell.task.target).unwrap_or(&Value::Null));
-        let mut following = Following { file, cell, attempt: claim.attempt, retrace, episode: Episode::default() };
+        let known = Known::of(cell, self.targets, self.preflight.map_or(&Identities::new(), |found| &found.models));
+        let (models, retrace) = (known.models.clone(), Retrace::new(cell.clone(), known));
+        let mut following =
+            Following { file, cell, attempt: claim.attempt, models, retrace, episode: Episode::default() };
         let (mut stopped, mut claimed_line) = (None, None);
         while let Some((line, hash)) = self.evidence.reading(file, reader.next())? {
             if claim.head.is_some_and(|(lines, _)| lines == line.seq + 1) {
@@ -75,8 +80,7 @@ impl Context<'_> {
         findings.into_iter().for_each(|finding| tally.stop(finding));
         let machine = following.retrace.machine();
         attempt.episode = following.episode;
-        attempt.episode.totals = *machine.ledger().totals();
-        attempt.episode.totals.usage = machine.spend();
+        attempt.episode.totals = machine.totals();
         Ok(attempt)
     }
 
@@ -88,10 +92,21 @@ impl Context<'_> {
         if line.seq == 0 {
             return Ok(self.check_start(following, &event));
         }
-        if let Some(payload) = event.payload_mut() {
+        for payload in event.payloads_mut() {
             tally.blobs.extend(payload.blob().map(|named| named.blob));
             if let Err((digest, flaw)) = self.evidence.fill(payload)? {
                 return Ok(Err(journals::blob_finding(digest, &flaw)));
+            }
+        }
+        if let Event::EnvironmentReady(ready) = &event {
+            let first = |name| self.preflight.and_then(|found| found.servers.get(name).copied());
+            if let Some((name, list)) =
+                ready.servers.iter().find(|(name, list)| first(*name) != Some(Digest::of(list.bytes())))
+            {
+                let message = format!("the tools of the MCP server `{name}` are not those that the preflight found");
+                let finding = Finding::new(Code::Drift, following.file, Some(line.seq), message);
+                let expected = first(name).map_or("none".into(), |hash| hash.to_string());
+                return Ok(Err(finding.comparing(expected, Digest::of(list.bytes()))));
             }
         }
         let stepped = following.retrace.step(&event);
@@ -110,8 +125,9 @@ impl Context<'_> {
                 .hint(journals::UPGRADE));
         }
         let RunCreated { key, run, plan, origin, .. } = *self.created;
-        let (attempt, cell) = (following.attempt, following.cell.clone());
-        let expected = EpisodeStarted { format: FORMAT, key, run, plan, attempt, origin, rules: RULES, cell }.into();
+        let (attempt, cell, models) = (following.attempt, following.cell.clone(), following.models.clone());
+        let expected =
+            EpisodeStarted { format: FORMAT, key, run, plan, attempt, origin, rules: RULES, cell, models }.into();
         if *event == expected {
             return Ok(());
         }
@@ -159,9 +175,9 @@ impl Following<'_> {
             Effect::Ended(found) if found != status => {
                 Some(misreported(Code::ReplayMismatch, "status".into()).comparing(found, status))
             }
-            Effect::Ended(_) if machine.spend() != usage => {
+            Effect::Ended(_) if machine.totals().billed() != usage => {
                 let (field, expected, found) =
-                    first_difference(&json::to_value(&machine.spend()), &json::to_value(&usage))?;
+                    first_difference(&json::to_value(&machine.totals().billed()), &json::to_value(&usage))?;
                 Some(misreported(Code::LedgerMismatch, format!("usage (`{field}`)")).comparing(expected, found))
             }
             Effect::Ended(_) => None,

@@ -104,6 +104,8 @@ codes! {
     ReplayMismatch = "replay_mismatch", Replay Fails,
     /// A built-in score is not what its scorer gives.
     ScoreMismatch = "score_mismatch", Replay Fails,
+    /// Episodes ran with a model or with tools that the preflight didn't find, or without a preflight.
+    Drift = "drift", Replay Fails,
     /// An episode follows rules that are newer than this program.
     UnknownRules = "unknown_rules", Replay Unproved,
     /// A journal has a kind of event that this program doesn't know.

@@ -8,6 +8,7 @@
 mod episode;
 mod finding;
 mod journals;
+mod preflight;
 mod report;
 mod run_log;
 mod verified;
@@ -106,7 +107,13 @@ fn check_contents(evidence: Evidence, mut log: RunLog, tally: &mut Tally) -> Res
         return Ok(None);
     }
     let claims = log.take_claims(&plan, tally);
-    let context = episode::Context { evidence: &evidence, created: &log.created, targets: &targets };
+    let preflight_usage = preflight::check(&evidence, &log, &plan, tally)?;
+    let context = episode::Context {
+        evidence: &evidence,
+        created: &log.created,
+        targets: &targets,
+        preflight: log.first_preflight(),
+    };
     let checked = plan.cells.par_iter().zip(claims).map(|(cell, claims)| {
         let mut tally = Tally::default();
         let attempts = claims.iter().map(|claim| context.check(cell, claim, &mut tally)).collect::<Result<Vec<_>>>()?;
@@ -117,7 +124,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, tally: &mut Tally) -> Res
         attempts.push(cell_attempts);
         tally.merge(cell_tally);
     }
-    let mut contents = Contents { evidence, log, plan, targets, attempts, leftovers: Vec::new() };
+    let mut contents = Contents { evidence, log, plan, targets, attempts, preflight_usage, leftovers: Vec::new() };
     contents.leftovers = check_other_files(&contents, tally)?;
     check_completeness(&contents, tally);
     Ok(Some(contents))

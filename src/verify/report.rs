@@ -39,6 +39,8 @@ pub struct Report {
     pub events: u64,
     /// What all attempts spent, as far as they could be checked.
     pub usage: Spend,
+    /// What the preflights' probes spent besides.
+    pub preflight_usage: Spend,
     /// All that is wrong or unproved, the wrong first.
     pub findings: Vec<Finding>,
     /// What a reader should know even if all holds.
@@ -106,6 +108,8 @@ words! {
         CustomBackend = "custom_backend",
         /// Scores came from code that a verifier can't run again.
         UncheckedScores = "unchecked_scores",
+        /// Scores came from a judge.
+        ModelLabelled = "model_labelled",
         /// Nobody but the author vouches for when the plan was fixed.
         SealedByAuthor = "sealed_by_author",
         /// The reader doesn't trust the key.
@@ -175,6 +179,7 @@ impl Report {
             episodes: tally.episodes,
             events: tally.events,
             usage: contents.map(Contents::usage).unwrap_or_default(),
+            preflight_usage: contents.map(|contents| contents.preflight_usage).unwrap_or_default(),
             findings: tally.findings,
             stamps,
         }
@@ -191,7 +196,9 @@ impl Stamp {
                 .extend((!names.is_empty()).then(|| Self { code, message: format!("{words}: {}", text::list(names)) }));
         };
         let model = |from: fn(&Source) -> bool| {
-            move |setup: &Setup| Vec::from_iter(from(&setup.model.source).then(|| setup.model.name.clone()))
+            move |setup: &Setup| {
+                setup.models().filter(|model| from(&model.source)).map(|model| model.name.clone()).collect()
+            }
         };
         stamp(StampCode::ScriptedReplies, "scripted replies, not a model's", &model(Source::is_scripted));
         stamp(
@@ -204,14 +211,15 @@ impl Stamp {
             "replies from the author's own code",
             &model(|source| *source == Source::Custom),
         );
-        stamp(StampCode::UncheckedScores, "scores as recorded, not computed again", &|setup| {
-            setup
-                .scorers
-                .iter()
-                .filter(|scorer| scorer.kind == ScorerKind::Custom)
-                .map(|scorer| scorer.name.clone())
-                .collect()
-        });
+        let scores = |from: fn(&ScorerKind) -> bool| {
+            move |setup: &Setup| {
+                let scorers = setup.scorers.iter().filter(|scorer| from(&scorer.kind));
+                scorers.flat_map(|scorer| scorer.columns()).cloned().collect()
+            }
+        };
+        let unchecked = scores(|kind| matches!(kind, ScorerKind::Custom | ScorerKind::Command(_)));
+        stamp(StampCode::UncheckedScores, "scores from a program that verification doesn't run again", &unchecked);
+        stamp(StampCode::ModelLabelled, "model-labelled scores", &scores(|kind| matches!(kind, ScorerKind::Judge(_))));
         let message = "the plan was sealed by the author only, with no third party's timestamp".into();
         stamps.push(Self { code: StampCode::SealedByAuthor, message });
         stamps

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{Code, Finding, Tally, journals};
 use crate::{
     Result,
-    event::{Pause, RunCreated, RunEvent, RunStarted, Spend, Status},
+    event::{Pause, Preflight, ProbeFinished, ProbeStarted, RunCreated, RunEvent, RunStarted, Spend, Status},
     journal::{
         Digest,
         checkpoint::{self, Note},
@@ -22,6 +22,12 @@ use crate::{
 pub struct RunLog {
     pub created: RunCreated,
     pub starts: Vec<RunStarted>,
+    /// Each probe with its `seq` and, unless the run died first, its end.
+    pub probes: Vec<(u64, ProbeStarted, Option<ProbeFinished>)>,
+    /// Each preflight with its `seq`.
+    pub preflights: Vec<(u64, Preflight)>,
+    /// The latest start has passed its preflight.
+    cleared: bool,
     /// Why it last stopped, unless it was started again.
     pub paused: Option<Pause>,
     /// The close's `seq`, and its count of scored cells.
@@ -114,6 +120,9 @@ fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent) -> Result<(), Findi
         *log = Some(RunLog {
             created,
             starts,
+            probes: Vec::new(),
+            preflights: Vec::new(),
+            cleared: false,
             paused: None,
             closed: None,
             sealed,
@@ -137,11 +146,21 @@ fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent) -> Result<(), Findi
         RunEvent::RunCreated(_) => return Err(out_of_order("`run_created` in the first line only")),
         RunEvent::RunStarted(started) => {
             log.starts.push(started);
-            log.paused = None;
+            (log.paused, log.cleared) = (None, false);
         }
         RunEvent::RunClosed(closed) => log.closed = Some((seq, closed.scored)),
         _ if !running => return Err(out_of_order("`run_started`")),
         RunEvent::RunPaused(paused) => log.paused = Some(paused.reason),
+        RunEvent::ProbeStarted(started) => log.probes.push((seq, started, None)),
+        RunEvent::ProbeFinished(finished) => match log.probes.last_mut() {
+            Some((.., end @ None)) => *end = Some(finished),
+            _ => return Err(out_of_order("`probe_started`")),
+        },
+        RunEvent::Preflight(found) => {
+            log.cleared = found.problem.is_none();
+            log.preflights.push((seq, found));
+        }
+        _ if !log.cleared => return Err(out_of_order("a `preflight` that found no problem")),
         RunEvent::AttemptPaused(event) => open_claim(event.cell, event.attempt, (event.lines, event.head), None)?,
         RunEvent::AttemptEnded(event) => {
             open_claim(event.cell, event.attempt, (event.lines, event.head), Some((event.status, event.usage)))?
@@ -161,6 +180,11 @@ impl RunLog {
     /// Closed, with the last checkpoint in place: nothing will be written again.
     pub fn is_final(&self) -> bool {
         self.closed.is_some() && self.checkpointed
+    }
+
+    /// The first preflight that passed. Every episode is held to it.
+    pub fn first_preflight(&self) -> Option<&Preflight> {
+        self.preflights.iter().map(|(_, found)| found).find(|found| found.problem.is_none())
     }
 
     /// Tells whether the checkpoint covers every line. `root` is that of the lines it claims.

@@ -5,7 +5,8 @@ use std::{ops::ControlFlow, path::Path, sync::Arc};
 use super::{Stamp, run_log::RunLog};
 use crate::{
     Error, Result,
-    event::{Event, Pause, RunStarted, Spend, Status, ToolEnd, Totals},
+    episode::Known,
+    event::{Event, Identities, Pause, Preflight, RunStarted, Spend, Status, ToolEnd, Totals},
     journal::{Digest, PublicKey, RunId, evidence::Evidence, layout, line::Position},
     plan::{Cell, Plan, Targets},
 };
@@ -27,6 +28,8 @@ pub(crate) struct Contents {
     pub targets: Targets,
     /// The attempts at each of the plan's cells.
     pub attempts: Vec<Vec<Attempt>>,
+    /// What the probes spent.
+    pub preflight_usage: Spend,
     /// Files that a crash left, and that nothing names.
     pub leftovers: Vec<String>,
 }
@@ -66,6 +69,8 @@ pub struct Episode {
     pub scores: Vec<(String, f64)>,
     /// The cause of a failure.
     pub failure: Option<String>,
+    /// The task's teardown ended in an error.
+    pub teardown_failed: bool,
     /// Which of `tools` was admitted last.
     running: usize,
 }
@@ -95,9 +100,9 @@ impl Episode {
                 self.tools[self.running].calls += u64::from(admitted.r#try == 1);
             }
             Event::ToolFinished(finished) => {
-                self.tools[self.running].errors +=
-                    u64::from(matches!(finished.result.end, ToolEnd::Error | ToolEnd::Timeout));
+                self.tools[self.running].errors += u64::from(finished.result.end.is_error());
             }
+            Event::TornDown(done) => self.teardown_failed = done.result.end != ToolEnd::Ok,
             Event::Scored(scored) => self.scores.extend(scored.scores.clone()),
             Event::EpisodeEnded(ended) if !ended.status.is_scored() => self.failure = Some(ended.reason.clone()),
             _ => {}
@@ -148,8 +153,13 @@ impl Contents {
 
     pub fn usage(&self) -> Spend {
         let mut sum = Spend::default();
-        self.each_attempt().for_each(|(_, attempt)| sum += attempt.episode.totals.usage);
+        self.each_attempt().for_each(|(_, attempt)| sum += attempt.episode.totals.billed());
         sum
+    }
+
+    /// What the machine of `cell` knows, with these targets.
+    pub fn known(&self, cell: &Cell, targets: &Targets) -> Known {
+        Known::of(cell, targets, self.log.first_preflight().map_or(&Identities::new(), |found| &found.models))
     }
 
     /// See [`VerifiedRun::visit_events`].
@@ -172,7 +182,7 @@ impl Contents {
             }
             if visiting && line.seq > 0 && !line.is_seal() {
                 let mut event = Event::decode(line.kind, line.data).and_then(Result::ok).ok_or_else(changed)?;
-                if let Some(payload) = event.payload_mut() {
+                for payload in event.payloads_mut() {
                     self.evidence.fill(payload)?.map_err(|_| changed())?;
                 }
                 visiting = visit(line.seq, event).is_continue();
@@ -230,6 +240,21 @@ impl VerifiedRun {
     /// Each start and resume.
     pub fn starts(&self) -> &[RunStarted] {
         &self.contents.log.starts
+    }
+
+    /// The first preflight that passed.
+    pub fn preflight(&self) -> Option<&Preflight> {
+        self.contents.log.first_preflight()
+    }
+
+    /// What the preflights' probes spent.
+    pub fn preflight_usage(&self) -> Spend {
+        self.contents.preflight_usage
+    }
+
+    /// What a [`Retrace`](crate::episode::Retrace) of this cell needs.
+    pub fn known(&self, cell: &Cell) -> Known {
+        self.contents.known(cell, self.targets())
     }
 
     /// Whether the run is closed, and its checkpoint covers the close.

@@ -16,7 +16,7 @@ pub struct Mock {
 
 #[derive(Clone)]
 pub struct Seen {
-    /// Counted from 0.
+    /// Counted from 0, without the preflight's.
     pub n: usize,
     /// The request line and the headers.
     pub head: String,
@@ -62,6 +62,14 @@ pub fn call(name: &str, arguments: Value) -> Act {
 }
 
 impl Seen {
+    fn is_preflight(&self) -> bool {
+        self.body.is_empty() || self.body.contains("This is a test of the connection")
+    }
+
+    pub fn path(&self) -> &str {
+        self.head.split(' ').nth(1).unwrap()
+    }
+
     /// How many replies the conversation holds.
     pub fn turn(&self) -> usize {
         self.json["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "assistant").count()
@@ -71,7 +79,17 @@ impl Seen {
 type Handler = dyn Fn(&Seen) -> Act + Send + Sync;
 
 impl Mock {
+    /// A chat server that passes the preflight by itself. `handler` gets the episodes' requests.
     pub fn start(handler: impl Fn(&Seen) -> Act + Send + Sync + 'static) -> Self {
+        Self::with_preflight(|seen| if seen.body.is_empty() { Act::error(404, "") } else { answer("OK") }, handler)
+    }
+
+    /// `preflight` gets the probes, and every request without a body.
+    pub fn with_preflight(
+        preflight: impl Fn(&Seen) -> Act + Send + Sync + 'static,
+        handler: impl Fn(&Seen) -> Act + Send + Sync + 'static,
+    ) -> Self {
+        let handler = move |seen: &Seen| if seen.is_preflight() { preflight(seen) } else { handler(seen) };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), seen: Arc::default() };
         let (seen, handler) = (mock.seen.clone(), Arc::new(handler));
@@ -111,7 +129,7 @@ fn serve(stream: TcpStream, all: &Mutex<Vec<Seen>>, handler: &Handler) -> io::Re
     let seen = {
         let mut all = all.lock().unwrap();
         let seen = Seen { n: all.len(), head, body, json };
-        all.push(seen.clone());
+        all.extend((!seen.is_preflight()).then(|| seen.clone()));
         seen
     };
     match handler(&seen) {

@@ -1,0 +1,56 @@
+//! `audit check`
+
+use std::{num::NonZeroU32, path::PathBuf};
+
+use super::{Exit, output};
+use crate::{
+    Result,
+    run::{Check, Runner, check},
+    study::Study,
+    text::{self, count},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The study file, in TOML, YAML or JSON
+    study: PathBuf,
+    /// A score that must be at least 1 for a task to pass [default: each scorer's first]
+    #[arg(long, value_name = "NAME")]
+    score: Vec<String>,
+    /// How many tasks are checked at once
+    #[arg(short, long, value_name = "N", default_value_t = Runner::DEFAULT_JOBS)]
+    jobs: NonZeroU32,
+    /// Print one JSON object (schemas/check.json)
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let study = Study::load(&args.study)?;
+    let found = super::run::runtime()?.block_on(check(&study, &args.score, args.jobs))?;
+    if args.json { output::print_json(&found) } else { output::print(&describe(&found)) }?;
+    Ok(match found.broken.len() {
+        0 if found.ok => Exit::Holds,
+        0 => Exit::Unproved,
+        _ => Exit::Fails,
+    })
+}
+
+fn describe(found: &Check) -> String {
+    let (tasks, scores) = (count(found.tasks, "task"), text::list(&found.scores));
+    let mut lines: Vec<_> = found
+        .broken
+        .iter()
+        .map(|task| format!("{}: {}", task.task, task.problem.trim().replace('\n', "\n  ")))
+        .collect();
+    if !found.without_reference.is_empty() {
+        let unchecked = &found.without_reference;
+        lines.push(format!("No reference solution for {}: {}", count(unchecked.len(), "task"), text::list(unchecked)));
+    }
+    lines.push(match found.broken.len() {
+        0 if found.ok => format!("Checked {tasks} by {scores}: each reference passes, and each untouched task fails."),
+        0 => format!("UNPROVED: none of {tasks} is known to be broken, by {scores}."),
+        n => format!("BROKEN: {n} of {tasks}, by {scores}."),
+    });
+    lines.join("\n")
+}

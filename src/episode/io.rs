@@ -1,0 +1,172 @@
+//! What passes between the machine and its driver.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::Request;
+use crate::{
+    event::{EnvironmentReady, Identities, ProgramResult, Reservation, Response, Status, ToolResult, WorkspaceSaved},
+    journal::{Digest, Payload},
+    plan::{Message, Model, ScorerSpec, ToolSpec},
+    wire::Trouble,
+};
+
+/// What the machine knows of a cell from outside the cell.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Known {
+    /// The task's target. Only scorers are given it.
+    pub target: Value,
+    /// What the preflight found of the cell's live models.
+    pub models: Identities,
+}
+
+impl Known {
+    /// Takes from a run's targets and from its first preflight what concerns this cell.
+    pub fn of(cell: &crate::plan::Cell, targets: &crate::plan::Targets, models: &Identities) -> Self {
+        let found = |model: &Model| Some((model.name.clone(), models.get(&model.name)?.clone()));
+        let target = targets.get(cell.task.target).cloned().unwrap_or_default();
+        Self { target, models: cell.setup.models().filter_map(found).collect() }
+    }
+}
+
+/// What the machine waits for. Its events must be durable before the effect starts.
+#[non_exhaustive]
+pub enum Effect<'a> {
+    /// Make the workspace, start the servers, and feed [`Input::Prepared`] or [`Input::Broken`].
+    Prepare,
+    /// A generation is due. The driver may wait or pause here; [`Input::Proceed`] starts it.
+    Ready {
+        /// The model that it is for.
+        model: &'a Model,
+        /// Its worst case.
+        reserved: Reservation,
+        /// Why the try before it came to nothing, if there was one.
+        after: Option<&'a (Trouble, String)>,
+    },
+    /// Send this request, and feed [`Input::Response`].
+    Generate(Request<'a>),
+    /// Run this tool, and feed [`Input::Tool`].
+    Tool {
+        /// The call's number.
+        call: u64,
+        /// The tool.
+        tool: &'a ToolSpec,
+        /// A JSON object.
+        arguments: &'a str,
+    },
+    /// Restore the environment, and feed [`Input::Reset`], or [`Input::Tool`] if that fails.
+    Reset,
+    /// Read the final workspace, and feed [`Input::Saved`] or [`Input::Broken`].
+    Save,
+    /// Score the outcome. Feed [`Input::Ran`] for a command, and otherwise [`Input::Score`] or
+    /// [`Input::ScoringFailed`].
+    Score {
+        /// The scorer.
+        scorer: &'a ScorerSpec,
+        /// What it scores.
+        work: &'a Work,
+    },
+    /// Run the task's teardown, and feed [`Input::TornDown`].
+    Teardown,
+    /// Nothing is left to do.
+    Ended(Status),
+}
+
+/// What an agent leaves for its scorers.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Work {
+    /// The outcome.
+    pub status: Status,
+    /// The final reply or submission.
+    pub answer: Payload,
+    /// What was said, without reasoning. It is kept only if a scorer is given it.
+    pub trajectory: Vec<Message>,
+    /// The final workspace.
+    pub workspace: Option<WorkspaceSaved>,
+}
+
+/// What the world tells the machine. Secrets are masked by then.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Input {
+    /// The environment is made.
+    Prepared(Box<EnvironmentReady>),
+    /// It could not be made, or the workspace could not be read.
+    Broken {
+        /// Why.
+        error: String,
+        /// Whether that held a secret.
+        masked: bool,
+    },
+    /// The generation that is due may start.
+    Proceed,
+    /// What became of the request.
+    Response {
+        /// The response.
+        response: Response,
+        /// Whether it held a secret.
+        masked: bool,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// What the tool gave.
+    Tool {
+        /// The result.
+        result: ToolResult,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// The environment is restored.
+    Reset {
+        /// The workspace's tree hash before that.
+        before: Option<Digest>,
+        /// And after it.
+        after: Option<Digest>,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// The final workspace.
+    Saved(WorkspaceSaved),
+    /// What a command scorer's program gave.
+    Ran(ProgramResult),
+    /// The scorer's values.
+    Score(IndexMap<String, f64>),
+    /// The scorer gave none.
+    ScoringFailed {
+        /// Why.
+        error: String,
+        /// Whether that held a secret.
+        masked: bool,
+    },
+    /// What the teardown gave.
+    TornDown(ToolResult),
+    /// The run stopped, and what the tools had done is gone.
+    Interrupt,
+}
+
+impl Input {
+    /// The input for a scorer's single value, or for its error.
+    pub(crate) fn score(scorer: &str, value: Result<f64, String>) -> Self {
+        match value {
+            Ok(value) if value.is_finite() => Self::Score([(scorer.to_owned(), value)].into()),
+            Ok(_) => Self::ScoringFailed { error: "the score is not a finite number".into(), masked: false },
+            Err(error) => Self::ScoringFailed { error, masked: false },
+        }
+    }
+}
+
+/// An input that the machine can't take now. The machine is unchanged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("expected {expected}")]
+pub struct Unexpected {
+    /// What it would take.
+    pub expected: &'static str,
+}
+
+impl From<Unexpected> for crate::Error {
+    fn from(error: Unexpected) -> Self {
+        Self::new(format!("the episode machine refused an input: {error}"))
+    }
+}

@@ -1,0 +1,135 @@
+//! Scoring an outcome, one scorer after the other. A scorer that fails is repeated alone.
+
+use std::fmt::Write;
+
+use super::{
+    Input, Machine, Unexpected, Work,
+    conversation::Conversation,
+    machine::{Scoring, State},
+};
+use crate::{
+    event::{Scored, ScorerFinished, ScoringFailed, Status},
+    json,
+    ledger::Ledger,
+    plan::{Judge, Material, Message, PromptPart, ScorerKind, ScorerSpec},
+    score::verdict::{self, Scores},
+    wire::{Reply, Stop},
+};
+
+/// How often a scorer is tried on one outcome.
+const SCORING_TRIES: u64 = 3;
+
+/// One question to a judge, with books of its own.
+pub(super) struct Judging {
+    pub conversation: Conversation,
+    pub ledger: Ledger,
+    scoring: Scoring,
+}
+
+impl Machine {
+    pub(super) fn begin_scoring(&mut self, scoring: Scoring) {
+        let setup = self.cell.setup.clone();
+        match setup.scorers.get(scoring.scorer) {
+            None => self.end(scoring.work.status, String::new()),
+            Some(spec @ ScorerSpec { kind: ScorerKind::Judge(judge), .. }) => self.ask_judge(scoring, spec, judge),
+            Some(_) => self.state = State::Scoring(scoring),
+        }
+    }
+
+    pub(super) fn take_score(&mut self, scoring: Scoring, input: Input) -> Result<(), Unexpected> {
+        let setup = self.cell.setup.clone();
+        let spec = &setup.scorers[scoring.scorer];
+        match (&spec.kind, input) {
+            (ScorerKind::Command(command), Input::Ran(result)) => {
+                let scores = verdict::of_program(spec, command, &result);
+                self.emit(ScorerFinished { scorer: spec.name.clone(), r#try: scoring.r#try, result });
+                self.finish_scoring(scoring, scores, false);
+            }
+            (ScorerKind::Command(_), _) => return Err(self.unexpected()),
+            (_, Input::Score(scores)) if scores.keys().eq(spec.columns()) && scores.values().all(|v| v.is_finite()) => {
+                self.finish_scoring(scoring, Ok(scores), false);
+            }
+            (_, Input::ScoringFailed { error, masked }) => self.finish_scoring(scoring, Err(error), masked),
+            _ => return Err(self.unexpected()),
+        }
+        Ok(())
+    }
+
+    fn finish_scoring(&mut self, scoring: Scoring, scores: Result<Scores, String>, masked: bool) {
+        let (scorer, r#try) = (self.cell.setup.scorers[scoring.scorer].name.clone(), scoring.r#try);
+        match scores {
+            Ok(scores) => {
+                self.emit(Scored { scorer, r#try, scores });
+                self.begin_scoring(Scoring { scorer: scoring.scorer + 1, r#try: 1, ..scoring });
+            }
+            Err(error) => {
+                let reason = format!("the scorer `{scorer}` failed: {error}");
+                self.emit(ScoringFailed { scorer, r#try, error, masked });
+                if r#try < SCORING_TRIES {
+                    self.begin_scoring(Scoring { r#try: r#try + 1, ..scoring });
+                } else {
+                    self.end(Status::ScoringFailure, reason);
+                }
+            }
+        }
+    }
+
+    fn ask_judge(&mut self, scoring: Scoring, spec: &ScorerSpec, judge: &Judge) {
+        let parts = judge.prompt.iter().map(|part| match part {
+            PromptPart::Text(text) => text.clone(),
+            PromptPart::Insert(material) => self.material(*material, &scoring.work),
+        });
+        let content = parts.chain([verdict::instructions(spec, judge)]).collect();
+        // The same seed would only give the same unreadable verdict again.
+        let mut conversation = Conversation::new(&judge.model, "", &[], &[], self.cell.seed + scoring.r#try - 1);
+        conversation.push(Message::User { content });
+        let ledger = Ledger::of_judge(judge);
+        self.judging = Some(Box::new(Judging { conversation, ledger, scoring }));
+        self.prepare_generation();
+    }
+
+    fn material(&self, material: Material, work: &Work) -> String {
+        match material {
+            Material::Input => self.cell.task.input.clone(),
+            Material::Target => json::plain(&self.known.target),
+            Material::Answer => work.answer.text().into_owned(),
+            Material::Diff => work.workspace.as_ref().map(|saved| saved.diff.text().into_owned()).unwrap_or_default(),
+            Material::Trajectory => transcript(&work.trajectory),
+        }
+    }
+
+    /// Ends the question to a judge with its reply, or with the reason why there is none.
+    pub(super) fn finish_judging(&mut self, reply: Result<Reply, String>) {
+        let Some(judging) = self.judging.take() else { return };
+        self.ledger.book_judge(judging.ledger.totals().usage);
+        let spec = &self.cell.setup.scorers[judging.scoring.scorer];
+        let scores = reply.and_then(|reply| match (reply.stop, &spec.kind) {
+            (Stop::End, ScorerKind::Judge(judge)) => verdict::of_judge(spec, judge, &reply.text),
+            (Stop::Refused, _) => Err("the judge declined".into()),
+            _ => Err("the judge's reply was cut off at its `tokens`".into()),
+        });
+        self.finish_scoring(judging.scoring, scores, false);
+    }
+}
+
+/// Each line of a message is indented, so that none can pass for a heading.
+fn transcript(messages: &[Message]) -> String {
+    let mut out = String::new();
+    let mut block = |heading: &str, text: &str| {
+        let _ = writeln!(out, "{heading}:");
+        text.lines().for_each(|line| out.extend(["  ", line, "\n"]));
+    };
+    for message in messages {
+        match message {
+            Message::User { content } => block("user", content),
+            Message::Tool { content, .. } => block("tool result", content),
+            Message::Assistant { content, calls, .. } => {
+                if !content.is_empty() {
+                    block("assistant", content);
+                }
+                calls.iter().for_each(|call| block("tool call", &format!("{} {}", call.name, call.arguments)));
+            }
+        }
+    }
+    out
+}

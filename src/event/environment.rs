@@ -1,0 +1,115 @@
+//! The events of what an episode works in: its workspace and its servers.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Identities, ToolResult};
+use crate::{
+    journal::{Digest, Payload},
+    json::{self, RawJson, is_default},
+    plan::Content,
+};
+
+/// What the episode starts with.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EnvironmentReady {
+    /// The workspace's tree hash.
+    #[serde(skip_serializing_if = "is_default")]
+    pub workspace: Option<Digest>,
+    /// What the task's set-up printed, the one time that it ran.
+    #[serde(skip_serializing_if = "is_default")]
+    pub setup: Option<ToolResult>,
+    /// Each MCP server's tools: a JSON array of `name`, `description` and `parameters`.
+    #[serde(skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
+    pub servers: IndexMap<String, Payload>,
+    /// What the server of each model with requirements says now.
+    #[serde(skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
+    pub models: Identities,
+}
+
+/// An entry in an MCP server's list of tools.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ListedTool {
+    pub name: String,
+    pub description: String,
+    pub parameters: RawJson,
+}
+
+/// The environment could not be made, or the workspace could not be saved.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EnvironmentFailed {
+    /// Why.
+    pub error: String,
+    /// A secret in the error was masked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub masked: bool,
+}
+
+/// The final workspace, as its difference from the first. Scorers see it rebuilt from this.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct WorkspaceSaved {
+    /// Its tree hash.
+    pub tree: Digest,
+    /// The changes to text files, as a unified diff.
+    pub diff: Payload,
+    /// Every change, exactly: one JSON object on each line (`schemas/change-line.json`).
+    pub changes: Payload,
+    /// How many changes were past the size limit, and are not stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub omitted: u64,
+    /// A secret in a file was masked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub masked: bool,
+}
+
+/// One change to a workspace.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Change {
+    /// The path in the workspace.
+    pub path: String,
+    /// What is there now.
+    pub now: Entry,
+}
+
+/// What is at a path of a workspace.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Entry {
+    /// A file.
+    File(Content),
+    /// A symbolic link to this.
+    Link(String),
+    /// A folder.
+    Folder,
+    /// Nothing.
+    Deleted,
+    /// A file that is too large to store. Scorers find nothing there.
+    Omitted,
+}
+
+impl WorkspaceSaved {
+    /// The changes, parsed.
+    pub fn changes(&self) -> serde_json::Result<Vec<Change>> {
+        serde_json::Deserializer::from_slice(self.changes.bytes()).into_iter().collect()
+    }
+}
+
+/// The task's teardown ran. How it ended changes no outcome.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TornDown {
+    /// What it gave.
+    pub result: ToolResult,
+}

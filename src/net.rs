@@ -1,0 +1,48 @@
+//! HTTP clients that send exactly the requests that they are told to.
+
+use std::time::Duration;
+
+use url::{Host, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A client for `url`. A redirect or a retry of its own would be a request that no journal knows of.
+pub fn client(url: &Url) -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("sealrun/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT_TIMEOUT)
+        // Servers often close an idle connection after five seconds. A request that raced that would be of unknown fate.
+        .pool_idle_timeout(Duration::from_secs(4));
+    match url.scheme() {
+        _ if !is_loopback(url) => builder,
+        // Loading the system's roots takes longer than a small run does.
+        "http" => builder.no_proxy().tls_certs_only([]),
+        _ => builder.no_proxy(),
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The body, which stops short once it is longer than `limit`.
+pub async fn body(mut response: reqwest::Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+/// The innermost cause, which names no address.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

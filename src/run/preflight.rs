@@ -1,0 +1,114 @@
+//! The part of the preflight that may cost something: each live model is asked a fixed question.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::{backoff::Backoff, schedule::Session};
+use crate::{
+    Result,
+    episode::{Effect, Input, Known, Machine, all_tools},
+    event::{EnvironmentReady, Event, Identities, Pause, Preflight, ProbeFinished, ProbeStarted, Response, Spend},
+    journal::{Digest, Salt},
+    json,
+    plan::{Cell, Limits, Model, Plan, Requirements, Setup, Task},
+    tools::Toolbox,
+    wire::{self, Reading},
+};
+
+const QUESTION: &str = "This is a test of the connection. Reply with the word OK.";
+const CAP: u64 = 32;
+
+impl Session {
+    /// Journals the preflight. If it finds a problem, the run pauses. `first` is the run's first that passed.
+    pub(super) async fn preflight(&mut self, plan: &Plan, first: Option<&Preflight>) -> Result<()> {
+        let servers =
+            self.world.toolbox.lists.iter().map(|(name, list)| (name.clone(), Digest::of(list.bytes()))).collect();
+        let (models, sandbox) = (Identities::new(), self.world.sandbox.clone());
+        let mut found = Preflight { models, servers, sandbox, problem: None, salt: Salt::random() };
+        for cell in probes(plan, &self.world.toolbox) {
+            let name = &cell.setup.model.name;
+            let checked = match self.probe(&cell).await? {
+                Ok(id) => {
+                    let identity = self.describe(&cell.setup.model, id).await;
+                    let unmet = plan.model(name).and_then(|model| model.require.unmet_by(&identity));
+                    found.models.insert(name.clone(), identity);
+                    unmet
+                }
+                Err(cause) => Some(cause),
+            };
+            if let Some(cause) = checked {
+                found.problem = Some(format!("the model `{name}`: {cause}"));
+                break;
+            }
+        }
+        found.problem = found.problem.take().or_else(|| found.drift_from(first?));
+        if found.problem.is_some() {
+            self.pauser.pause_for(Pause::Preflight, found.problem.clone());
+        }
+        self.identities = first.unwrap_or(&found).models.clone();
+        self.journal.append(found).await
+    }
+
+    /// Gives what the reply calls the model, or why there is no reply that an episode would accept.
+    async fn probe(&self, cell: &Cell) -> Result<Result<Option<String>, String>> {
+        let (model, mut backoff) = (&cell.setup.model, Backoff::default());
+        let mut machine = Machine::new(cell.clone(), Known::default());
+        let store = |bytes: &[u8]| self.dir.put_blob(Digest::of(bytes), bytes).map(|()| Digest::of(bytes));
+        while let Effect::Ready { reserved, after, .. } = machine.effect() {
+            if let Some(after) = after
+                && !self.wait_out(&model.name, after, &mut backoff).await
+            {
+                return Ok(Err(after.1.clone()));
+            }
+            let (before, _turn) = (machine.totals().usage, self.world.models[&model.name].turn().await);
+            machine.feed(Input::Proceed)?;
+            let Effect::Generate(request) = machine.effect() else { break };
+            let (name, salt) = (model.name.clone(), Salt::random());
+            self.journal.append(ProbeStarted { model: name, reserved, request: store(&request.body())?, salt }).await?;
+            let (response, masked) = self.generate(request, None).await;
+            backoff.heed(&response);
+            machine.feed(Input::Response { response: response.clone(), masked, elapsed_ms: 0 })?;
+            let answer =
+                if let Response::Http { status, body, .. } = &response { Some((*status, body.bytes())) } else { None };
+            let stored = answer.map(|(status, body)| store(body).map(|hash| (status, hash))).transpose()?;
+            let usage = Spend::between(before, machine.totals().usage);
+            self.journal.append(ProbeFinished { response: stored, usage, salt: Salt::random() }).await?;
+            let ended = std::iter::from_fn(|| machine.next_event()).find_map(|event| match event {
+                Event::EpisodeEnded(ended) if !ended.status.is_scored() => Some(ended.reason),
+                _ => None,
+            });
+            match (ended, answer.map(|(status, body)| wire::read(model.api, status, body))) {
+                (Some(cause), _) => return Ok(Err(cause)),
+                (None, Some(Reading::Reply(reply))) => return Ok(Ok(reply.model)),
+                (None, Some(Reading::Trouble(_, cause))) if !matches!(machine.effect(), Effect::Ready { .. }) => {
+                    return Ok(Err(cause));
+                }
+                _ => {}
+            }
+        }
+        Ok(Err("no request fits its limits".into()))
+    }
+}
+
+/// A cell without a task for each live model, and for each set of tools that it is offered.
+fn probes(plan: &Plan, toolbox: &Toolbox) -> Vec<Cell> {
+    let (task, mut seen, mut cells) =
+        (Arc::new(Task::plain("probe".into(), QUESTION.into())), HashSet::new(), Vec::new());
+    for setup in &plan.setups {
+        let servers = setup
+            .servers
+            .iter()
+            .filter_map(|server| Some((server.name.clone(), toolbox.lists.get(&server.name)?.clone())));
+        let listed = EnvironmentReady { servers: servers.collect(), ..EnvironmentReady::default() };
+        // The toolbox has refused tools that don't go together.
+        let tools = all_tools(&Cell::new(task.clone(), setup.clone(), 0), &listed).unwrap_or_default();
+        for (n, model) in setup.models().enumerate().filter(|(_, model)| model.source.is_live()) {
+            let (tools, sessions) = if n == 0 { (tools.clone(), setup.limits.sessions) } else { (Vec::new(), 1) };
+            let limits = Limits { report_tokens: 0, sessions, ..Limits::with_tokens(CAP.max(model.min_cap)) };
+            let model = Model { require: Requirements::default(), ..model.clone() };
+            if seen.insert(json::to_vec(&(&model, &tools))) {
+                cells.push(Cell::new(task.clone(), Arc::new(Setup::bare(model, tools, limits)), 0));
+            }
+        }
+    }
+    cells
+}

@@ -1,0 +1,128 @@
+//! Asking a model: one try with its secrets masked, and the wait before a further one.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::{
+    backoff::{self, Backoff},
+    schedule::Session,
+};
+use crate::{
+    backend::{Backend, MAX_REPLY_BYTES},
+    episode::Request,
+    event::{Endpoint, Pause, Response},
+    journal::{Payload, mask::Masker},
+    json,
+    plan::{Identity, Model},
+    wire::{self, Trouble},
+};
+
+/// A model's backend.
+pub struct Served {
+    pub backend: Arc<dyn Backend>,
+    pub endpoint: Option<Endpoint>,
+    /// Bounds the generations at once, if the backend does.
+    pub gate: Option<Semaphore>,
+    /// Something has answered at its address since this program started.
+    pub reached: AtomicBool,
+}
+
+impl Served {
+    /// Waits until the backend can take a request, which it can for as long as the result is kept.
+    pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        let permit = match &self.gate {
+            Some(gate) => gate.acquire().await.ok(),
+            None => None,
+        };
+        // A backend that can't start says so when it is asked, and that is journaled.
+        let _ = self.backend.start().await;
+        permit
+    }
+}
+
+impl Session {
+    /// One try, with its secrets masked, and whether it had any.
+    pub(super) async fn generate(&self, request: Request<'_>, time_left: Option<Duration>) -> (Response, bool) {
+        let (served, masker) = (&self.world.models[&request.model.name], &self.world.masker);
+        let Ok(mut response) =
+            tokio::time::timeout(time_left.unwrap_or(Duration::MAX), served.backend.generate(request)).await
+        else {
+            return (Response::Cancelled { confirmed: served.backend.cancel().await }, false);
+        };
+        served.reached.fetch_or(!matches!(response, Response::NotSent { .. }), Ordering::Relaxed);
+        let masked = match &mut response {
+            Response::Http { body, .. } if body.bytes().len() > MAX_REPLY_BYTES => {
+                return (Response::Lost { error: "the reply is larger than 64 MiB".into() }, false);
+            }
+            Response::Http { body, attachments, .. } => {
+                // A stream gives a secret in pieces. Such a reply is stored put together, so that it can be masked.
+                if request.model.stream
+                    && let Ok(whole) = wire::assemble(request.model.api, body.bytes())
+                    && masker.find(&whole).is_some()
+                {
+                    *body = Payload::new(whole.into_owned());
+                }
+                attachments.values_mut().chain([body]).fold(false, |masked, payload| mask(masker, payload) | masked)
+            }
+            Response::NotSent { error } | Response::Rejected { error } | Response::Lost { error } => {
+                let masked;
+                (*error, masked) = self.world.toolbox.tidy(std::mem::take(error));
+                masked
+            }
+            Response::Cancelled { .. } | Response::Crashed => {
+                return (Response::Lost { error: "the backend gave up".into() }, false);
+            }
+        };
+        (response, masked)
+    }
+
+    /// What a model's server says now. `id` is what its replies call it, which counts for more than a list.
+    pub(super) async fn describe(&self, model: &Model, id: Option<String>) -> Identity {
+        let mut said = json::to_vec(&self.world.models[&model.name].backend.describe().await);
+        self.world.masker.mask(&mut said);
+        // No honest server needs more, and it has to fit in a line.
+        let found: Identity = serde_json::from_slice(&said).ok().filter(|_| said.len() <= 64 << 10).unwrap_or_default();
+        Identity { model: id.or(found.model), ..found }
+    }
+
+    /// Waits out the trouble of a try, and tells whether there may be another. If not, the run pauses.
+    pub(super) async fn wait_out(
+        &self,
+        model: &str,
+        (trouble, cause): &(Trouble, String),
+        backoff: &mut Backoff,
+    ) -> bool {
+        let served = &self.world.models[model];
+        let mut patience =
+            served.endpoint.as_ref().map_or(backoff::PATIENCE, |endpoint| Duration::from_millis(endpoint.patience_ms));
+        if !served.reached.load(Ordering::Relaxed) {
+            patience = patience.min(backoff::PATIENCE_UNREACHED);
+        }
+        let Some(wait) = backoff.next(*trouble, patience).filter(|_| *trouble != Trouble::Blocked) else {
+            let address =
+                served.endpoint.as_ref().map(|endpoint| format!(" at {}", endpoint.base_url)).unwrap_or_default();
+            let reason = if *trouble == Trouble::Blocked { Pause::Blocked } else { Pause::Unavailable };
+            self.pauser.pause_for(reason, Some(format!("the model `{model}`{address}: {cause}")));
+            return false;
+        };
+        tracing::info!(cause, wait_ms = wait.as_millis() as u64, "trying again");
+        tokio::time::timeout(wait, self.pauser.asked()).await.is_err()
+    }
+}
+
+fn mask(masker: &Masker, payload: &mut Payload) -> bool {
+    let found = masker.find(payload.bytes()).is_some();
+    if found {
+        let mut bytes = payload.bytes().to_vec();
+        masker.mask(&mut bytes);
+        *payload = Payload::new(bytes);
+    }
+    found
+}

@@ -1,0 +1,93 @@
+//! Reading the verdict of a program or of a judge. What can't be read is a failure, never a zero.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::{
+    event::{ProgramResult, ToolEnd},
+    json,
+    plan::{CommandScorer, Judge, ScorerSpec},
+    text,
+};
+
+/// Each of a scorer's columns with its value.
+pub type Scores = IndexMap<String, f64>;
+
+/// The scores that a command scorer's result stands for.
+pub fn of_program(spec: &ScorerSpec, scorer: &CommandScorer, result: &ProgramResult) -> Result<Scores, String> {
+    let all = |value: f64| Ok(spec.columns().iter().map(|name| (name.clone(), value)).collect());
+    match (result.end, result.code, scorer.at_limit) {
+        (ToolEnd::Timeout | ToolEnd::Limit, _, Some(score)) => return all(score),
+        (ToolEnd::Ok, Some(0), _) if scorer.fail_codes.is_empty() => {}
+        (ToolEnd::Ok, Some(0), _) => return all(1.0),
+        (ToolEnd::Error, Some(code), _) if scorer.fail_codes.contains(&code) => return all(0.0),
+        _ => return Err(result.trouble()),
+    }
+    let stdout = result.stdout.text();
+    let line = stdout.lines().rfind(|line| !line.trim().is_empty()).ok_or("it printed no verdict")?;
+    let unreadable = |why: String| format!("{why}: {}", text::shorten(line.trim(), 200));
+    let verdict = match line.trim() {
+        "True" => Value::Bool(true),
+        "False" => Value::Bool(false),
+        other => json::parse(other.as_bytes()).map_err(|_| unreadable("its last line is not JSON".into()))?,
+    };
+    let read = |name: &String| {
+        let value = if verdict.is_object() || spec.columns().len() > 1 { &verdict[name] } else { &verdict };
+        let number = value.as_f64().or(value.as_bool().map(|truth| f64::from(u8::from(truth))));
+        let kind = if scorer.binary { "0 or 1" } else { "number" };
+        let number = number.filter(|&number| !scorer.binary || number == 0.0 || number == 1.0);
+        Ok((name.clone(), number.ok_or_else(|| unreadable(format!("its last line has no {kind} for `{name}`")))?))
+    };
+    spec.columns().iter().map(read).collect()
+}
+
+impl ProgramResult {
+    /// How a program ended that didn't end well, with its last words.
+    pub(crate) fn trouble(&self) -> String {
+        let how = match (self.end, self.code) {
+            (ToolEnd::Timeout, _) => "it timed out".into(),
+            (ToolEnd::Limit, _) => "it was stopped".into(),
+            (ToolEnd::Broken, _) => "it could not be run".into(),
+            (_, Some(code)) => format!("it exited with {code}"),
+            (_, None) => "it was killed".into(),
+        };
+        match self.stderr.text().lines().rfind(|line| !line.trim().is_empty()) {
+            Some(line) => format!("{how}: {}", text::shorten(line.trim(), 300)),
+            None => how,
+        }
+    }
+}
+
+/// The word that a judge puts before each of its values.
+fn labels(spec: &ScorerSpec) -> Vec<&str> {
+    if spec.metrics.is_empty() { vec!["verdict"] } else { spec.metrics.iter().map(String::as_str).collect() }
+}
+
+/// What is added to a judge's prompt.
+pub fn instructions(spec: &ScorerSpec, judge: &Judge) -> String {
+    let choices = match judge.range {
+        Some([least, greatest]) => format!("a number from {least} to {greatest}"),
+        None => judge.verdicts.keys().cloned().collect::<Vec<_>>().join(" or "),
+    };
+    let lines: String = labels(spec).iter().map(|label| format!("\n{label}: <{choices}>")).collect();
+    format!("\n\nEnd your reply with exactly this, filled in:{lines}")
+}
+
+/// The scores in a judge's reply. For each label only the last line counts, so that a verdict which
+/// the judge quotes from the agent's text is not taken for its own.
+pub fn of_judge(spec: &ScorerSpec, judge: &Judge, reply: &str) -> Result<Scores, String> {
+    let bare = |text: &str| text.trim_matches(|c: char| c.is_whitespace() || "*_`#<>\"'".contains(c)).to_lowercase();
+    let read = |(name, label): (&String, &str)| {
+        let mut lines = reply.lines().rev().filter_map(|line| line.split_once(':'));
+        let (_, value) = lines
+            .find(|(before, _)| bare(before) == label.to_lowercase())
+            .ok_or_else(|| format!("the judge's reply has no line `{label}: …`"))?;
+        let value = bare(value.trim_end().trim_end_matches('.'));
+        let score = match judge.range {
+            Some([least, greatest]) => value.parse().ok().filter(|number| (least..=greatest).contains(number)),
+            None => judge.verdicts.iter().find(|(word, _)| word.to_lowercase() == value).map(|(_, &score)| score),
+        };
+        Ok((name.clone(), score.ok_or_else(|| format!("the judge's `{label}` is `{}`", text::shorten(&value, 80)))?))
+    };
+    spec.columns().iter().zip(labels(spec)).map(read).collect()
+}

@@ -1,0 +1,174 @@
+//! The study file as people write it. `schemas/study.json` is generated from these types, and
+//! editors show their comments.
+
+mod models;
+mod scorers;
+mod tasks;
+mod tools;
+
+pub use models::*;
+pub use scorers::*;
+pub use tasks::*;
+pub use tools::*;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::plan::{AnalysisPlan, OnInvalid};
+
+/// A study. Paths are relative to its file.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StudyFile {
+    /// By default, the file's name.
+    pub name: Option<String>,
+    /// Each seed runs every task, model and arm once.
+    #[serde(default = "first_seed")]
+    pub seeds: Vec<u64>,
+    /// How many attempts a cell gets if the infrastructure fails. An outcome is never tried again.
+    #[serde(default = "three")]
+    pub max_attempts: u32,
+    pub tasks: TasksFile,
+    #[serde(default)]
+    pub agent: AgentFile,
+    /// The models, each under a name of your choice.
+    #[serde(default)]
+    pub models: IndexMap<String, ModelFile>,
+    #[serde(default)]
+    pub limits: LimitsFile,
+    /// The tools, each under the name that the model calls.
+    #[serde(default)]
+    pub tools: IndexMap<String, ToolFile>,
+    /// The MCP servers, each under a name of your choice.
+    #[serde(default)]
+    pub mcp: IndexMap<String, ServerFile>,
+    pub sandbox: Option<SandboxFile>,
+    pub workspace: Option<WorkspaceFile>,
+    /// The scorers, each under the name of its column.
+    #[serde(default)]
+    pub scorers: IndexMap<String, ScorerFile>,
+    /// The arms. Exactly one is the baseline.
+    #[serde(default)]
+    pub arms: IndexMap<String, ArmFile>,
+    /// By default, each score by model and arm, and each arm against the baseline.
+    #[serde(default)]
+    pub analysis: AnalysisPlan,
+}
+
+fn first_seed() -> Vec<u64> {
+    vec![0]
+}
+
+fn three() -> u32 {
+    3
+}
+
+/// How the agent is prompted, and how its mistakes are treated.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentFile {
+    /// The system prompt.
+    pub system: String,
+    /// Worked examples, which come before the task.
+    pub messages: Vec<MessageFile>,
+    /// The tools that are offered: those under `[tools]` or built-in ones, by name. By default all under `[tools]`.
+    pub tools: Option<Vec<String>>,
+    /// What a broken, unknown or cut call leads to.
+    pub on_invalid: OnInvalid,
+    /// Whether the model is told what it has left before each generation.
+    pub tell_budget: bool,
+}
+
+impl Default for AgentFile {
+    fn default() -> Self {
+        Self { system: String::new(), messages: Vec::new(), tools: None, on_invalid: OnInvalid::End, tell_budget: true }
+    }
+}
+
+/// One message of a worked example.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MessageFile {
+    pub role: Role,
+    /// The text.
+    pub content: Option<String>,
+    /// An assistant's calls. A `tool` message must follow for each.
+    #[serde(default)]
+    pub tool_calls: Vec<CallFile>,
+    /// The call that a `tool` message answers. By default, the next one.
+    pub tool_call_id: Option<String>,
+}
+
+/// Who speaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+}
+
+/// A call, as `name` and `arguments` or in OpenAI's shape.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CallFile {
+    /// The tool.
+    pub name: Option<String>,
+    /// A table, or JSON text.
+    pub arguments: Option<Value>,
+    /// Made up if it is left out.
+    pub id: Option<String>,
+    /// OpenAI's wrapper for `name` and `arguments`.
+    pub function: Option<Box<CallFile>>,
+    /// Part of OpenAI's shape.
+    #[expect(dead_code, reason = "accepted so that a transcript can be pasted")]
+    pub r#type: Option<String>,
+}
+
+/// What one episode may spend.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LimitsFile {
+    /// All generated tokens, reasoning included. By default 16384.
+    pub tokens: Option<u64>,
+    /// The part of `tokens` kept for a final report; 0 for none. By default a sixteenth.
+    pub report_tokens: Option<u64>,
+    /// The largest cap of one generation. By default `tokens`.
+    pub per_call_tokens: Option<u64>,
+    /// Admitted tool calls. By default 40.
+    pub tool_calls: Option<u64>,
+    /// Admitted calls to tools marked `verification`.
+    pub verification_runs: Option<u64>,
+    /// The first session and each restart. By default 1.
+    pub sessions: Option<u64>,
+    /// Time spent waiting for replies and tools.
+    pub seconds: Option<f64>,
+    /// Generations, the report included.
+    pub model_calls: Option<u64>,
+    /// Input tokens, summed over the generations.
+    pub input_tokens: Option<u64>,
+    /// Dollars. Every model needs a `price`.
+    pub cost: Option<f64>,
+}
+
+/// An arm: what it changes about the agent's prompts.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ArmFile {
+    /// The arm that changes nothing.
+    #[serde(default)]
+    pub baseline: bool,
+    /// Replaces the system prompt.
+    pub system: Option<String>,
+    /// Goes after the system prompt.
+    pub append_system: Option<String>,
+    /// Replaces the worked examples.
+    pub messages: Option<Vec<MessageFile>>,
+    /// Goes before the task's input.
+    pub prepend_input: Option<String>,
+    /// Goes after the task's input.
+    pub append_input: Option<String>,
+}

@@ -1,0 +1,109 @@
+//! `[models]`
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    json::Object,
+    plan::{CapField, Receipts, Requirements},
+};
+
+/// A model.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ModelFile {
+    pub api: ApiFile,
+    /// The server's address, such as `http://127.0.0.1:8080/v1`.
+    pub base_url: Option<String>,
+    /// The provider's name for the model.
+    pub model: Option<String>,
+    /// The environment variable that holds the key.
+    pub api_key_env: Option<String>,
+    /// The file of replies for `scripted`, or the run for `recorded`.
+    pub path: Option<PathBuf>,
+    /// Further fields of each request, such as `temperature`.
+    pub params: Option<Object>,
+    /// By default `max_completion_tokens` for OpenAI's and Azure's addresses, and otherwise `max_tokens`.
+    pub cap_field: Option<CapField>,
+    /// Whether requests carry the cell's seed. By default they do.
+    pub send_seed: Option<bool>,
+    /// How often a request of unknown fate is repeated. By default 2.
+    pub retries: Option<u32>,
+    /// Seconds that one request may take. By default 600.
+    pub timeout: Option<f64>,
+    /// Seconds to keep trying while the server is busy or down, before the run pauses. By default 60.
+    pub patience: Option<f64>,
+    pub price: Option<PriceFile>,
+    /// Whether replies are streamed. By default they are not.
+    pub stream: Option<bool>,
+    /// For `anthropic`: whether requests ask for prompt caching. By default they do.
+    pub cache: Option<bool>,
+    pub receipts: Option<Receipts>,
+    pub require: Option<Requirements>,
+    /// Whether it runs the tasks. Say so of a model that a judge names.
+    pub agent: Option<bool>,
+    /// A worker of your own, in place of the one for Transformers.
+    pub command: Option<Vec<String>>,
+    /// Files that your worker depends on, beyond those that `command` names.
+    pub files: Option<Vec<String>>,
+    /// What your worker is told when it starts.
+    pub settings: Option<Object>,
+    /// The interpreter that has torch and transformers. By default `["python3"]`.
+    pub python: Option<Vec<String>>,
+    /// The commit, tag or branch of the weights. By default `main`; the commit is journaled.
+    pub revision: Option<String>,
+    /// By default `cpu`.
+    pub device: Option<String>,
+    /// By default `float32`.
+    pub dtype: Option<String>,
+    /// The modules whose outputs are stored with each generation, such as `model.layers.3`.
+    pub activations: Option<Vec<String>>,
+    /// By default `all`.
+    pub activation_positions: Option<Positions>,
+}
+
+/// What answers a model's requests.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ApiFile {
+    /// A server with OpenAI's Chat Completions: llama.cpp, vLLM, Ollama, OpenAI, OpenRouter.
+    OpenaiChat,
+    /// A server with OpenAI's Responses.
+    OpenaiResponses,
+    /// A server with Anthropic's Messages.
+    Anthropic,
+    /// A child process: by default one that runs a model of Hugging Face Transformers.
+    Worker,
+    /// Replies from a file.
+    Scripted,
+    /// Replies from an earlier run.
+    Recorded,
+    /// A backend that a Rust program supplies.
+    Custom,
+}
+
+/// Dollars for a million tokens.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PriceFile {
+    /// Input that the provider had not cached.
+    pub input: f64,
+    /// Output, reasoning included.
+    pub output: f64,
+    /// Input read from the cache. By default the same as `input`.
+    pub cached_input: Option<f64>,
+    /// Input written to the cache. By default the same as `input`.
+    pub cache_write: Option<f64>,
+}
+
+/// Which positions' activations are stored.
+#[derive(Debug, Clone, Copy, Deserialize, serde::Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Positions {
+    /// Every token that the model was fed.
+    All,
+    /// The last of the prompt, and each generated one that was fed back.
+    Last,
+}

@@ -1,0 +1,117 @@
+//! The rows of a file of JSONL, JSON, CSV, TSV or Parquet, gzipped or not.
+
+use std::{io::Read, path::Path};
+
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use serde_json::Value;
+
+use super::table;
+use crate::{
+    Error, Result, input,
+    json::{self, Object},
+    study::{document::Spot, jsonl},
+};
+
+pub const MAX_FILE_BYTES: u64 = 512 << 20;
+
+pub type Rows = Vec<(Spot, Object)>;
+
+/// The content decides the format where it can, since names are often wrong. `wanted` are fields
+/// that the rows should have, by which a table's header is found.
+pub fn read(path: &Path, wanted: &[&str]) -> Result<Rows> {
+    let mut bytes = input::read_bytes(path, MAX_FILE_BYTES)?;
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        let mut unpacked = Vec::new();
+        let read = flate2::read::MultiGzDecoder::new(&bytes[..]).take(MAX_FILE_BYTES + 1).read_to_end(&mut unpacked);
+        read.map_err(|error| damaged(path, "gzip", &error))?;
+        if unpacked.len() as u64 > MAX_FILE_BYTES {
+            return Err(input::too_large(path, MAX_FILE_BYTES));
+        }
+        bytes = unpacked;
+    }
+    if bytes.starts_with(b"PAR1") {
+        return parquet(path, bytes);
+    }
+    if bytes.starts_with(b"PK\x03\x04") {
+        return Err(Error::new("this is a spreadsheet or a zip archive")
+            .at(path, None)
+            .hint("save the tasks as CSV or JSONL"));
+    }
+    let (text, name) = (input::decode(path, &bytes)?, path.to_string_lossy().to_lowercase());
+    drop(bytes);
+    let ends = |endings: &[&str]| endings.iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending));
+    let lines = || jsonl::rows(path, &text).map(|row| row.map(|(line, object)| (Spot::Line(line), object))).collect();
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+    match first.chars().next() {
+        _ if ends(&[".csv", ".tsv"]) => table::read(path, &text, wanted),
+        Some('[') => document(path, &text),
+        Some('{') if ends(&[".json"]) && (json::parse(first.as_bytes()).is_err() || first == text.trim()) => {
+            document(path, &text)
+        }
+        Some('{') | None => lines(),
+        _ if ends(&[".jsonl", ".ndjson", ".json"]) => lines(),
+        _ => table::read(path, &text, wanted),
+    }
+}
+
+fn damaged(path: &Path, format: &str, cause: &dyn std::fmt::Display) -> Error {
+    Error::new(format!("this {format} file can't be read: {cause}"))
+        .at(path, None)
+        .hint("it may be cut short; fetch or export it again")
+}
+
+/// An array of rows, an object with one such array, or a single row.
+fn document(path: &Path, text: &str) -> Result<Rows> {
+    let hint = "the file must hold one array of objects";
+    let tree = json::parse(text.as_bytes()).map_err(|error| {
+        Error::new(format!("this is not valid JSON: {}", json::cause(&error))).at(path, Some(error.line())).hint(hint)
+    })?;
+    let is_rows = |(name, value): &(&String, &Value)| {
+        !["messages", "tools"].contains(&name.as_str()) && value.get(0).is_some_and(Value::is_object)
+    };
+    let rows = match tree {
+        Value::Array(rows) => rows,
+        Value::Object(mut fields) => {
+            match &fields.iter().filter(is_rows).map(|(name, _)| name.clone()).collect::<Vec<_>>()[..] {
+                [] => vec![fields.into()],
+                [only] => {
+                    fields.shift_remove(only).and_then(|rows| serde_json::from_value(rows).ok()).unwrap_or_default()
+                }
+                several => {
+                    return Err(Error::new(format!("the tasks could be any of {}", crate::text::list(several)))
+                        .at(path, None)
+                        .hint(hint));
+                }
+            }
+        }
+        other => vec![other],
+    };
+    let row = |(n, row)| match row {
+        Value::Object(object) => Ok((Spot::Row(n), object)),
+        _ => Err(Spot::Row(n).error(path, "this is not an object").hint(hint)),
+    };
+    (1..).zip(rows).map(row).collect()
+}
+
+fn parquet(path: &Path, bytes: Vec<u8>) -> Result<Rows> {
+    let read = move || {
+        let reader =
+            SerializedFileReader::new(bytes::Bytes::from(bytes)).map_err(|error| damaged(path, "Parquet", &error))?;
+        // A dictionary can make a small file stand for very many bytes, so the rows are counted as they come.
+        let (mut rows, mut size) = (Vec::new(), 0);
+        let mut groups = reader.metadata().row_groups().iter();
+        if groups.any(|group| group.total_byte_size() as u64 > MAX_FILE_BYTES) {
+            return Err(input::too_large(path, MAX_FILE_BYTES));
+        }
+        for (n, row) in (1..).zip(reader.get_row_iter(None).map_err(|error| damaged(path, "Parquet", &error))?) {
+            let row = row.map_err(|error| damaged(path, "Parquet", &error))?.to_json_value();
+            size += json::to_vec(&row).len() as u64;
+            if size > MAX_FILE_BYTES {
+                return Err(input::too_large(path, MAX_FILE_BYTES));
+            }
+            rows.push((Spot::Row(n), if let Value::Object(object) = row { object } else { Object::new() }));
+        }
+        Ok(rows)
+    };
+    crate::error::without_panic(read).unwrap_or_else(|cause| Err(damaged(path, "Parquet", &cause)))
+}

@@ -1,0 +1,276 @@
+//! The tasks of a study: from a file or a data set, filtered, sampled, and each made into a [`Task`].
+
+mod formats;
+mod hub;
+mod row;
+mod table;
+mod workspace;
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use super::{
+    StudyFile,
+    document::Key,
+    file::{MessageFile, Role, TasksFile},
+    messages,
+    sandbox::Images,
+    tools::Tools,
+};
+use crate::{
+    Error, Result,
+    journal::{Digest, line::MAX_LINE_BYTES},
+    json::{self, RawJson},
+    plan::{Files, Hidden, Material, Sandbox, ScorerSpec, Task, TaskSource, TaskTool, ToolSpec},
+    score,
+};
+use row::Row;
+use workspace::Workspaces;
+
+/// What the study as a whole gives its tasks.
+pub struct Context<'a> {
+    pub file: &'a StudyFile,
+    pub tools: &'a Tools,
+    /// The tools that the agent is offered.
+    pub offered: &'a [Arc<ToolSpec>],
+    pub scorers: &'a [ScorerSpec],
+    pub sandbox: Option<&'a Sandbox>,
+}
+
+pub struct Tasks {
+    /// Each task, without its target's hash yet, with that target and what else it hides.
+    pub tasks: Vec<(Task, Value, Option<Box<Hidden>>)>,
+    pub files: HashMap<Digest, Arc<Files>>,
+    pub source: TaskSource,
+    /// The files and folders that hold targets or hidden tests.
+    pub secrets: Vec<PathBuf>,
+}
+
+pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks> {
+    let (key, file) = (root.at("tasks"), &context.file.tasks);
+    let (input, target) = (file.input.as_deref().unwrap_or("input"), file.target.as_deref().unwrap_or("target"));
+    key.forbid(&[("input", file.input.is_some() && file.template.is_some())], "beside `template`")?;
+    key.forbid(&[("sample_seed", file.sample_seed.is_some() && file.sample.is_none())], "without `sample`")?;
+    let hint = "name the field with the question";
+    key.at("input").require(
+        !input.eq_ignore_ascii_case(target),
+        "is the target's field, which the agent must not see",
+        hint,
+    )?;
+    let ((paths, dataset), templates) = (locate(&key, file)?, row::templates());
+    let syntax = |name: &str, error: minijinja::Error| {
+        key.at(name).error(&format!("can't be read: {error}"), "the syntax is Jinja's")
+    };
+    let variables = file
+        .template
+        .as_ref()
+        .map(|text| templates.template_from_str(text).map(|parsed| parsed.undeclared_variables(false)));
+    let variables = variables.transpose().map_err(|error| syntax("template", error))?.unwrap_or_default();
+    let filter = file
+        .filter
+        .as_ref()
+        .map(|text| templates.compile_expression(text))
+        .transpose()
+        .map_err(|error| syntax("filter", error))?;
+    let named = [input, target, file.id.as_deref().unwrap_or("id")].into_iter();
+    let plain: Vec<_> =
+        named.chain(file.labels.iter().chain(&variables).chain(&file.ignore).map(String::as_str)).collect();
+
+    let (mut rows, mut places, mut numbered) = (Vec::new(), HashMap::new(), None);
+    for path in &paths {
+        for (spot, fields) in formats::read(path, &plain)? {
+            let row = Row::new(key.of_row(path, spot), fields, &templates, target);
+            let has_id = file.id.is_some() || row.field("id")?.is_some();
+            if *numbered.get_or_insert(!has_id) == has_id {
+                return Err(spot
+                    .error(path, "some tasks have an `id` and some don't")
+                    .hint("give every task an id, or none"));
+            }
+            let id = if has_id { id(&row, file)? } else { (places.len() + 1).to_string() };
+            if let Some(first) = places.insert(id.clone(), spot) {
+                return Err(spot
+                    .error(path, format!("the task id `{id}` is on {first} too"))
+                    .hint("give each task its own id"));
+            }
+            if filter.as_ref().map_or(Ok(true), |filter| row.holds(&key.at("filter"), filter))? {
+                rows.push((id, row));
+            }
+        }
+    }
+    if places.is_empty() {
+        let hint = r#"write one on each line, such as {"input": "2 + 2?", "target": 4}"#;
+        return Err(Error::new("the file holds no tasks").at(&paths[0], None).hint(hint));
+    }
+    key.at("filter").require(
+        !rows.is_empty(),
+        &format!("leaves none of the {} tasks", places.len()),
+        "check its values' spelling and types",
+    )?;
+    let sample_seed =
+        file.sample.map(|size| sample(&key, &mut rows, size, file.sample_seed.unwrap_or(0))).transpose()?;
+
+    let (no_table, secrets) = (Default::default(), paths.iter().map(|path| &**path).chain([root.file()]));
+    let mut workspaces = Workspaces {
+        key: root.at("workspace"),
+        file: context.file.workspace.as_ref().unwrap_or(&no_table),
+        sandbox: context.sandbox,
+        images,
+        plain: &plain,
+        secrets: secrets.filter_map(|path| path.canonicalize().ok()).collect(),
+        files: HashMap::new(),
+    };
+    let tasks =
+        rows.into_iter().map(|(id, row)| task(&key, context, &mut workspaces, id, &row)).collect::<Result<_>>()?;
+    let source = TaskSource { dataset, rows: places.len() as u64, filter: file.filter.clone(), sample_seed };
+    Ok(Tasks { tasks, files: workspaces.files, source, secrets: workspaces.secrets.into_iter().collect() })
+}
+
+/// The files with the rows, and the data set that they are from.
+fn locate(key: &Key, file: &TasksFile) -> Result<(Vec<PathBuf>, Option<String>)> {
+    if let Some(name) = &file.dataset {
+        key.forbid(&[("path", file.path.is_some())], "beside `dataset`")?;
+        return hub::fetch(key, name, file).map(|(paths, dataset)| (paths, Some(dataset)));
+    }
+    let given =
+        [("subset", file.subset.is_some()), ("split", file.split.is_some()), ("revision", file.revision.is_some())];
+    key.forbid(&given, "without `dataset`")?;
+    let path =
+        key.path(file.path.as_ref().ok_or_else(|| key.at("path").error("is missing", "name a file, or a `dataset`"))?);
+    key.at("path").require(
+        path.exists(),
+        &format!("names {}, which is not there", path.display()),
+        "paths are relative to the study file",
+    )?;
+    Ok((vec![path], None))
+}
+
+/// Keeps the tasks whose ids hash lowest with the seed, in their order. A larger sample thus holds a smaller one.
+fn sample(key: &Key, rows: &mut Vec<(String, Row)>, size: u64, seed: u64) -> Result<u64> {
+    let problem = format!("must be from 1 to the {} tasks that there are", rows.len());
+    key.at("sample").require((1..=rows.len() as u64).contains(&size), &problem, "leave it out to take them all")?;
+    let lot = |id: &str| Digest::of(format!("sealrun sample v1\n{seed}\n{id}").as_bytes());
+    let last = *rows.iter().map(|(id, _)| lot(id)).collect::<Vec<_>>().select_nth_unstable(size as usize - 1).1;
+    rows.retain(|(id, _)| lot(id) <= last);
+    Ok(seed)
+}
+
+fn id(row: &Row, file: &TasksFile) -> Result<String> {
+    let value = row.required(file.id.as_deref().unwrap_or("id"), "id")?;
+    let id = json::plain(value).trim().to_owned();
+    let usable =
+        (value.is_string() || value.is_number()) && (1..=500).contains(&id.len()) && !id.contains(char::is_control);
+    row.key
+        .require(usable, "has an id that is not usable", "give a number, or 1 to 500 printable characters")
+        .map(|()| id)
+}
+
+fn task(
+    key: &Key,
+    context: &Context,
+    workspaces: &mut Workspaces,
+    id: String,
+    row: &Row,
+) -> Result<(Task, Value, Option<Box<Hidden>>)> {
+    let (file, plain) = (&context.file.tasks, workspaces.plain);
+    let own = |name| !plain.contains(&name);
+    let mut given: Vec<MessageFile> =
+        if own("messages") { row.special("messages", true)?.unwrap_or_default() } else { Vec::new() };
+    let (name, mut task) = (file.input.as_deref().unwrap_or("input"), Task::plain(id, String::new()));
+    if given.first().is_some_and(|first| first.role == Role::System) {
+        task.system = given.remove(0).content.unwrap_or_default();
+    }
+    let asks =
+        file.input.is_none() && row.field(name)?.is_none() && given.last().is_some_and(|last| last.role == Role::User);
+    task.input = match &file.template {
+        Some(template) => row.render(&key.at("template"), template)?,
+        None if asks => given.pop().and_then(|last| last.content).unwrap_or_default(),
+        None => Some(row.required(name, "input")?)
+            .filter(|value| value.is_string() || value.is_number())
+            .map(json::plain)
+            .unwrap_or_default(),
+    };
+    row.key.require(
+        !task.input.trim().is_empty(),
+        "has an input that is empty or not text",
+        "it is what the agent is asked",
+    )?;
+    task.messages = messages::resolve(&row.key.at("messages"), &given, None)?;
+    if own("tools") {
+        task.tools =
+            row.special("tools", true)?.map(|entries| tools(&row.key.at("tools"), context, entries)).transpose()?;
+    }
+    for name in &file.labels {
+        task.labels.insert(name.clone(), RawJson::new(row.required(name, "labels")?));
+    }
+    let mut hidden = Hidden::default();
+    if context.tools.workspace {
+        let workspace;
+        (workspace, hidden) = workspaces.resolve(row)?;
+        task.workspace = Some(Box::new(workspace));
+    } else if own("solution_answer") {
+        hidden.solution_answer = row.special("solution_answer", false)?;
+    }
+    let unused = workspace::FIELDS[..3].iter().find(|&&name| own(name) && row.fields.contains_key(name));
+    if let Some(name) = unused.filter(|_| !context.tools.workspace && context.tools.has_sandbox_table()) {
+        let hint = format!("add [workspace] to the study, or `ignore = [\"{name}\"]` under [tasks]");
+        return Err(row.key.error(&format!("has `{name}`, and episodes have no workspace"), hint));
+    }
+    row.key.require(
+        json::to_vec(&task).len() <= MAX_LINE_BYTES / 2,
+        "takes more than 8 MiB",
+        "put long texts in `files`",
+    )?;
+    Ok((task, target(context, row)?, Some(Box::new(hidden)).filter(|hidden| !json::is_default(&**hidden))))
+}
+
+fn target(context: &Context, row: &Row) -> Result<Value> {
+    let given = context.file.tasks.target.as_deref();
+    let reads = |scorer: &ScorerSpec| {
+        scorer.kind.sees(Material::Target) || matches!(score::score(&scorer.kind, "", &Value::Null), Some(Err(_)))
+    };
+    let name = given.unwrap_or("target");
+    let target = if given.is_some() || context.scorers.iter().any(reads) {
+        Some(row.required(name, "target")?)
+    } else {
+        row.field(name)?
+    };
+    let target = target.cloned().unwrap_or_default();
+    for scorer in context.scorers {
+        if let Some(Err(cause)) = score::score(&scorer.kind, "", &target) {
+            return Err(row
+                .key
+                .error(&format!("can't be scored by `{}`: {cause}", scorer.name), format!("mend its `{name}`")));
+        }
+    }
+    Ok(target)
+}
+
+/// Each entry is a tool's name, or a definition with a `name`.
+fn tools(key: &Key, context: &Context, entries: Vec<Value>) -> Result<Vec<TaskTool>> {
+    let (mut tools, mut names) = (Vec::new(), HashSet::new());
+    for (n, mut entry) in entries.into_iter().enumerate() {
+        let (key, own) = (key.at(n), entry.as_object_mut().and_then(|fields| fields.shift_remove("name")));
+        let hint = "give a tool's name or definition, or `ignore = [\"tools\"]` under [tasks]";
+        let name = own.as_ref().unwrap_or(&entry).as_str().ok_or_else(|| key.error("has no `name`", hint))?.to_owned();
+        key.require(names.insert(name.to_lowercase()), "has the name of another", "keep one")?;
+        tools.push(if own.is_some() {
+            let hint = "add [sandbox], since the command comes from the tasks' file";
+            key.require(context.tools.has_sandbox_table(), "is a tool of its own, and the study has no sandbox", hint)?;
+            TaskTool::Own(context.tools.define(&key, &name, &key.read(entry)?)?)
+        } else if context.offered.iter().any(|tool| tool.name == name) {
+            TaskTool::Study(name)
+        } else {
+            match context.tools.named(&key, &name) {
+                // Only the server knows whether it has such a tool.
+                Err(_) if !context.file.mcp.is_empty() => TaskTool::Study(name),
+                found => TaskTool::Own(found?),
+            }
+        });
+    }
+    Ok(tools)
+}

@@ -1,0 +1,141 @@
+//! One episode's workspace and servers, from their start to their end.
+
+use std::{collections::HashMap, io, sync::Arc};
+
+use super::{
+    Episode, Toolbox,
+    base::{self, Base},
+    mcp::Server,
+    workspace::{Room, blocking, changes},
+};
+use crate::{
+    event::{EnvironmentReady, ToolEnd, ToolResult, WorkspaceSaved},
+    journal::Digest,
+    plan::{Cell, ToolKind, ToolSpec},
+};
+
+pub struct Environment<'a> {
+    pub(super) toolbox: &'a Toolbox,
+    pub(super) episode: Episode<'a>,
+    pub(super) room: Option<Room>,
+    pub(super) servers: HashMap<String, Arc<Server>>,
+    /// The workspace's first tree hash, once the journal has it.
+    pub(super) first_tree: Option<Digest>,
+}
+
+impl<'a> Environment<'a> {
+    /// Nothing is made until it is needed.
+    pub fn new(toolbox: &'a Toolbox, cell: &'a Cell, attempt: u32) -> Self {
+        Self { toolbox, episode: Episode { cell, attempt }, room: None, servers: HashMap::new(), first_tree: None }
+    }
+
+    pub(super) fn room_name(&self) -> String {
+        format!("episode-{}", self.episode.key())
+    }
+
+    pub async fn prepare(&mut self) -> Result<EnvironmentReady, String> {
+        let base = self.base().await?;
+        self.first_tree = base.as_ref().map(|base| base.tree);
+        self.open_room().await?;
+        let (servers, setup) = (self.start_servers().await?, base.and_then(|base| base.setup.clone()));
+        Ok(EnvironmentReady { workspace: self.first_tree, setup, servers, ..EnvironmentReady::default() })
+    }
+
+    /// Takes up an episode that an earlier start began, and tells whether what these tools did in
+    /// it is still there. That is so only for a workspace which has outlasted the stop.
+    pub fn take_up<'t>(
+        &mut self,
+        began: Option<&EnvironmentReady>,
+        state: impl Iterator<Item = (&'t ToolSpec, u64)>,
+    ) -> bool {
+        self.first_tree = began.and_then(|began| began.workspace);
+        let sealed = self.episode.cell.setup.sandbox.as_ref().is_some_and(|sandbox| !sandbox.network);
+        let (mut confined, mut latest) = (true, None);
+        for (tool, call) in state {
+            latest = latest.max(Some(call));
+            confined &= match &tool.kind {
+                ToolKind::Builtin(_) => true,
+                ToolKind::Command { program, .. } => sealed && !program.on_host,
+                ToolKind::Server(_) | ToolKind::Custom => false,
+            };
+        }
+        let (Some(latest), room) = (latest, self.toolbox.launcher.scratch.room(&self.room_name())) else { return true };
+        self.room = Some(room).filter(|room| room.state() == Some(latest.to_string()));
+        confined && self.room.is_some()
+    }
+
+    /// The task's workspace, which must be the one that the episode began with.
+    pub(super) async fn base(&self) -> Result<Option<Arc<Base>>, String> {
+        let Some(workspace) = &self.episode.cell.task.workspace else { return Ok(None) };
+        let base = self.toolbox.base(self.episode.cell, workspace).await?;
+        if self.first_tree.is_some_and(|tree| tree != base.tree) {
+            return Err("the set-up was run again after a stop, and made another workspace".into());
+        }
+        Ok(Some(base))
+    }
+
+    /// A new room of this name, with a copy of the task's workspace if it has one.
+    pub(super) async fn copy_base(&self, name: String) -> Result<Option<Room>, String> {
+        let (Some(base), scratch) = (self.base().await?, self.toolbox.launcher.scratch.clone()) else {
+            return Ok(None);
+        };
+        let room = blocking(move || scratch.furnish(&name, Some(&base.room))).await;
+        room.map(Some).map_err(|error| format!("the workspace can't be made: {error}"))
+    }
+
+    pub(super) async fn open_room(&mut self) -> Result<(), String> {
+        if self.room.is_none() {
+            self.room = self.copy_base(self.room_name()).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn tree_hash(&self) -> Result<Option<Digest>, String> {
+        let Some(room) = &self.room else { return Ok(None) };
+        base::manifest(self.episode.cell, room).await.map(|manifest| Some(manifest.hash())).map_err(unreadable)
+    }
+
+    /// Stops the episode's servers, and reads what the agent has made of the workspace.
+    pub async fn save(&mut self) -> Result<WorkspaceSaved, String> {
+        self.stop_servers().await;
+        self.open_room().await?;
+        let (base, room) = self.base().await?.zip(self.room.clone()).ok_or("there is no workspace")?;
+        let (last, masker) =
+            (base::manifest(self.episode.cell, &room).await.map_err(unreadable)?, self.toolbox.masker.clone());
+        let save = move || changes::save((&base.room.tree()?, &base.manifest), (&room.tree()?, &last), &masker);
+        blocking(save).await.map_err(unreadable)
+    }
+
+    /// Runs the teardown in the episode's workspace or, if that is gone or was never made, in an empty one.
+    pub async fn tear_down(&mut self) -> ToolResult {
+        self.stop_servers().await;
+        let (cell, scratch, name) = (self.episode.cell, &self.toolbox.launcher.scratch, self.room_name());
+        let left = Some(scratch.room(&name)).filter(|room| room.tmp().exists());
+        let room = match self.room.take().or(left).map_or_else(|| scratch.furnish(&name, None), Ok) {
+            Ok(room) => self.room.insert(room),
+            Err(error) => return ToolResult::new(ToolEnd::Broken, format!("the workspace can't be made: {error}")),
+        };
+        let script = cell.task.workspace.as_ref().map_or("", |workspace| &workspace.teardown);
+        self.toolbox.script(cell, room, script, false, vec![("AUDIT_EPISODE", self.episode.key())]).await
+    }
+
+    /// Leaves only a workspace with work in it, for a resume.
+    pub async fn pause(mut self) {
+        self.stop_servers().await;
+        if let Some(room) = self.room.filter(|room| room.state().is_none()) {
+            room.discard().await;
+        }
+    }
+
+    /// Leaves nothing.
+    pub async fn close(mut self) {
+        self.stop_servers().await;
+        if self.episode.cell.task.workspace.is_some() {
+            self.toolbox.launcher.scratch.room(&self.room_name()).discard().await;
+        }
+    }
+}
+
+fn unreadable(error: io::Error) -> String {
+    format!("the workspace can't be read: {error}")
+}

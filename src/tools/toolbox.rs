@@ -1,0 +1,253 @@
+//! What all the episodes of a run share, and the check that it is all there.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use indexmap::IndexMap;
+
+use super::{
+    Environment, Tool,
+    base::Bases,
+    mcp::Server,
+    output::Output,
+    sandbox::{Bubblewrap, Call, Confiner, Engine, Launcher, NOBODY},
+    workspace::Scratch,
+};
+use crate::{
+    Error, Result,
+    episode::all_tools,
+    event::{EnvironmentReady, ToolEnd},
+    journal::{Digest, Home, Payload, RunId, mask::Masker},
+    plan::{Builtin, Cell, Files, Program, SandboxKind, ScorerKind, Targets, ToolKind, Transport},
+    process::{self, Keep},
+    study::Study,
+};
+
+const PROBE_LIMIT: Duration = Duration::from_secs(120);
+
+pub struct Toolbox {
+    pub(super) launcher: Launcher,
+    pub(super) custom: HashMap<String, Arc<dyn Tool>>,
+    pub(super) masker: Arc<Masker>,
+    pub(super) files: HashMap<Digest, Arc<Files>>,
+    pub(super) targets: Targets,
+    pub(super) bases: Bases,
+    /// The address and the key of each MCP server over HTTP.
+    pub(super) addresses: HashMap<String, (String, Option<String>)>,
+    /// The stateless servers.
+    pub(super) shared: tokio::sync::Mutex<HashMap<String, Arc<Server>>>,
+    /// Each server's tools, as the preflight found them.
+    pub lists: IndexMap<String, Payload>,
+}
+
+impl Toolbox {
+    /// `out` is the run's folder, which no sandbox may show.
+    pub fn new(
+        study: &Study,
+        (run, out): (RunId, Option<&Path>),
+        custom: HashMap<String, Arc<dyn Tool>>,
+        addresses: HashMap<String, (String, Option<String>)>,
+        masker: Arc<Masker>,
+    ) -> Result<Self> {
+        let sandbox = study.plan().setups.iter().find_map(|setup| setup.sandbox.as_ref());
+        let scratch = Scratch::new(run, sandbox.and(rustix::process::geteuid().is_root().then_some(NOBODY)));
+        let places = [Some(study.dir()), out.map(Path::to_owned), Home::locate().ok().map(|home| home.path().into())];
+        let secrets = places.into_iter().flatten().chain(study.sources.clone()).chain([scratch.root().into()]);
+        // What isn't there yet will be made in the folder above it.
+        let real = |path: PathBuf| std::path::absolute(path).ok()?.ancestors().find_map(|dir| dir.canonicalize().ok());
+        let secrets: Vec<_> = secrets.filter_map(real).collect();
+        for mount in sandbox.iter().flat_map(|sandbox| &sandbox.mounts) {
+            let wrong = |problem: String| {
+                study.error(&["sandbox", "mounts"], &problem, "mount only the folders that programs need")
+            };
+            let shown = Path::new(mount).canonicalize().map_err(|error| wrong(format!("names {mount}: {error}")))?;
+            if let Some(secret) = secrets.iter().find(|secret| secret.starts_with(&shown)) {
+                return Err(wrong(format!(
+                    "would show the agent {}, with the study, its run or a key",
+                    secret.display()
+                )));
+            }
+        }
+        let confiner = match sandbox.map(|sandbox| sandbox.kind) {
+            None => None,
+            Some(SandboxKind::Container) => Some(Confiner::Container(Engine { words: study.engine()?, run })),
+            Some(SandboxKind::Bubblewrap) => {
+                let hint = "install it (Linux only): `apt install bubblewrap` or `dnf install bubblewrap`; or use type = \"container\"";
+                let missing = || study.error(&["sandbox", "type"], "needs `bwrap`, which is not on the PATH", hint);
+                Some(Confiner::Bubblewrap(Bubblewrap::new(
+                    process::find("bwrap", Path::new(".")).ok_or_else(missing)?,
+                    &secrets,
+                )))
+            }
+        };
+        Ok(Self {
+            launcher: Launcher { dir: study.dir(), scratch, confiner, staged: Mutex::default() },
+            custom,
+            masker,
+            files: study.plan().files.clone(),
+            targets: study.targets().clone(),
+            bases: Bases::default(),
+            addresses,
+            shared: Default::default(),
+            lists: IndexMap::new(),
+        })
+    }
+
+    /// Checks that each sandbox starts and has its programs, and lists each server's tools. No
+    /// task's files or text are involved. Returns the sandbox's version.
+    pub async fn probe(&mut self, study: &Study, with_servers: bool) -> Result<Option<String>> {
+        let failed = |cause: String| {
+            let hint = "the host must let you make user namespaces or containers; as root, a sandbox runs as `nobody`, \
+                        who must be able to reach TMPDIR and each mount";
+            study.error(&["sandbox"], &format!("doesn't work: {}", cause.replace('\n', " ")), hint)
+        };
+        let version = match &self.launcher.confiner {
+            None => None,
+            Some(Confiner::Bubblewrap(bubblewrap)) => Some(tokio::process::Command::new(&bubblewrap.program)),
+            Some(Confiner::Container(engine)) => {
+                engine.sweep().await.map(|()| Some(engine.command())).map_err(failed)?
+            }
+        };
+        let version = match version {
+            Some(mut program) => Some(process::helper(program.arg("--version"), PROBE_LIMIT).await.map_err(failed)?),
+            None => None,
+        };
+        let (mut seen, mut checked) = (HashSet::new(), HashSet::new());
+        for cell in &study.plan().cells {
+            // Most tasks bring nothing of their own, and one of those stands for them all.
+            let image = cell.image().map(|image| &*image.pinned);
+            if !seen.insert((Arc::as_ptr(&cell.setup) as usize, image, cell.task.tools.as_ref().map(|_| &cell.task.id)))
+            {
+                continue;
+            }
+            let sh = cell.setup.sandbox.as_ref().map(|_| (vec!["sandbox"], "sh", false));
+            for (key, program, on_host) in sh.into_iter().chain(programs(cell)) {
+                if !checked.insert((image, program, on_host)) {
+                    continue;
+                }
+                match self.find(cell, program, on_host).await {
+                    Err(cause) if program == "sh" => return Err(failed(cause)),
+                    Err(_) => return Err(no_program(study, &key, program, on_host || cell.setup.sandbox.is_none())),
+                    Ok(()) => {}
+                }
+            }
+            if with_servers && !cell.setup.servers.is_empty() {
+                let listed = self.list_servers(study, cell).await?;
+                let hint = "choose its tools with `tools`, or rename the other one";
+                all_tools(cell, &listed)
+                    .map_err(|problem| study.error(&["mcp"], &format!("can't be offered: {problem}"), hint))?;
+            }
+        }
+        Ok(version)
+    }
+
+    async fn find(&self, cell: &Cell, program: &str, on_host: bool) -> Result<(), String> {
+        if on_host || cell.setup.sandbox.is_none() {
+            return process::find(program, &self.launcher.dir).map(drop).ok_or_else(String::new);
+        }
+        // A relative path is the study's file, which was found at load, or a workspace's.
+        let check = r#"case $1 in /*) test -x "$1" ;; */*) ;; *) command -v "$1" ;; esac"#;
+        let check =
+            Program { command: ["sh", "-c", check, "sh", program].map(String::from).into(), ..Program::default() };
+        let room = self.launcher.scratch.furnish("probe", None).map_err(|error| error.to_string())?;
+        let (finished, _) =
+            self.launcher.run(&Call::new(&check, cell, Some(&room)), b"", PROBE_LIMIT, Keep::First(4096)).await;
+        room.remove();
+        let result = Output::of_program(finished, false).into_result(2000, &self.masker);
+        if result.end == ToolEnd::Ok { Ok(()) } else { Err(result.output.text().into_owned()) }
+    }
+
+    async fn list_servers(&mut self, study: &Study, cell: &Cell) -> Result<EnvironmentReady> {
+        let known =
+            cell.setup.servers.iter().map(|server| Some((server.name.clone(), self.lists.get(&server.name)?.clone())));
+        if let Some(servers) = known.collect() {
+            return Ok(EnvironmentReady { servers, ..EnvironmentReady::default() });
+        }
+        let mut environment = Environment::new(self, cell, 0);
+        let listed = environment.probe_servers().await;
+        environment.close().await;
+        let hint = "run its `command` by hand, or check its `url`";
+        let servers =
+            listed.map_err(|cause| study.error(&["mcp"], &format!("doesn't work: {}", self.tidy(cause).0), hint))?;
+        self.lists.extend(servers.clone());
+        Ok(EnvironmentReady { servers, ..EnvironmentReady::default() })
+    }
+
+    /// Masks and shortens an error, and tells whether it held a secret.
+    pub fn tidy(&self, mut error: String) -> (String, bool) {
+        let masked = self.masker.mask_text(&mut error);
+        (crate::text::shorten(&error, 2000).into_owned(), masked)
+    }
+
+    /// Stops the shared servers, and removes the run's temporary files.
+    pub async fn close(&self, keep_rooms: bool) {
+        let shared = std::mem::take(&mut *self.shared.lock().await);
+        for server in shared.into_values().filter_map(Arc::into_inner) {
+            server.stop().await;
+        }
+        let scratch = self.launcher.scratch.clone();
+        let _ = tokio::task::spawn_blocking(move || scratch.clear(keep_rooms)).await;
+    }
+}
+
+/// Each program that a cell may start: its key in the study, its name, and whether it runs on the host.
+fn programs(cell: &Cell) -> Vec<(Vec<&str>, &str, bool)> {
+    let mut found = Vec::new();
+    for tool in cell.tools() {
+        match &tool.kind {
+            ToolKind::Command { program, reset } => {
+                let commands = [("command", program.command.first()), ("reset", reset.first())].into_iter();
+                found.extend(
+                    commands
+                        .filter_map(|(key, word)| Some((vec!["tools", &tool.name, key], &**word?, program.on_host))),
+                );
+            }
+            ToolKind::Builtin(Builtin::Bash) => found.push((vec!["tools", &tool.name], "bash", false)),
+            ToolKind::Builtin(Builtin::Python) => found.push((vec!["tools", &tool.name], "python3", false)),
+            _ => {}
+        }
+    }
+    for server in &cell.setup.servers {
+        let command = if let Transport::Stdio(program) = &server.transport { Some(&**program) } else { None };
+        let programs = [("command", command), ("reset", server.reset.as_ref())].into_iter();
+        found.extend(programs.filter_map(|(key, program)| {
+            Some((vec!["mcp", &server.name, key], &*program?.command[0], program?.on_host))
+        }));
+    }
+    for scorer in &cell.setup.scorers {
+        if let ScorerKind::Command(command) = &scorer.kind {
+            found.push((
+                vec!["scorers", &scorer.name, "command"],
+                &command.program.command[0],
+                command.program.on_host,
+            ));
+        }
+    }
+    found.extend(
+        cell.task
+            .workspace
+            .iter()
+            .filter(|workspace| workspace.repo.is_some())
+            .map(|_| (vec!["workspace"], "git", true)),
+    );
+    found
+}
+
+fn no_program(study: &Study, key: &[&str], program: &str, on_host: bool) -> Error {
+    let (place, hint) = if on_host {
+        (
+            "",
+            "install it; a script beside the study is written \"./name\" and must be executable, or comes after its interpreter",
+        )
+    } else {
+        (
+            " in the sandbox",
+            "install it under /usr or in the image, or add its folder to `mounts` and to PATH in the sandbox's `env`",
+        )
+    };
+    study.error(key, &format!("runs `{program}`, and there is no such program{place}"), hint)
+}

@@ -1,0 +1,72 @@
+//! The preflights in `run.jsonl`: what their probes spent, and that they found what the plan requires.
+
+use super::{Code, Finding, Tally, journals, run_log::RunLog};
+use crate::{
+    Result,
+    event::{Preflight, ProbeFinished, ProbeStarted, Spend},
+    journal::{Digest, Payload, evidence::Evidence, layout::RUN_JOURNAL},
+    json,
+    ledger::Ledger,
+    plan::{Limits, Model, Plan},
+    wire::{self, Reading, Trouble},
+};
+
+/// Returns what the probes spent.
+pub fn check(evidence: &Evidence, log: &RunLog, plan: &Plan, tally: &mut Tally) -> Result<Spend> {
+    let mut sum = Spend::default();
+    for (seq, started, finished) in &log.probes {
+        let mut blob = |digest: Digest| {
+            tally.blobs.insert(digest);
+            let read = evidence.blob(digest, Payload::MAX_BYTES as u64)?;
+            Ok::<_, crate::Error>(read.map_err(|flaw| tally.stop(journals::blob_finding(digest, &flaw))).ok())
+        };
+        blob(started.request)?;
+        let Some(ProbeFinished { response, usage, .. }) = finished else {
+            sum += started.reserved.unsettled();
+            continue;
+        };
+        sum += *usage;
+        let answer = match response {
+            Some((status, body)) => blob(*body)?.map(|body| (*status, body)),
+            None => None,
+        };
+        let model = plan.model(&started.model);
+        let expected = model.map(|model| spent(model, started, answer.as_ref(), *usage));
+        if expected != Some(*usage) && answer.is_some() == response.is_some() {
+            let finding =
+                Finding::new(Code::LedgerMismatch, RUN_JOURNAL, Some(*seq), "the probe's usage is not its reply's");
+            tally.findings.push(finding.comparing(json::to_value(&expected), json::to_value(usage)));
+        }
+    }
+    for (seq, found) in log.preflights.iter().filter(|(_, found)| found.problem.is_none()) {
+        let problem = log.first_preflight().and_then(|first| found.drift_from(first)).or_else(|| unmet(found, plan));
+        let finding = |problem| {
+            Finding::new(Code::Drift, RUN_JOURNAL, Some(*seq), format!("the preflight passed, but {problem}"))
+        };
+        tally.findings.extend(problem.map(finding));
+    }
+    Ok(sum)
+}
+
+/// Without an answer, only the probe itself knows whether its request went out.
+fn spent(model: &Model, started: &ProbeStarted, answer: Option<&(u16, Vec<u8>)>, claimed: Spend) -> Spend {
+    let mut ledger = Ledger::new(Limits::default(), model.price, 1);
+    match answer.map(|(status, body)| wire::read(model.api, *status, body)) {
+        // An overrun is booked too.
+        Some(Reading::Reply(reply)) => drop(ledger.settle(started.reserved, reply.usage)),
+        Some(Reading::Trouble(Trouble::Lost | Trouble::Unreadable, _)) => ledger.leave_unsettled(started.reserved),
+        None if claimed.unsettled_calls > 0 => ledger.leave_unsettled(started.reserved),
+        _ => {}
+    }
+    ledger.totals().usage
+}
+
+fn unmet(found: &Preflight, plan: &Plan) -> Option<String> {
+    plan.setups.iter().flat_map(|setup| setup.models()).filter(|model| model.source.is_live()).find_map(|model| {
+        let cause = found
+            .models
+            .get(&model.name)
+            .map_or(Some("it was not probed".into()), |found| model.require.unmet_by(found));
+        Some(format!("the model `{}` is not as required: {}", model.name, cause?))
+    })
+}
