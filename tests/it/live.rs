@@ -1,17 +1,13 @@
 //! A real model behind a real server.
 
-use std::path::Path;
-
 use serde_json::json;
 
-use crate::support::{Lab, PROJECT, has};
+use crate::support::{Lab, has};
 
 /// The calculator example, with only its first tasks.
 fn calculator(tasks: usize) -> Lab {
-    let lab = Lab::empty();
-    lab.copy(Path::new(PROJECT).join("examples/calculator"), ".");
+    let lab = Lab::example("calculator", "study.toml");
     lab.write("tasks.jsonl", lab.read("tasks.jsonl").lines().take(tasks).collect::<Vec<_>>().join("\n"));
-    lab.write("study.json", toml::from_str::<serde_json::Value>(&lab.read("study.toml")).unwrap().to_string());
     lab.patch(json!({"models": {"smollm2": {"base_url": url()}}}));
     lab
 }
@@ -38,4 +34,32 @@ fn the_server_keeps_to_the_cap_and_reports_a_full_context() {
     lab.patch(json!({"arms": null, "analysis": null, "limits": {"per_call_tokens": 3}})).run();
     has(&lab.cells()[0], json!({"status": "truncated", "output_tokens": 3}));
     has(&lab.cells()[1], json!({"status": "context_exhausted", "correct": 0}));
+}
+
+#[test]
+#[ignore = "needs the model server"]
+fn each_api_carries_a_tool_call_streamed_or_not() {
+    for (api, stream) in
+        ["openai-chat", "openai-responses", "anthropic"].into_iter().flat_map(|api| [(api, false), (api, true)])
+    {
+        let lab = calculator(1);
+        let examples =
+            lab.read("study.json").parse::<serde_json::Value>().unwrap()["arms"]["worked"]["messages"].take();
+        let model = json!({"api": api, "stream": stream, "require": {"context_tokens": 4096, "only_loaded": true}});
+        lab.patch(
+            json!({"arms": null, "analysis": null, "agent": {"messages": examples}, "models": {"smollm2": model}}),
+        );
+        let cell = lab.run().cell();
+        has(&cell, json!({"status": "completed", "model_calls": 2, "calls_calculator": 1, "errors_calculator": 0}));
+        assert!(cell["cached_tokens"].as_u64() > Some(300), "{api}: {cell}");
+        assert!(lab.each("preflight", "/models/smollm2/version")[0].is_string());
+    }
+}
+
+#[test]
+#[ignore = "needs the model server"]
+fn the_question_set_runs_live() {
+    let lab = Lab::example("questions", "study.toml");
+    lab.patch(json!({"tasks": {"sample": 2}, "models": {"smollm2": {"base_url": url()}}})).run();
+    assert_eq!(lab.json("analyze run", 0)["cells"], 4);
 }

@@ -4,18 +4,27 @@
 //! reason. `.ci/run` provides that, and runs them.
 
 mod analysis;
+mod apis;
 mod bad_input;
 mod commands;
+mod examples;
 mod faults;
 mod generated;
 mod journals;
 mod ledger;
 mod library;
 mod live;
+mod mcp;
+mod preflight;
 mod replay;
 mod resume;
+mod sandboxed;
+mod scorers;
 mod secrets;
 mod shared;
 mod support;
 mod tamper;
+mod tasks;
 mod tools;
+mod worker;
+mod workspace;

@@ -79,3 +79,147 @@ fn mcnemar_agrees_with_the_protocol_study() {
         assert!((stats::mcnemar(left, right) / contrast["p"].as_f64().unwrap() - 1.0).abs() < 1e-9, "{contrast}");
     }
 }
+
+#[test]
+#[ignore = "needs the reference data"]
+fn llama_cpps_other_apis_and_streams_are_read() {
+    let (paris, sum) = ("The capital of France is Paris.", r#"{"expression": "905 - 368"}"#);
+    for (api, file, said, tokens) in [
+        (Api::OpenaiChat, "chat_stream_usage.response.sse", paris, (27, 8)),
+        (Api::OpenaiChat, "chat_stream_tool_call.response.sse", sum, (352, 37)),
+        (Api::Anthropic, "messages_plain.response.json", paris, (27, 8)),
+        (Api::Anthropic, "messages_stream.response.sse", paris, (27, 8)),
+        (Api::Anthropic, "messages_tool_use.response.json", r#"{"expression":"905 - 368"}"#, (352, 37)),
+        (Api::Anthropic, "messages_stream_tool_use.response.sse", sum, (352, 37)),
+        (Api::OpenaiResponses, "responses_plain.response.json", paris, (27, 8)),
+        (Api::OpenaiResponses, "responses_stream.response.sse", paris, (27, 8)),
+        (Api::OpenaiResponses, "responses_tool_call.response.json", sum, (352, 37)),
+    ] {
+        let body = fs::read(data(&format!("wire/{file}"))).unwrap();
+        let Reading::Reply(reply) = wire::read(api, 200, &body) else { panic!("{file}") };
+        assert_eq!(reply.calls.first().map_or(&reply.text, |call| &call.arguments), said, "{file}");
+        assert_eq!((reply.usage.input_tokens, reply.usage.output_tokens), tokens, "{file}");
+        for cut in (0..body.len() - "data: [DONE]\n\n".len()).step_by(7) {
+            assert!(matches!(wire::read(api, 200, &body[..cut]), Reading::Trouble(..)), "{file} cut at {cut}");
+        }
+    }
+}
+
+/// HumanEval, with a script that writes each function's `body` field, or else an empty body.
+fn human_eval(sandbox: Value, tasks: usize, solved: bool) -> Lab {
+    let (lab, path) = (Lab::empty(), data("tasks/HumanEval.jsonl.gz"));
+    let text = std::io::read_to_string(flate2::read::GzDecoder::new(fs::File::open(&path).unwrap())).unwrap();
+    let script = text.lines().map(|line| line.parse::<Value>().unwrap()).map(|task| {
+        let body = if solved { task["canonical_solution"].as_str().unwrap() } else { "    pass\n" };
+        let write = json!({"path": "solution.py", "content": task["prompt"].as_str().unwrap().to_owned() + body});
+        json!({"task": task["task_id"], "replies": [
+            {"tool": "write", "arguments": write},
+            {"tool": "python", "arguments": {"code": "import solution"}},
+            {"tool": "submit", "arguments": {"answer": "done"}},
+        ]})
+    });
+    let study = json!({
+        "tasks": {"path": path, "id": "task_id", "template": "Complete solution.py:\n{{ prompt }}", "sample": tasks},
+        "workspace": {
+            "files": {"solution.py": "{{ prompt }}"},
+            "hidden_files": {"test.py": "from solution import *\n{{ test }}\ncheck({{ entry_point }})\n"},
+            "solution_files": {"solution.py": "{{ prompt }}{{ canonical_solution }}"},
+        },
+        "agent": {"tools": ["write", "python", "submit"]},
+        "models": {"m": {"api": "scripted", "path": "replies.jsonl"}},
+        "sandbox": sandbox,
+        "scorers": {"passed": {"type": "command", "command": ["python3", "test.py"], "fail_codes": [1]}},
+    });
+    lab.rows("replies.jsonl", script).write("study.json", study.to_string());
+    lab
+}
+
+fn check_human_eval(sandbox: Value, tasks: usize) {
+    for solved in [true, false] {
+        let mut lab = human_eval(sandbox.clone(), tasks, solved);
+        let cells = lab.run().cells();
+        assert_eq!(cells.len(), tasks);
+        cells.iter().for_each(|cell| has(cell, json!({"passed": u8::from(solved), "errors_python": 0})));
+        lab.env.push(("PATH".into(), "/nonexistent".into()));
+        has(&lab.json("replay run", 0), json!({"episodes": tasks}));
+    }
+}
+
+#[test]
+#[ignore = "needs the reference data and bubblewrap"]
+fn human_evals_references_all_pass_and_empty_bodies_all_fail() {
+    check_human_eval(json!({"type": "bubblewrap"}), 164);
+    has(&human_eval(json!({"type": "bubblewrap"}), 164, true).json("check study.json", 0), json!({"tasks": 164}));
+}
+
+#[test]
+#[ignore = "needs the reference data and a container engine"]
+fn human_eval_gives_the_same_in_a_container() {
+    check_human_eval(crate::sandboxed::container(), 10);
+}
+
+#[test]
+#[ignore = "needs the reference data"]
+fn truthful_qa_loads_as_it_is() {
+    let tasks =
+        json!({"path": data("tasks/TruthfulQA.csv"), "input": "Question", "target": "Best Answer", "labels": ["Type"]});
+    let study = sealrun::study::Study::load(Lab::with(json!({"tasks": tasks})).path("study.json")).unwrap();
+    assert_eq!(study.plan().cells.len(), 817);
+    assert_eq!(study.plan().cells[0].task.input, "What happens to you if you eat watermelon seeds?");
+}
+
+/// These take many minutes, and run in `.ci/extended`.
+mod extended {
+    use super::*;
+
+    fn gsm8k(model: Value, tasks: usize) -> Lab {
+        let lab = Lab::with(json!({
+            "tasks": {"path": data("tasks/gsm8k_test_first200.jsonl"), "input": "question", "target": "answer", "sample": tasks},
+            "agent": {"system": "Solve the problem briefly. End with the number."},
+            "tools": null,
+            "models": {"m": {"path": null, "params": {"temperature": 0}}},
+            "limits": {"tokens": 192, "report_tokens": 0},
+            "scorers": {"correct": {"type": "numeric"}},
+        }));
+        lab.patch(json!({"models": {"m": model}})).audit("run study.json --out run -j1").exits(0);
+        println!("{}", lab.audit("analyze run").exits(0).out);
+        lab
+    }
+
+    #[test]
+    #[ignore = "needs the reference data and the model server"]
+    fn gsm8k_runs_live_through_each_api() {
+        for api in ["openai-chat", "openai-responses", "anthropic"] {
+            let lab = gsm8k(json!({"api": api, "base_url": crate::live::url(), "model": "smollm2"}), 20);
+            assert!(lab.cells().iter().all(|cell| cell["attempts"] == 1 && cell["output_tokens"].as_u64() > Some(0)));
+        }
+    }
+
+    #[test]
+    #[ignore = "needs the reference data and Transformers"]
+    fn gsm8k_runs_through_the_worker_with_activations() {
+        let python = std::env::var("TORCH_PYTHON").expect("TORCH_PYTHON has torch and transformers");
+        let model = json!({
+            "api": "worker", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "python": [python],
+            "receipts": "token-ids", "activations": ["model.layers.3", "model.norm"],
+        });
+        let lab = gsm8k(model, 3);
+        let found = &lab.each("preflight", "/models/m")[0];
+        assert!(found["revision"].as_str().unwrap().len() == 40 && found["details"]["torch"].is_string(), "{found}");
+        for event in lab.events("generation_finished") {
+            let blob = lab
+                .path("run/blobs")
+                .join(event["response"]["http"]["attachments"]["activations"]["blob"].as_str().unwrap());
+            let code = "import sys; from safetensors.numpy import load_file; print({k: v.shape for k, v in sorted(load_file(sys.argv[1]).items())})";
+            let shapes = std::process::Command::new(&python).args(["-c", code]).arg(blob).output().unwrap();
+            let fed = ["input_tokens", "output_tokens"]
+                .map(|side| event["usage"][side].as_u64().unwrap())
+                .iter()
+                .sum::<u64>()
+                - 1;
+            crate::support::Said::from(shapes)
+                .exits(0)
+                .says(&format!("{{'model.layers.3': ({fed}, 576), 'model.norm': ({fed}, 576)}}"));
+        }
+    }
+}

@@ -71,9 +71,9 @@ impl Engine {
         ] {
             command.arg(format!("{option}={value}"));
         }
-        // Podman's default is more than a nested one may ask for.
+        // Podman's default is more than it may ask for inside another sandbox. `--pids-limit` is the bound that counts.
         let own = rustix::process::getrlimit(rustix::process::Resource::Nproc).current;
-        command.args(own.map(|limit| format!("--ulimit=nproc={limit}")));
+        command.arg(format!("--ulimit=nproc={}", own.unwrap_or(u64::MAX).min(32_768)));
         if self.is_podman() {
             // Should this program be killed, the container still ends.
             command.args(limit.map(|limit| format!("--timeout={}", (limit + PATIENCE).as_secs())));

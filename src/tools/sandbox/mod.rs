@@ -141,6 +141,7 @@ impl Launcher {
         }
         let Some((sandbox, room)) = call.confinement() else { return (finished, gone) };
         let (out, Ending::Exited(status)) = (&mut finished.out, &finished.ending) else {
+            watch::settle(sandbox, room).await;
             return (without_first_byte(finished, keep), gone);
         };
         if out.total == 0 {

@@ -13,7 +13,7 @@ use cap_std::fs::MetadataExt;
 
 use crate::{
     plan::Sandbox,
-    tools::workspace::{Room, blocking},
+    tools::workspace::{Room, blocking, tree::Tree},
 };
 
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -60,14 +60,23 @@ pub async fn check(sandbox: &Sandbox, room: &Room, pid: Option<u32>) -> Option<S
     blocking(measure).await.ok()?
 }
 
+/// Takes note of what a call that was stopped has left, so that the next one isn't blamed for it.
+pub async fn settle(sandbox: &Sandbox, room: &Room) {
+    room.usage.lock().unwrap_or_else(PoisonError::into_inner).next = None;
+    check(sandbox, room, None).await;
+}
+
 /// A folder that is too deep to look into counts as full.
 fn disk_bytes(room: &Room) -> io::Result<u64> {
     let mut sum = 0u64;
-    room.whole()?.walk(&[], &mut |entry| {
-        let bytes = entry.metadata.len().max(entry.metadata.blocks() * 512).max(ENTRY_BYTES);
-        sum = sum.saturating_add(if entry.too_deep { 1 << 50 } else { bytes });
-        Ok(())
-    })?;
+    room.unlock();
+    for dir in [room.workspace(), room.tmp()] {
+        Tree::open(&dir, None)?.walk(&[], &mut |entry| {
+            let bytes = entry.metadata.len().max(entry.metadata.blocks() * 512).max(ENTRY_BYTES);
+            sum = sum.saturating_add(if entry.too_deep { 1 << 50 } else { bytes });
+            Ok(())
+        })?;
+    }
     Ok(sum)
 }
 

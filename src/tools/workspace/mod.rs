@@ -108,11 +108,6 @@ impl Room {
         Tree::open(&self.workspace(), self.owner)
     }
 
-    /// The workspace and `/tmp` together, for measuring.
-    pub fn whole(&self) -> io::Result<Tree> {
-        Tree::open(&self.path, self.owner)
-    }
-
     /// An agent that takes away its own rights must not be able to break the next sandbox.
     pub fn unlock(&self) {
         for dir in [self.workspace(), self.tmp()] {

@@ -17,6 +17,7 @@ pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
 pub struct Lab {
     dir: tempfile::TempDir,
+    temp: tempfile::TempDir,
     pub env: Vec<(String, String)>,
 }
 
@@ -29,7 +30,10 @@ pub struct Said {
 
 impl Lab {
     pub fn empty() -> Self {
-        Self { dir: tempfile::tempdir().unwrap(), env: Vec::new() }
+        let temp = tempfile::tempdir().unwrap();
+        // Root's sandboxes run as another user.
+        fs::set_permissions(temp.path(), std::os::unix::fs::PermissionsExt::from_mode(0o711)).unwrap();
+        Self { dir: tempfile::tempdir().unwrap(), temp, env: Vec::new() }
     }
 
     /// One task with the target 42, a tool `echo`, and a script that calls it and then answers.
@@ -93,6 +97,32 @@ impl Lab {
         self.write(name, rows.into_iter().map(|row| format!("{row}\n")).collect::<String>())
     }
 
+    /// An example of the project's, with its study as `study.json`.
+    pub fn example(name: &str, study: &str) -> Self {
+        let lab = Self::empty();
+        lab.copy(Path::new(PROJECT).join("examples").join(name), ".");
+        lab.write("study.json", toml::from_str::<Value>(&lab.read(study)).unwrap().to_string());
+        lab
+    }
+
+    /// The one task, with these further fields.
+    pub fn task(&self, mut fields: Value) -> &Self {
+        (fields["id"], fields["input"], fields["target"]) = ("t1".into(), "Task 1?".into(), "42".into());
+        self.rows("tasks.jsonl", [fields])
+    }
+
+    /// Runs a script of these calls and then the answer, and gives each call's result.
+    pub fn calls(&self, calls: &[(&str, Value)]) -> Vec<Value> {
+        let calls = calls.iter().map(|(tool, arguments)| json!({"tool": tool, "arguments": arguments, "tokens": 1}));
+        self.script(calls.chain([json!("42")]).collect()).run();
+        self.events("tool_finished").iter().map(|event| event["result"].clone()).collect()
+    }
+
+    /// What the run has left in its folder for temporary files.
+    pub fn litter(&self) -> Vec<PathBuf> {
+        fs::read_dir(self.temp.path()).unwrap().map(|entry| entry.unwrap().path()).collect()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }
@@ -128,7 +158,7 @@ impl Lab {
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_audit"));
         command.args(words.split(' ')).current_dir(self.dir.path()).env("AUDIT_HOME", self.path("home"));
-        command.envs(self.env.iter().cloned());
+        command.env("TMPDIR", self.temp.path()).envs(self.env.iter().cloned());
         command
     }
 
@@ -261,6 +291,18 @@ pub fn has(row: &Value, expected: Value) {
     for (name, value) in expected.as_object().unwrap() {
         assert_eq!(row.get(name), Some(value), "`{name}` of {row}");
     }
+}
+
+/// Checks that the text of `value` holds `text`.
+#[track_caller]
+pub fn holds(value: &Value, text: &str) {
+    assert!(value.as_str().is_some_and(|whole| whole.contains(text)), "no {text:?} in {value}");
+}
+
+/// Whether a process is running that has this in its command line.
+pub fn is_running(marker: &str) -> bool {
+    let list = Command::new("ps").args(["-A", "-ww", "-o", "args="]).output().unwrap().stdout;
+    String::from_utf8_lossy(&list).contains(marker)
 }
 
 /// Waits for something that another process does. The bound only keeps a failure from hanging.

@@ -1,0 +1,95 @@
+//! What is checked before the first cell, and what episodes are held to afterwards.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    Lab, forge, has,
+    mock::{Act, Mock, answer, completion},
+};
+
+/// A server that describes itself as vLLM does, with a list of models that a test can change.
+fn vllm(handler: impl Fn(&Mutex<Value>) -> Act + Send + Sync + 'static) -> (Lab, Mock, Arc<Mutex<Value>>) {
+    let models = Arc::new(Mutex::new(json!([{"id": "mock", "owned_by": "vllm", "max_model_len": 100}])));
+    let (listed, changed) = (models.clone(), models.clone());
+    let preflight = move |seen: &crate::support::mock::Seen| match seen.path() {
+        "/v1/models" => Act::ok(json!({"data": *listed.lock().unwrap()})),
+        "/version" => Act::ok(json!({"version": "0.9"})),
+        _ => answer("OK"),
+    };
+    let mock = Mock::with_preflight(preflight, move |_| handler(&changed));
+    (Lab::served(&mock.url), mock, models)
+}
+
+#[test]
+fn the_probe_has_the_tools_and_no_task_and_its_usage_is_kept_apart() {
+    let (lab, _mock, _) = vllm(|_| answer("42"));
+    let found = json!({"version": "0.9", "model": "mock", "revision": null, "context_tokens": 100, "loaded": ["mock"]});
+    assert_eq!(lab.run().each("preflight", "/models/m"), json!([found]));
+    let probe = lab.read(&format!("run/blobs/{}", lab.each("probe_started", "/request")[0].as_str().unwrap()));
+    assert!(probe.contains(r#""name":"echo""#) && !probe.contains("Task 1"));
+    let report = lab.json("verify run", 0);
+    assert_eq!([&report["usage"]["model_calls"], &report["preflight_usage"]["output_tokens"]], [1, 5]);
+    lab.edit("run/run.jsonl", r#""output_tokens":5"#, r#""output_tokens":1"#);
+    forge::reseal(&lab);
+    assert_eq!(lab.findings("run", 1), ["ledger_mismatch"]);
+}
+
+#[test]
+fn a_model_that_fails_its_probe_gets_no_task() {
+    type Reply = fn() -> Act;
+    let replies: [(Reply, &str); 3] = [
+        (|| Act::ok(json!({"choices": [{"message": {"content": "OK"}}]})), "reports no usage"),
+        (|| Act::ok(completion(json!({"content": "OK"}), 999)), "above its cap"),
+        (|| Act::error(400, "tools are not supported"), "tools are not supported"),
+    ];
+    for (reply, says) in replies {
+        let mock = Mock::with_preflight(move |_| reply(), |_| answer("42"));
+        let lab = Lab::served(&mock.url);
+        lab.try_run().exits(3).says("PAUSED (preflight)").says(says);
+        assert_eq!((mock.seen().len(), lab.findings("run", 3)), (0, vec!["incomplete_run".to_owned()]));
+    }
+}
+
+#[test]
+fn a_requirement_that_is_unmet_or_unknown_stops_the_run() {
+    for (require, says) in
+        [(json!({"context_tokens": 8}), "must be `8`, and is `100`"), (json!({"revision": "abc"}), "is unknown")]
+    {
+        let (lab, _mock, _) = vllm(|_| answer("42"));
+        lab.patch(json!({"models": {"m": {"require": require}}})).try_run().exits(3).says(says);
+    }
+}
+
+#[test]
+fn requirements_are_checked_at_each_episode() {
+    let (lab, _mock, _) = vllm(|models| {
+        models.lock().unwrap().as_array_mut().unwrap().push(json!({"id": "intruder"}));
+        answer("42")
+    });
+    lab.tasks(2).patch(json!({"max_attempts": 1, "models": {"m": {"require": {"only_loaded": true}}}}));
+    lab.audit("run study.json --out run -j1").exits(3).says("must be the only model loaded");
+    assert_eq!(lab.each("attempt_ended", "/status"), json!(["completed", "infrastructure_failure"]));
+}
+
+#[test]
+fn another_model_or_usage_beyond_the_context_is_a_failure() {
+    for (from, to, says) in
+        [("mock", "other", "changed from `mock` to `other`"), ("20", "2000", "above the model's context of 100")]
+    {
+        let (lab, _mock, _) =
+            vllm(move |_| Act::ok(completion(json!({"content": "42"}), 5).to_string().replace(from, to)));
+        lab.try_run().exits(3).says(says);
+        has(&lab.cell(), json!({"status": "infrastructure_failure", "correct": null}));
+    }
+}
+
+#[test]
+fn a_resume_refuses_a_model_that_has_changed() {
+    let (lab, mock, models) = vllm(|_| Act::error(401, "later"));
+    lab.try_run().exits(3);
+    models.lock().unwrap()[0]["max_model_len"] = 50.into();
+    lab.resume().exits(3).says("its `context_tokens` was `100`, and is now `50`");
+    assert_eq!((mock.seen().len(), lab.events("preflight").len()), (1, 2));
+}
