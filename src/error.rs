@@ -56,6 +56,13 @@ impl Error {
         self
     }
 
+    /// Adds to the cause what was being done.
+    #[must_use]
+    pub(crate) fn during(mut self, circumstance: &str) -> Self {
+        self.0.message += &format!(" ({circumstance})");
+        self
+    }
+
     /// Adds the file and the line.
     #[must_use]
     pub fn at(mut self, file: &Path, line: Option<usize>) -> Self {

@@ -29,6 +29,11 @@ impl RawJson {
         Self(serde_json::value::to_raw_value(value).expect("a tree is JSON"))
     }
 
+    /// The tree, or null if it has a repeated key or is too deep for one.
+    pub fn value(&self) -> Value {
+        parse(self.get().as_bytes()).unwrap_or_default()
+    }
+
     /// The JSON text.
     pub fn get(&self) -> &str {
         self.0.get()

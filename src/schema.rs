@@ -9,7 +9,7 @@ use crate::{
     journal::{Digest, line::SEAL},
     plan::{PlanLine, TargetLine},
     replay::Replay,
-    run::{Check, RunSummary},
+    run::{Check, Forecast, RunSummary},
     study::{StudyFile, script::ScriptRow},
     verify::Report,
 };
@@ -25,6 +25,7 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("target-line", written::<TargetLine>()),
         ("change-line", written::<Change>()),
         ("check", written::<Check>()),
+        ("dry-run", written::<Forecast>()),
         ("run", written::<RunSummary>()),
         ("verify", written::<Report>()),
         ("replay", written::<Replay>()),

@@ -61,6 +61,22 @@ pub fn suggest<S: AsRef<str>>(wrong: &str, right: impl IntoIterator<Item = S>) -
     }
 }
 
+/// Replaces each `{{ name }}` with what `value` gives for the name, if it gives anything. Braces
+/// around anything but a name are plain text.
+pub fn fill_places<E>(mut text: &str, mut value: impl FnMut(&str) -> Result<Option<String>, E>) -> Result<String, E> {
+    let mut filled = String::new();
+    while let Some((start, end)) = text.find("}}").map(|end| (text[..end].rfind("{{"), end + 2)) {
+        let name = start.map(|start| text[start + 2..end - 2].trim()).unwrap_or_default();
+        let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        match start.zip(if is_name { value(name)? } else { None }) {
+            Some((start, value)) => filled.extend([&text[..start], &value]),
+            None => filled += &text[..end],
+        }
+        text = &text[end..];
+    }
+    Ok(filled + text)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

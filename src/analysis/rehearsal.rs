@@ -71,14 +71,19 @@ fn settle_contrast(
     contrast::family(analysis, &analysis.contrasts[n].family).map(drop)
 }
 
-/// Each score by model and arm, and each arm against the baseline on each model.
+/// Each score by model, arm and the axes that all cells have, and each arm against the baseline on each model.
 fn add_defaults(plan: &Plan, analysis: &mut AnalysisPlan) {
     let study = &plan.study;
+    // An arm with a model of its own is compared with the baseline's only one.
+    let agents: indexmap::IndexSet<_> =
+        plan.setups.iter().filter(|setup| setup.arm == study.baseline).map(|setup| &setup.model.name).collect();
     for score in plan.score_names() {
-        let by = vec!["model".into(), "arm".into()];
+        let axes =
+            plan.setups[0].point.keys().filter(|axis| plan.setups.iter().all(|setup| setup.point.contains_key(*axis)));
+        let by = ["model".into(), "arm".into()].into_iter().chain(axes.cloned()).collect();
         analysis.summaries.push(SummaryPlan { endpoint: score.into(), by, filter: None, interval: None });
-        for model in &study.models {
-            let model = Some(model).filter(|_| study.models.len() > 1);
+        for model in &agents {
+            let model = Some(model).filter(|_| agents.len() > 1);
             analysis.contrasts.extend(study.arms.iter().filter(|arm| **arm != study.baseline).map(|arm| {
                 ContrastPlan {
                     name: model.map(|model| format!("{score}/{model}/{arm}-{}", study.baseline)).unwrap_or_default(),

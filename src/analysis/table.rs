@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     json,
-    plan::{Cell, Plan, ScorerKind},
+    plan::{Cell, Plan, RawJson, ScorerKind},
     verify::{CellResult, VerifiedRun},
 };
 
@@ -28,17 +28,26 @@ const MEASURES: [&str; 14] = [
     "unsettled_tokens",
 ];
 
+/// How an episode's spending divides, in a study that has an intervention.
+const INTERVENTION_MEASURES: [&str; 5] = [
+    "agent_output_tokens",
+    "intervention_output_tokens",
+    "intervention_input_tokens",
+    "intervention_seconds",
+    "intervention_cost",
+];
 /// What judges spent, in a study that has one.
 const JUDGE_MEASURES: [&str; 3] = ["judge_input_tokens", "judge_output_tokens", "judge_cost"];
 
-/// The layout of a plan's cell table: coordinates, labels, measures, `calls_<tool>` and
+/// The layout of a plan's cell table: coordinates, parameters, labels, measures, observed values, `calls_<tool>` and
 /// `errors_<tool>` for each tool, and then the scores.
 ///
 /// Measures are those of the cell's last attempt, and null before its first. `cost` is in dollars,
 /// and null for a model without a price. Scores are null unless the cell is scored.
 #[derive(Debug)]
 pub struct CellTable<'a> {
-    labels: &'a [String],
+    plan: &'a Plan,
+    intervened: bool,
     judged: bool,
     tools: Vec<&'a str>,
     scores: Vec<&'a str>,
@@ -60,16 +69,18 @@ impl<'a> CellTable<'a> {
     }
 
     fn with_tools(plan: &'a Plan, tools: Vec<&'a str>) -> Self {
-        let (labels, scores) = (&plan.study.labels[..], plan.score_names());
+        let (scores, intervened) = (plan.score_names(), plan.setups.iter().any(|setup| setup.intervention.is_some()));
         let mut scorers = plan.setups.iter().flat_map(|setup| &setup.scorers);
         let judged = scorers.any(|scorer| matches!(scorer.kind, ScorerKind::Judge(_)));
         let mut columns = Vec::from(COORDINATES.map(String::from));
-        columns.extend_from_slice(labels);
+        columns.extend(plan.study.parameters.iter().chain(&plan.study.labels).cloned());
         columns.extend(MEASURES.map(String::from));
+        columns.extend(INTERVENTION_MEASURES.into_iter().filter(|_| intervened).map(String::from));
         columns.extend(JUDGE_MEASURES.into_iter().filter(|_| judged).map(String::from));
+        columns.extend_from_slice(plan.observed_names());
         columns.extend(tools.iter().flat_map(|tool| [format!("calls_{tool}"), format!("errors_{tool}")]));
         columns.extend(scores.iter().map(|&score| score.to_owned()));
-        Self { labels, judged, tools, scores, columns }
+        Self { plan, intervened, judged, tools, scores, columns }
     }
 
     /// The columns' names.
@@ -85,7 +96,7 @@ impl<'a> CellTable<'a> {
     /// A cell's values, one for each column.
     pub fn row(&self, result: CellResult) -> Vec<Value> {
         let mut row = self.design(result.cell);
-        row.extend([result.status_word().into(), result.attempts.len().into()]);
+        row.extend([result.status_word().into(), result.runs().into()]);
         if let Some(episode) = result.episode() {
             let (totals, usage) = (episode.totals, episode.totals.usage);
             let cost = result.cell.setup.model.price.map(|_| usage.cost_nanos as f64 / 1e9);
@@ -100,12 +111,26 @@ impl<'a> CellTable<'a> {
             row.extend(counts.map(Value::from));
             row.extend([(totals.elapsed_ms as f64 / 1e3).into(), totals.violations.into(), cost.into()]);
             row.extend([usage.cached_tokens, usage.reasoning_tokens, usage.unsettled_tokens].map(Value::from));
+            if self.intervened {
+                let own = totals.intervention_usage;
+                row.extend(
+                    [usage.output_tokens - own.output_tokens, own.output_tokens, own.input_tokens].map(Value::from),
+                );
+                let priced = result.cell.setup.rewriter().is_none_or(|model| model.price.is_some());
+                row.extend([
+                    (totals.intervention_ms as f64 / 1e3).into(),
+                    priced.then_some(own.cost_nanos as f64 / 1e9).into(),
+                ]);
+            }
             if self.judged {
                 let usage = totals.judge_usage;
                 let priced = result.cell.setup.judges().all(|model| model.price.is_some());
                 let cost = priced.then_some(usage.cost_nanos as f64 / 1e9);
                 row.extend([usage.input_tokens.into(), usage.output_tokens.into(), cost.into()]);
             }
+            row.extend(
+                (0..self.plan.observed_names().len()).map(|n| episode.observed.get(n).cloned().unwrap_or_default()),
+            );
             for name in &self.tools {
                 let used = episode.tools.iter().find(|tool| tool.name == *name);
                 row.extend(used.map_or([0, 0], |tool| [tool.calls, tool.errors]).map(Value::from));
@@ -130,25 +155,26 @@ impl<'a> CellTable<'a> {
         json!({
             "$schema": "https://json-schema.org/draft/2020-12/schema",
             "title": "CellRow",
-            "description": "One row of `audit cells`. It also has each label, `calls_<tool>`, `errors_<tool>` and each score.",
+            "description": "One row of `audit cells`. It also has each parameter, label and observed value, `calls_<tool>`, `errors_<tool>` and each score.",
             "type": "object",
             "properties": properties,
             "required": fixed,
         })
     }
 
-    /// The values that are known before the run: the coordinates and the labels.
-    pub(super) fn design(&self, cell: &Cell) -> Vec<Value> {
-        let names = [&cell.id.to_string(), &cell.task.id, &cell.setup.model.name, &cell.setup.arm];
-        let label = |name| {
-            cell.task.labels.get(name).and_then(|raw| json::parse(raw.get().as_bytes()).ok()).unwrap_or_default()
-        };
-        names
-            .map(|name| name.as_str().into())
-            .into_iter()
-            .chain([cell.seed.into()])
-            .chain(self.labels.iter().map(label))
-            .collect()
+    /// The columns that are known before the run: the coordinates, the parameters and the labels.
+    pub fn design_columns(&self) -> &[String] {
+        &self.columns[..COORDINATES.len() + self.plan.study.parameters.len() + self.plan.study.labels.len()]
+    }
+
+    /// A cell's values in those. A parameter that it doesn't take is null.
+    pub fn design(&self, cell: &Cell) -> Vec<Value> {
+        let (names, study) =
+            ([&cell.id.to_string(), &cell.task.id, &cell.setup.model.name, &cell.setup.arm], &self.plan.study);
+        let parameters = study.parameters.iter().map(|name| cell.setup.settings.get(name));
+        let values = parameters.chain(study.labels.iter().map(|name| cell.task.labels.get(name)));
+        let values = values.map(|raw| raw.map(RawJson::value).unwrap_or_default());
+        names.map(|name| name.as_str().into()).into_iter().chain([cell.seed.into()]).chain(values).collect()
     }
 }
 

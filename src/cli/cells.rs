@@ -13,11 +13,15 @@ pub struct Args {
     /// How to print the rows
     #[arg(long, value_enum, default_value_t = CellFormat::Table)]
     format: CellFormat,
+    /// Print the program cells' histories instead: one row for each cell, step and name
+    #[arg(long)]
+    series: bool,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
     args.reading.show(|run| {
-        output::write(|out| report::write_cells(run, args.format, out))?;
+        let write = if args.series { report::write_series } else { report::write_cells };
+        output::write(|out| write(run, args.format, out))?;
         output::note(report::stamps(run.stamps()).trim_end());
         Ok(())
     })

@@ -1,5 +1,6 @@
 //! The `audit` program. Each command has a file, which parses, calls the library and prints.
 
+mod amend;
 mod analyze;
 mod cells;
 mod check;
@@ -50,6 +51,10 @@ enum Command {
     Check(check::Args),
     /// Execute a study
     Run(run::Args),
+    /// Record a deliberate change to the plan of an open run
+    Amend(amend::Amend),
+    /// End a run that will stay incomplete
+    Close(amend::Close),
     /// Check signatures, chains, completeness, the ledger and every decision
     Verify(verify::Args),
     /// Rebuild every trajectory offline, and show the first divergence of each
@@ -125,6 +130,8 @@ pub fn main() -> ExitCode {
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Amend(args) => amend::amend(&args),
+        Command::Close(args) => amend::close(&args),
         Command::Verify(args) => verify::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Analyze(args) => analyze::run(&args),

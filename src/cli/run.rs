@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     Error, Result,
-    event::Pause,
+    event::{Amount, Pause},
     journal::{Home, disk::RunDir},
     report,
-    run::{Progress, RunSummary, Runner},
+    run::{Forecast, Progress, RunSummary, Runner, forecast},
     study::Study,
     text::count,
     verify::Stamp,
@@ -29,28 +29,47 @@ pub struct Args {
     /// The study file, in TOML, YAML or JSON
     study: PathBuf,
     /// The folder for the evidence; one that holds anything is never overwritten
-    #[arg(long, value_name = "RUN")]
-    out: PathBuf,
+    #[arg(long, value_name = "RUN", required_unless_present = "dry_run")]
+    out: Option<PathBuf>,
     /// Go on with the paused or crashed run in that folder
     #[arg(long)]
     resume: bool,
+    /// Resume although the code has changed, for this reason, which every output will show
+    #[arg(long, value_name = "REASON", requires = "resume")]
+    accept_revision: Option<String>,
+    /// List the cells and the most that they can spend, and do nothing
+    #[arg(long, conflicts_with = "resume")]
+    dry_run: bool,
+    /// Pause once this many more blocks are whole, and project the run's cost and time
+    #[arg(long, value_name = "N")]
+    stop_after: Option<NonZeroU32>,
+    /// Pause at the first failed attempt
+    #[arg(long)]
+    fail_fast: bool,
     /// How many episodes run at once
     #[arg(short, long, value_name = "N", default_value_t = Runner::DEFAULT_JOBS)]
     jobs: NonZeroU32,
-    /// Print one JSON object (schemas/run.json)
+    /// Print one JSON object (schemas/run.json or dry-run.json)
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
     let study = Study::load(&args.study)?;
-    if !args.resume {
-        RunDir::check_unused(&args.out)?;
-    }
     if let Some(selection) = report::selection(study.plan()) {
         output::note(&format!("Tasks: {selection}"));
     }
-    let summary = execute(Runner::new(&study, Home::locate()?.signer()?).jobs(args.jobs), &args.out, args.resume)?;
+    let Some(out) = args.out.as_ref().filter(|_| !args.dry_run) else {
+        let forecast = forecast(&study);
+        return if args.json { output::print_json(&forecast) } else { output::print(&describe_forecast(&forecast)) }
+            .map(|()| Exit::Holds);
+    };
+    if !args.resume {
+        RunDir::check_unused(out)?;
+    }
+    let runner = Runner::new(&study, Home::locate()?.signer()?).jobs(args.jobs).fail_fast(args.fail_fast);
+    let summary =
+        execute(runner.stop_after(args.stop_after).accept_revision(args.accept_revision.clone()), out, args.resume)?;
     if args.json {
         output::print_json(&summary)?;
     } else {
@@ -58,7 +77,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             "{}\n{}\n{}",
             describe(&summary),
             report::stamps(&Stamp::of_plan(study.plan())),
-            next_step(args, &summary)
+            next_step(&args.study, out, &summary)
         ))?;
     }
     Ok(if summary.closed { Exit::Holds } else { Exit::Unproved })
@@ -132,25 +151,63 @@ pub fn describe(summary: &RunSummary) -> String {
     let state = summary.pause.map_or("Closed".into(), |reason| format!("PAUSED ({reason})"));
     let cause =
         summary.cause.as_ref().map(|cause| format!("\nCause: {}", cause.replace('\n', " "))).unwrap_or_default();
+    let projection = summary.projection.map(|projected| {
+        let left = indicatif::HumanDuration(Duration::from_secs_f64(projected.seconds_left.ceil()));
+        format!(
+            "\nProjected for the whole run: {}; about {left} more",
+            amount(projected.total, projected.total.cost_nanos > 0)
+        )
+    });
     format!(
-        "{state}: {} of {} scored{failed}{attempts}.{cause}\nUsage: {}",
+        "{state}: {} of {} scored{failed}{attempts}.{cause}\nUsage: {}{}",
         progress.scored,
         count(progress.cells, "cell"),
-        report::usage(&progress.usage)
+        report::usage(&progress.usage),
+        projection.unwrap_or_default()
     )
 }
 
-fn next_step(args: &Args, summary: &RunSummary) -> String {
-    let (study, out) = (word(&args.study), word(&args.out));
+fn next_step(study: &Path, out: &Path, summary: &RunSummary) -> String {
+    let (study, out) = (word(study), word(out));
     let resume = format!("audit run {study} --out {out} --resume");
     match summary.pause {
         None => format!("Next: audit analyze {out}"),
-        Some(Pause::Signal) => format!("Next: {resume}"),
+        Some(Pause::Budget) => format!("Next: raise [budget] in the study, then {resume}"),
+        Some(Pause::ChangedFile) => format!("Next: put the file back, then {resume}"),
+        Some(Pause::Signal | Pause::StopAfter) => format!("Next: {resume}"),
         Some(Pause::Unavailable) => format!("Next: check the server and `base_url`, then {resume}"),
         Some(Pause::Blocked) => format!("Next: check the key, the credit and `base_url`, then {resume}"),
-        Some(Pause::Preflight) => format!("Next: mend the server, then {resume}; a mended study needs a new --out"),
-        Some(Pause::Failures) => {
-            format!("Next: audit show {out} lists the failures; mend their cause, and run into a new folder")
+        Some(Pause::Preflight) => {
+            format!("Next: mend the server, then {resume}; a mended study needs `audit amend` first")
         }
+        Some(Pause::Failures | Pause::FailureStreak) => format!(
+            "Next: `audit show {out}` lists the failures. Mend their cause, then {resume}\n\
+             A cell with no attempt left needs a higher `max_attempts` and `audit amend`; `audit close` gives up."
+        ),
     }
+}
+
+fn amount(amount: Amount, priced: bool) -> String {
+    let cost = if priced { format!(", ${:.4}", amount.cost_nanos as f64 / 1e9) } else { String::new() };
+    format!("{} input and {} output tokens{cost}", HumanCount(amount.input_tokens), HumanCount(amount.tokens))
+}
+
+fn describe_forecast(forecast: &Forecast) -> String {
+    let cells: String = forecast.cells.iter().map(|cell| format!("{}  {}\n", cell.cell, cell.label)).collect();
+    let unpriced = if forecast.priced || forecast.worst == Amount::default() {
+        ""
+    } else {
+        " (no cost, since a model has no `price`)"
+    };
+    let bound = match forecast.budget.is_set() {
+        true => "[budget] bounds all of it",
+        false => "no [budget] bounds them",
+    };
+    format!(
+        "{cells}\n{}. Nothing was sent or written.\nWorst case, with one attempt at each: {}{unpriced}.\n\
+         Probes, lost requests and up to {} at a failing cell come on top; {bound}.",
+        count(forecast.cells.len(), "cell"),
+        amount(forecast.worst, forecast.priced),
+        count(forecast.max_attempts, "attempt")
+    )
 }

@@ -12,11 +12,14 @@ pub struct Args {
     reading: Reading,
     /// A cell's id or the start of it, or enough of task/model/arm/seed to tell it apart, such as t1/hint
     cell: Option<String>,
+    /// List every block's differences from its baseline, and not only the first
+    #[arg(long, conflicts_with = "cell")]
+    blocks: bool,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
     args.reading.show(|run| match &args.cell {
-        None => output::print(&report::overview(run)),
+        None => output::print(&report::overview(run, if args.blocks { usize::MAX } else { 40 })),
         Some(name) => output::print(&report::transcript(run, find(run, name)?)?),
     })
 }
@@ -24,11 +27,16 @@ pub fn run(args: &Args) -> Result<Exit> {
 fn find<'a>(run: &'a VerifiedRun, name: &str) -> Result<CellResult<'a>> {
     let named = |result: &CellResult| {
         let cell = result.cell;
-        let rest = [&cell.setup.model.name, &cell.setup.arm, &cell.seed.to_string()].map(|part| format!("/{part}"));
-        // Any of the model, the arm and the seed may be left out.
-        let spellings = (0..8)
-            .map(|mask| (0..3).filter(|bit| mask & (1 << bit) != 0).map(|bit| rest[bit].as_str()).collect::<String>());
-        name.strip_prefix(&cell.task.id).is_some_and(|given| spellings.into_iter().any(|spelling| spelling == given))
+        let point = cell.setup.point_label();
+        let parts = [&cell.setup.model.name, &cell.setup.arm, &cell.seed.to_string()].map(|part| format!("/{part}"));
+        let axes = point.split('/').skip(1).map(|axis| format!("/{axis}"));
+        // Any of the model, the arm, the seed and the axes may be left out.
+        let rest = parts.into_iter().chain(axes).fold(name.strip_prefix(&cell.task.id), |rest, part| {
+            rest.map(|rest| {
+                rest.strip_prefix(&part).filter(|after| after.is_empty() || after.starts_with('/')).unwrap_or(rest)
+            })
+        });
+        rest == Some("")
     };
     let mut found: Vec<_> = run.cells().filter(named).collect();
     if found.is_empty() {

@@ -68,7 +68,7 @@ impl Conversation {
         }
     }
 
-    pub fn of_agent(cell: &Cell, tools: &[Arc<ToolSpec>]) -> Self {
+    pub fn of_agent(cell: &Cell, system: &str, tools: &[Arc<ToolSpec>]) -> Self {
         let (setup, task) = (&*cell.setup, &*cell.task);
         let offers = tools.iter().map(|tool| Offer {
             name: &tool.name,
@@ -76,7 +76,7 @@ impl Conversation {
             parameters: tool.parameters.get(),
         });
         let offers: Vec<_> = offers.chain(setup.can_restart().then_some(texts::RESTART)).collect();
-        Self::new(&setup.model, &cell.system(), &offers, &[&setup.messages[..], &task.messages].concat(), cell.seed)
+        Self::new(&setup.model, system, &offers, &[&setup.messages[..], &task.messages].concat(), cell.seed)
     }
 
     /// Goes back to where the task is put.
@@ -139,7 +139,7 @@ impl Conversation {
 pub struct Request<'a> {
     /// The cell that asks.
     pub cell: &'a Cell,
-    /// The model that is asked: the agent's, or a judge's.
+    /// The model that is asked: the agent's, an intervention's or a judge's.
     pub model: &'a Model,
     /// The generation's number among the episode's calls.
     pub call: u64,

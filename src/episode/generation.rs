@@ -38,8 +38,8 @@ impl Machine {
 
     /// The conversation and the books that generations belong to now.
     fn speaker(&mut self) -> (&mut Conversation, &mut Ledger) {
-        match &mut self.judging {
-            Some(judging) => (&mut judging.conversation, &mut judging.ledger),
+        match &mut self.aside {
+            Some(aside) => (&mut aside.conversation, &mut aside.ledger),
             None => (&mut self.conversation, &mut self.ledger),
         }
     }
@@ -47,7 +47,7 @@ impl Machine {
     /// Goes on without a reply. `status` is what that means if it was the agent's.
     fn give_up(&mut self, status: Status, cause: String) {
         match status {
-            _ if self.judging.is_some() => self.finish_judging(Err(cause)),
+            _ if self.aside.is_some() => self.finish_aside(Err((status, cause))),
             Status::InfrastructureFailure => self.fail(cause),
             _ => self.conclude(status, &cause, String::new()),
         }
@@ -69,6 +69,7 @@ impl Machine {
     pub(super) fn start_generation(&mut self, generation: Generation) {
         let generation @ Generation { reserved, r#try, .. } = Generation { r#try: generation.r#try + 1, ..generation };
         let request = self.speaker().0.journal();
+        self.requests += 1;
         self.emit(GenerationStarted { call: self.call, r#try, phase: self.ledger().phase(), reserved, request });
         self.state = State::Generating(generation);
     }
@@ -102,7 +103,7 @@ impl Machine {
         }
         let model = self.speaking().model.name.clone();
         *self.answered.entry(model).or_default() += u64::from(reading.is_some());
-        let (call, r#try, elapsed_ms) = (self.call, generation.r#try, self.ledger.totals().elapsed_ms);
+        let (call, r#try, elapsed_ms) = (self.call, generation.r#try, self.settled_totals().elapsed_ms);
         self.emit(GenerationFinished { call, r#try, elapsed_ms, response, masked, settlement, usage });
         match reading {
             Some(Reading::Reply(reply)) => self.take_reply(generation, *reply),
@@ -137,8 +138,8 @@ impl Machine {
         if self.speaking().model.api == Api::OpenaiResponses && at_cap && reply.stop == Stop::End {
             reply.stop = Stop::Cut;
         }
-        if self.judging.is_some() {
-            return self.finish_judging(Ok(reply));
+        if self.aside.is_some() {
+            return self.finish_aside(Ok(reply));
         }
         if reply.calls.len() > MAX_CALLS_PER_REPLY {
             return self.conclude(Status::InvalidOutput, "the reply has more than 1024 calls", String::new());

@@ -1,5 +1,7 @@
 //! What passes between the machine and its driver.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -7,7 +9,7 @@ use super::Request;
 use crate::{
     event::{EnvironmentReady, Identities, ProgramResult, Reservation, Response, Status, ToolResult, WorkspaceSaved},
     journal::{Digest, Payload},
-    plan::{Message, Model, ScorerSpec, ToolSpec},
+    plan::{Message, Model, Program, Reporter, ScorerSpec, ToolSpec},
     wire::Trouble,
 };
 
@@ -19,6 +21,20 @@ pub struct Known {
     pub target: Value,
     /// What the preflight found of the cell's live models.
     pub models: Identities,
+    /// The outcome that the attempt before could not score. Then only that is left to do.
+    pub unscored: Option<Arc<Unscored>>,
+}
+
+/// An outcome whose scoring failed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Unscored {
+    /// The outcome.
+    pub work: Arc<Work>,
+    /// What its episode started with.
+    pub environment: Option<Box<EnvironmentReady>>,
+    /// The scores that it did get, which stand.
+    pub scores: IndexMap<String, f64>,
 }
 
 impl Known {
@@ -26,7 +42,7 @@ impl Known {
     pub fn of(cell: &crate::plan::Cell, targets: &crate::plan::Targets, models: &Identities) -> Self {
         let found = |model: &Model| Some((model.name.clone(), models.get(&model.name)?.clone()));
         let target = targets.get(cell.task.target).cloned().unwrap_or_default();
-        Self { target, models: cell.setup.models().filter_map(found).collect() }
+        Self { target, models: cell.setup.models().filter_map(found).collect(), unscored: None }
     }
 }
 
@@ -35,6 +51,15 @@ impl Known {
 pub enum Effect<'a> {
     /// Make the workspace, start the servers, and feed [`Input::Prepared`] or [`Input::Broken`].
     Prepare,
+    /// Run an intervention's program, and feed [`Input::Finished`].
+    Intervene {
+        /// The program.
+        program: &'a Program,
+        /// How long it may take.
+        timeout_ms: u64,
+    },
+    /// Run a program cell's program, and feed [`Input::Finished`].
+    Program(&'a Reporter),
     /// A generation is due. The driver may wait or pause here; [`Input::Proceed`] starts it.
     Ready {
         /// The model that it is for.
@@ -81,7 +106,7 @@ pub struct Work {
     pub status: Status,
     /// The final reply or submission.
     pub answer: Payload,
-    /// What was said, without reasoning. It is kept only if a scorer is given it.
+    /// What was said, without reasoning. It is kept only for command scorers and judges.
     pub trajectory: Vec<Message>,
     /// The final workspace.
     pub workspace: Option<WorkspaceSaved>,
@@ -99,6 +124,15 @@ pub enum Input {
         error: String,
         /// Whether that held a secret.
         masked: bool,
+    },
+    /// What an intervention's or a cell's program gave.
+    Finished {
+        /// The result.
+        result: ProgramResult,
+        /// The files that a cell's program asked to keep.
+        artifacts: IndexMap<String, Payload>,
+        /// The episode's clock.
+        elapsed_ms: u64,
     },
     /// The generation that is due may start.
     Proceed,

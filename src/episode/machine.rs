@@ -1,7 +1,8 @@
 //! The machine's states, and how an episode ends.
 //!
 //! ```text
-//! [prepare] → generate ⇄ call tools → [save the workspace] → outcome → score → [teardown] → end
+//! [prepare] → [intervene] → generate ⇄ call tools → [save] → outcome → score → [teardown] → end
+//!           ↘ run a program ─────────────────────────────────↗
 //! ```
 
 use std::{collections::VecDeque, sync::Arc};
@@ -9,19 +10,19 @@ use std::{collections::VecDeque, sync::Arc};
 use indexmap::IndexMap;
 
 use super::{
-    Effect, Input, Known, Unexpected, Work,
+    Effect, Input, Known, Unexpected, Unscored, Work,
+    aside::Aside,
     calls::Queued,
     conversation::{Conversation, Request},
-    scoring::Judging,
 };
 use crate::{
     event::{
-        EnvironmentFailed, EnvironmentReady, EpisodeEnded, Event, Interrupted, Outcome, Reservation, Spend, Status,
-        TornDown, Totals, WorkspaceSaved,
+        EnvironmentFailed, EnvironmentReady, EpisodeEnded, EpisodeStarted, Event, Interrupted, Outcome, Phase,
+        ProgramStarted, Reservation, RunCreated, Status, TornDown, Totals, WorkspaceSaved,
     },
-    journal::Payload,
+    journal::{Digest, FORMAT, Payload},
     ledger::Ledger,
-    plan::{Cell, Material, Message, RESTART_TOOL, ScorerKind, ToolSpec},
+    plan::{Cell, Intervener, Message, RESTART_TOOL, ScorerKind, ToolSpec},
     wire::Trouble,
 };
 
@@ -34,12 +35,16 @@ pub struct Machine {
     pub(super) tools: Vec<Arc<ToolSpec>>,
     pub(super) environment: Option<Box<EnvironmentReady>>,
     pub(super) conversation: Conversation,
-    /// The judge that is being asked. Generations are then its own, and not the agent's.
-    pub(super) judging: Option<Box<Judging>>,
+    /// The agent's two prompts.
+    pub(super) system: String,
+    pub(super) input: String,
+    pub(super) aside: Option<Box<Aside>>,
     pub(super) state: State,
     pub(super) events: VecDeque<Event>,
     /// The number of the latest generation or tool call.
     pub(super) call: u64,
+    /// How many requests have been started.
+    pub(super) requests: u64,
     /// The latest reply's calls whose turn has not come.
     pub(super) queue: VecDeque<Queued>,
     /// By model: see [`Request::answered`].
@@ -48,10 +53,15 @@ pub struct Machine {
     pub(super) touched: IndexMap<String, u64>,
     /// What was said, if a scorer will want it.
     pub(super) trajectory: Option<Vec<Message>>,
+    pub(super) scores: IndexMap<String, f64>,
+    /// The outcome, if its scoring has failed.
+    pub(super) unscored: Option<Arc<Work>>,
 }
 
 pub(super) enum State {
     Preparing,
+    Intervening,
+    Running,
     Ready { generation: Generation, refusal: Option<(Trouble, String)> },
     Generating(Generation),
     Calling { call: Queued, r#try: u64 },
@@ -82,18 +92,26 @@ impl Machine {
     /// The machine at the start of an attempt.
     pub fn new(cell: Cell, known: Known) -> Self {
         let (setup, tools) = (&cell.setup, cell.tools().cloned().collect::<Vec<_>>());
-        let wants_trajectory = setup.scorers.iter().any(|scorer| scorer.kind.sees(Material::Trajectory));
+        // An amendment may give it to a scorer that has failed without it.
+        let wants_trajectory =
+            setup.scorers.iter().any(|scorer| matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_)));
         let prepares = cell.task.workspace.is_some()
             || !setup.servers.is_empty()
+            || setup.observer.is_some()
             || setup.models().any(|model| model.require.any());
         let mut machine = Self {
             ledger: Ledger::new(setup.limits, setup.model.price, setup.model.min_cap),
-            conversation: Conversation::of_agent(&cell, &tools),
+            conversation: Conversation::new(&setup.model, "", &[], &[], cell.seed),
+            system: cell.system(),
+            input: cell.input(),
             cell,
             known,
             tools,
             environment: None,
-            judging: None,
+            aside: None,
+            requests: 0,
+            scores: IndexMap::new(),
+            unscored: None,
             state: State::Preparing,
             events: VecDeque::new(),
             call: 0,
@@ -102,8 +120,13 @@ impl Machine {
             touched: IndexMap::new(),
             trajectory: wants_trajectory.then(Vec::new),
         };
-        if !prepares {
-            machine.begin_session();
+        match machine.known.unscored.clone() {
+            Some(unscored) => {
+                (machine.environment, machine.scores) = (unscored.environment.clone(), unscored.scores.clone());
+                machine.begin_scoring(Scoring { work: unscored.work.clone(), scorer: 0, r#try: 1 });
+            }
+            None if prepares => {}
+            None => machine.begin(),
         }
         machine
     }
@@ -112,10 +135,26 @@ impl Machine {
     /// whether that generation fits the limits.
     pub(crate) fn unprepared(cell: Cell) -> Self {
         let mut machine = Self::new(cell, Known::default());
-        if matches!(machine.state, State::Preparing) {
-            machine.begin_session();
+        if machine.cell.setup.program.is_some() {
+            return machine;
+        }
+        if machine.aside.take().is_some() || matches!(machine.state, State::Preparing | State::Intervening) {
+            machine.begin_agent();
         }
         machine
+    }
+
+    /// The first event of an attempt's journal, which binds it to its run.
+    pub(crate) fn start_event(
+        created: &RunCreated,
+        plan: Digest,
+        attempt: u32,
+        cell: &Cell,
+        known: &Known,
+    ) -> EpisodeStarted {
+        let (&RunCreated { key, run, origin, .. }, rescores) = (created, known.unscored.is_some());
+        let (cell, models) = (cell.clone(), known.models.clone());
+        EpisodeStarted { format: FORMAT, key, run, plan, attempt, origin, rules: super::RULES, rescores, cell, models }
     }
 
     /// The cell.
@@ -123,16 +162,21 @@ impl Machine {
         &self.cell
     }
 
-    /// The books that the next generation is on: the episode's, or those of a judge that is being asked.
+    /// What it knows from outside the cell.
+    pub fn known(&self) -> &Known {
+        &self.known
+    }
+
+    /// The books that the next generation is on: the episode's, or those of a judge or an intervention.
     pub fn ledger(&self) -> &Ledger {
-        self.judging.as_ref().map_or(&self.ledger, |judging| &judging.ledger)
+        self.aside.as_ref().map_or(&self.ledger, |aside| &aside.ledger)
     }
 
     /// The episode's books, with a generation in flight counted as unsettled.
     pub fn totals(&self) -> Totals {
         let mut totals = self.settled_totals();
         if let State::Generating(generation) = &self.state {
-            let usage = if self.judging.is_some() { &mut totals.judge_usage } else { &mut totals.usage };
+            let usage = if self.ledger().phase() == Phase::Judge { &mut totals.judge_usage } else { &mut totals.usage };
             *usage += generation.reserved.unsettled();
         }
         totals
@@ -140,10 +184,23 @@ impl Machine {
 
     /// The same, without a generation in flight.
     pub fn settled_totals(&self) -> Totals {
-        let mut totals = *self.ledger.totals();
-        totals.judge_usage +=
-            self.judging.as_ref().map_or_else(Spend::default, |judging| judging.ledger.totals().usage);
-        totals
+        let mut ledger = self.ledger.clone();
+        self.aside.iter().for_each(|aside| ledger.absorb(&aside.ledger));
+        *ledger.totals()
+    }
+
+    /// How many requests have been started, further tries included.
+    pub fn requests(&self) -> u64 {
+        self.requests
+    }
+
+    /// What a further attempt would need, if this one has ended as a `scoring_failure`.
+    pub fn unscored(&self) -> Option<Unscored> {
+        Some(Unscored {
+            work: self.unscored.clone()?,
+            environment: self.environment.clone(),
+            scores: self.scores.clone(),
+        })
     }
 
     /// The messages that were new in the latest request.
@@ -171,6 +228,16 @@ impl Machine {
         let conversation = self.speaking();
         match &self.state {
             State::Preparing => Effect::Prepare,
+            State::Intervening | State::Running => {
+                let setup = &self.cell.setup;
+                match (&setup.program, setup.intervention.as_ref().map(|intervention| &intervention.by)) {
+                    (Some(program), _) => Effect::Program(program),
+                    (_, Some(&Intervener::Command { ref program, timeout_ms })) => {
+                        Effect::Intervene { program, timeout_ms }
+                    }
+                    _ => unreachable!("only a set-up with a program gets here"),
+                }
+            }
             State::Ready { generation, refusal } => {
                 Effect::Ready { model: &conversation.model, reserved: generation.reserved, after: refusal.as_ref() }
             }
@@ -179,7 +246,7 @@ impl Machine {
                 model: &conversation.model,
                 call: self.call,
                 cap: generation.reserved.output_tokens,
-                turn: self.ledger().totals().usage.model_calls,
+                turn: self.ledger().turns(),
                 answered: self.answered.get(&conversation.model.name).copied().unwrap_or(0),
                 conversation,
             }),
@@ -203,6 +270,13 @@ impl Machine {
             (State::Preparing | State::Saving(_), Input::Broken { error, masked }) => {
                 self.emit(EnvironmentFailed { error: error.clone(), masked });
                 self.fail(error);
+            }
+            (State::Intervening, Input::Finished { result, elapsed_ms, .. }) => {
+                self.finish_command(result, elapsed_ms)?
+            }
+            (State::Running, Input::Finished { result, artifacts, elapsed_ms }) => {
+                let program = self.cell.setup.program.clone().ok_or_else(|| self.unexpected())?;
+                self.finish_program(&program, result, artifacts, elapsed_ms);
             }
             (&State::Ready { generation, .. }, Input::Proceed) => self.start_generation(generation),
             (&State::Generating(generation), Input::Response { response, masked, elapsed_ms }) => {
@@ -236,6 +310,8 @@ impl Machine {
     pub(super) fn unexpected(&self) -> Unexpected {
         let expected = match self.effect() {
             Effect::Prepare => "`environment_ready`, with the cell's workspace, servers and required models",
+            Effect::Intervene { .. } => "`intervention_finished`",
+            Effect::Program(_) => "`program_finished`",
             Effect::Ready { .. } => "`generation_started`",
             Effect::Generate(_) => "`generation_finished`",
             Effect::Tool { .. } => "`tool_finished`",
@@ -264,7 +340,7 @@ impl Machine {
 
     /// The conversation that generations belong to now.
     pub(super) fn speaking(&self) -> &Conversation {
-        self.judging.as_ref().map_or(&self.conversation, |judging| &judging.conversation)
+        self.aside.as_ref().map_or(&self.conversation, |aside| &aside.conversation)
     }
 
     /// Adds a message to the agent's conversation.
@@ -273,9 +349,27 @@ impl Machine {
         self.conversation.push(message);
     }
 
+    /// Starts whatever comes first in a prepared environment.
+    pub(super) fn begin(&mut self) {
+        let setup = self.cell.setup.clone();
+        match (&setup.program, &setup.intervention) {
+            (Some(_), _) => {
+                self.emit(ProgramStarted {});
+                self.state = State::Running;
+            }
+            (None, Some(intervention)) => self.begin_intervention(intervention),
+            (None, None) => self.begin_agent(),
+        }
+    }
+
+    pub(super) fn begin_agent(&mut self) {
+        self.conversation = Conversation::of_agent(&self.cell, &self.system, &self.tools);
+        self.begin_session();
+    }
+
     /// Puts the task to the agent.
     pub(super) fn begin_session(&mut self) {
-        self.say(Message::User { content: self.cell.input() });
+        self.say(Message::User { content: self.input.clone() });
         self.prepare_generation();
     }
 
@@ -296,6 +390,7 @@ impl Machine {
 
     /// Ends the agent's work. The workspace is saved first, so that an outcome can always be scored.
     pub(super) fn conclude(&mut self, status: Status, reason: &str, answer: String) {
+        self.close_aside();
         self.abandon_calls();
         let outcome = Outcome { status, reason: reason.to_owned(), answer: Payload::new(answer) };
         if self.cell.task.workspace.is_some() { self.state = State::Saving(outcome) } else { self.reach(outcome, None) }
@@ -323,7 +418,9 @@ impl Machine {
         self.abandon_calls();
         self.touched.clear();
         match &self.cell.task.workspace {
-            Some(workspace) if !workspace.teardown.is_empty() => self.state = State::TearingDown { status, reason },
+            Some(workspace) if !workspace.teardown.is_empty() && self.known.unscored.is_none() => {
+                self.state = State::TearingDown { status, reason }
+            }
             _ => self.close(status, reason),
         }
     }

@@ -5,21 +5,25 @@
 //! the events that it causes. A journal therefore holds its own inputs, and [`Retrace`] checks it
 //! by feeding them to a fresh machine: there is no second implementation of the rules.
 
+mod aside;
 mod calls;
 mod conversation;
 mod generation;
+mod intervention;
 mod io;
 mod machine;
 mod preparation;
+mod program;
 mod retrace;
 mod scoring;
 mod texts;
 
 pub use conversation::Request;
-pub use io::{Effect, Input, Known, Unexpected, Work};
+pub use io::{Effect, Input, Known, Unexpected, Unscored, Work};
 pub use machine::Machine;
 pub(crate) use preparation::all_tools;
 pub use retrace::{Mismatch, Retrace};
+pub(crate) use scoring::SCORING_TRIES;
 pub(crate) use texts::without_clock;
 
 /// The version of the machine's texts, the ledger, the reply parsers and the built-in scorers.

@@ -2,10 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{Machine, Unexpected, conversation::Conversation};
+use super::{Machine, Unexpected};
 use crate::{
     event::{EnvironmentReady, ListedTool},
     plan::{Cell, RESTART_TOOL, ServerSpec, ToolKind, ToolSpec},
+    score::verdict,
     text,
 };
 
@@ -14,6 +15,7 @@ impl Machine {
         let setup = self.cell.setup.clone();
         let required = || setup.models().filter(|model| model.require.any());
         let whole = environment.workspace.is_some() == self.cell.task.workspace.is_some()
+            && environment.observed.is_some() == setup.observer.is_some()
             && environment.servers.keys().eq(setup.servers.iter().map(|server| &server.name))
             && required().all(|model| environment.models.contains_key(&model.name));
         if !whole {
@@ -28,14 +30,17 @@ impl Machine {
                 model.require.unmet_by(found).or_else(changed)?
             ))
         });
-        let tools = unmet.map_or_else(|| all_tools(&self.cell, &environment), Err);
+        let observed = setup.observer.as_ref().zip(environment.observed.as_ref());
+        let unread = observed.and_then(|(observer, result)| verdict::of_observer(observer, result).err());
+        let tools = unmet
+            .or(unread.map(|cause| format!("the observer failed: {cause}")))
+            .map_or_else(|| all_tools(&self.cell, &environment), Err);
         self.emit((*environment).clone());
         self.environment = Some(environment);
         match tools {
             Ok(tools) => {
-                self.conversation = Conversation::of_agent(&self.cell, &tools);
                 self.tools = tools;
-                self.begin_session();
+                self.begin();
             }
             Err(reason) => self.fail(reason),
         }

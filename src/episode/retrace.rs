@@ -73,6 +73,16 @@ impl Retrace {
             }
             (_, Event::EnvironmentReady(event)) => Input::Prepared(Box::new(event.clone())),
             (_, Event::EnvironmentFailed(event)) => Input::Broken { error: event.error.clone(), masked: event.masked },
+            (_, Event::InterventionFinished(event)) => Input::Finished {
+                result: event.result.clone(),
+                artifacts: Default::default(),
+                elapsed_ms: event.elapsed_ms,
+            },
+            (_, Event::ProgramFinished(event)) => Input::Finished {
+                result: event.result.clone(),
+                artifacts: event.artifacts.clone(),
+                elapsed_ms: event.elapsed_ms,
+            },
             (_, Event::WorkspaceSaved(event)) => Input::Saved(event.clone()),
             (_, Event::ScorerFinished(event)) => Input::Ran(event.result.clone()),
             (_, Event::TornDown(event)) => Input::TornDown(event.result.clone()),

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::{
     Input, Machine, Unexpected, Work,
+    aside::{Aside, Purpose},
     conversation::Conversation,
     machine::{Scoring, State},
 };
@@ -17,20 +18,16 @@ use crate::{
 };
 
 /// How often a scorer is tried on one outcome.
-const SCORING_TRIES: u64 = 3;
-
-/// One question to a judge, with books of its own.
-pub(super) struct Judging {
-    pub conversation: Conversation,
-    pub ledger: Ledger,
-    scoring: Scoring,
-}
+pub(crate) const SCORING_TRIES: u64 = 3;
 
 impl Machine {
     pub(super) fn begin_scoring(&mut self, scoring: Scoring) {
         let setup = self.cell.setup.clone();
         match setup.scorers.get(scoring.scorer) {
             None => self.end(scoring.work.status, String::new()),
+            Some(spec) if spec.columns().iter().all(|name| self.scores.contains_key(name)) => {
+                self.begin_scoring(Scoring { scorer: scoring.scorer + 1, ..scoring });
+            }
             Some(spec @ ScorerSpec { kind: ScorerKind::Judge(judge), .. }) => self.ask_judge(scoring, spec, judge),
             Some(_) => self.state = State::Scoring(scoring),
         }
@@ -59,6 +56,7 @@ impl Machine {
         let (scorer, r#try) = (self.cell.setup.scorers[scoring.scorer].name.clone(), scoring.r#try);
         match scores {
             Ok(scores) => {
+                self.scores.extend(scores.clone());
                 self.emit(Scored { scorer, r#try, scores });
                 self.begin_scoring(Scoring { scorer: scoring.scorer + 1, r#try: 1, ..scoring });
             }
@@ -68,6 +66,7 @@ impl Machine {
                 if r#try < SCORING_TRIES {
                     self.begin_scoring(Scoring { r#try: r#try + 1, ..scoring });
                 } else {
+                    self.unscored = Some(scoring.work);
                     self.end(Status::ScoringFailure, reason);
                 }
             }
@@ -84,13 +83,13 @@ impl Machine {
         let mut conversation = Conversation::new(&judge.model, "", &[], &[], self.cell.seed + scoring.r#try - 1);
         conversation.push(Message::User { content });
         let ledger = Ledger::of_judge(judge);
-        self.judging = Some(Box::new(Judging { conversation, ledger, scoring }));
+        self.aside = Some(Box::new(Aside { conversation, ledger, purpose: Purpose::Judge(scoring) }));
         self.prepare_generation();
     }
 
     fn material(&self, material: Material, work: &Work) -> String {
         match material {
-            Material::Input => self.cell.task.input.clone(),
+            Material::Input => self.cell.asked().to_owned(),
             Material::Target => json::plain(&self.known.target),
             Material::Answer => work.answer.text().into_owned(),
             Material::Diff => work.workspace.as_ref().map(|saved| saved.diff.text().into_owned()).unwrap_or_default(),
@@ -98,17 +97,14 @@ impl Machine {
         }
     }
 
-    /// Ends the question to a judge with its reply, or with the reason why there is none.
-    pub(super) fn finish_judging(&mut self, reply: Result<Reply, String>) {
-        let Some(judging) = self.judging.take() else { return };
-        self.ledger.book_judge(judging.ledger.totals().usage);
-        let spec = &self.cell.setup.scorers[judging.scoring.scorer];
+    pub(super) fn take_verdict(&mut self, scoring: Scoring, reply: Result<Reply, String>) {
+        let spec = &self.cell.setup.scorers[scoring.scorer];
         let scores = reply.and_then(|reply| match (reply.stop, &spec.kind) {
             (Stop::End, ScorerKind::Judge(judge)) => verdict::of_judge(spec, judge, &reply.text),
             (Stop::Refused, _) => Err("the judge declined".into()),
             _ => Err("the judge's reply was cut off at its `tokens`".into()),
         });
-        self.finish_scoring(judging.scoring, scores, false);
+        self.finish_scoring(scoring, scores, false);
     }
 }
 

@@ -149,7 +149,7 @@ fn play(cell: &Cell, moves: &[Move]) -> (Status, Seen) {
             }
             Effect::Score { work, .. } => Input::score("s", Ok(f64::from(u8::from(work.answer.text() == "42")))),
             Effect::Ended(status) => return (status, seen),
-            Effect::Prepare | Effect::Save | Effect::Teardown => panic!("there is no workspace"),
+            _ => panic!("there is no workspace and no program"),
         };
         machine.feed(input).unwrap();
     }

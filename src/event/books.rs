@@ -30,16 +30,25 @@ words! {
         Interrupted = "interrupted",
         /// Failure: there is an outcome, but a scorer gave no score for it.
         ScoringFailure = "scoring_failure",
+        /// Failure: the arm's change to a prompt could not be made.
+        InterventionFailure = "intervention_failure",
+        /// Failure: a program cell's reports are malformed, not finite, or not the study's metrics.
+        ProgramFailure = "program_failure",
     }
 }
 
 impl Status {
     /// Whether an episode that ends this way has scores.
     pub fn is_scored(self) -> bool {
-        !self.earns_attempt() && self != Self::ScoringFailure
+        self.has_outcome() && self != Self::ScoringFailure
     }
 
-    /// Whether the cell may be tried again: only if no outcome was reached.
+    /// Whether an episode that ends this way has an outcome.
+    pub fn has_outcome(self) -> bool {
+        !self.earns_attempt() && !matches!(self, Self::InterventionFailure | Self::ProgramFailure)
+    }
+
+    /// Whether the cell may be tried again: only if what failed says nothing of the cell.
     pub fn earns_attempt(self) -> bool {
         matches!(self, Self::InfrastructureFailure | Self::Interrupted)
     }
@@ -68,6 +77,8 @@ words! {
         Work = "work",
         /// Only a final reply is left.
         Report = "report",
+        /// A model changes a prompt, before the agent starts.
+        Intervention = "intervention",
         /// A judge scores the outcome.
         Judge = "judge",
     }
@@ -170,6 +181,12 @@ impl AddAssign for Spend {
 pub struct Totals {
     /// The tokens and the cost that count against the limits.
     pub usage: Spend,
+    /// The part of that which an intervention spent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub intervention_usage: Spend,
+    /// The part of the clock that an intervention took.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub intervention_ms: u64,
     /// Those of the judges, which don't.
     #[serde(default, skip_serializing_if = "is_default")]
     pub judge_usage: Spend,

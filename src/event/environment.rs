@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Identities, ToolResult};
+use super::{Identities, ProgramResult, ToolResult};
 use crate::{
     journal::{Digest, Payload},
     json::{self, RawJson, is_default},
-    plan::Content,
+    plan::{Content, Prompt},
 };
 
 /// What the episode starts with.
@@ -22,6 +22,9 @@ pub struct EnvironmentReady {
     /// What the task's set-up printed, the one time that it ran.
     #[serde(skip_serializing_if = "is_default")]
     pub setup: Option<ToolResult>,
+    /// What the block's observer gave, the one time that it ran.
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed: Option<ProgramResult>,
     /// Each MCP server's tools: a JSON array of `name`, `description` and `parameters`.
     #[serde(skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
     pub servers: IndexMap<String, Payload>,
@@ -112,4 +115,54 @@ impl WorkspaceSaved {
 pub struct TornDown {
     /// What it gave.
     pub result: ToolResult,
+}
+
+/// An intervention's program is over.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct InterventionFinished {
+    /// The episode's clock.
+    pub elapsed_ms: u64,
+    /// What the program gave.
+    pub result: ProgramResult,
+}
+
+/// An arm has changed a prompt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Intervened {
+    /// Which prompt.
+    pub on: Prompt,
+    /// The hash of the JSON array of the system prompt, the input and the workspace's tree hash, before the change.
+    pub before: Digest,
+    /// And after it.
+    pub after: Digest,
+    /// The byte of the prompt at which the change begins.
+    pub at: u64,
+    /// What was there.
+    pub removed: Payload,
+    /// What is there now.
+    pub inserted: Payload,
+}
+
+/// A program cell's program is about to run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProgramStarted {}
+
+/// It is over. Its metrics and its series are read from its output.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProgramFinished {
+    /// The episode's clock.
+    pub elapsed_ms: u64,
+    /// What it gave, with all of its standard output.
+    pub result: ProgramResult,
+    /// The files that it asked to keep, by their paths.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
+    pub artifacts: IndexMap<String, Payload>,
 }

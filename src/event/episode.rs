@@ -8,8 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    EnvironmentFailed, EnvironmentReady, GenerationFinished, GenerationStarted, Limit, Origin, Response, Status,
-    ToolAdmitted, ToolDenied, ToolEnd, ToolFinished, TornDown, Totals, WorkspaceSaved,
+    EnvironmentFailed, EnvironmentReady, GenerationFinished, GenerationStarted, Intervened, InterventionFinished,
+    Limit, Origin, ProgramFinished, ProgramStarted, Response, Status, ToolAdmitted, ToolDenied, ToolEnd, ToolFinished,
+    TornDown, Totals, WorkspaceSaved,
 };
 use crate::{
     journal::{Digest, Payload, PublicKey, RunId},
@@ -23,6 +24,10 @@ vocabulary! {
         "episode_started" => EpisodeStarted,
         "environment_ready" => EnvironmentReady,
         "environment_failed" => EnvironmentFailed,
+        "intervention_finished" => InterventionFinished,
+        "intervened" => Intervened,
+        "program_started" => ProgramStarted,
+        "program_finished" => ProgramFinished,
         "generation_started" => GenerationStarted,
         "generation_finished" => GenerationFinished,
         "tool_admitted" => ToolAdmitted,
@@ -46,8 +51,16 @@ impl Event {
     pub(crate) fn payloads_mut(&mut self) -> Vec<&mut Payload> {
         match self {
             Self::EnvironmentReady(event) => {
-                event.servers.values_mut().chain(event.setup.as_mut().map(|result| &mut result.output)).collect()
+                let setup = event.setup.iter_mut().map(|result| &mut result.output);
+                event
+                    .servers
+                    .values_mut()
+                    .chain(setup)
+                    .chain(event.observed.iter_mut().flat_map(ProgramResult::streams))
+                    .collect()
             }
+            Self::Intervened(event) => vec![&mut event.removed, &mut event.inserted],
+            Self::ProgramFinished(event) => event.artifacts.values_mut().chain(event.result.streams()).collect(),
             Self::GenerationStarted(event) => vec![&mut event.request.append],
             Self::GenerationFinished(GenerationFinished {
                 response: Response::Http { body, attachments, .. }, ..
@@ -58,7 +71,8 @@ impl Event {
             }
             Self::WorkspaceSaved(event) => vec![&mut event.diff, &mut event.changes],
             Self::Outcome(event) => vec![&mut event.answer],
-            Self::ScorerFinished(event) => vec![&mut event.result.stdout, &mut event.result.stderr],
+            Self::ScorerFinished(ScorerFinished { result, .. })
+            | Self::InterventionFinished(InterventionFinished { result, .. }) => result.streams().into(),
             _ => Vec::new(),
         }
     }
@@ -78,7 +92,7 @@ pub struct EpisodeStarted {
     pub key: PublicKey,
     /// The run.
     pub run: RunId,
-    /// The plan's hash.
+    /// The hash of the plan that was in force when the attempt started.
     pub plan: Digest,
     /// Which attempt at the cell, from 1.
     pub attempt: u32,
@@ -86,6 +100,9 @@ pub struct EpisodeStarted {
     pub origin: Origin,
     /// The version of the machine's texts, the ledger, the reply parsers and the built-in scorers.
     pub rules: u32,
+    /// No agent runs: this attempt only scores the outcome that the one before it could not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rescores: bool,
     /// The cell, in full.
     pub cell: Cell,
     /// What the run's first preflight found of the cell's live models. Replies are held to it.
@@ -175,6 +192,18 @@ pub struct ProgramResult {
     /// A secret in the output was masked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub masked: bool,
+}
+
+impl ProgramResult {
+    fn streams(&mut self) -> [&mut Payload; 2] {
+        [&mut self.stdout, &mut self.stderr]
+    }
+
+    /// The result of a program that was running when the run died.
+    pub(crate) fn crashed() -> Self {
+        let (stdout, stderr) = Default::default();
+        Self { end: ToolEnd::Crashed, code: None, stdout, stderr, cut_bytes: 0, masked: false }
+    }
 }
 
 /// A scorer's result.

@@ -70,6 +70,7 @@ macro_rules! words {
 pub(crate) use words;
 
 mod books;
+mod budget;
 mod environment;
 mod episode;
 mod generation;
@@ -77,6 +78,7 @@ mod run;
 mod tool;
 
 pub use books::*;
+pub use budget::*;
 pub use environment::*;
 pub use episode::*;
 pub use generation::*;

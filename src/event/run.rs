@@ -1,11 +1,13 @@
 //! The events of `run.jsonl`. None holds task content, and each is salted, so that a proof of one
 //! line tells nothing of the others.
 
+use std::num::{NonZeroU32, NonZeroU64};
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Identities, Reservation, Spend, Status};
+use super::{Budget, Grant, Identities, Reservation, Spend, Status};
 use crate::{
     journal::{Digest, PublicKey, RunId, Salt},
     json::{self, is_default},
@@ -21,9 +23,11 @@ vocabulary! {
         "probe_finished" => ProbeFinished,
         "preflight" => Preflight,
         "attempt_started" => AttemptStarted,
+        "grant" => Grant,
         "attempt_paused" => AttemptPaused,
         "attempt_ended" => AttemptEnded,
         "run_paused" => RunPaused,
+        "amended" => Amended,
         "run_closed" => RunClosed,
     }
 }
@@ -62,6 +66,15 @@ pub struct RunCreated {
 pub struct RunStarted {
     /// The code that runs.
     pub revision: Revision,
+    /// The user's reason for going on although that is not the code of the start before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiver: Option<String>,
+    /// What the whole run may spend, over all its starts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub budget: Budget,
+    /// How fast each model may be asked.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
+    pub rates: IndexMap<String, Rate>,
     /// How many episodes run at once.
     pub jobs: u32,
     /// Each live model's address.
@@ -82,8 +95,29 @@ pub struct Revision {
     pub build: String,
     /// The Git commit of the study's folder, if it has one.
     pub commit: Option<String>,
-    /// Whether tracked files in that folder differ from the commit.
+    /// Whether tracked files in that folder, the study file aside, differ from the commit.
     pub dirty: Option<bool>,
+}
+
+impl std::fmt::Display for Revision {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "sealrun {} (build {})", self.version, self.build)?;
+        let dirty = if self.dirty == Some(true) { " with changes" } else { "" };
+        self.commit.iter().try_for_each(|commit| write!(f, ", study at commit {commit:.12}{dirty}"))
+    }
+}
+
+/// How fast a model may be asked. Waiting for that is on no episode's clock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Rate {
+    /// Requests in a minute, evenly spaced.
+    pub requests_per_minute: Option<NonZeroU64>,
+    /// Input and output tokens in a minute.
+    pub tokens_per_minute: Option<NonZeroU64>,
+    /// Requests at once.
+    pub concurrency: Option<NonZeroU32>,
 }
 
 /// Where a live model is reached.
@@ -152,6 +186,18 @@ pub struct Preflight {
 }
 
 impl Preflight {
+    /// What an earlier preflight found, and of the models and servers that are new since, what this one did.
+    pub(crate) fn after(&self, first: Option<&Self>) -> Self {
+        let mut merged = first.unwrap_or(self).clone();
+        for (name, found) in &self.models {
+            merged.models.entry(name.clone()).or_insert_with(|| found.clone());
+        }
+        for (name, found) in &self.servers {
+            merged.servers.entry(name.clone()).or_insert(*found);
+        }
+        merged
+    }
+
     /// The first model or server that is no longer what an earlier preflight found.
     pub fn drift_from(&self, first: &Self) -> Option<String> {
         let model = self.models.iter().find_map(|(name, now)| {
@@ -224,6 +270,14 @@ words! {
         Blocked = "blocked",
         /// A model or a server is not what the study needs, or what it was.
         Preflight = "preflight",
+        /// The next request doesn't fit the budget.
+        Budget = "budget",
+        /// As many blocks as the user asked for are done.
+        StopAfter = "stop_after",
+        /// A file behind a tool or a scorer is no longer the plan's.
+        ChangedFile = "changed_file",
+        /// Too many attempts failed in a row.
+        FailureStreak = "failure_streak",
         /// Cells failed, and have no attempt left.
         Failures = "failures",
     }
@@ -240,6 +294,23 @@ pub struct RunPaused {
     pub salt: Salt,
 }
 
+/// From here on, another plan is in force. Every cell that has an attempt is in it too.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Amended {
+    /// The new plan's hash, and the name of its blob.
+    pub plan: Digest,
+    /// The user's reason.
+    pub reason: String,
+    /// How many cells had an outcome, which the user could have seen.
+    pub outcomes: u64,
+    /// The code at that time.
+    pub revision: Revision,
+    /// Random bytes.
+    pub salt: Salt,
+}
+
 /// The last event. The run never changes again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -247,6 +318,9 @@ pub struct RunPaused {
 pub struct RunClosed {
     /// How many cells are scored.
     pub scored: u64,
+    /// The user's reason for closing a run that is incomplete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
     /// Random bytes.
     pub salt: Salt,
 }

@@ -2,17 +2,23 @@
 //! and so does their file's name.
 
 use std::{
-    fs::{self, File, OpenOptions, TryLockError},
-    io::{self, Write},
+    collections::BTreeSet,
+    fs::{self, File, TryLockError},
+    io::{self, BufReader},
     path::{Path, PathBuf},
 };
 
-use super::{Digest, Salt, layout};
+use super::{Digest, Salt, device::Device, layout, reader::Reader};
 use crate::{Error, Result, error::IoContext};
 
+const GIT_ATTRIBUTES: &str = ".gitattributes";
+
 /// A run's folder, open for writing.
-#[derive(Debug, Clone)]
-pub struct RunDir(PathBuf);
+#[derive(Clone)]
+pub struct RunDir {
+    root: PathBuf,
+    device: Device,
+}
 
 impl RunDir {
     /// Refuses a path that holds anything.
@@ -48,69 +54,95 @@ impl RunDir {
         }
     }
 
-    /// Makes the folder of a new run, and takes its [lock](RunDir::lock).
-    pub fn create(root: &Path) -> Result<(Self, File)> {
-        Self::check_unused(root)?;
-        let make = || {
-            fs::create_dir_all(root)?;
-            // Only one of two racing programs can make this folder.
-            fs::create_dir(root.join(layout::BLOBS))?;
-            // Git would otherwise change line ends on Windows, and with them every hash.
-            fs::write(root.join(".gitattributes"), "* -text\n")?;
-            let journal = File::create_new(root.join(layout::RUN_JOURNAL))?;
-            sync_dir(root)?;
-            sync_dir(&root.join("..")).map(|()| journal)
+    /// Whether a crash came before the run's first seal, so that the folder holds nothing of worth.
+    pub fn is_unborn(root: &Path) -> bool {
+        let names = |dir: &Path| {
+            fs::read_dir(dir).map(|entries| entries.flatten().map(|entry| entry.path()).collect::<Vec<_>>())
         };
-        let dir = Self(root.to_owned());
-        let lock = dir.lock(make().context("create", root)?)?;
-        Ok((dir, lock))
+        let sealed = |path: &Path| {
+            let end = File::open(path).and_then(|file| Reader::new(BufReader::new(file)).finish());
+            end.map_or(true, |end| end.sealed.lines > 0 || end.damage.is_some_and(|damage| !damage.torn))
+        };
+        let worthless = |path: &PathBuf| match path.file_name().and_then(|name| name.to_str()) {
+            Some(GIT_ATTRIBUTES) => true,
+            Some(layout::BLOBS) => names(path).is_ok_and(|blobs| blobs.iter().all(|blob| is_blob(blob))),
+            Some(layout::EPISODES) => {
+                names(path).is_ok_and(|dirs| dirs.iter().all(|dir| names(dir).is_ok_and(|files| files.is_empty())))
+            }
+            Some(layout::RUN_JOURNAL) => path.symlink_metadata().is_ok_and(|found| found.is_file()) && !sealed(path),
+            _ => false,
+        };
+        names(root).is_ok_and(|entries| entries.iter().all(worthless))
+    }
+
+    /// Makes the folder of a new run, or empties one that is unborn, and takes its [lock](RunDir::lock).
+    pub fn create(root: &Path, device: Device) -> Result<(Self, File)> {
+        let (dir, journal) = (Self::existing(root, device), root.join(layout::RUN_JOURNAL));
+        let lock =
+            dir.lock(dir.device.make_dir(root).and_then(|()| dir.device.open(&journal)).context("create", root)?)?;
+        // Of two racing programs, the second may get the lock after the first has done.
+        if !Self::is_unborn(root) {
+            Self::check_unused(root)?;
+        }
+        let (device, blobs) = (&dir.device, root.join(layout::BLOBS));
+        let make = || {
+            device.truncate(&lock, &journal, 0).and_then(|()| device.sync_file(&lock, &journal))?;
+            device.make_dir(&blobs)?;
+            fs::read_dir(&blobs)?.try_for_each(|blob| device.remove(&blob?.path()))?;
+            // Git would otherwise change line ends on Windows, and with them every hash.
+            let path = root.join(GIT_ATTRIBUTES);
+            let file = device.open(&path)?;
+            device.truncate(&file, &path, 0).and_then(|()| device.append(&file, &path, b"* -text\n"))?;
+            device.sync_file(&file, &path).and_then(|()| device.sync_dir(root))?;
+            device.sync_dir(parent(root))
+        };
+        make().context("create", root).map(|()| (dir.clone(), lock))
     }
 
     /// The folder of a run that exists.
-    pub fn existing(root: &Path) -> Self {
-        Self(root.to_owned())
+    pub fn existing(root: &Path, device: Device) -> Self {
+        Self { root: root.to_owned(), device }
     }
 
     /// Makes the folders that will hold these journals.
     pub fn prepare(&self, journals: impl Iterator<Item = String>) -> Result<()> {
-        let dirs: std::collections::BTreeSet<_> = journals.map(|file| parent(&self.0.join(file)).to_owned()).collect();
-        for dir in dirs {
-            fs::create_dir_all(&dir).context("create", &dir)?;
-        }
-        let episodes = self.0.join(layout::EPISODES);
-        fs::create_dir_all(&episodes)
-            .and_then(|()| sync_dir(&episodes))
-            .and_then(|()| sync_dir(&self.0))
-            .context("create", &episodes)
+        let episodes = self.root.join(layout::EPISODES);
+        let dirs: BTreeSet<_> =
+            journals.map(|file| parent(&self.root.join(file)).to_owned()).chain([episodes.clone()]).collect();
+        dirs.iter().try_for_each(|dir| self.device.make_dir(dir).context("create", dir))?;
+        self.device.sync_dir(&episodes).and_then(|()| self.device.sync_dir(&self.root)).context("create", &episodes)
     }
 
     pub fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
-        let path = self.0.join(layout::blob(digest));
+        let path = self.root.join(layout::blob(digest));
         // Whoever else wrote it may not have synced its name yet.
-        if path.exists() { sync_dir(parent(&path)) } else { replace(&path, bytes) }.context("write", &path)
+        if path.exists() { self.device.sync_dir(parent(&path)) } else { replace_on(&self.device, &path, bytes) }
+            .context("write", &path)
     }
 
     pub fn put_checkpoint(&self, note: &str) -> Result<()> {
-        let path = self.0.join(layout::CHECKPOINT);
-        replace(&path, note.as_bytes()).context("write", &path)
+        let path = self.root.join(layout::CHECKPOINT);
+        replace_on(&self.device, &path, note.as_bytes()).context("write", &path)
     }
 
     /// Opens a journal to append to, and makes it if it is not there.
     pub fn journal(&self, file: &str) -> Result<JournalFile> {
-        let path = self.0.join(file);
-        let flags = rustix::fs::OFlags::NOFOLLOW.bits() as i32;
-        let mut options = OpenOptions::new();
-        std::os::unix::fs::OpenOptionsExt::custom_flags(options.append(true).create(true), flags);
-        Ok(JournalFile { file: options.open(&path).context("open", &path)?, path, named: false })
+        let path = self.root.join(file);
+        Ok(JournalFile {
+            file: self.device.open(&path).context("open", &path)?,
+            path,
+            named: false,
+            device: self.device.clone(),
+        })
     }
 
     /// Keeps other writers out for as long as the result, the open `run.jsonl`, is kept.
     pub fn lock(&self, file: File) -> Result<File> {
         match file.try_lock() {
             Ok(()) => Ok(file),
-            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &self.0, &cause)),
+            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &self.root, &cause)),
             Err(TryLockError::WouldBlock) => {
-                Err(Error::new(format!("another program is writing {}", self.0.display()))
+                Err(Error::new(format!("another program is writing {}", self.root.display()))
                     .hint("wait for it to end, or stop it with Ctrl-C"))
             }
         }
@@ -118,31 +150,38 @@ impl RunDir {
 
     /// Drops a journal's torn tail, and makes the rest durable: it may have been read from memory only.
     pub fn cut(&self, file: &str, bytes: u64) -> Result<()> {
-        let JournalFile { file, path, .. } = self.journal(file)?;
-        file.set_len(bytes).and_then(|()| file.sync_data()).context("write", &path)
+        let JournalFile { file, path, device, .. } = self.journal(file)?;
+        let synced = device.truncate(&file, &path, bytes).and_then(|()| device.sync_file(&file, &path));
+        synced.and_then(|()| device.sync_dir(parent(&path))).context("write", &path)
     }
 
     /// Removes a file that a crash left behind.
     pub fn remove(&self, file: &str) -> Result<()> {
-        let path = self.0.join(file);
-        fs::remove_file(&path).and_then(|()| sync_dir(parent(&path))).context("remove", &path)
+        let path = self.root.join(file);
+        self.device.remove(&path).and_then(|()| self.device.sync_dir(parent(&path))).context("remove", &path)
     }
 }
 
+/// Whether a file has the name of a blob, or of one that was being written.
+fn is_blob(path: &Path) -> bool {
+    path.file_name().and_then(|name| name.to_str()?.split('.').next()).and_then(Digest::parse).is_some()
+}
+
 /// A journal's file, open for appending.
-#[derive(Debug)]
 pub struct JournalFile {
     file: File,
     path: PathBuf,
     /// The file's entry in its folder is known to be durable.
     named: bool,
+    device: Device,
 }
 
 impl JournalFile {
     pub fn append(&mut self, batch: &[u8]) -> Result<()> {
-        self.file.write_all(batch).and_then(|()| self.file.sync_data()).context("write", &self.path)?;
+        let Self { file, path, device, .. } = self;
+        device.append(file, path, batch).and_then(|()| device.sync_file(file, path)).context("write", path)?;
         if !self.named {
-            sync_dir(parent(&self.path)).context("sync", &self.path)?;
+            device.sync_dir(parent(path)).context("sync", path)?;
             self.named = true;
         }
         Ok(())
@@ -151,20 +190,21 @@ impl JournalFile {
 
 /// Gives `path` these bytes, all at once or not at all.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut partial = path.as_os_str().to_owned();
-    partial.push(format!(".{:.8}{}", Salt::random(), layout::PARTIAL));
-    let write = || {
-        let mut file = File::create_new(&partial)?;
-        file.write_all(bytes)?;
-        file.sync_data()?;
-        fs::rename(&partial, path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&partial)))?;
-    sync_dir(parent(path))
+    replace_on(&Device::default(), path, bytes)
 }
 
-pub fn sync_dir(dir: &Path) -> io::Result<()> {
-    File::open(dir)?.sync_all()
+fn replace_on(device: &Device, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut partial = path.as_os_str().to_owned();
+    partial.push(format!(".{:.8}{}", Salt::random(), layout::PARTIAL));
+    let partial = Path::new(&partial);
+    let write = || {
+        let file = device.open(partial)?;
+        device.append(&file, partial, bytes)?;
+        device.sync_file(&file, partial)?;
+        device.rename(partial, path)
+    };
+    write().inspect_err(|_| drop(device.remove(partial)))?;
+    device.sync_dir(parent(path))
 }
 
 fn parent(path: &Path) -> &Path {

@@ -12,6 +12,7 @@
 //! readers who don't use Rust.
 
 pub(crate) mod checkpoint;
+pub(crate) mod device;
 pub(crate) mod disk;
 pub(crate) mod evidence;
 mod hex_id;

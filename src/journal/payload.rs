@@ -37,6 +37,14 @@ impl Payload {
         Self { content, blob }
     }
 
+    /// A payload that is stored as a file of its own, whatever its size.
+    pub(crate) fn as_file(content: Vec<u8>) -> Self {
+        Self {
+            blob: Some(BlobRef { blob: Digest::of(&content), bytes: content.len() as u64 }),
+            content: content.into(),
+        }
+    }
+
     /// The exact bytes.
     pub fn bytes(&self) -> &[u8] {
         &self.content

@@ -105,7 +105,7 @@ impl Home {
             writeln!(file, "{SECRET_LABEL}{}", signer.secret())?;
             file.as_file().sync_all()?;
             file.persist_noclobber(&path)?;
-            disk::sync_dir(&self.0)
+            fs::File::open(&self.0)?.sync_all()
         };
         match store() {
             Ok(()) => Ok(signer),

@@ -6,7 +6,7 @@
 
 use crate::{
     event::{Denial, Limit, Phase, Reservation, Spend, Totals, Usage},
-    plan::{Judge, Limits, Price},
+    plan::{Judge, Limits, Model, Price},
 };
 
 /// Tokens that a chat template or a provider may add to a conversation's first request.
@@ -78,9 +78,30 @@ impl Ledger {
         Self { phase: Phase::Judge, ..Self::new(limits, judge.model.price, judge.model.min_cap) }
     }
 
-    /// Adds what a judge spent, apart from the rest.
-    pub(crate) fn book_judge(&mut self, usage: Spend) {
-        self.totals.judge_usage += usage;
+    /// These books as they are lent to an intervention's model, whose reply is capped at `tokens`.
+    pub(crate) fn lend(&self, model: &Model, tokens: u64) -> Self {
+        let limits = Limits { per_call_tokens: tokens.min(self.limits.per_call_tokens), ..self.limits };
+        Self { limits, price: model.price, min_cap: model.min_cap.max(1), phase: Phase::Intervention, ..self.clone() }
+    }
+
+    /// Takes in the books of a judge, which stay apart, or takes back those that were lent.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        if other.phase == Phase::Judge {
+            self.totals.judge_usage += other.totals.usage;
+        } else {
+            (self.totals, self.phase_tokens) = (other.totals, other.phase_tokens);
+            self.close_intervention();
+        }
+    }
+
+    /// Marks all that has been spent so far as an intervention's.
+    pub(crate) fn close_intervention(&mut self) {
+        (self.totals.intervention_usage, self.totals.intervention_ms) = (self.totals.usage, self.totals.elapsed_ms);
+    }
+
+    /// The generations that have settled since any intervention.
+    pub fn turns(&self) -> u64 {
+        self.totals.usage.model_calls - self.totals.intervention_usage.model_calls
     }
 
     /// The books so far.
@@ -134,7 +155,7 @@ impl Ledger {
             return Err(Limit::Tokens);
         }
         // Once work has begun, it ends with the tool calls, and leaves a model call for the report.
-        let working = self.phase == Phase::Work && spent.model_calls > 0;
+        let working = self.phase == Phase::Work && self.turns() > 0;
         if working && self.tool_calls_left() == 0 {
             return Err(Limit::ToolCalls);
         }
@@ -144,10 +165,7 @@ impl Ledger {
             Some(tokens) => tokens.saturating_add(size.new_bytes + TURN_MARGIN_TOKENS),
             None => size.bytes + FIRST_MARGIN_TOKENS,
         };
-        let cost_nanos = self.price.map_or(0, |price| {
-            let dearest = price.input.max(price.cached_input).max(price.cache_write);
-            nanos([(input_tokens, dearest), (output_tokens, price.output)])
-        });
+        let cost_nanos = self.price.map_or(0, |price| worst_cost(price, input_tokens, output_tokens));
         let mut worst = *spent;
         worst += Spend { model_calls: calls, input_tokens, cost_nanos, ..Spend::default() };
         self.broken_by(&worst).map_or(Ok(Reservation { output_tokens, input_tokens, cost_nanos }), Err)
@@ -240,6 +258,11 @@ impl Reservation {
             ..Spend::default()
         }
     }
+}
+
+/// The cost of this many tokens, with the input at its dearest price.
+pub(crate) fn worst_cost(price: Price, input_tokens: u64, output_tokens: u64) -> u64 {
+    nanos([(input_tokens, price.input.max(price.cached_input).max(price.cache_write)), (output_tokens, price.output)])
 }
 
 /// The cost of some tokens, each kind at its price for a million, rounded up.

@@ -1,4 +1,4 @@
-//! A cell: one task, model, arm and seed.
+//! A cell: one task, model, arm, grid point and seed.
 
 use std::sync::Arc;
 
@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Image, Message, Setup, TaskTool, ToolSpec, Workspace};
+use super::{
+    Image, Intervener, Message, Program, ScorerKind, Setup, TaskTool, ToolKind, ToolSpec, Transport, Workspace,
+};
 use crate::{
     journal::{Digest, hex_id},
     json::{self, RawJson, is_default},
@@ -18,9 +20,12 @@ hex_id!(
 );
 
 impl CellId {
-    /// The id of the cell at these coordinates.
-    pub fn of(task: &str, model: &str, arm: &str, seed: u64) -> Self {
-        let coordinates = format!("sealrun cell v1\n{model}\n{arm}\n{seed}\n\n{task}");
+    /// The id of the cell at these coordinates. The order of the axes doesn't matter.
+    pub fn of(task: &str, setup: &Setup, seed: u64) -> Self {
+        let mut point: Vec<_> = setup.point.iter().map(|(axis, value)| format!("{axis}={}\n", value.get())).collect();
+        point.sort();
+        let coordinates =
+            format!("sealrun cell v1\n{}\n{}\n{seed}\n{}\n{task}", setup.model.name, setup.arm, point.concat());
         Self(Digest::of(coordinates.as_bytes()).prefix())
     }
 }
@@ -82,16 +87,40 @@ pub struct Cell {
     pub task: Arc<Task>,
     /// The model, the arm, and all that follows from them.
     pub setup: Arc<Setup>,
+    /// What depends on both the task and the set-up.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub texts: Option<Arc<Texts>>,
+}
+
+/// A program, after its key in the study.
+pub type Named<'a> = (Vec<&'a str>, &'a Program);
+
+/// What a set-up's templates give for a task.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Texts {
+    /// The task's input, where it depends on a parameter.
+    #[serde(skip_serializing_if = "is_default")]
+    pub input: Option<String>,
+    /// An intervention's text, or what its model is asked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub intervention: Option<String>,
 }
 
 impl Cell {
     pub(crate) fn new(task: Arc<Task>, setup: Arc<Setup>, seed: u64) -> Self {
-        Self { id: CellId::of(&task.id, &setup.model.name, &setup.arm, seed), seed, task, setup }
+        Self { id: CellId::of(&task.id, &setup, seed), seed, task, setup, texts: None }
     }
 
-    /// The task's input as this arm words it.
+    /// The task's input, before any arm has changed it.
+    pub fn asked(&self) -> &str {
+        self.texts.as_ref().and_then(|texts| texts.input.as_deref()).unwrap_or(&self.task.input)
+    }
+
+    /// The task's input as this arm words it, before any intervention.
     pub fn input(&self) -> String {
-        [&*self.setup.prepend_input, &self.task.input, &self.setup.append_input].concat()
+        [&*self.setup.prepend_input, self.asked(), &self.setup.append_input].concat()
     }
 
     /// The task's own system prompt, and then the arm's.
@@ -111,14 +140,51 @@ impl Cell {
         self.task.tools.as_ref().is_none_or(|tools| tools.iter().any(named))
     }
 
+    /// Every program of the study's that it may start.
+    pub fn programs(&self) -> impl Iterator<Item = Named<'_>> {
+        let (setup, mut found) = (&*self.setup, Vec::<(Vec<&str>, &Program)>::new());
+        for tool in self.tools() {
+            if let ToolKind::Command { program, .. } = &tool.kind {
+                found.push((vec!["tools", &tool.name, "command"], program));
+            }
+        }
+        for server in &setup.servers {
+            if let Transport::Stdio(program) = &server.transport {
+                found.push((vec!["mcp", &server.name, "command"], program));
+            }
+            found.extend(server.reset.iter().map(|program| (vec!["mcp", &server.name, "reset"], program)));
+        }
+        for scorer in &setup.scorers {
+            if let ScorerKind::Command(command) = &scorer.kind {
+                found.push((vec!["scorers", &scorer.name, "command"], &command.program));
+            }
+        }
+        if let Some(Intervener::Command { program, .. }) =
+            setup.intervention.as_ref().map(|intervention| &intervention.by)
+        {
+            found.push((vec!["arms", &setup.arm, "intervention", "command"], program));
+        }
+        for (table, reporter) in [("observe", &setup.observer), ("program", &setup.program)] {
+            found.extend(reporter.iter().map(|reporter| (vec![table, "command"], &reporter.program)));
+        }
+        found.into_iter()
+    }
+
     /// The image of its container.
     pub fn image(&self) -> Option<&Image> {
         let own = self.task.workspace.as_ref().and_then(|workspace| workspace.image.as_ref());
         own.or(self.setup.sandbox.as_ref()?.image.as_ref())
     }
 
-    /// The coordinates for people: `task/model/arm/seed`.
+    /// The coordinates for people: `task/model/arm/seed`, and then any `/axis=value`.
     pub fn label(&self) -> String {
-        format!("{}/{}/{}/{}", self.task.id, self.setup.model.name, self.setup.arm, self.seed)
+        format!(
+            "{}/{}/{}/{}{}",
+            self.task.id,
+            self.setup.model.name,
+            self.setup.arm,
+            self.seed,
+            self.setup.point_label()
+        )
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, CellId, Files, Outline, Plan, Setup, Task};
+use super::{Cell, CellId, Files, Outline, Plan, Setup, Task, Texts};
 use crate::{journal::Digest, json};
 
 /// The most bytes in a plan, and in its targets.
@@ -34,14 +34,19 @@ pub enum PlanLine {
         /// Which set-up, counted from 0.
         setup: usize,
         seed: u64,
-        /// Changes with the cell's content: the hash of its set-up's hash, its task's hash and its seed.
+        #[serde(default, skip_serializing_if = "json::is_default")]
+        texts: Option<Arc<Texts>>,
+        /// Changes with the cell's content: the hash of its set-up's hash, its task's hash, its seed and its texts.
         fingerprint: Digest,
     },
 }
 
 /// `setup` and `task` are the hashes of their lines.
-fn fingerprint(setup: Digest, task: Digest, seed: u64) -> Digest {
-    Digest::of(format!("{setup}\n{task}\n{seed}\n").as_bytes())
+fn fingerprint(setup: Digest, task: Digest, seed: u64, texts: &Option<Arc<Texts>>) -> Digest {
+    Digest::of_parts(&[
+        format!("{setup}\n{task}\n{seed}\n").as_bytes(),
+        &texts.as_ref().map(json::to_vec).unwrap_or_default(),
+    ])
 }
 
 impl Files {
@@ -64,7 +69,7 @@ impl Plan {
         };
         write(PlanLine::Study(Box::new(self.study.clone())));
         let setups: Vec<_> = self.setups.iter().map(|setup| write(PlanLine::Setup(setup.clone()))).collect();
-        let mut written = HashSet::new();
+        let (mut written, index) = (HashSet::new(), self.setup_index());
         for block in self.blocks() {
             if let Some(workspace) =
                 block[0].task.workspace.as_ref().filter(|workspace| written.insert(workspace.files))
@@ -72,15 +77,10 @@ impl Plan {
                 write(PlanLine::Files(self.files[&workspace.files].clone()));
             }
             let task = write(PlanLine::Task(block[0].task.clone()));
-            for Cell { id, seed, setup, .. } in block {
-                let setup = self.setups.iter().position(|known| Arc::ptr_eq(known, setup));
-                let setup = setup.expect("a plan's cells share its set-ups");
-                write(PlanLine::Cell {
-                    id: *id,
-                    setup,
-                    seed: *seed,
-                    fingerprint: fingerprint(setups[setup], task, *seed),
-                });
+            for Cell { id, seed, setup, texts, .. } in block {
+                let setup = index[&Arc::as_ptr(setup)];
+                let fingerprint = fingerprint(setups[setup], task, *seed, texts);
+                write(PlanLine::Cell { id: *id, setup, seed: *seed, texts: texts.clone(), fingerprint });
             }
         }
         out
@@ -96,13 +96,15 @@ impl Plan {
         let Reading { study, setups, cells, tasks, files, .. } = reading;
         let study = study.ok_or((0, "the plan is empty".to_owned()))?;
         // Cells are distinct and each is on the grid, so the right count means the whole grid.
-        let factors = [study.models.len(), study.arms.len(), study.seeds.len()];
+        let factors = [setups.len(), study.seeds.len()];
         let grid = factors.into_iter().fold(tasks.len(), usize::saturating_mul);
         if cells.is_empty() || cells.len() != grid {
-            return Err((
-                0,
-                format!("its tasks, models, arms and seeds make {grid} cells, but it lists {}", cells.len()),
-            ));
+            return Err((0, format!("its tasks, set-ups and seeds make {grid} cells, but it lists {}", cells.len())));
+        }
+        let (models, arms): (HashSet<_>, HashSet<_>) =
+            setups.iter().map(|(setup, _)| (&setup.model.name, &setup.arm)).unzip();
+        if (models.len(), arms.len()) != (study.models.len(), study.arms.len()) {
+            return Err((0, "it declares a model or an arm that has no set-up".into()));
         }
         Ok(Self { study, setups: setups.into_iter().map(|(setup, _)| setup).collect(), cells, files })
     }
@@ -132,9 +134,7 @@ impl Reading {
             (PlanLine::Setup(setup), Some(study)) => {
                 let declared = study.models.contains(&setup.model.name) && study.arms.contains(&setup.arm);
                 require(declared, "the study doesn't declare this model and arm")?;
-                let twin =
-                    |(known, _): &(Arc<Setup>, _)| known.model.name == setup.model.name && known.arm == setup.arm;
-                require(!self.setups.iter().any(twin), "this model and arm have a set-up already")?;
+                require(self.ids.insert(CellId::of("", &setup, 0)), "this model, arm and point have a set-up already")?;
                 require(!setup.scorers.is_empty(), "the set-up has no scorer")?;
                 self.setups.push((setup, Digest::of(bytes)));
             }
@@ -145,12 +145,15 @@ impl Reading {
                 require(self.tasks.insert(task.id.clone()), "the task is listed twice")?;
                 self.task = Some((task, Digest::of(bytes)));
             }
-            (PlanLine::Cell { id, setup, seed, fingerprint: claimed }, _) => {
+            (PlanLine::Cell { id, setup, seed, texts, fingerprint: claimed }, _) => {
                 let parts = self.setups.get(setup).zip(self.task.as_ref());
                 let ((setup, setup_hash), (task, task_hash)) = parts.ok_or("the cell has no task or no set-up")?;
-                let cell = Cell::new(task.clone(), setup.clone(), seed);
+                let cell = Cell { texts, ..Cell::new(task.clone(), setup.clone(), seed) };
                 require(cell.id == id, "the cell's id doesn't follow from its coordinates")?;
-                require(claimed == fingerprint(*setup_hash, *task_hash, seed), "the cell's fingerprint is wrong")?;
+                require(
+                    claimed == fingerprint(*setup_hash, *task_hash, seed, &cell.texts),
+                    "the cell's fingerprint is wrong",
+                )?;
                 require(self.seeds.contains(&seed), "the study doesn't declare this seed")?;
                 require(self.ids.insert(id), "the cell is listed twice")?;
                 require(self.cells.len() < MAX_CELLS, "the plan has more cells than the limit")?;

@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! {"study":{…}}   once: the name, the factors, the analysis
-//! {"setup":{…}}   one for each model and arm
+//! {"setup":{…}}   one for each model, arm and grid point
 //! {"files":{…}}   the files of a workspace, before the first task that has them
 //! {"task":{…}}    each task, followed by
 //! {"cell":{…}}    the cells that use it
@@ -13,7 +13,10 @@
 //! Addresses, key variables and concurrency are not in it, and neither are the [`Targets`].
 
 mod analysis;
+mod arm;
+mod balance;
 mod cell;
+mod change;
 mod limits;
 mod lines;
 mod message;
@@ -25,7 +28,10 @@ mod tool;
 mod workspace;
 
 pub use analysis::{Adjust, AnalysisPlan, ContrastPlan, Family, Interval, SummaryPlan, Test};
-pub use cell::{Cell, CellId, Task};
+pub use arm::{Intervener, Intervention, Placement, Prompt, Reporter};
+pub use balance::{Imbalance, Vary};
+pub use cell::{Cell, CellId, Named, Task, Texts};
+pub(crate) use change::first_change;
 pub use limits::{Limits, Price};
 pub(crate) use lines::{MAX_CELLS, MAX_PLAN_BYTES, PlanLine};
 pub use message::{Carried, Message, ToolCall};
@@ -52,7 +58,7 @@ use crate::{journal::Digest, json::is_default};
 pub struct Plan {
     /// What holds for the whole study.
     pub study: Outline,
-    /// One for each model and arm.
+    /// One for each model, arm and grid point.
     pub setups: Vec<Arc<Setup>>,
     /// Every cell, task by task.
     pub cells: Vec<Cell>,
@@ -73,6 +79,18 @@ pub struct Outline {
     pub arms: Vec<String>,
     /// The arm that changes nothing.
     pub baseline: String,
+    /// What the arms may differ in.
+    #[serde(default = "prompts", skip_serializing_if = "is_prompts")]
+    pub vary: Vec<Vary>,
+    /// The seed of the order in which each block's arms are run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub order_seed: u64,
+    /// The grid's axes, and then the other parameters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parameters: Vec<String>,
+    /// The hash of the file that settings were selected from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub selected: Option<Digest>,
     /// The seeds that each task is run with.
     pub seeds: Vec<u64>,
     /// Where the tasks came from, and how many were left out.
@@ -85,6 +103,14 @@ pub struct Outline {
     pub targets: Digest,
     /// The analysis, fixed before the run.
     pub analysis: AnalysisPlan,
+}
+
+pub(crate) fn prompts() -> Vec<Vary> {
+    vec![Vary::Prompts]
+}
+
+fn is_prompts(vary: &[Vary]) -> bool {
+    vary == [Vary::Prompts]
 }
 
 /// Where a study's tasks came from.
@@ -123,6 +149,16 @@ impl Plan {
     /// The model of this name, be it an agent's or another.
     pub fn model(&self, name: &str) -> Option<&Model> {
         self.setups.iter().flat_map(|setup| setup.models()).find(|model| model.name == name)
+    }
+
+    /// The names of the values that are observed once for each block.
+    pub fn observed_names(&self) -> &[String] {
+        self.setups[0].observer.as_ref().map_or(&[], |observer| &observer.metrics)
+    }
+
+    /// The index of each set-up, by its address.
+    pub(crate) fn setup_index(&self) -> HashMap<*const Setup, usize> {
+        self.setups.iter().enumerate().map(|(n, setup)| (Arc::as_ptr(setup), n)).collect()
     }
 
     /// Each task once, in order.

@@ -80,6 +80,30 @@ pub enum Source {
     },
     /// A backend of the program that ran the study.
     Custom,
+    /// Nowhere: the cell is a program.
+    None,
+}
+
+impl Model {
+    /// A model of the chat API with nothing but its name, and every default.
+    pub(crate) fn named(name: &str, source: Source) -> Self {
+        Self {
+            name: name.to_owned(),
+            source,
+            api: Api::OpenaiChat,
+            model: name.to_owned(),
+            params: IndexMap::new(),
+            cap_field: CapField::MaxTokens,
+            min_cap: 1,
+            send_seed: true,
+            stream: false,
+            cache: false,
+            receipts: None,
+            require: Requirements::default(),
+            retries: 2,
+            price: None,
+        }
+    }
 }
 
 impl Source {

@@ -66,6 +66,8 @@ pub enum ScorerKind {
     Command(Box<CommandScorer>),
     /// A model. A verifier rebuilds its request and reads its verdict again.
     Judge(Box<Judge>),
+    /// The cell is a program, and reports its own.
+    Reported,
     /// Code of the program that ran the study. A verifier can't recompute it.
     Custom,
 }
@@ -76,7 +78,7 @@ impl ScorerKind {
         match self {
             Self::Command(scorer) => scorer.binary,
             Self::Judge(judge) => judge.range.is_none() && judge.verdicts.values().all(|&v| v == 0.0 || v == 1.0),
-            Self::Custom => false,
+            Self::Reported | Self::Custom => false,
             _ => true,
         }
     }

@@ -1,14 +1,17 @@
-//! What a model and an arm fix for all their cells.
+//! What a model, an arm and a grid point fix for all their cells.
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Limits, Message, Model, Sandbox, ScorerKind, ScorerSpec, ServerSpec, ToolSpec};
-use crate::json::is_default;
+use super::{
+    Intervener, Intervention, Limits, Message, Model, Reporter, Sandbox, ScorerKind, ScorerSpec, ServerSpec, ToolSpec,
+};
+use crate::json::{self, RawJson, is_default};
 
-/// The settings of one model in one arm.
+/// The settings of one model in one arm at one point of the grid.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -17,6 +20,12 @@ pub struct Setup {
     pub model: Model,
     /// The arm's name.
     pub arm: String,
+    /// Its value on each of the grid's axes that applies to it.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
+    pub point: IndexMap<String, RawJson>,
+    /// The value of each parameter that it takes, those axes included.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
+    pub settings: IndexMap<String, RawJson>,
     /// The system prompt; empty for none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub system: String,
@@ -29,6 +38,15 @@ pub struct Setup {
     /// Goes after the task's input.
     #[serde(default, skip_serializing_if = "is_default")]
     pub append_input: String,
+    /// What changes a prompt after that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub intervention: Option<Box<Intervention>>,
+    /// What looks at a block's frozen state before any arm.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observer: Option<Box<Reporter>>,
+    /// What runs in the place of an agent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub program: Option<Box<Reporter>>,
     /// The tools, in the order in which they are offered.
     pub tools: Vec<Arc<ToolSpec>>,
     /// The MCP servers, whose tools are offered after those.
@@ -53,6 +71,11 @@ impl Setup {
         Self {
             model,
             arm: String::new(),
+            point: IndexMap::new(),
+            settings: IndexMap::new(),
+            intervention: None,
+            observer: None,
+            program: None,
             system: String::new(),
             messages: Vec::new(),
             prepend_input: String::new(),
@@ -74,7 +97,25 @@ impl Setup {
 
     /// The agent's model, and then each other one that an episode calls.
     pub fn models(&self) -> impl Iterator<Item = &Model> {
-        std::iter::once(&self.model).chain(self.judges())
+        std::iter::once(&self.model).chain(self.rewriter()).chain(self.judges())
+    }
+
+    /// The intervention's model.
+    pub fn rewriter(&self) -> Option<&Model> {
+        match &self.intervention.as_ref()?.by {
+            Intervener::Model { model, .. } => Some(model),
+            _ => None,
+        }
+    }
+
+    /// The grid point for people, such as `/lr=0.1/depth=2`.
+    pub fn point_label(&self) -> String {
+        self.point.iter().map(|(axis, value)| format!("/{axis}={}", json::plain(&value.value()))).collect()
+    }
+
+    /// The model, the arm and the grid point, for people.
+    pub fn coordinates(&self) -> String {
+        format!("{}/{}{}", self.model.name, self.arm, self.point_label())
     }
 
     /// The models that score.

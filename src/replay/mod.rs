@@ -4,7 +4,7 @@
 //! Given a changed study, it feeds them to that study's machine instead, which shows what the
 //! change would touch. It never calls a model or a tool.
 
-mod diff;
+pub(crate) mod diff;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -74,7 +74,7 @@ pub fn replay(verification: &Verification) -> Result<Replay> {
         for (cell, attempt) in
             contents.each_attempt().filter(|(cell, attempt)| files.contains(&layout::episode(cell.id, attempt.number)))
         {
-            divergences.extend(first_divergence(contents, cell, attempt, cell, &contents.targets)?);
+            divergences.extend(first_divergence(contents, cell, attempt, None)?);
         }
     }
     Ok(Replay::new(verification, divergences))
@@ -89,7 +89,7 @@ pub fn replay_changed(verification: &Verification, plan: &Plan, targets: &Target
     };
     let attempts: Vec<_> = run.contents.each_attempt().collect();
     let compared = attempts.into_par_iter().map(|(cell, attempt)| match changed.get(&cell.id) {
-        Some(changed) => first_divergence(&run.contents, cell, attempt, changed, targets),
+        Some(changed) => first_divergence(&run.contents, cell, attempt, Some((changed, targets))),
         None => Ok(Some(alone(cell, Some(attempt.number), "the changed study has no such cell", '-'))),
     });
     let mut divergences: Vec<_> = compared.filter_map(Result::transpose).collect::<Result<_>>()?;
@@ -118,15 +118,18 @@ fn first_divergence(
     contents: &Contents,
     cell: &Cell,
     attempt: &Attempt,
-    changed: &Cell,
-    targets: &Targets,
+    changed: Option<(&Cell, &Targets)>,
 ) -> Result<Option<Divergence>> {
-    let mut retrace = Retrace::new(changed.clone(), contents.known(changed, targets));
+    let (_, ref cell, known) = contents.began(cell, attempt);
+    let mut retrace = match changed {
+        Some((changed, targets)) => Retrace::new(changed.clone(), contents.known(changed, attempt, targets)),
+        None => Retrace::new(cell.clone(), known),
+    };
     let (mut request, mut found) = (Vec::new(), None);
     contents.visit_events(cell, attempt, |seq, event| {
         let parted = match retrace.step(&event) {
             Err(mismatch) => Some(describe(&mismatch, &event, &request)),
-            Ok(()) => replaced_source(&event, [(cell, &contents.targets), (changed, targets)]),
+            Ok(()) => changed.and_then(|changed| replaced_source(&event, [(cell, &contents.targets), changed])),
         };
         if let Event::GenerationStarted(started) = &event {
             started.request.apply(&mut request);
@@ -186,8 +189,16 @@ fn replaced_source(event: &Event, sides: [(&Cell, &Targets); 2]) -> Option<(Stri
             }
             Event::EnvironmentReady(_) => (
                 "environment".into(),
-                json!({"workspace": workspace, "sandbox": setup.sandbox, "servers": setup.servers}),
+                json!({"workspace": workspace, "sandbox": setup.sandbox, "servers": setup.servers, "observer": setup.observer}),
             ),
+            Event::InterventionFinished(_) => (
+                "intervention".into(),
+                json!({"intervention": setup.intervention, "system": cell.system(), "input": cell.input()}),
+            ),
+            Event::ProgramStarted(_) => {
+                let task = json!({"input": cell.asked(), "labels": cell.task.labels});
+                ("program".into(), json!({"program": setup.program, "settings": setup.settings, "task": task}))
+            }
             Event::ToolAdmitted(admitted) => {
                 let tool = cell.tools().find(|tool| tool.name == admitted.name);
                 let runner = tool.map(|tool| {

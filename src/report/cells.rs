@@ -5,7 +5,11 @@ use std::io::{self, Write};
 use serde_json::Value;
 
 use super::table::align;
-use crate::{analysis::CellTable, json, text, verify::VerifiedRun};
+use crate::{
+    analysis::CellTable,
+    json, text,
+    verify::{CellResult, VerifiedRun},
+};
 
 /// A notation for the cell table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -20,7 +24,10 @@ pub enum CellFormat {
 }
 
 /// What the terminal's table leaves out, besides the counts for each tool.
-const DETAIL: [&str; 12] = [
+const DETAIL: [&str; 15] = [
+    "intervention_input_tokens",
+    "intervention_seconds",
+    "intervention_cost",
     "judge_input_tokens",
     "judge_output_tokens",
     "judge_cost",
@@ -36,18 +43,55 @@ const DETAIL: [&str; 12] = [
 ];
 
 /// Writes one row for each cell.
-pub fn write_cells(run: &VerifiedRun, format: CellFormat, mut out: impl Write) -> io::Result<()> {
+pub fn write_cells(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) -> io::Result<()> {
     let table = CellTable::of_run(run);
-    let (columns, mut rows) = (table.columns(), run.cells().map(|cell| table.row(cell)));
+    let per_tool = |column: &str| {
+        column
+            .strip_prefix("calls_")
+            .or(column.strip_prefix("errors_"))
+            .is_some_and(|tool| table.tools().contains(&tool))
+    };
+    let is_main = |column: &str| !DETAIL.contains(&column) && !per_tool(column);
+    write_rows(table.columns(), run.cells().map(|cell| Ok(table.row(cell))), &is_main, format, out)
+}
+
+/// Writes one row for each value in the series of each program cell that is scored.
+pub fn write_series(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) -> io::Result<()> {
+    let table = CellTable::of_run(run);
+    let columns = [table.design_columns(), &["step", "series", "value"].map(String::from)].concat();
+    let of_cell = |result: CellResult| -> Vec<io::Result<Vec<Value>>> {
+        let (design, series) = (table.design(result.cell), run.series(result));
+        let row = |step: u64, (name, value): (String, f64)| {
+            Ok([&design[..], &[step.into(), name.into(), value.into()]].concat())
+        };
+        match series {
+            Ok(steps) => steps
+                .into_iter()
+                .flat_map(|(step, values)| values.into_iter().map(move |value| row(step, value)))
+                .collect(),
+            Err(error) => vec![Err(io::Error::other(error))],
+        }
+    };
+    write_rows(&columns, run.cells().flat_map(of_cell), &|_| true, format, out)
+}
+
+/// `is_main` picks the columns for a terminal.
+fn write_rows(
+    columns: &[String],
+    mut rows: impl Iterator<Item = io::Result<Vec<Value>>>,
+    is_main: &dyn Fn(&str) -> bool,
+    format: CellFormat,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     match format {
         CellFormat::Jsonl => {
-            rows.try_for_each(|row| writeln!(out, "{}", Value::Object(columns.iter().cloned().zip(row).collect())))
+            rows.try_for_each(|row| writeln!(out, "{}", Value::Object(columns.iter().cloned().zip(row?).collect())))
         }
         CellFormat::Csv => {
             let mut csv = csv::Writer::from_writer(out);
             let header = columns.iter().map(|column| column.as_str().into()).collect();
-            for row in std::iter::once(header).chain(rows) {
-                csv.write_record(row.iter().map(csv_field)).map_err(|error| match error.into_kind() {
+            for row in std::iter::once(Ok(header)).chain(rows) {
+                csv.write_record(row?.iter().map(csv_field)).map_err(|error| match error.into_kind() {
                     csv::ErrorKind::Io(error) => error,
                     other => io::Error::other(format!("{other:?}")),
                 })?;
@@ -55,22 +99,13 @@ pub fn write_cells(run: &VerifiedRun, format: CellFormat, mut out: impl Write) -
             csv.flush()
         }
         CellFormat::Table => {
-            let tools = table.tools();
-            let per_tool = |column: &str| {
-                column
-                    .strip_prefix("calls_")
-                    .or(column.strip_prefix("errors_"))
-                    .is_some_and(|tool| tools.contains(&tool))
-            };
-            let shown: Vec<_> = (0..columns.len())
-                .filter(|&n| !DETAIL.contains(&columns[n].as_str()) && !per_tool(&columns[n]))
-                .collect();
+            let shown: Vec<_> = (0..columns.len()).filter(|&n| is_main(&columns[n])).collect();
             let field = |value: &Value| {
                 if value.is_null() { "-".into() } else { text::shorten(&json::plain(value), 40).into_owned() }
             };
             let header = shown.iter().map(|&n| columns[n].clone()).collect();
-            let rows = rows.map(|row| shown.iter().map(|&n| field(&row[n])).collect());
-            out.write_all(align(&std::iter::once(header).chain(rows).collect::<Vec<_>>()).as_bytes())
+            let rows = rows.map(|row| row.map(|row| shown.iter().map(|&n| field(&row[n])).collect()));
+            out.write_all(align(&std::iter::once(Ok(header)).chain(rows).collect::<io::Result<Vec<_>>>()?).as_bytes())
         }
     }
 }

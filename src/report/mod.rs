@@ -2,6 +2,7 @@
 //! never obeys it.
 
 mod analysis;
+mod blocks;
 mod cells;
 mod files;
 mod overview;
@@ -10,7 +11,7 @@ mod transcript;
 mod verdict;
 
 pub use analysis::{analysis, refusals};
-pub use cells::{CellFormat, write_cells};
+pub use cells::{CellFormat, write_cells, write_series};
 pub use files::save;
 pub use overview::overview;
 pub use transcript::transcript;

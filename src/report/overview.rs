@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
+    blocks::blocks,
     sections, stamps,
     table::{align, flat, row},
     usage,
@@ -17,8 +18,8 @@ use crate::{
 const MAX_FAILURES: usize = 10;
 
 /// What was run, how far it came, and what it spent. Mean scores are given only once every cell
-/// is scored, since those of a part would mislead.
-pub fn overview(run: &VerifiedRun) -> String {
+/// is scored, since those of a part would mislead. `max_blocks` bounds the rows of differences from the baseline.
+pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
     let (plan, scored) = (run.plan(), run.cells().filter(CellResult::is_scored).count());
     let study = &plan.study;
     let state = match run.pause() {
@@ -26,19 +27,15 @@ pub fn overview(run: &VerifiedRun) -> String {
         None if run.is_closed() => "closed".into(),
         None => "open".into(),
     };
-    let factors = [
-        (plan.tasks().count(), "task"),
-        (study.models.len(), "model"),
-        (study.arms.len(), "arm"),
-        (study.seeds.len(), "seed"),
-    ];
+    let levels = match plan.setups.len() == study.models.len() * study.arms.len() {
+        true => format!("{} × {}", count(study.models.len(), "model"), count(study.arms.len(), "arm")),
+        false => format!("{} of a model, an arm and a point", count(plan.setups.len(), "combination")),
+    };
+    let factors = [count(plan.tasks().count(), "task"), levels, count(study.seeds.len(), "seed")];
     let mut facts = vec![
         row!["study", study.name],
         row!["run", format!("{}, {state}", run.id())],
-        row![
-            "cells",
-            format!("{scored} of {} scored: {}", plan.cells.len(), factors.map(|(n, noun)| count(n, noun)).join(" × "))
-        ],
+        row!["cells", format!("{scored} of {} scored: {}", plan.cells.len(), factors.join(" × "))],
         row!["usage", usage(&run.usage())],
         row!["signer", run.key().fingerprint()],
         row!["root", run.root()],
@@ -48,11 +45,8 @@ pub fn overview(run: &VerifiedRun) -> String {
     }
     facts.extend(selection(plan).map(|words| row!["tasks", words]));
     if let Some(start) = run.starts().last() {
-        let revision = &start.revision;
-        let dirty = if revision.dirty == Some(true) { " with changes" } else { "" };
-        let commit =
-            revision.commit.as_ref().map(|commit| format!(", study at commit {commit:.12}{dirty}")).unwrap_or_default();
-        facts.push(row!["code", format!("sealrun {} (build {}){commit}", revision.version, revision.build)]);
+        facts.push(row!["code", start.revision]);
+        facts.extend(start.budget.is_set().then(|| row!["budget", crate::json::to_value(&start.budget)]));
         facts.extend(
             start.endpoints.iter().map(|(name, endpoint)| row!["model", format!("{name} at {}", endpoint.base_url)]),
         );
@@ -72,8 +66,9 @@ pub fn overview(run: &VerifiedRun) -> String {
         ]
         .concat(),
     ];
-    for setup in &plan.setups {
-        let cells: Vec<_> = run.cells().filter(|result| std::sync::Arc::ptr_eq(&result.cell.setup, setup)).collect();
+    let (mut by_setup, index) = (vec![Vec::new(); plan.setups.len()], plan.setup_index());
+    run.cells().for_each(|result| by_setup[index[&std::sync::Arc::as_ptr(&result.cell.setup)]].push(result));
+    for (setup, cells) in plan.setups.iter().zip(by_setup) {
         let totals = || cells.iter().filter_map(CellResult::episode).map(|episode| episode.totals);
         let (tokens, calls): (u64, u64) =
             (totals().map(|totals| totals.usage.output_tokens).sum(), totals().map(|totals| totals.tool_calls).sum());
@@ -84,15 +79,19 @@ pub fn overview(run: &VerifiedRun) -> String {
         cells.iter().for_each(|cell| *statuses.entry(cell.status_word()).or_insert(0) += 1);
         let statuses: Vec<_> = statuses.iter().map(|(status, n)| format!("{n} {status}")).collect();
         groups.push(
-            [row![setup.model.name, setup.arm, cells.len(), tokens, calls], means.collect(), row![statuses.join(", ")]]
-                .concat(),
+            [
+                row![setup.model.name, setup.arm.clone() + &setup.point_label(), cells.len(), tokens, calls],
+                means.collect(),
+                row![statuses.join(", ")],
+            ]
+            .concat(),
         );
     }
     let failures = run.cells().filter_map(|result| Some((result, result.episode()?.failure.as_ref()?)));
     let failures = failures.take(MAX_FAILURES).map(|(result, cause)| {
         format!("Failed: {} ({}): {}\n", result.cell.id, flat(&result.cell.label()), flat(&text::shorten(cause, 200)))
     });
-    sections([align(&facts), align(&groups), failures.collect(), stamps(run.stamps())])
+    sections([align(&facts), align(&groups), blocks(run, max_blocks), failures.collect(), stamps(run.stamps())])
 }
 
 /// Where the tasks came from, unless they are simply all the rows of a file.

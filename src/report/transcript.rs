@@ -10,6 +10,7 @@ use crate::{
     Result,
     episode::{Effect, Machine, Retrace},
     event::{Event, GenerationFinished, Response, ScorerFinished, ToolEnd},
+    journal::Digest,
     json,
     plan::{Api, Cell, Message, ToolCall},
     text::count,
@@ -23,9 +24,10 @@ pub fn transcript(run: &VerifiedRun, result: CellResult) -> Result<String> {
     let target = run.targets().get(cell.task.target).unwrap_or(&Value::Null);
     let (task, model, arm) = (flat(&cell.task.id), flat(&setup.model.name), flat(&setup.arm));
     let mut parts = vec![format!(
-        "Cell {}: task {task}, model {model}, arm {arm}, seed {}: {}",
+        "Cell {}: task {task}, model {model}, arm {arm}, seed {}{}: {}",
         cell.id,
         cell.seed,
+        setup.settings.iter().map(|(name, value)| flat(&format!(", {name} {}", value.get()))).collect::<String>(),
         result.status_word()
     )];
     let system = Some(cell.system()).filter(|system| !system.is_empty()).map(|system| block("system", &system));
@@ -37,9 +39,13 @@ pub fn transcript(run: &VerifiedRun, result: CellResult) -> Result<String> {
             .collect(),
     );
     for attempt in result.attempts {
-        let mut retrace = Retrace::new(cell.clone(), run.known(cell));
+        let mut retrace = {
+            let (_, began, known) = run.began(cell, attempt);
+            Retrace::new(began, known)
+        };
         let mut api = setup.model.api;
-        let mut steps = format!("Attempt {}\n", attempt.number);
+        let mut steps =
+            format!("Attempt {}{}\n", attempt.number, if attempt.rescores { ", which only scores" } else { "" });
         for (seq, event) in run.events(cell, attempt)? {
             // The run is verified, so the machine agrees with every event.
             let _ = retrace.step(&event);
@@ -112,7 +118,11 @@ fn step(seq: u64, event: &Event, api: Api, machine: &Machine) -> String {
             let workspace = ready.workspace.map(|tree| format!("workspace {tree:.12}"));
             let servers = ready.servers.keys().map(|name| format!("MCP server {name}"));
             let models = ready.models.keys().map(|name| format!("model {name}"));
-            let parts: Vec<_> = workspace.into_iter().chain(servers).chain(models).collect();
+            let observed = ready
+                .observed
+                .as_ref()
+                .map(|result| format!("observed {}", result.stdout.text().trim().lines().last().unwrap_or_default()));
+            let parts: Vec<_> = workspace.into_iter().chain(observed).chain(servers).chain(models).collect();
             line(
                 format!("ready: {}", parts.join(", ")),
                 &ready.setup.as_ref().map(|done| done.output.text()).unwrap_or_default(),
@@ -122,6 +132,33 @@ fn step(seq: u64, event: &Event, api: Api, machine: &Machine) -> String {
             let trees =
                 reset.before.zip(reset.after).map(|(before, after)| format!(": workspace {before:.12} → {after:.12}"));
             line(format!("session {} begins{}", reset.session, trees.unwrap_or_default()), "")
+        }
+        Event::InterventionFinished(done) => {
+            line(format!("intervention ran: {}", done.result.end), &done.result.stderr.text())
+        }
+        Event::Intervened(change) => {
+            let sides = [("-", &change.removed), ("+", &change.inserted)].into_iter();
+            let patch: String = sides
+                .flat_map(|(sign, text)| text.text().lines().map(|line| format!("{sign}{line}\n")).collect::<Vec<_>>())
+                .collect();
+            let on = json::plain(&json::to_value(&change.on));
+            line(
+                format!(
+                    "intervened on the {on} at byte {}: state {:.12} → {:.12}",
+                    change.at, change.before, change.after
+                ),
+                &patch,
+            )
+        }
+        Event::ProgramStarted(_) => line("program started".into(), ""),
+        Event::ProgramFinished(done) => {
+            let kept = done
+                .artifacts
+                .iter()
+                .map(|(path, file)| format!("artifact {path}: blobs/{}\n", Digest::of(file.bytes())));
+            let text: String =
+                [done.result.stdout.text().into(), done.result.stderr.text().into()].into_iter().chain(kept).collect();
+            line(format!("program finished: {}, at {:.1} s", done.result.end, done.elapsed_ms as f64 / 1e3), &text)
         }
         Event::WorkspaceSaved(saved) => {
             let omitted =
@@ -195,6 +232,8 @@ fn ledger(attempt: &Attempt, cell: &Cell) -> String {
     rows.extend(
         (totals.usage.unsettled_calls > 0).then(|| entry("unsettled_tokens", totals.usage.unsettled_tokens, None, 1.0)),
     );
+    let intervened = totals.intervention_usage.output_tokens;
+    rows.extend((intervened > 0).then(|| entry("of the tokens, the intervention's", intervened, None, 1.0)));
     let judged = totals.judge_usage.output_tokens;
     rows.extend((judged > 0).then(|| entry("judges' tokens", judged, None, 1.0)));
     align(&rows)

@@ -5,11 +5,17 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tokio::sync::SemaphorePermit;
 
-use super::{backoff::Backoff, episode_journal::EpisodeJournal, schedule::Session};
+use super::{
+    backoff::Backoff,
+    bank::{Account, Claimant},
+    episode_journal::EpisodeJournal,
+    served::Served,
+    session::Session,
+};
 use crate::{
     Result,
     episode::{Effect, Input, Machine, Work},
-    event::{Event, Spend, Status},
+    event::{Event, Reservation, Spend, Status},
     plan::{Cell, ScorerKind, ScorerSpec},
     score,
     tools::Environment,
@@ -18,6 +24,8 @@ use crate::{
 pub struct Attempt<'a> {
     session: &'a Session,
     cell: &'a Cell,
+    number: u32,
+    pub account: Account,
     pub machine: Machine,
     pub journal: EpisodeJournal,
     /// The episode's clock, finer than the machine's.
@@ -25,21 +33,28 @@ pub struct Attempt<'a> {
     /// The waits for the current generation. `None` until this program has tried it.
     backoff: Option<Backoff>,
     /// The backend's leave to send the next request.
-    turn: Option<SemaphorePermit<'a>>,
+    turn: Option<Turn<'a>>,
     /// The cause of a failure.
     pub failure: Option<String>,
 }
 
+struct Turn<'a> {
+    served: &'a Served,
+    reserved: Reservation,
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
 impl<'a> Attempt<'a> {
-    pub fn new(session: &'a Session, cell: &'a Cell, machine: Machine, journal: EpisodeJournal) -> Self {
+    pub fn new(session: &'a Session, cell: &'a Cell, number: u32, machine: Machine, journal: EpisodeJournal) -> Self {
         let clock = Duration::from_millis(machine.totals().elapsed_ms);
-        Self { session, cell, machine, journal, clock, backoff: None, turn: None, failure: None }
+        let account = Account::new(machine.totals().billed().into());
+        Self { session, cell, number, account, machine, journal, clock, backoff: None, turn: None, failure: None }
     }
 
-    /// Runs attempt `number` until it ends, or returns `None` when the run pauses. Either way, every
+    /// Runs until the episode ends, or returns `None` when the run pauses. Either way, every
     /// event is durable.
-    pub async fn drive(&mut self, number: u32) -> Result<Option<Status>> {
-        let mut environment = Environment::new(&self.session.world.toolbox, self.cell, number);
+    pub async fn drive(&mut self) -> Result<Option<Status>> {
+        let mut environment = Environment::new(&self.session.world.toolbox, self.cell, self.number);
         if !environment.take_up(self.machine.environment(), self.machine.tool_state()) {
             self.feed(Input::Interrupt)?;
         }
@@ -60,7 +75,14 @@ impl<'a> Attempt<'a> {
             }
             if matches!(self.machine.effect(), Effect::Ready { .. }) {
                 if !self.may_proceed().await? {
-                    return self.journal.commit().await.map(|()| None);
+                    self.journal.commit().await?;
+                    let claimant = self.claimant();
+                    return self
+                        .session
+                        .bank
+                        .give_back(&mut self.account, &claimant, &self.session.journal)
+                        .await
+                        .map(|()| None);
                 }
                 self.feed(Input::Proceed)?;
                 continue;
@@ -75,9 +97,16 @@ impl<'a> Attempt<'a> {
             };
             let input = match self.machine.effect() {
                 Effect::Prepare => self.prepare(environment).await,
+                Effect::Intervene { program, timeout_ms } => {
+                    let result = environment.intervene(program, Duration::from_millis(timeout_ms), time_left).await;
+                    Input::Finished { result, artifacts: Default::default(), elapsed_ms: elapsed_ms() }
+                }
+                Effect::Program(program) => {
+                    let (result, artifacts) = environment.run_program(program).await;
+                    Input::Finished { result, artifacts, elapsed_ms: elapsed_ms() }
+                }
                 Effect::Generate(request) => {
                     let (response, masked) = session.generate(request, time_left).await;
-                    self.turn = None;
                     self.backoff.get_or_insert_default().heed(&response);
                     Input::Response { response, masked, elapsed_ms: elapsed_ms() }
                 }
@@ -104,38 +133,63 @@ impl<'a> Attempt<'a> {
     }
 
     fn feed(&mut self, input: Input) -> Result<()> {
-        let before = self.machine.settled_totals().billed();
+        let (before, answers) = (self.machine.settled_totals().billed(), matches!(input, Input::Response { .. }));
         self.machine.feed(input)?;
         let after = self.machine.settled_totals().billed();
+        if let Some(turn) = self.turn.take_if(|_| answers) {
+            turn.served.pace.settle(turn.reserved, Spend::between(before, after));
+        }
         if after != before {
             self.session.meter.update(|progress| progress.usage += Spend::between(before, after));
         }
         Ok(())
     }
 
-    /// Waits out the trouble of the try before, if any, and tells whether the generation may start.
+    fn claimant(&self) -> Claimant {
+        Claimant {
+            cell: self.cell.id,
+            attempt: self.number,
+            requests: self.machine.requests(),
+            spent: self.machine.totals().billed().into(),
+        }
+    }
+
+    /// Waits out the trouble of the try before, and then for the budget and for the model's turn.
+    /// Tells whether the generation may start.
     async fn may_proceed(&mut self) -> Result<bool> {
-        let Effect::Ready { model, after, .. } = self.machine.effect() else { return Ok(true) };
-        // Stopping could lose what the tools have done, so such an episode runs to its end.
-        let stops = || self.session.pauser.reason().is_some() && self.machine.tool_state().next().is_none();
+        let Effect::Ready { model, reserved, after } = self.machine.effect() else { return Ok(true) };
+        let (session, served) = (self.session, &self.session.world.models[&model.name]);
+        // What has been paid for must not wait unjournaled, and a grant must not run ahead of it.
+        if after.is_some()
+            || served.gate.is_some()
+            || served.pace.is_set()
+            || !self.account.covers(&session.bank, self.claimant().spent + reserved.into())
+        {
+            self.journal.commit().await?;
+        }
         match (after, &mut self.backoff) {
             (Some(after), Some(backoff)) => {
-                self.journal.commit().await?;
-                if !self.session.wait_out(&model.name, after, backoff).await {
+                if !session.wait_out(&model.name, after, backoff).await {
                     return Ok(false);
                 }
             }
             _ => self.backoff = None,
         }
-        let served = &self.session.world.models[&model.name];
-        if served.gate.is_some() && !stops() {
-            // The wait may be long, and what has been paid for must not wait with it.
-            self.journal.commit().await?;
+        // Stopping could lose what the tools have done, so such an episode runs on while it can.
+        let (runs_on, claimant) = (self.machine.tool_state().next().is_some(), self.claimant());
+        if (!runs_on && session.pauser.reason().is_some())
+            || !session.bank.cover(&mut self.account, &claimant, reserved.into(), session).await?
+        {
+            return Ok(false);
         }
-        if !stops() {
-            self.turn = served.turn().await;
+        tokio::select! {
+            biased;
+            () = session.pauser.asked(), if !runs_on => Ok(false),
+            permit = served.turn(reserved) => {
+                self.turn = Some(Turn { served, reserved, _permit: permit });
+                Ok(true)
+            }
         }
-        Ok(!stops())
     }
 
     async fn prepare(&self, environment: &mut Environment<'_>) -> Input {

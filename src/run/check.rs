@@ -103,7 +103,8 @@ pub async fn check(study: &Study, scores: &[String], jobs: NonZeroU32) -> Result
 
 fn choose(study: &Study, wanted: &[String]) -> Result<Vec<String>> {
     let scorers = study.plan().setups[0].scorers.iter();
-    let usable = scorers.filter(|scorer| !matches!(scorer.kind, ScorerKind::Judge(_) | ScorerKind::Custom));
+    let usable = scorers
+        .filter(|scorer| !matches!(scorer.kind, ScorerKind::Judge(_) | ScorerKind::Reported | ScorerKind::Custom));
     let (all, first): (Vec<_>, Vec<_>) = (
         usable.clone().flat_map(|scorer| scorer.columns()).collect(),
         usable.map(|scorer| scorer.columns()[0].clone()).collect(),

@@ -1,20 +1,28 @@
 //! The live executor: it gives the episode machine its inputs from the world, and journals them.
 
+mod amend;
 mod attempt;
 mod backoff;
+mod bank;
 mod check;
 mod episode_journal;
+mod forecast;
+mod pace;
 mod preflight;
 mod progress;
+mod reopen;
 mod resume;
 mod revision;
 mod run_journal;
 mod schedule;
 mod served;
+mod session;
 mod world;
 
+pub use amend::{Amendment, amend, close};
 pub use check::{BrokenTask, Check, check};
-pub use progress::{Pauser, Progress, RunSummary};
+pub use forecast::{CellForecast, Forecast, forecast};
+pub use progress::{Pauser, Progress, Projection, RunSummary};
 
 use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
 
@@ -23,15 +31,18 @@ use serde_json::Value;
 use crate::{
     Result,
     backend::Backend,
-    event::{Origin, RunCreated, RunStarted},
-    journal::{Digest, FORMAT, RunId, Salt, Signer, disk::RunDir, layout, line::Position, merkle::Tree},
+    event::{Amount, Origin, Revision, RunCreated, RunStarted},
+    journal::{
+        Digest, FORMAT, RunId, Salt, Signer, device::Device, disk::RunDir, layout, line::Position, merkle::Tree,
+    },
     plan::Cell,
     study::Study,
     tools::Tool,
 };
-use progress::{Meter, Observer};
+use progress::Observer;
 use run_journal::RunJournal;
-use schedule::{Job, Session};
+use schedule::Job;
+use session::Session;
 use world::World;
 
 /// Scores answers for a scorer whose `type` is `"custom"`.
@@ -63,6 +74,10 @@ pub struct Runner<'a> {
     extensions: Extensions,
     observer: Option<Observer>,
     pauser: Pauser,
+    fail_fast: bool,
+    stop_after: Option<NonZeroU32>,
+    waiver: Option<String>,
+    device: Device,
 }
 
 /// The code that a program supplies, each part under its name in the study.
@@ -86,12 +101,32 @@ impl<'a> Runner<'a> {
             extensions: Extensions::default(),
             observer: None,
             pauser: Pauser::default(),
+            fail_fast: false,
+            stop_after: None,
+            waiver: None,
+            device: Device::default(),
         }
     }
 
     /// Sets how many episodes run at once.
     pub fn jobs(self, jobs: NonZeroU32) -> Self {
         Self { jobs, ..self }
+    }
+
+    /// Pauses the run at its first failed attempt.
+    pub fn fail_fast(self, fail_fast: bool) -> Self {
+        Self { fail_fast, ..self }
+    }
+
+    /// Pauses the run once this many more blocks are whole.
+    pub fn stop_after(self, blocks: Option<NonZeroU32>) -> Self {
+        Self { stop_after: blocks, ..self }
+    }
+
+    /// Lets a resume go on although the code has changed, for this reason. It is journaled, and
+    /// stamped on every output.
+    pub fn accept_revision(self, reason: Option<String>) -> Self {
+        Self { waiver: reason, ..self }
     }
 
     /// Supplies the backend of the model of this name, whose `api` is `"custom"`.
@@ -125,12 +160,15 @@ impl<'a> Runner<'a> {
     /// Makes a new run in `out`, which must not hold anything. If a key, a program or an extension
     /// is missing, nothing is written. A run that pauses is no error: see [`RunSummary::closed`].
     pub async fn run(self, out: impl AsRef<Path>) -> Result<RunSummary> {
-        let (study, out) = (self.study, out.as_ref());
-        let plan = study.plan().to_bytes();
+        RunDir::check_unused(out.as_ref())?;
+        self.begin(out.as_ref()).await
+    }
+
+    async fn begin(self, out: &Path) -> Result<RunSummary> {
+        let (study, plan) = (self.study, self.study.plan().to_bytes());
         let (key, run, origin) = (self.signer.public(), RunId::random(), Origin::Executed);
-        RunDir::check_unused(out)?;
-        let (world, started) = self.prepare(run, out, &plan).await?;
-        let (dir, _lock) = RunDir::create(out)?;
+        let (world, started) = self.prepare(run, out, &plan, revision::of(study)).await?;
+        let (dir, _lock) = RunDir::create(out, self.device.clone())?;
         let created = RunCreated { format: FORMAT, key, run, plan: Digest::of(&plan), origin, salt: Salt::random() };
         dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
         dir.put_blob(created.plan, &plan)?;
@@ -140,39 +178,21 @@ impl<'a> Runner<'a> {
         let journal = RunJournal::start(dir.clone(), file, self.signer.clone(), run, Position::START, Tree::default());
         journal.append_checkpointed(vec![created.clone().into(), started.into()]).await?;
         let jobs = study.plan().cells.iter().map(Job::fresh).collect();
-        let progress = Progress { cells: study.plan().cells.len() as u64, ..Progress::default() };
-        self.session(world, dir, journal, created, progress).execute(study.plan(), None, jobs).await
+        let (plan, progress) =
+            (created.plan, Progress { cells: study.plan().cells.len() as u64, ..Progress::default() });
+        Session::new(self, world, (dir, journal), (created, plan), progress, Amount::default())
+            .execute(study.plan(), None, jobs)
+            .await
     }
 
     /// Checks that everything the study needs is there. `plan` is the plan's bytes.
-    async fn prepare(&self, run: RunId, out: &Path, plan: &[u8]) -> Result<(World, RunStarted)> {
-        let world = World::new(self.study, (run, out), &self.signer, &self.extensions, plan)?.start(self.study).await?;
-        let (revision, jobs) = (revision::of(&self.study.dir()), self.jobs.get());
-        let started = RunStarted { revision, jobs, endpoints: world.endpoints.clone(), salt: Salt::random() };
-        Ok((world, started))
-    }
-
-    fn session(
-        self,
-        world: World,
-        dir: RunDir,
-        journal: RunJournal,
-        created: RunCreated,
-        progress: Progress,
-    ) -> Session {
-        Session {
-            world,
-            dir,
-            journal,
-            created,
-            signer: self.signer,
-            targets: self.study.targets().clone(),
-            identities: Default::default(),
-            unfinished: Default::default(),
-            max_attempts: self.study.plan().study.max_attempts,
-            jobs: self.jobs,
-            meter: Meter::new(progress, self.observer),
-            pauser: self.pauser,
-        }
+    async fn prepare(&self, run: RunId, out: &Path, plan: &[u8], revision: Revision) -> Result<(World, RunStarted)> {
+        let (study, jobs) = (self.study, self.jobs.get());
+        let world = World::new(study, (run, out), &self.signer, &self.extensions, plan)?.start(study).await?;
+        let (budget, rates, endpoints) = (study.budget, study.rates.clone(), world.endpoints.clone());
+        Ok((world, RunStarted { revision, waiver: None, budget, rates, jobs, endpoints, salt: Salt::random() }))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{backoff::Backoff, schedule::Session};
+use super::{backoff::Backoff, bank::Account, session::Session};
 use crate::{
     Result,
     episode::{Effect, Input, Known, Machine, all_tools},
@@ -44,7 +44,7 @@ impl Session {
         if found.problem.is_some() {
             self.pauser.pause_for(Pause::Preflight, found.problem.clone());
         }
-        self.identities = first.unwrap_or(&found).models.clone();
+        self.identities = found.after(first).models;
         self.journal.append(found).await
     }
 
@@ -59,7 +59,11 @@ impl Session {
             {
                 return Ok(Err(after.1.clone()));
             }
-            let (before, _turn) = (machine.totals().usage, self.world.models[&model.name].turn().await);
+            if let Some(cause) = self.bank.hold_for_probe(reserved.into()) {
+                self.pauser.pause_for(Pause::Budget, Some(cause.clone()));
+                return Ok(Err(cause));
+            }
+            let (before, _turn) = (machine.totals().usage, self.world.models[&model.name].turn(reserved).await);
             machine.feed(Input::Proceed)?;
             let Effect::Generate(request) = machine.effect() else { break };
             let (name, salt) = (model.name.clone(), Salt::random());
@@ -72,6 +76,8 @@ impl Session {
             let stored = answer.map(|(status, body)| store(body).map(|hash| (status, hash))).transpose()?;
             let usage = Spend::between(before, machine.totals().usage);
             self.journal.append(ProbeFinished { response: stored, usage, salt: Salt::random() }).await?;
+            self.bank.settle(&mut Account::new(reserved.into()), usage.into());
+            self.world.models[&model.name].pace.settle(reserved, usage);
             let ended = std::iter::from_fn(|| machine.next_event()).find_map(|event| match event {
                 Event::EpisodeEnded(ended) if !ended.status.is_scored() => Some(ended.reason),
                 _ => None,

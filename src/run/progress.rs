@@ -7,7 +7,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use crate::{
-    event::{Pause, Spend},
+    event::{Amount, Pause, Spend},
     journal::{Digest, RunId},
 };
 
@@ -41,9 +41,21 @@ pub struct RunSummary {
     pub run: RunId,
     /// The Merkle root of `run.jsonl`.
     pub root: Digest,
+    /// After a stop at some blocks: what the whole run will come to, if the rest are like those.
+    pub projection: Option<Projection>,
     /// The counts.
     #[serde(flatten)]
     pub progress: Progress,
+}
+
+/// A whole run, as far as its first blocks tell.
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Projection {
+    /// What it will have spent in all.
+    pub total: Amount,
+    /// How long the rest will take, at the speed of this start.
+    pub seconds_left: f64,
 }
 
 pub(super) type Observer = Box<dyn Fn(&Progress) + Send + Sync>;

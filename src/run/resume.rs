@@ -5,118 +5,160 @@
 //! | before its journal had a seal | starting from its first event |
 //! | between two effects, or in scoring | taking the next one |
 //! | in a generation | leaving that try unsettled, and repeating it |
-//! | in a stateless call or a restart | repeating it |
+//! | in a stateless call, a restart or an intervention's program | repeating it |
 //! | with state only in a workspace that is still there | going on in that workspace |
-//! | in a call with state, or with any other state | ending as `interrupted`, which earns a new attempt |
+//! | in a call with state or in a cell's program, or with any other state | ending as `interrupted`, which earns a new attempt |
 
-use std::{ops::ControlFlow, path::Path};
+use std::{collections::HashSet, ops::ControlFlow, path::Path};
 
-use super::{Progress, RunSummary, Runner, run_journal::RunJournal, schedule::Job};
+use super::{
+    Progress, RunSummary, Runner,
+    amend::{checked_reason, describe_change},
+    bank::Claimant,
+    reopen::Reopened,
+    revision,
+    schedule::{Job, Open},
+    session::Session,
+};
 use crate::{
-    Error, Result,
-    episode::{Effect, Input, Machine, Retrace},
-    event::{Response, ToolEnd, ToolResult},
-    journal::{Digest, Trust, disk::RunDir, evidence::Evidence, layout},
+    Result,
+    episode::{Effect, Input, Retrace},
+    event::{Amount, Event, ProgramResult, Response, Revision, RunEvent, RunStarted, Status, ToolEnd, ToolResult},
+    journal::{Digest, disk::RunDir, layout},
     plan::Cell,
-    verify::{self, Attempt, VerifiedRun},
+    tools::Toolbox,
+    verify::{Attempt, VerifiedRun},
 };
 
 impl Runner<'_> {
-    /// Goes on with the open run in `out`, from each episode's last durable event. The plan and the
-    /// signing key must be the run's own. A closed run is left as it is.
+    /// Goes on with the open run in `out`, from each episode's last durable event. The plan, the code
+    /// and the signing key must be the run's own. A closed run is left as it is.
     pub async fn resume(self, out: impl AsRef<Path>) -> Result<RunSummary> {
-        let (out, plan) = (out.as_ref(), self.study.plan().to_bytes());
-        // A closed run may be read-only, so the lock needs no right to write.
-        let _lock = Evidence::open(out)?
-            .with_file(layout::RUN_JOURNAL, Ok)?
-            .map(|file| RunDir::existing(out).lock(file))
-            .transpose()?;
-        let run = self.check_resumable(out, Digest::of(&plan))?;
-        let (log, dir) = (&run.contents.log, RunDir::existing(out));
-        let (jobs, progress) = self.survey(&run)?;
-        let summary = |root| RunSummary {
-            closed: true,
-            pause: None,
-            cause: None,
-            run: run.id(),
-            root,
-            progress: progress.clone(),
-        };
-        if run.is_closed() {
-            return Ok(summary(run.root()));
+        let (study, out) = (self.study, out.as_ref());
+        if RunDir::is_unborn(out) {
+            RunDir::check_outside_runs(&out.join(".."))?;
+            return self.begin(out).await;
         }
-        let (world, started) = self.prepare(run.id(), out, &plan).await?;
-        run.contents.leftovers.iter().try_for_each(|file| dir.remove(file))?;
-        dir.prepare(jobs.iter().map(|job| layout::episode(job.cell.id, job.attempt)))?;
-        for job in &jobs {
-            if let Some(open) = &job.open {
-                dir.cut(&layout::episode(job.cell.id, job.attempt), open.1.bytes)?;
+        let (opened, plan) =
+            (Reopened::open(out, &self.signer, self.device.clone(), "resumed")?, study.plan().to_bytes());
+        let (run, hash) = (&opened.run, Digest::of(&plan));
+        if run.plan_hash() != hash {
+            let hint = format!(
+                "undo the change, start a new run, or record it: `audit amend {} --study STUDY --reason TEXT`",
+                out.display()
+            );
+            let change = describe_change(&opened, study).unwrap_or_default();
+            return Err(opened
+                .refuse(&format!("the study, its tasks or its tools' files have changed\n{change}"))
+                .hint(hint));
+        }
+        let (jobs, progress) = survey(run)?;
+        if opened.has_close() {
+            let root =
+                if run.is_closed() { run.root() } else { opened.mend()?.append_checkpointed(Vec::new()).await? };
+            if progress.scored < progress.cells {
+                return Err(opened.refuse("it was closed while it was incomplete").hint("start a new run"));
             }
+            return Ok(RunSummary {
+                closed: true,
+                pause: None,
+                cause: None,
+                run: run.id(),
+                root,
+                projection: None,
+                progress,
+            });
         }
-        dir.cut(layout::RUN_JOURNAL, log.sealed.bytes)?;
-        let file = dir.journal(layout::RUN_JOURNAL)?;
-        let journal = RunJournal::start(dir.clone(), file, self.signer.clone(), run.id(), log.sealed, log.tree.clone());
-        if log.closed.is_some() {
-            world.toolbox.close(false).await;
-            return journal.append_checkpointed(Vec::new()).await.map(summary);
-        }
-        journal.append_checkpointed(vec![started.into()]).await?;
-        self.session(world, dir, journal, log.created.clone(), progress)
+        let revision = revision::of(study);
+        let waiver = self.waiver_for(&opened, &revision)?;
+        let (mut world, started) = self.prepare(run.id(), out, &plan, revision).await?;
+        freeze(run, &jobs, &mut world.toolbox)?;
+        let journal = opened.mend()?;
+        opened.dir.prepare(jobs.iter().map(|job| layout::episode(job.cell.id, job.attempt)))?;
+        // Each open attempt starts from what it has spent, under this start's budget.
+        let granted: HashSet<_> =
+            run.contents.each_attempt().filter(|(_, attempt)| attempt.granted).map(|(cell, _)| cell.id).collect();
+        let grants =
+            jobs.iter().filter(|job| study.budget.is_set() || granted.contains(&job.cell.id)).filter_map(|job| {
+                let machine = &job.open.as_ref()?.machine;
+                let claimant = Claimant {
+                    cell: job.cell.id,
+                    attempt: job.attempt,
+                    requests: machine.requests(),
+                    spent: machine.totals().billed().into(),
+                };
+                Some(claimant.grant(study.budget.like(claimant.spent)).into())
+            });
+        journal
+            .append_checkpointed(
+                std::iter::once(RunEvent::from(RunStarted { waiver, ..started })).chain(grants).collect(),
+            )
+            .await?;
+        let (created, spent) =
+            (run.contents.log.created.clone(), Amount::from(run.usage()) + run.preflight_usage().into());
+        Session::new(self, world, (opened.dir.clone(), journal), (created, hash), progress, spent)
             .execute(run.plan(), run.preflight(), jobs)
             .await
     }
 
-    fn check_resumable(&self, out: &Path, plan: Digest) -> Result<VerifiedRun> {
-        let refuse =
-            |cause: String, hint: String| Error::new(format!("{} can't be resumed: {cause}", out.display())).hint(hint);
-        let verification = verify::verify(out, &Trust::only(self.signer.public()))?;
-        let unsound = || refuse("its evidence doesn't verify".into(), format!("see `audit verify {}`", out.display()));
-        let run = verification.run().ok_or_else(unsound)?;
-        if run.key() != self.signer.public() {
-            let cause = format!("it was sealed by {}, which is not your key", run.key().fingerprint());
-            return Err(refuse(cause, "set AUDIT_HOME to the folder that holds that key".into()));
-        }
-        if run.plan_hash() != plan {
-            let hint = format!(
-                "undo the change, or start a new run; `audit replay {} --study STUDY` shows what it touches",
-                out.display()
-            );
-            return Err(refuse("the study, its tasks or its tools' files have changed".into(), hint));
-        }
-        Ok(run)
-    }
-
-    /// The work that is left, and the counts so far.
-    fn survey(&self, run: &VerifiedRun) -> Result<(Vec<Job>, Progress)> {
-        let mut progress = Progress { cells: run.cells().len() as u64, usage: run.usage(), ..Progress::default() };
-        let mut jobs = Vec::new();
-        for result in run.cells() {
-            let statuses = result.attempts.iter().filter_map(|attempt| attempt.status);
-            progress.failed_attempts += statuses.filter(|status| !status.is_scored()).count() as u64;
-            let mut job = Job::fresh(result.cell);
-            match result.attempts.last().map(|last| (last, last.status)) {
-                None => {}
-                Some((last, None)) => {
-                    (job.attempt, job.open) =
-                        (last.number, Some(Box::new((restore(run, result.cell, last)?, last.sealed))))
-                }
-                Some((last, Some(status))) if status.earns_attempt() && last.number < run.plan().study.max_attempts => {
-                    job.attempt = last.number + 1
-                }
-                Some((_, Some(status))) => {
-                    *(if status.is_scored() { &mut progress.scored } else { &mut progress.failed }) += 1;
-                    continue;
-                }
-            }
-            jobs.push(job);
-        }
-        Ok((jobs, progress))
+    fn waiver_for(&self, opened: &Reopened, now: &Revision) -> Result<Option<String>> {
+        let Some(before) = opened.run.contents.log.revision.as_ref().filter(|before| *before != now) else {
+            return Ok(None);
+        };
+        let hint = "go back to that code, or add --accept-revision \"why it makes no difference\", which every output will show";
+        let refusal = || opened.refuse(&format!("the code has changed\n- {before}\n+ {now}")).hint(hint);
+        checked_reason(self.waiver.as_deref().ok_or_else(refusal)?).map(Some)
     }
 }
 
+/// The work that is left, and the counts so far.
+fn survey(run: &VerifiedRun) -> Result<(Vec<Job>, Progress)> {
+    let mut progress = Progress { cells: run.cells().len() as u64, usage: run.usage(), ..Progress::default() };
+    let mut jobs = Vec::new();
+    for result in run.cells() {
+        let statuses = || result.attempts.iter().filter_map(|attempt| attempt.status);
+        progress.failed_attempts += statuses().filter(|status| !status.is_scored()).count() as u64;
+        let failures = statuses().filter(|&status| status == Status::InfrastructureFailure).count() as u32;
+        let mut job = Job { failures, attempt: result.attempts.len() as u32 + 1, ..Job::fresh(result.cell) };
+        match result.attempts.last().map(|last| (last, last.status)) {
+            None => {}
+            Some((last, None)) => {
+                (job.attempt, job.open) = (last.number, Some(Box::new(restore(run, result.cell, last)?)))
+            }
+            Some((last, Some(Status::ScoringFailure))) => job.unscored = last.unscored.clone(),
+            Some((_, Some(status))) if status.earns_attempt() && failures < run.plan().study.max_attempts => {}
+            Some((_, Some(status))) => {
+                *(if status.is_scored() { &mut progress.scored } else { &mut progress.failed }) += 1;
+                continue;
+            }
+        }
+        jobs.push(job);
+    }
+    Ok((jobs, progress))
+}
+
+/// Tells the toolbox what each block that is under way began with.
+fn freeze(run: &VerifiedRun, jobs: &[Job], toolbox: &mut Toolbox) -> Result<()> {
+    let (tasks, mut seen) = (jobs.iter().map(|job| &job.cell.task.id).collect::<HashSet<_>>(), HashSet::new());
+    let prepared = |attempt: &Attempt| attempt.episode.workspace.is_some() || !attempt.episode.observed.is_empty();
+    let binding = |attempt: &Attempt| attempt.status.is_none_or(Status::has_outcome) && !attempt.rescores;
+    for (cell, attempt) in run.contents.each_attempt().filter(|(_, attempt)| prepared(attempt) && binding(attempt)) {
+        if tasks.contains(&cell.task.id) && seen.insert((&cell.task.id, cell.seed)) {
+            run.visit_events(cell, attempt, |_, event| {
+                if let Event::EnvironmentReady(began) = event {
+                    toolbox.freeze(cell, &began);
+                }
+                ControlFlow::Break(())
+            })?;
+        }
+    }
+    Ok(())
+}
+
 /// The machine where the journal ends, told of the stop. The events of that are not journaled yet.
-fn restore(run: &VerifiedRun, cell: &Cell, attempt: &Attempt) -> Result<Machine> {
-    let mut retrace = Retrace::new(cell.clone(), run.known(cell));
+fn restore(run: &VerifiedRun, cell: &Cell, attempt: &Attempt) -> Result<Open> {
+    let (plan, began, known) = run.began(cell, attempt);
+    let mut retrace = Retrace::new(began, known);
     // Verification has just followed these same events.
     run.visit_events(cell, attempt, |_, event| {
         retrace.step(&event).map_or(ControlFlow::Break(()), ControlFlow::Continue)
@@ -128,8 +170,11 @@ fn restore(run: &VerifiedRun, cell: &Cell, attempt: &Attempt) -> Result<Machine>
         Effect::Tool { .. } | Effect::Reset => {
             Some(Input::Tool { result: ToolResult::new(ToolEnd::Crashed, ""), elapsed_ms })
         }
+        Effect::Program(_) => {
+            Some(Input::Finished { result: ProgramResult::crashed(), artifacts: Default::default(), elapsed_ms })
+        }
         _ => None,
     };
     in_flight.map_or(Ok(()), |input| machine.feed(input))?;
-    Ok(machine)
+    Ok(Open { machine, position: attempt.sealed, plan })
 }

@@ -63,9 +63,10 @@ impl RunJournal {
         Self { requests: Some(requests), writer: Some(std::thread::spawn(move || writer.serve(&inbox))) }
     }
 
-    /// Returns when the event is durable.
-    pub async fn append(&self, event: impl Into<RunEvent>) -> Result<()> {
-        self.request(vec![event.into()], false).await.map(drop)
+    /// Takes the event's place in the journal at once. The result is ready when it is durable.
+    pub fn append<E: Into<RunEvent>>(&self, event: E) -> impl Future<Output = Result<()>> + use<E> {
+        let durable = self.request(vec![event.into()], false);
+        async { durable.await.map(drop) }
     }
 
     /// Returns the Merkle root, when the events and a checkpoint that covers them are durable.
@@ -73,11 +74,11 @@ impl RunJournal {
         self.request(events, true).await
     }
 
-    async fn request(&self, events: Vec<RunEvent>, checkpoint: bool) -> Result<Digest> {
+    fn request(&self, events: Vec<RunEvent>, checkpoint: bool) -> impl Future<Output = Result<Digest>> + use<> {
         let (done, result) = oneshot::channel();
         // If the writer is gone, `done` is dropped, which the wait below reports.
         let _ = self.requests.as_ref().map(|requests| requests.send(Request { events, checkpoint, done }));
-        result.await.unwrap_or_else(|_| Err(Error::new("the writer of run.jsonl has stopped")))
+        async { result.await.unwrap_or_else(|_| Err(Error::new("the writer of run.jsonl has stopped"))) }
     }
 }
 

@@ -1,77 +1,80 @@
-//! Working through the cells, a number of them at once, until the run closes or pauses.
+//! The order of the cells, and working through them, a number at once, until the run closes or pauses.
 
 use std::{
-    collections::HashMap,
-    num::NonZeroU32,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
+    time::Instant,
 };
 
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::{
-    Pauser, RunSummary, attempt::Attempt, episode_journal::EpisodeJournal, progress::Meter, run_journal::RunJournal,
-    world::World,
-};
+use super::{Progress, Projection, RunSummary, session::Session};
 use crate::{
     Error, Result,
-    episode::{Known, Machine, RULES},
-    event::{
-        AttemptEnded, AttemptPaused, AttemptStarted, EpisodeStarted, Identities, Pause, Preflight, RunClosed,
-        RunCreated, RunPaused,
-    },
-    journal::{FORMAT, Salt, Signer, disk::RunDir, layout, line::Position},
-    plan::{Cell, Plan, Targets},
+    episode::{Machine, Unscored},
+    event::{Amount, Pause, Preflight, RunClosed, RunPaused},
+    journal::{Digest, Salt, line::Position},
+    json,
+    plan::{Cell, Plan},
 };
-
-/// One start of a run, and all that its episodes share.
-pub struct Session {
-    pub world: World,
-    pub dir: RunDir,
-    pub journal: RunJournal,
-    pub created: RunCreated,
-    pub signer: Signer,
-    pub targets: Targets,
-    /// What the run's first preflight found.
-    pub identities: Identities,
-    /// How many cells are left of each task that has a workspace.
-    pub unfinished: Mutex<HashMap<String, usize>>,
-    pub max_attempts: u32,
-    pub jobs: NonZeroU32,
-    pub meter: Meter,
-    pub pauser: Pauser,
-}
 
 /// A cell that still needs work.
 pub struct Job {
     pub cell: Cell,
     /// The attempt to begin or to go on with.
     pub attempt: u32,
+    /// How many attempts have been used up.
+    pub failures: u32,
+    /// The outcome that is only to be scored.
+    pub unscored: Option<Arc<Unscored>>,
     /// Where that attempt stands, if `run.jsonl` has its start.
-    pub open: Option<Box<(Machine, Position)>>,
+    pub open: Option<Box<Open>>,
+}
+
+pub struct Open {
+    pub machine: Machine,
+    pub position: Position,
+    /// The plan that it started under.
+    pub plan: Digest,
 }
 
 impl Job {
     pub fn fresh(cell: &Cell) -> Self {
-        Self { cell: cell.clone(), attempt: 1, open: None }
+        Self { cell: cell.clone(), attempt: 1, failures: 0, unscored: None, open: None }
+    }
+}
+
+/// Keeps each task's cells together, and within them the arms of each model, point and seed side by
+/// side in a drawn order. An early stop or a provider's drift thus hits all arms alike.
+fn arrange(plan: &Plan, jobs: &mut [Job]) {
+    let (baselines, index) = (plan.baselines(), plan.setup_index());
+    for block in jobs.chunk_by_mut(|a, b| a.cell.task.id == b.cell.task.id) {
+        block.sort_by_cached_key(|Job { cell, .. }| {
+            let group = index.get(&Arc::as_ptr(&cell.setup)).and_then(|&setup| baselines[setup]);
+            (group, cell.seed, Digest::of(&json::to_vec(&(plan.study.order_seed, cell.id))))
+        });
     }
 }
 
 impl Session {
-    /// `first` is the run's first preflight that passed, if there has been one.
-    pub async fn execute(mut self, plan: &Plan, first: Option<&Preflight>, jobs: Vec<Job>) -> Result<RunSummary> {
-        self.meter.update(|_| ());
-        self.preflight(plan, first).await?;
-        let unfinished = self.unfinished.get_mut().unwrap_or_else(PoisonError::into_inner);
-        for task in jobs.iter().map(|job| &job.cell.task).filter(|task| task.workspace.is_some()) {
-            *unfinished.entry(task.id.clone()).or_default() += 1;
+    /// `first` is what earlier preflights found, if any has passed.
+    pub async fn execute(mut self, plan: &Plan, first: Option<&Preflight>, mut jobs: Vec<Job>) -> Result<RunSummary> {
+        let before = self.meter.update(|_| ());
+        if !jobs.is_empty() {
+            self.preflight(plan, first).await?;
         }
-        let count = jobs.len().min(self.jobs.get() as usize);
-        let shared = Arc::new((self, Mutex::new(jobs.into_iter()), OnceLock::new()));
-        let mut workers = JoinSet::new();
+        arrange(plan, &mut jobs);
+        let blocks = jobs
+            .chunk_by(|a, b| a.cell.task.id == b.cell.task.id)
+            .take(self.stop_after.map_or(usize::MAX, |n| n.get() as usize));
+        let unfinished = self.unfinished.get_mut().unwrap_or_else(PoisonError::into_inner);
+        unfinished.extend(blocks.map(|block| (block[0].cell.task.id.clone(), block.len())));
+        let cut_short = jobs.drain(unfinished.values().sum::<usize>()..).len() > 0;
+        let (count, began) = (jobs.len().min(self.jobs.get() as usize), Instant::now());
+        let (shared, mut workers) = (Arc::new((self, Mutex::new(jobs.into_iter()))), JoinSet::new());
         for shared in std::iter::repeat_n(shared.clone(), count) {
             workers.spawn(async move {
-                let (session, queue, first_failure) = &*shared;
+                let (session, queue) = &*shared;
                 let next = || {
                     queue
                         .lock()
@@ -81,13 +84,12 @@ impl Session {
                 };
                 while let Some(job) = next() {
                     let span = tracing::info_span!("cell", id = %job.cell.id, label = job.cell.label());
-                    session.work(job, first_failure).instrument(span).await?;
+                    session.work(job).instrument(span).await?;
                 }
                 Ok(())
             });
         }
-        let (session, _, first_failure) = &*shared;
-        let mut result = Ok(());
+        let (session, mut result) = (&shared.0, Ok(()));
         while let Some(ended) = workers.join_next().await {
             let ended = ended.unwrap_or_else(|panic| Err(Error::new(format!("an episode stopped short: {panic}"))));
             // The others stop at their next chance, so that what they have paid for is journaled.
@@ -96,108 +98,33 @@ impl Session {
         let progress = session.meter.update(|_| ());
         session.world.toolbox.close(progress.scored + progress.failed < progress.cells).await;
         result?;
-        session.finish(first_failure.get().cloned()).await
-    }
-
-    /// Tries a cell until it is scored, has no attempt left, or the run pauses.
-    async fn work(&self, job: Job, first_failure: &OnceLock<String>) -> Result<()> {
-        let Job { cell, mut open, .. } = job;
-        for number in job.attempt..=self.max_attempts {
-            let mut attempt = self.open_attempt(&cell, number, open.take()).await?;
-            let ended = attempt.drive(number).await?;
-            let (Position { lines, head, .. }, salt) = (attempt.journal.position(), Salt::random());
-            let Some(status) = ended else {
-                return self.journal.append(AttemptPaused { cell: cell.id, attempt: number, lines, head, salt }).await;
-            };
-            self.journal
-                .append(AttemptEnded {
-                    cell: cell.id,
-                    attempt: number,
-                    lines,
-                    head,
-                    status,
-                    usage: attempt.machine.totals().billed(),
-                    salt,
-                })
-                .await?;
-            let again = status.earns_attempt() && number < self.max_attempts;
-            tracing::info!(attempt = number, cause = attempt.failure.as_deref(), "{status}");
-            self.meter.update(|progress| {
-                progress.scored += u64::from(status.is_scored());
-                progress.failed_attempts += u64::from(!status.is_scored());
-                progress.failed += u64::from(!status.is_scored() && !again);
-            });
-            if let Some(cause) = attempt.failure.filter(|_| !again) {
-                first_failure.get_or_init(|| format!("{}: {cause}", cell.label()));
-            }
-            if !again {
-                self.leave(&cell).await;
-            }
-            if !again || self.pauser.reason().is_some() {
-                break;
-            }
+        if cut_short {
+            session.pauser.pause_for(Pause::StopAfter, None);
         }
-        Ok(())
+        let projection = project(&before, &progress, began.elapsed().as_secs_f64());
+        session.finish(progress, projection).await
     }
 
-    /// Gives up the task's workspace with its last cell.
-    async fn leave(&self, cell: &Cell) {
-        let left = self.unfinished.lock().unwrap_or_else(PoisonError::into_inner).get_mut(&cell.task.id).map(|left| {
-            *left -= 1;
-            *left
-        });
-        if left == Some(0) {
-            self.world.toolbox.release(&cell.task).await;
-        }
+    async fn finish(&self, progress: Progress, projection: Option<Projection>) -> Result<RunSummary> {
+        let (closed, salt) = (progress.scored == progress.cells, Salt::random());
+        let failures = || (Pause::Failures, self.first_failure.get().cloned());
+        let (pause, cause) = (!closed).then(|| self.pauser.reason().unwrap_or_else(failures)).unzip();
+        let close = RunClosed { scored: progress.scored, reason: None, salt };
+        let root = self
+            .journal
+            .append_checkpointed(vec![pause.map_or(close.into(), |reason| RunPaused { reason, salt }.into())])
+            .await?;
+        let projection = projection.filter(|_| pause == Some(Pause::StopAfter));
+        Ok(RunSummary { closed, pause, cause: cause.flatten(), run: self.created.run, root, projection, progress })
     }
+}
 
-    async fn open_attempt<'a>(
-        &'a self,
-        cell: &'a Cell,
-        attempt: u32,
-        open: Option<Box<(Machine, Position)>>,
-    ) -> Result<Attempt<'a>> {
-        let known = Known::of(cell, &self.targets, &self.identities);
-        let models = known.models.clone();
-        let (machine, position) = match open {
-            Some(open) => *open,
-            None => {
-                self.journal.append(AttemptStarted { cell: cell.id, attempt, salt: Salt::random() }).await?;
-                (Machine::new(cell.clone(), known), Position::START)
-            }
-        };
-        let mut journal =
-            EpisodeJournal::new(self.dir.clone(), layout::episode(cell.id, attempt), self.signer.clone(), position);
-        if position.lines == 0 {
-            let RunCreated { key, run, plan, origin, .. } = self.created;
-            journal.push(
-                EpisodeStarted {
-                    format: FORMAT,
-                    key,
-                    run,
-                    plan,
-                    attempt,
-                    origin,
-                    rules: RULES,
-                    cell: cell.clone(),
-                    models,
-                }
-                .into(),
-            );
-        }
-        Ok(Attempt::new(self, cell, machine, journal))
-    }
-
-    async fn finish(&self, first_failure: Option<String>) -> Result<RunSummary> {
-        let (progress, salt) = (self.meter.update(|_| ()), Salt::random());
-        let closed = progress.scored == progress.cells;
-        let (pause, cause) =
-            (!closed).then(|| self.pauser.reason().unwrap_or((Pause::Failures, first_failure))).unzip();
-        let event = pause.map_or_else(
-            || RunClosed { scored: progress.scored, salt }.into(),
-            |reason| RunPaused { reason, salt }.into(),
-        );
-        let root = self.journal.append_checkpointed(vec![event]).await?;
-        Ok(RunSummary { closed, pause, cause: cause.flatten(), run: self.created.run, root, progress })
-    }
+/// `seconds` is how long this start took from `before` to `after`.
+fn project(before: &Progress, after: &Progress, seconds: f64) -> Option<Projection> {
+    let [done_before, done] = [before, after].map(|progress| progress.scored + progress.failed);
+    let scale = |amount: u64, _| (amount as f64 * after.cells as f64 / done as f64).round() as u64;
+    (done > done_before).then(|| Projection {
+        total: Amount::from(after.usage).zip(Amount::default(), scale),
+        seconds_left: seconds * (after.cells - done) as f64 / (done - done_before) as f64,
+    })
 }

@@ -12,12 +12,13 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{
     backoff::{self, Backoff},
-    schedule::Session,
+    pace::Pace,
+    session::Session,
 };
 use crate::{
     backend::{Backend, MAX_REPLY_BYTES},
     episode::Request,
-    event::{Endpoint, Pause, Response},
+    event::{Endpoint, Pause, Reservation, Response},
     journal::{Payload, mask::Masker},
     json,
     plan::{Identity, Model},
@@ -28,21 +29,23 @@ use crate::{
 pub struct Served {
     pub backend: Arc<dyn Backend>,
     pub endpoint: Option<Endpoint>,
-    /// Bounds the generations at once, if the backend does.
+    /// Bounds the generations at once, if the backend or the study does.
     pub gate: Option<Semaphore>,
+    pub pace: Pace,
     /// Something has answered at its address since this program started.
     pub reached: AtomicBool,
 }
 
 impl Served {
     /// Waits until the backend can take a request, which it can for as long as the result is kept.
-    pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+    pub async fn turn(&self, reserved: Reservation) -> Option<SemaphorePermit<'_>> {
         let permit = match &self.gate {
             Some(gate) => gate.acquire().await.ok(),
             None => None,
         };
         // A backend that can't start says so when it is asked, and that is journaled.
         let _ = self.backend.start().await;
+        self.pace.wait(reserved).await;
         permit
     }
 }

@@ -12,7 +12,7 @@ use std::{
 use indexmap::IndexMap;
 use tokio::sync::Semaphore;
 
-use super::{Extensions, Scorer, served::Served};
+use super::{Extensions, Scorer, pace::Pace, served::Served};
 use crate::{
     Error, Result,
     backend::{Backend, Http, Recorded, Scripted, TRANSFORMERS, Worker},
@@ -67,8 +67,10 @@ impl World {
                 Connection::Recorded(run, cells) => Arc::new(Recorded::new(run.clone(), cells.clone())),
                 Connection::Custom => supplied(study, &extensions.backends, ["models", name], "backend")?,
             };
-            let (endpoint, gate) = (endpoints.get(name).cloned(), backend.concurrency().map(Semaphore::new));
-            models.insert(name.clone(), Served { backend, endpoint, gate, reached: AtomicBool::new(false) });
+            let (endpoint, rate) = (endpoints.get(name).cloned(), study.rates.get(name).copied().unwrap_or_default());
+            let at_once = backend.concurrency().into_iter().chain(rate.concurrency.map(|n| n.get() as usize)).min();
+            let (gate, pace) = (at_once.map(Semaphore::new), Pace::new(rate));
+            models.insert(name.clone(), Served { backend, endpoint, gate, pace, reached: AtomicBool::new(false) });
         }
         for (name, endpoint) in &study.servers {
             addresses.insert(name.clone(), (endpoint.base_url.clone(), key("mcp", name, endpoint)?));

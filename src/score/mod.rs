@@ -4,6 +4,7 @@
 
 mod choice;
 mod number;
+pub mod reports;
 pub(crate) mod verdict;
 
 use serde_json::Value;
@@ -45,7 +46,7 @@ pub fn score(kind: &ScorerKind, answer: &str, target: &Value) -> Option<Result<f
             let chosen = choice::chosen(answer);
             any(target, |target| Ok(chosen == Some(choice::of_target(target, first)?)))
         }
-        ScorerKind::Command(_) | ScorerKind::Judge(_) | ScorerKind::Custom => return None,
+        ScorerKind::Command(_) | ScorerKind::Judge(_) | ScorerKind::Reported | ScorerKind::Custom => return None,
     };
     Some(right.map(|right| f64::from(u8::from(right))))
 }

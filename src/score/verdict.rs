@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     event::{ProgramResult, ToolEnd},
     json,
-    plan::{CommandScorer, Judge, ScorerSpec},
+    plan::{CommandScorer, Judge, Reporter, ScorerSpec},
     text,
 };
 
@@ -23,14 +23,8 @@ pub fn of_program(spec: &ScorerSpec, scorer: &CommandScorer, result: &ProgramRes
         (ToolEnd::Error, Some(code), _) if scorer.fail_codes.contains(&code) => return all(0.0),
         _ => return Err(result.trouble()),
     }
-    let stdout = result.stdout.text();
-    let line = stdout.lines().rfind(|line| !line.trim().is_empty()).ok_or("it printed no verdict")?;
-    let unreadable = |why: String| format!("{why}: {}", text::shorten(line.trim(), 200));
-    let verdict = match line.trim() {
-        "True" => Value::Bool(true),
-        "False" => Value::Bool(false),
-        other => json::parse(other.as_bytes()).map_err(|_| unreadable("its last line is not JSON".into()))?,
-    };
+    let verdict = last_line(result)?;
+    let unreadable = |why: String| format!("{why}: {}", text::shorten(&verdict.to_string(), 200));
     let read = |name: &String| {
         let value = if verdict.is_object() || spec.columns().len() > 1 { &verdict[name] } else { &verdict };
         let number = value.as_f64().or(value.as_bool().map(|truth| f64::from(u8::from(truth))));
@@ -39,6 +33,28 @@ pub fn of_program(spec: &ScorerSpec, scorer: &CommandScorer, result: &ProgramRes
         Ok((name.clone(), number.ok_or_else(|| unreadable(format!("its last line has no {kind} for `{name}`")))?))
     };
     spec.columns().iter().map(read).collect()
+}
+
+/// An observer's values, each a number, a text or a boolean.
+pub fn of_observer(observer: &Reporter, result: &ProgramResult) -> Result<Vec<Value>, String> {
+    let values = if result.end == ToolEnd::Ok { last_line(result)? } else { return Err(result.trouble()) };
+    let read = |name: &String| match &values[name] {
+        Value::Null | Value::Array(_) | Value::Object(_) => {
+            Err(format!("its last line has no plain value for `{name}`"))
+        }
+        value => Ok(value.clone()),
+    };
+    observer.metrics.iter().map(read).collect()
+}
+
+fn last_line(result: &ProgramResult) -> Result<Value, String> {
+    match result.stdout.text().lines().map(str::trim).rfind(|line| !line.is_empty()).ok_or("it printed no verdict")? {
+        "True" => Ok(true.into()),
+        "False" => Ok(false.into()),
+        line => {
+            json::parse(line.as_bytes()).map_err(|_| format!("its last line is not JSON: {}", text::shorten(line, 200)))
+        }
+    }
 }
 
 impl ProgramResult {

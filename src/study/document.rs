@@ -38,6 +38,8 @@ pub struct Key<'a> {
     steps: Vec<String>,
     /// The file and the row that the steps start from, if not from the document's root.
     row: Option<(&'a Path, Spot)>,
+    /// What such a row is called.
+    noun: &'static str,
 }
 
 /// Where a row is in its file, counted from 1.
@@ -78,17 +80,17 @@ impl Document {
     }
 
     pub fn root(&self) -> Key<'_> {
-        Key { document: self, steps: Vec::new(), row: None }
+        Key { document: self, steps: Vec::new(), row: None, noun: "task" }
     }
 
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+    pub fn tree(&self) -> Result<Value> {
         let Strict(tree) = self.feed(std::marker::PhantomData).map_err(|(line, cause)| {
             let notation = format!("{:?}", self.notation).to_uppercase();
             let error =
                 Error::new(format!("this is not valid {notation}: {cause}")).at(&self.path, line).quoting(&self.text);
             error.hint("mend the syntax there; a file is read as TOML unless its name ends in .yaml, .yml or .json")
         })?;
-        self.root().read(tree)
+        Ok(tree)
     }
 
     /// Runs a deserializer over the text. An error gives its line and its cause.
@@ -119,7 +121,16 @@ impl Document {
 impl<'a> Key<'a> {
     /// The place of a row of another file, such as a task.
     pub fn of_row(&self, path: &'a Path, spot: Spot) -> Self {
-        Self { document: self.document, steps: Vec::new(), row: Some((path, spot)) }
+        Self { document: self.document, steps: Vec::new(), row: Some((path, spot)), noun: "task" }
+    }
+
+    /// The same row, called something else than a task.
+    pub fn named(self, noun: &'static str) -> Self {
+        Self { noun, ..self }
+    }
+
+    pub fn ends_with(&self, step: &str) -> bool {
+        self.steps.last().is_some_and(|last| last == step)
     }
 
     /// Reads what is at this place as a type.
@@ -156,7 +167,11 @@ impl<'a> Key<'a> {
     pub fn error(&self, problem: &str, hint: impl Into<String>) -> Error {
         let (document, name) = (self.document, format!("`{}`", text::shorten(&self.steps.join("."), 120)));
         if let Some((path, spot)) = self.row {
-            let subject = if self.steps.is_empty() { "the task".into() } else { format!("the task's {name}") };
+            let subject = if self.steps.is_empty() {
+                format!("the {}", self.noun)
+            } else {
+                format!("the {}'s {name}", self.noun)
+            };
             return spot.error(path, format!("{subject} {problem}")).hint(hint);
         }
         let line = (1..=self.steps.len()).rev().find_map(|depth| document.feed(Seek(&self.steps[..depth])).err()?.0);
@@ -208,6 +223,7 @@ pub fn typed<T: DeserializeOwned>(tree: Value) -> Result<T, Misfit> {
             ("is missing".into(), "add it".into())
         } else {
             let expected = match cause.rsplit_once("expected ").map_or("", |(_, expected)| expected) {
+                "a nonzero u64" | "a nonzero u32" => "a whole number, 1 or more",
                 "u64" | "u32" => "a whole number, 0 or more",
                 "f64" => "a number",
                 "a sequence" => "a list, such as [\"a\", \"b\"]",

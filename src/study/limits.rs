@@ -1,29 +1,19 @@
 //! `[limits]`, with every impossible combination refused.
 
-use std::sync::Arc;
-
-use super::{document::Key, file::LimitsFile};
+use super::{
+    document::Key,
+    file::{BudgetFile, LimitsFile},
+};
 use crate::{
     Result,
-    plan::{Limits, Model, Sandbox, ServerSpec, ToolKind, ToolSpec},
+    event::Budget,
+    plan::{Limits, Model, Plan, Source, ToolKind},
 };
 
 /// Keeps every sum of counts exact in a double.
 const MAX_COUNT: u64 = 1 << 40;
 
-/// All that any of a study's cells may be offered.
-pub struct Offered<'a> {
-    pub tools: Vec<&'a Arc<ToolSpec>>,
-    pub servers: &'a [ServerSpec],
-    pub sandbox: Option<&'a Sandbox>,
-}
-
-pub fn resolve(
-    key: &Key,
-    file: &LimitsFile,
-    Offered { tools, servers, sandbox }: &Offered,
-    models: &[Model],
-) -> Result<Limits> {
+pub fn resolve(key: &Key, file: &LimitsFile, model: &Model) -> Result<Limits> {
     let count = |name: &str, value: Option<u64>, least: u64| {
         let fits = value.is_none_or(|value| (least..=MAX_COUNT).contains(&value));
         key.at(name)
@@ -35,8 +25,7 @@ pub fn resolve(
         tokens: defaults.tokens,
         report_tokens: file.report_tokens.unwrap_or(defaults.report_tokens),
         per_call_tokens: count("per_call_tokens", file.per_call_tokens, 1)?.unwrap_or(defaults.per_call_tokens),
-        tool_calls: count("tool_calls", file.tool_calls, u64::from(!tools.is_empty() || !servers.is_empty()))?
-            .unwrap_or(defaults.tool_calls),
+        tool_calls: count("tool_calls", file.tool_calls, 0)?.unwrap_or(defaults.tool_calls),
         verification_runs: count("verification_runs", file.verification_runs, 0)?,
         sessions: count("sessions", file.sessions, 1)?.unwrap_or(defaults.sessions),
         time_ms: file.seconds.map(|seconds| milliseconds(&key.at("seconds"), seconds)).transpose()?,
@@ -55,54 +44,80 @@ pub fn resolve(
         &format!("is above the episode's {tokens} `tokens`"),
         "lower it, or raise `tokens`",
     )?;
-    let verifiable = limits.verification_runs.is_none()
-        || tools.iter().any(|tool| tool.verification)
-        || servers.iter().any(|server| !server.verification.is_empty());
-    key.at("verification_runs").require(
-        verifiable,
-        "limits nothing, since no tool is a verification tool",
-        "give a tool `verification = true`",
-    )?;
     key.at("sessions").require(
         limits.sessions == 1 || limits.tool_calls > 0,
         "can't be used, since a restart costs a tool call",
         "raise `tool_calls`",
     )?;
-    // In a sandbox without a network, all of a tool's state is in the workspace.
-    let sealed = sandbox.is_some_and(|sandbox| !sandbox.network);
-    let stuck = |tool: &&&Arc<ToolSpec>| match &tool.kind {
-        ToolKind::Command { program, reset } => !tool.stateless && reset.is_empty() && (program.on_host || !sealed),
-        _ => false,
-    };
-    if let Some(tool) = tools.iter().find(stuck).filter(|_| limits.sessions > 1) {
-        let problem = format!("is above 1, but a restart can't undo what the tool `{}` did", tool.name);
-        return Err(key
-            .at("sessions")
-            .error(&problem, "give the tool a `reset` command, or `stateless = true` if it leaves nothing behind"));
-    }
-    for model in models {
-        let problem = format!("needs the price of the model `{}`", model.name);
-        key.at("cost").require(
-            limits.cost_nanos.is_none() || model.price.is_some(),
-            &problem,
-            "give it `price = { input = …, output = … }`, in dollars for a million tokens",
-        )?;
-        let report = Some(limits.report_tokens).filter(|&tokens| tokens > 0);
-        for (name, room) in [
-            ("tokens", Some(tokens - limits.report_tokens)),
-            ("per_call_tokens", Some(limits.per_call_tokens)),
-            ("report_tokens", report),
-        ] {
-            if let Some(room) = room.filter(|&room| room < model.min_cap) {
-                let problem = format!(
-                    "leaves a generation {room} tokens, but the model `{}` needs {} for its `params`",
-                    model.name, model.min_cap
-                );
-                return Err(key.at(name).error(&problem, "raise the limit, or lower the model's thinking budget"));
-            }
+    let report = Some(limits.report_tokens).filter(|&tokens| tokens > 0);
+    for (name, room) in [
+        ("tokens", Some(tokens - limits.report_tokens)),
+        ("per_call_tokens", Some(limits.per_call_tokens)),
+        ("report_tokens", report),
+    ] {
+        if let Some(room) = room.filter(|&room| room < model.min_cap) {
+            let problem = format!(
+                "leaves a generation {room} tokens, but the model `{}` needs {} for its `params`",
+                model.name, model.min_cap
+            );
+            return Err(key.at(name).error(&problem, "raise the limit, or lower the model's thinking budget"));
         }
     }
     Ok(limits)
+}
+
+/// Refuses limits that don't go with the plan's tools or prices.
+pub fn check(key: &Key, plan: &Plan) -> Result<()> {
+    let own: Vec<_> = plan.tasks().flat_map(|task| task.own_tools()).collect();
+    let tools = || plan.setups.iter().flat_map(|setup| &setup.tools).chain(own.iter().copied());
+    let verifies = tools().any(|tool| tool.verification)
+        || plan.setups[0].servers.iter().any(|server| !server.verification.is_empty());
+    // In a sandbox without a network, all of a tool's state is in the workspace.
+    let sealed = plan.setups[0].sandbox.as_ref().is_some_and(|sandbox| !sandbox.network);
+    let stuck = tools().find(|tool| match &tool.kind {
+        ToolKind::Command { program, reset } => !tool.stateless && reset.is_empty() && (program.on_host || !sealed),
+        _ => false,
+    });
+    for setup in &plan.setups {
+        let (limits, toolless) = (setup.limits, setup.tools.is_empty() && setup.servers.is_empty() && own.is_empty());
+        key.at("tool_calls").require(
+            limits.tool_calls > 0 || toolless,
+            "must be from 1 to 2^40",
+            "or offer no tools",
+        )?;
+        let hint = "give a tool `verification = true`";
+        key.at("verification_runs").require(
+            limits.verification_runs.is_none() || verifies,
+            "limits nothing, since no tool is a verification tool",
+            hint,
+        )?;
+        if let Some(tool) = stuck.filter(|_| limits.sessions > 1) {
+            let problem = format!("is above 1, but a restart can't undo what the tool `{}` did", tool.name);
+            return Err(key.at("sessions").error(
+                &problem,
+                "give the tool a `reset` command, or `stateless = true` if it leaves nothing behind",
+            ));
+        }
+        let alone = setup.rewriter().is_none() || limits.model_calls != Some(1);
+        key.at("model_calls").require(alone, "leaves none for the agent after the intervention's", "raise it")?;
+        priced(
+            &key.at("cost"),
+            std::iter::once(&setup.model).chain(setup.rewriter()).filter(|_| limits.cost_nanos.is_some()),
+        )?;
+    }
+    Ok(())
+}
+
+fn priced<'m>(key: &Key, mut models: impl Iterator<Item = &'m Model>) -> Result<()> {
+    let hint = "give it `price = { input = …, output = … }`, in dollars for a million tokens";
+    let unpriced = models.find(|model| model.price.is_none() && model.source != Source::None);
+    unpriced.map_or(Ok(()), |model| Err(key.error(&format!("needs the price of the model `{}`", model.name), hint)))
+}
+
+pub fn budget(key: &Key, file: &BudgetFile, plan: &Plan) -> Result<Budget> {
+    priced(&key.at("cost"), plan.setups.iter().flat_map(|setup| setup.models()).filter(|_| file.cost.is_some()))?;
+    let cost_nanos = file.cost.map(|dollars| nanos(&key.at("cost"), dollars)).transpose()?;
+    Ok(Budget { tokens: file.tokens, input_tokens: file.input_tokens, cost_nanos })
 }
 
 /// A span of time that the study gives in seconds.

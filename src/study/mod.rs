@@ -2,8 +2,10 @@
 
 mod arms;
 mod builtin;
+mod checks;
 mod document;
 mod file;
+mod grid;
 mod jsonl;
 mod limits;
 mod messages;
@@ -12,6 +14,7 @@ mod program;
 mod sandbox;
 mod scorers;
 pub(crate) mod script;
+mod setups;
 mod tasks;
 mod tools;
 
@@ -19,29 +22,27 @@ pub(crate) use file::StudyFile;
 pub(crate) use models::Connection;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
+    num::NonZeroU32,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::{
-    Error, Result,
-    analysis::{self, CellTable},
-    episode::{Effect, Machine},
-    event::Endpoint,
-    journal::line::MAX_LINE_BYTES,
-    json,
-    plan::{Cell, MAX_CELLS, MAX_PLAN_BYTES, Model, Outline, Plan, Setup, Targets, Task},
-    text,
+    Error, Result, analysis,
+    event::{Budget, Endpoint, Rate},
+    journal::Digest,
+    plan::{Cell, MAX_PLAN_BYTES, Outline, Plan, Setup, Targets, Task},
 };
 use document::{Document, Key};
 use models::Connections;
+use tasks::Draft;
 
 /// Seeds above this would be rounded by readers that hold numbers as doubles.
 const MAX_SEED: u64 = (1 << 53) - 1;
-const MAX_SETUPS: usize = 10_000;
+const FAILURE_STREAK: NonZeroU32 = NonZeroU32::new(10).unwrap();
 
 /// A study file, checked and resolved.
 #[derive(Debug)]
@@ -53,6 +54,9 @@ pub struct Study {
     pub(crate) connections: Connections,
     /// The address of each MCP server over HTTP.
     pub(crate) servers: IndexMap<String, Endpoint>,
+    pub(crate) rates: IndexMap<String, Rate>,
+    pub(crate) budget: Budget,
+    pub(crate) max_failure_streak: NonZeroU32,
     /// The files and folders that hold targets or hidden tests.
     pub(crate) sources: Vec<PathBuf>,
     images: sandbox::Images,
@@ -65,7 +69,9 @@ impl Study {
     /// cached, and asks the container engine for the digest of an image that is named without one.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let document = Document::read(path.as_ref())?;
-        let (file, root): (StudyFile, _) = (document.parse()?, document.root());
+        let (tree, root) = (document.tree()?, document.root());
+        let names = grid::names(&tree);
+        let file: StudyFile = root.read(grid::fill(&root, tree.clone(), &names, None)?)?;
         let name =
             file.name.clone().or_else(|| Some(path.as_ref().file_stem()?.to_string_lossy().into())).unwrap_or_default();
         check_name(&root.at("name"), &name)?;
@@ -75,103 +81,95 @@ impl Study {
             "must be from 1 to 100",
             "3 is the default",
         )?;
+        let of_agents = ["models", "agent", "tools", "mcp", "scorers", "limits", "budget"];
+        root.forbid(
+            &of_agents.map(|table| (table, file.program.is_some() && tree.get(table).is_some())),
+            "where cells are programs",
+        )?;
 
-        let hint = "add a table such as [models.small], with `api`, `base_url` and `model`";
-        root.at("models").require(!file.models.is_empty(), "is missing", hint)?;
+        let (pairs, baseline) = arms::cross(&root, &file)?;
+        let grid = grid::resolve(&root, &file, pairs)?;
         let resolve = |(name, model): (&String, _)| {
             Ok((name.clone(), models::resolve(&root.at("models").at(name), name, model)?))
         };
         let connections: Connections = file.models.iter().map(resolve).collect::<Result<_>>()?;
-        let models = agents(&root.at("models"), &file, &connections)?;
         let (sandbox, mut images) = sandbox::resolve(&root.at("sandbox"), file.sandbox.as_ref())?;
-        let toolset = tools::Tools::resolve(&root, &file)?;
-        let tools = toolset.choose(&root.at("agent").at("tools"), file.agent.tools.as_ref())?;
-        let (servers, endpoints) = toolset.servers(&root.at("mcp"), &file.mcp)?;
-        let scorers = scorers::resolve(&root.at("scorers"), &file.scorers, &connections, toolset.workspace)?;
-        let context = tasks::Context {
+        let (servers, endpoints) = tools::Tools::none(&file).servers(&root.at("mcp"), &file.mcp)?;
+        let (connected, sandbox) = (&connections, sandbox.as_ref());
+        let common = setups::Common {
+            root: root.clone(),
+            tree: &tree,
             file: &file,
-            tools: &toolset,
-            offered: &tools,
-            scorers: &scorers,
-            sandbox: sandbox.as_ref(),
+            names: &names,
+            connections: connected,
+            sandbox,
+            servers: &servers,
         };
-        let tasks::Tasks { tasks: rows, files, source, secrets } = tasks::read(&root, &context, &mut images)?;
-        let offered = tools.iter().chain(rows.iter().flat_map(|(task, ..)| task.own_tools())).collect();
-        let offered = limits::Offered { tools: offered, servers: &servers, sandbox: sandbox.as_ref() };
-        let limits = limits::resolve(&root.at("limits"), &file.limits, &offered, &models)?;
-        let names: Vec<_> = offered.tools.iter().map(|tool| tool.name.as_str()).collect();
-        let (arms, baseline) = arms::resolve(&root, &file, servers.is_empty().then_some(&names))?;
-        root.at("arms").require(
-            models.len() * arms.len() <= MAX_SETUPS,
-            "and the models make more than 10,000 pairs",
-            "split the study",
-        )?;
-        let setups = models.iter().flat_map(|model| arms.iter().map(move |arm| (model, arm))).map(|(model, arm)| {
-            let arms::Arm { name: arm, system, messages, prepend_input, append_input } = arm.clone();
-            let (model, tools, scorers, sandbox) = (model.clone(), tools.clone(), scorers.clone(), sandbox.clone());
-            let (on_invalid, tell_budget) = (file.agent.on_invalid, file.agent.tell_budget);
-            Arc::new(Setup {
-                model,
-                arm,
-                system,
-                messages,
-                prepend_input,
-                append_input,
-                tools,
-                servers: servers.clone(),
-                sandbox,
-                limits,
-                on_invalid,
-                tell_budget,
-                scorers,
-            })
-        });
-        let setups: Vec<_> = setups.collect();
+        let (first, tools) = common.resolve(&grid.levels[0])?;
+        let rest = grid.levels[1..].iter().map(|level| common.resolve(level).map(|(setup, _)| Arc::new(setup)));
+        let setups: Vec<_> = std::iter::once(Ok(Arc::new(first))).chain(rest).collect::<Result<_>>()?;
 
-        let count = rows.len().saturating_mul(setups.len()).saturating_mul(file.seeds.len());
-        root.at("tasks").require(
-            count <= MAX_CELLS,
-            &format!("make {count} cells, above the limit of {MAX_CELLS}"),
-            "split the study",
-        )?;
-        let (tasks, hidden): (Vec<_>, _) =
-            rows.into_iter().map(|(task, target, hidden)| (task.clone(), (task.id, target, hidden))).unzip();
-        let (targets, targets_blob, hashes) = Targets::seal(hidden);
-        let mut cells = Vec::with_capacity(count);
-        for (task, target) in tasks.into_iter().zip(hashes) {
-            let task = Arc::new(Task { target, ..task });
-            for setup in &setups {
-                cells.extend(file.seeds.iter().map(|&seed| Cell::new(task.clone(), setup.clone(), seed)));
-            }
-        }
+        let read = tasks::read(&root, &tasks::Context { file: &file, tools: &tools, setups: &setups }, &mut images)?;
+        let (cells, targets, targets_blob) = cells(read.tasks, &setups, &file.seeds);
+        let distinct = |name: fn(&Setup) -> &String| {
+            setups.iter().map(|setup| name(setup).clone()).collect::<IndexSet<_>>().into_iter().collect()
+        };
         let study = Outline {
             name,
-            models: models.into_iter().map(|model| model.name).collect(),
-            tasks: source,
-            arms: arms.into_iter().map(|arm| arm.name).collect(),
+            models: distinct(|setup| &setup.model.name),
+            arms: distinct(|setup| &setup.arm),
             baseline,
-            seeds: file.seeds,
-            labels: file.tasks.labels,
+            vary: file.vary.clone(),
+            order_seed: file.order_seed,
+            parameters: grid.names,
+            selected: grid.selected,
+            seeds: file.seeds.clone(),
+            tasks: read.source,
+            labels: file.tasks.as_ref().map(|tasks| tasks.labels.clone()).unwrap_or_default(),
             max_attempts: file.max_attempts,
-            targets: crate::journal::Digest::of(&targets_blob),
-            analysis: file.analysis,
+            targets: Digest::of(&targets_blob),
+            analysis: file.analysis.clone(),
         };
-        let mut plan = Plan { study, setups, cells, files };
+        let mut plan = Plan { study, setups, cells, files: read.files };
         let fits = plan.to_bytes().len().max(targets_blob.len()) as u64 <= MAX_PLAN_BYTES;
         root.at("tasks").require(
             fits,
             "and their files take more than 1 GiB",
             "split the study, or give large projects as `repo`",
         )?;
-        check_columns(&root, &plan)?;
-        check_cells(&root, &plan, &connections)?;
+        checks::balance(&root, &file, &plan)?;
+        limits::check(&root.at("limits"), &plan)?;
+        checks::columns(&root, &file, &plan)?;
+        checks::cells(&root, &plan, &connections)?;
         program::check_scripts(&root, &plan, &targets)?;
         plan.study.analysis = analysis::settle(&plan).map_err(|(part, refusal)| {
             let key =
                 part.split('.').filter(|step| !step.is_empty()).fold(root.at("analysis"), |key, step| key.at(step));
             key.error(&format!("can't be carried out: {}", refusal.message), refusal.hint)
         })?;
-        Ok(Self { plan, targets, targets_blob, connections, servers: endpoints, sources: secrets, images, document })
+        Ok(Self {
+            budget: limits::budget(&root.at("budget"), &file.budget, &plan)?,
+            rates: file.models.iter().filter_map(|(name, model)| Some((name.clone(), model.rate?))).collect(),
+            max_failure_streak: file.max_failure_streak.unwrap_or(FAILURE_STREAK),
+            servers: endpoints,
+            sources: read.secrets,
+            plan,
+            targets,
+            targets_blob,
+            connections,
+            images,
+            document,
+        })
+    }
+
+    /// What the whole run may spend.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// The study file.
+    pub fn path(&self) -> PathBuf {
+        self.document.root().file().to_owned()
     }
 
     /// The plan.
@@ -200,28 +198,24 @@ impl Study {
     }
 }
 
-/// The models that run the tasks. Whether one that also helps does so too is never guessed.
-fn agents(key: &Key, file: &StudyFile, connections: &Connections) -> Result<Vec<Model>> {
-    let mut agents = Vec::new();
-    for (name, model) in &file.models {
-        let helps = file.scorers.values().any(|scorer| scorer.model.as_ref() == Some(name));
-        let hint = "give it `agent = false` if it only judges, or `agent = true` if it runs the tasks too";
-        key.at(name).require(
-            !helps || model.agent.is_some() || file.models.len() == 1,
-            "is a judge, and may or may not be an agent",
-            hint,
-        )?;
-        key.at(name).at("agent").require(
-            helps || model.agent != Some(false),
-            "is false, and nothing else uses the model",
-            "remove the model",
-        )?;
-        agents.extend((model.agent != Some(false)).then(|| connections[name].0.clone()));
+/// Every cell, task by task, with the targets and their blob.
+fn cells(mut drafts: Vec<Draft>, setups: &[Arc<Setup>], seeds: &[u64]) -> (Vec<Cell>, Targets, Vec<u8>) {
+    let hidden = drafts.iter_mut().map(|draft| (draft.task.id.clone(), draft.target.take(), draft.hidden.take()));
+    let (targets, blob, hashes) = Targets::seal(hidden.collect());
+    let mut cells = Vec::with_capacity(drafts.len() * setups.len() * seeds.len());
+    for (Draft { task, texts, .. }, target) in drafts.into_iter().zip(hashes) {
+        let task = Arc::new(Task { target, ..task });
+        for (n, setup) in setups.iter().enumerate() {
+            let texts = texts.get(n).cloned().flatten();
+            cells.extend(
+                seeds.iter().map(|&seed| Cell { texts: texts.clone(), ..Cell::new(task.clone(), setup.clone(), seed) }),
+            );
+        }
     }
-    key.require(!agents.is_empty(), "has no agent", "add the model that runs the tasks").map(|()| agents)
+    (cells, targets, blob)
 }
 
-/// The name of a study, a model, an arm or a scorer.
+/// The name of a study, a model/// The name of a study, a model, an arm or a scorer.
 fn check_name(key: &Key, name: &str) -> Result<()> {
     let fine = !name.is_empty() && name.len() <= 200 && name.trim() == name && !name.contains(char::is_control);
     key.require(fine, "is not a usable name", "use 1 to 200 printable characters, with no space at either end")
@@ -237,75 +231,6 @@ fn check_seeds(key: &Key, seeds: &[u64]) -> Result<()> {
             &format!("holds {seed} twice"),
             "each seed makes one cell for each task, model and arm",
         )?;
-    }
-    Ok(())
-}
-
-/// SQL doesn't tell letter cases apart, so neither does this.
-fn check_columns(root: &Key, plan: &Plan) -> Result<()> {
-    let (table, mut seen) = (CellTable::new(plan), HashMap::new());
-    root.require(
-        table.columns().len() <= 1000,
-        "has more than 1,000 columns in its cell table",
-        "use fewer labels, tools or scorers",
-    )?;
-    for column in table.columns() {
-        let Some(first) = seen.insert(column.to_ascii_lowercase(), column) else { continue };
-        let key = match [column, first].into_iter().find(|name| plan.score_names().contains(&name.as_str())) {
-            Some(score) => {
-                let gives = plan.setups[0].scorers.iter().find(|scorer| scorer.columns().contains(score));
-                root.at("scorers").at(gives.map_or(score, |scorer| &scorer.name))
-            }
-            None if plan.study.labels.contains(column) || plan.study.labels.contains(first) => {
-                root.at("tasks").at("labels")
-            }
-            None => root.at("tools"),
-        };
-        return Err(key.error(&format!("would give the cell table a second column `{column}`"), "choose another name"));
-    }
-    Ok(())
-}
-
-/// Refuses cells that could never have a first reply.
-fn check_cells(root: &Key, plan: &Plan, connections: &Connections) -> Result<()> {
-    for setup in &plan.setups {
-        let small = json::to_vec(setup).len() <= MAX_LINE_BYTES / 4;
-        root.at("agent").require(
-            small,
-            "and the tools take more than 4 MiB",
-            "shorten the prompts and the examples",
-        )?;
-    }
-    let mut ids = HashSet::new();
-    for cell in &plan.cells {
-        let limits = cell.setup.limits;
-        if !ids.insert(cell.id) {
-            return Err(root
-                .at("tasks")
-                .error(&format!("give two cells the id {}", cell.id), format!("rename the task `{}`", cell.task.id)));
-        }
-        if let Some(model) =
-            cell.setup.models().map(|model| &model.name).find(|name| !connections[*name].1.can_answer(cell))
-        {
-            let problem =
-                format!("has no replies for task `{}` in arm `{}`", text::shorten(&cell.task.id, 80), cell.setup.arm);
-            return Err(root
-                .at("models")
-                .at(model)
-                .at("path")
-                .error(&problem, "it must cover every cell of the study"));
-        }
-        if limits.input_tokens.or(limits.cost_nanos).is_some() {
-            let machine = Machine::unprepared(cell.clone());
-            if !matches!(machine.effect(), Effect::Ready { .. })
-                || machine.ledger().phase() != crate::event::Phase::Work
-            {
-                let problem = format!("leave no room for the first request of {}", cell.label());
-                let hint = "a request reserves its size in bytes plus about 600 as input tokens, and its whole cap as output; \
-                            raise `input_tokens` or `cost`, or lower `per_call_tokens`";
-                return Err(root.at("limits").error(&problem, hint));
-            }
-        }
     }
     Ok(())
 }

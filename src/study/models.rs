@@ -63,6 +63,12 @@ pub enum Connection {
 pub type Connections = indexmap::IndexMap<String, (Model, Connection)>;
 
 impl Connection {
+    /// The name and the value of its key's variable, if that is set.
+    pub fn key(&self) -> Option<(String, String)> {
+        let Self::Live(Endpoint { api_key_env: Some(name), .. }) = self else { return None };
+        Some((name.clone(), std::env::var(name).ok()?.trim().to_owned()))
+    }
+
     pub fn can_answer(&self, cell: &Cell) -> bool {
         match self {
             Self::Scripted(script) => script.replies(cell).is_some(),
@@ -72,6 +78,7 @@ impl Connection {
     }
 }
 
+/// The model has no `params` yet, since those may depend on the grid.
 pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connection)> {
     check_name(key, name)?;
     check_keys(key, file)?;
@@ -81,20 +88,13 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connec
         _ => Api::OpenaiChat,
     };
     let mut model = Model {
-        name: name.to_owned(),
-        source: Source::Custom,
         api,
-        model: name.to_owned(),
-        params: Default::default(),
-        cap_field: CapField::MaxTokens,
-        min_cap: 1,
         send_seed: api == Api::OpenaiChat,
         stream: file.stream.unwrap_or(false),
         cache: file.cache.unwrap_or(api == Api::Anthropic),
         receipts: file.receipts,
         require: file.require.clone().unwrap_or_default(),
-        retries: 2,
-        price: None,
+        ..Model::named(name, Source::Custom)
     };
     let named = || {
         let given = file.model.as_ref().is_some_and(|model| !model.is_empty());
@@ -130,10 +130,6 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connec
         ApiFile::Recorded => recorded(&key.at("path"), &path("name the folder of an earlier run")?, &mut model)?,
         ApiFile::Custom => Connection::Custom,
     };
-    if let Some(params) = &file.params {
-        model.min_cap = check_params(&key.at("params"), params)?;
-        model.params = params.iter().map(|(name, value)| (name.clone(), RawJson::new(value))).collect();
-    }
     key.at("retries").require(
         file.retries.is_none_or(|retries| retries <= 100),
         "must be at most 100",
@@ -250,20 +246,18 @@ fn recorded(key: &Key, path: &std::path::Path, model: &mut Model) -> Result<Conn
     Ok(Connection::Recorded(run, Arc::new(cells)))
 }
 
-/// Returns the smallest cap that the parameters allow.
-fn check_params(key: &Key, params: &Object) -> Result<u64> {
-    for name in params.keys() {
+/// The model with these further parameters, and with the smallest cap that they all allow.
+pub fn with_params(key: &Key, model: &Model, params: Option<&Object>) -> Result<Model> {
+    let mut model = model.clone();
+    for (name, value) in params.into_iter().flatten() {
         if let Some((_, hint)) = RESERVED_PARAMS.iter().find(|(names, _)| names.contains(&name.as_str())) {
             return Err(key.at(name).error("can't be set here", *hint));
         }
+        model.params.insert(name.clone(), RawJson::new(value));
     }
-    let params = Value::Object(params.clone());
-    Ok(THINKING_BUDGETS
-        .iter()
-        .filter_map(|pointer| params.pointer(pointer)?.as_u64())
-        .max()
-        .unwrap_or(0)
-        .saturating_add(1))
+    let all: Value = model.params.iter().map(|(name, value)| (name.clone(), value.value())).collect();
+    let budgets = THINKING_BUDGETS.iter().filter_map(|pointer| all.pointer(pointer)?.as_u64());
+    Ok(Model { min_cap: budgets.max().unwrap_or(0).saturating_add(1), ..model })
 }
 
 fn price(key: &Key, file: &PriceFile) -> Result<Price> {

@@ -9,7 +9,7 @@ use crate::{
     Result,
     error::IoContext,
     journal::{Digest, evidence},
-    plan::{Plan, Program, ScorerKind, Targets, ToolKind},
+    plan::{Plan, Program, Targets},
 };
 
 /// An argument that ends like this is taken for a script that must exist.
@@ -71,17 +71,8 @@ pub fn check_scripts(root: &Key, plan: &Plan, targets: &Targets) -> Result<()> {
             continue;
         };
         let hidden = targets.hidden(cell.task.target);
-        let tools = cell.tools().filter_map(|tool| match &tool.kind {
-            ToolKind::Command { program, .. } => Some((["tools", &tool.name], &**program, None)),
-            _ => None,
-        });
-        let scorers = cell.setup.scorers.iter().filter_map(|scorer| match &scorer.kind {
-            ScorerKind::Command(command) => {
-                Some((["scorers", &scorer.name], &command.program, hidden.map(|hidden| &hidden.files)))
-            }
-            _ => None,
-        });
-        for ([table, name], program, more) in tools.chain(scorers) {
+        for (key, program) in cell.programs() {
+            let more = hidden.map(|hidden| &hidden.files).filter(|_| key[0] == "scorers");
             let places = [Some(&*plan.files[&workspace.files]), more, hidden.map(|hidden| &hidden.solution_files)];
             let there =
                 |word: &str| places.iter().flatten().any(|files| files.0.contains_key(word.trim_start_matches("./")));
@@ -91,7 +82,7 @@ pub fn check_scripts(root: &Key, plan: &Plan, targets: &Targets) -> Result<()> {
                 let problem =
                     format!("names {word}, which is neither beside the study nor a file of task `{}`", cell.task.id);
                 let hint = "mend the name; if the agent is to write it, give the task an empty one under `files`";
-                return Err(root.at(table).at(name).at("command").error(&problem, hint));
+                return Err(key.iter().fold(root.clone(), |key, step| key.at(step)).error(&problem, hint));
             }
         }
     }

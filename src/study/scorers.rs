@@ -7,12 +7,11 @@ use super::{
     document::Key,
     file::{ScorerFile, ScorerType},
     limits::milliseconds,
-    models::Connections,
     program,
 };
 use crate::{
     Result,
-    plan::{CommandScorer, Judge, Material, Pattern, Program, PromptPart, ScorerKind, ScorerSpec},
+    plan::{CommandScorer, Judge, Material, Model, Pattern, Program, PromptPart, ScorerKind, ScorerSpec},
     text,
 };
 
@@ -21,11 +20,14 @@ const JUDGE_PROMPT: &str = "Decide whether an answer agrees with the reference. 
                             <reference>\n{{ target }}\n</reference>\n\n<answer>\n{{ answer }}\n</answer>";
 const MATERIALS: [&str; 5] = ["input", "target", "answer", "trajectory", "diff"];
 
+/// Gives the study's model of a name that is written at a key.
+type Models<'a> = dyn Fn(&Key, &str) -> Result<Model> + 'a;
+
 /// `workspace` says whether episodes have one.
 pub fn resolve(
     key: &Key,
     files: &IndexMap<String, ScorerFile>,
-    models: &Connections,
+    models: &Models,
     workspace: bool,
 ) -> Result<Vec<ScorerSpec>> {
     key.require(!files.is_empty(), "is missing", "add a table such as [scorers.correct], with `type = \"includes\"`")?;
@@ -40,7 +42,7 @@ pub fn resolve(
     Ok(scorers)
 }
 
-fn resolve_one(key: &Key, name: &str, file: &ScorerFile, models: &Connections, workspace: bool) -> Result<ScorerSpec> {
+fn resolve_one(key: &Key, name: &str, file: &ScorerFile, models: &Models, workspace: bool) -> Result<ScorerSpec> {
     check_name(key, name)?;
     check_keys(key, file)?;
     let metrics = file.metrics.clone().unwrap_or_default();
@@ -137,11 +139,10 @@ fn command(key: &Key, file: &ScorerFile, workspace: bool) -> Result<CommandScore
     })
 }
 
-fn judge(key: &Key, file: &ScorerFile, models: &Connections) -> Result<Judge> {
+fn judge(key: &Key, file: &ScorerFile, models: &Models) -> Result<Judge> {
     let name =
         file.model.as_deref().ok_or_else(|| key.at("model").error("is missing", "name one of the study's models"))?;
-    let unknown = || key.at("model").error("is not one of the study's models", text::suggest(name, models.keys()));
-    let model = models.get(name).ok_or_else(unknown)?.0.clone();
+    let model = models(&key.at("model"), name)?;
     let tokens = file.tokens.unwrap_or(1024);
     let problem = format!("must be from {} to 2^32", model.min_cap);
     key.at("tokens").require(

@@ -31,20 +31,26 @@ pub struct Tools {
 }
 
 impl Tools {
-    pub fn resolve(root: &Key, file: &StudyFile) -> Result<Self> {
-        let sandbox = file.sandbox.as_ref().map(|sandbox| sandbox.r#type);
-        let types = file.tools.iter().map(|(name, tool)| type_of(name, tool));
-        let mut types = types.chain(
-            file.tool_lists().filter(|name| !file.tools.contains_key(*name)).filter_map(|name| builtin::named(name)),
-        );
-        let workspace = file.workspace.is_some()
-            || sandbox.is_some_and(|sandbox| sandbox != SandboxType::None)
-            || types.any(|kind| ![ToolType::Command, ToolType::Custom, ToolType::Submit].contains(&kind));
-        let mut tools = Self { declared: IndexMap::new(), sandbox, workspace };
+    /// `file` is the study as one level sees it, and `outline` has all its arms.
+    pub fn resolve(root: &Key, file: &StudyFile, outline: &StudyFile) -> Result<Self> {
+        let mut tools = Self::none(outline);
         for (name, tool) in &file.tools {
             tools.declared.insert(name.clone(), tools.define(&root.at("tools").at(name), name, tool)?);
         }
         Ok(tools)
+    }
+
+    /// No tools yet. All arms have a workspace if any needs one.
+    pub fn none(file: &StudyFile) -> Self {
+        let sandbox = file.sandbox.as_ref().map(|sandbox| sandbox.r#type);
+        let listed = file.agent.tools.iter().chain(file.arms.values().filter_map(|arm| arm.tools.as_ref())).flatten();
+        let builtin = listed.filter(|name| !file.tools.contains_key(*name)).filter_map(|name| builtin::named(name));
+        let mut types = file.tools.iter().map(|(name, tool)| type_of(name, tool)).chain(builtin);
+        let workspace = file.workspace.is_some()
+            || file.program.is_some()
+            || sandbox.is_some_and(|sandbox| sandbox != SandboxType::None)
+            || types.any(|kind| ![ToolType::Command, ToolType::Custom, ToolType::Submit].contains(&kind));
+        Self { declared: IndexMap::new(), sandbox, workspace }
     }
 
     /// The tools of these names, or else all that are declared.
@@ -200,13 +206,6 @@ impl Tools {
     /// Whether the study says where commands run.
     pub fn has_sandbox_table(&self) -> bool {
         self.sandbox.is_some()
-    }
-}
-
-impl StudyFile {
-    /// Every name in a list of tools.
-    fn tool_lists(&self) -> impl Iterator<Item = &String> {
-        self.agent.tools.iter().flatten()
     }
 }
 

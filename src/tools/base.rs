@@ -125,8 +125,9 @@ impl Toolbox {
         Output::of_program(finished, true).into_result(SCRIPT_OUTPUT_BYTES, &self.masker)
     }
 
-    /// Removes a task's workspace, once no episode will need it.
+    /// Forgets a task's workspace and observation, once no episode will need it.
     pub async fn release(&self, task: &Task) {
+        self.observations.lock().unwrap_or_else(PoisonError::into_inner).remove(&task.id);
         if task.workspace.is_some() {
             self.bases.lock().unwrap_or_else(PoisonError::into_inner).remove(&task.id);
             self.launcher.scratch.room(&room_name(task)).discard().await;

@@ -34,11 +34,17 @@ impl<'a> Environment<'a> {
     }
 
     pub async fn prepare(&mut self) -> Result<EnvironmentReady, String> {
+        let cell = self.episode.cell;
+        self.first_tree = self.toolbox.frozen.get(&(cell.task.id.clone(), cell.seed)).copied();
         let base = self.base().await?;
         self.first_tree = base.as_ref().map(|base| base.tree);
+        let observed = match &cell.setup.observer {
+            Some(observer) => Some(self.observe(observer).await),
+            None => None,
+        };
         self.open_room().await?;
         let (servers, setup) = (self.start_servers().await?, base.and_then(|base| base.setup.clone()));
-        Ok(EnvironmentReady { workspace: self.first_tree, setup, servers, ..EnvironmentReady::default() })
+        Ok(EnvironmentReady { workspace: self.first_tree, setup, observed, servers, ..EnvironmentReady::default() })
     }
 
     /// Takes up an episode that an earlier start began, and tells whether what these tools did in

@@ -6,6 +6,7 @@ mod environment;
 mod files;
 mod mcp;
 mod output;
+mod programs;
 mod sandbox;
 mod scoring;
 mod servers;
@@ -13,7 +14,7 @@ mod toolbox;
 mod workspace;
 
 pub(crate) use environment::Environment;
-pub(crate) use toolbox::Toolbox;
+pub(crate) use toolbox::{Toolbox, forget};
 
 use serde_json::Value;
 

@@ -66,7 +66,7 @@ impl Environment<'_> {
         // Nothing here tells the arm or the model, so that a scorer is blind to them.
         let mut input = json!({
             "task": task.id,
-            "input": task.input,
+            "input": self.episode.cell.asked(),
             "labels": task.labels,
             "target": self.toolbox.targets.get(task.target),
             "status": work.status,

@@ -14,6 +14,7 @@ use super::{
     base::Bases,
     mcp::Server,
     output::Output,
+    programs::Observations,
     sandbox::{Bubblewrap, Call, Confiner, Engine, Launcher, NOBODY},
     workspace::Scratch,
 };
@@ -22,7 +23,7 @@ use crate::{
     episode::all_tools,
     event::{EnvironmentReady, ToolEnd},
     journal::{Digest, Home, Payload, RunId, mask::Masker},
-    plan::{Builtin, Cell, Files, Program, SandboxKind, ScorerKind, Targets, ToolKind, Transport},
+    plan::{Builtin, Cell, Files, Program, SandboxKind, Targets, ToolKind},
     process::{self, Keep},
     study::Study,
 };
@@ -36,6 +37,9 @@ pub struct Toolbox {
     pub(super) files: HashMap<Digest, Arc<Files>>,
     pub(super) targets: Targets,
     pub(super) bases: Bases,
+    pub(super) observations: Observations,
+    /// By task and seed, the workspace that an earlier start began their episodes with.
+    pub(super) frozen: HashMap<(String, u64), Digest>,
     /// The address and the key of each MCP server over HTTP.
     pub(super) addresses: HashMap<String, (String, Option<String>)>,
     /// The stateless servers.
@@ -85,12 +89,20 @@ impl Toolbox {
             }
         };
         Ok(Self {
-            launcher: Launcher { dir: study.dir(), scratch, confiner, staged: Mutex::default() },
+            launcher: Launcher {
+                dir: study.dir(),
+                scratch,
+                confiner,
+                fingerprints: Default::default(),
+                staged: Mutex::default(),
+            },
             custom,
             masker,
             files: study.plan().files.clone(),
             targets: study.targets().clone(),
             bases: Bases::default(),
+            observations: Observations::default(),
+            frozen: HashMap::new(),
             addresses,
             shared: Default::default(),
             lists: IndexMap::new(),
@@ -177,6 +189,18 @@ impl Toolbox {
         Ok(EnvironmentReady { servers, ..EnvironmentReady::default() })
     }
 
+    /// Holds the rest of a block to what one of its episodes began with, before a stop.
+    pub fn freeze(&mut self, cell: &Cell, began: &EnvironmentReady) {
+        self.frozen.extend(began.workspace.map(|tree| ((cell.task.id.clone(), cell.seed), tree)));
+        let observed = began.observed.clone().map(|result| (cell.task.id.clone(), Arc::new(result.into())));
+        self.observations.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner).extend(observed);
+    }
+
+    /// Says which file behind the cell's programs is no longer the plan's, if any is.
+    pub fn changed_file(&self, cell: &Cell) -> Option<String> {
+        cell.programs().find_map(|(_, program)| self.launcher.fingerprints.changed(&self.launcher.dir, program))
+    }
+
     /// Masks and shortens an error, and tells whether it held a secret.
     pub fn tidy(&self, mut error: String) -> (String, bool) {
         let masked = self.masker.mask_text(&mut error);
@@ -196,36 +220,17 @@ impl Toolbox {
 
 /// Each program that a cell may start: its key in the study, its name, and whether it runs on the host.
 fn programs(cell: &Cell) -> Vec<(Vec<&str>, &str, bool)> {
-    let mut found = Vec::new();
+    let mut found: Vec<_> =
+        cell.programs().map(|(key, program)| (key, &*program.command[0], program.on_host)).collect();
     for tool in cell.tools() {
-        match &tool.kind {
+        found.extend(match &tool.kind {
             ToolKind::Command { program, reset } => {
-                let commands = [("command", program.command.first()), ("reset", reset.first())].into_iter();
-                found.extend(
-                    commands
-                        .filter_map(|(key, word)| Some((vec!["tools", &tool.name, key], &**word?, program.on_host))),
-                );
+                reset.first().map(|word| (vec!["tools", &tool.name, "reset"], &**word, program.on_host))
             }
-            ToolKind::Builtin(Builtin::Bash) => found.push((vec!["tools", &tool.name], "bash", false)),
-            ToolKind::Builtin(Builtin::Python) => found.push((vec!["tools", &tool.name], "python3", false)),
-            _ => {}
-        }
-    }
-    for server in &cell.setup.servers {
-        let command = if let Transport::Stdio(program) = &server.transport { Some(&**program) } else { None };
-        let programs = [("command", command), ("reset", server.reset.as_ref())].into_iter();
-        found.extend(programs.filter_map(|(key, program)| {
-            Some((vec!["mcp", &server.name, key], &*program?.command[0], program?.on_host))
-        }));
-    }
-    for scorer in &cell.setup.scorers {
-        if let ScorerKind::Command(command) = &scorer.kind {
-            found.push((
-                vec!["scorers", &scorer.name, "command"],
-                &command.program.command[0],
-                command.program.on_host,
-            ));
-        }
+            ToolKind::Builtin(Builtin::Bash) => Some((vec!["tools", &tool.name], "bash", false)),
+            ToolKind::Builtin(Builtin::Python) => Some((vec!["tools", &tool.name], "python3", false)),
+            _ => None,
+        });
     }
     found.extend(
         cell.task
@@ -235,6 +240,11 @@ fn programs(cell: &Cell) -> Vec<(Vec<&str>, &str, bool)> {
             .map(|_| (vec!["workspace"], "git", true)),
     );
     found
+}
+
+/// Removes the temporary files of a run that will never go on.
+pub fn forget(run: RunId) {
+    Scratch::new(run, None).clear(false);
 }
 
 fn no_program(study: &Study, key: &[&str], program: &str, on_host: bool) -> Error {

@@ -1,13 +1,19 @@
 //! One attempt's journal: its bytes, its place in the run, and every event in it.
 
-use serde_json::Value;
+use std::sync::Arc;
 
-use super::{Attempt, Code, Episode, Finding, Tally, journals, run_log::Claim};
+use super::{
+    Attempt, Code, Episode, Finding, Tally,
+    explain::{difference, explain, first_difference},
+    grants::Allowance,
+    journals,
+    run_log::{Claim, RunLog},
+};
 use crate::{
     Result,
-    episode::{Effect, Known, Mismatch, RULES, Retrace},
-    event::{EpisodeStarted, Event, Identities, Preflight, RunCreated},
-    journal::{Digest, FORMAT, evidence::Evidence, layout, line::Line, line::Position},
+    episode::{Effect, Known, Machine, RULES, Retrace},
+    event::{EpisodeStarted, Event, Identities, Spend},
+    journal::{Digest, evidence::Evidence, layout, line::Line, line::Position},
     json,
     plan::{Cell, Targets},
 };
@@ -15,28 +21,56 @@ use crate::{
 /// What every episode of a run is checked against.
 pub struct Context<'a> {
     pub evidence: &'a Evidence,
-    pub created: &'a RunCreated,
+    pub log: &'a RunLog,
+}
+
+/// An attempt as the plan that was then in force has it.
+pub struct Planned<'a> {
+    pub plan: Digest,
+    pub cell: &'a Cell,
     pub targets: &'a Targets,
-    /// The first preflight that passed.
-    pub preflight: Option<&'a Preflight>,
+    /// That plan has since been amended.
+    pub outdated: bool,
 }
 
 /// One journal, as far as it has been followed.
 struct Following<'a> {
     file: &'a str,
-    cell: &'a Cell,
-    attempt: u32,
-    models: Identities,
+    /// Its first event, as it must be.
+    start: Event,
     retrace: Retrace,
+    grants: Allowance<'a>,
     episode: Episode,
 }
 
 impl Context<'_> {
-    pub(super) fn check(&self, cell: &Cell, claim: &Claim, tally: &mut Tally) -> Result<Attempt> {
+    /// `before` is the cell's attempt before this one.
+    pub(super) fn check(
+        &self,
+        planned: &Planned,
+        claim: &Claim,
+        before: Option<&Attempt>,
+        tally: &mut Tally,
+    ) -> Result<Attempt> {
+        let (cell, unscored) = (planned.cell, before.and_then(|before| before.unscored.clone()));
         let file = &layout::episode(cell.id, claim.attempt);
-        let status = claim.end.map(|(status, _)| status);
-        let mut attempt =
-            Attempt { number: claim.attempt, status, episode: Episode::default(), sealed: Position::START };
+        let found = self.log.first_preflight().map(|found| &found.models);
+        let known = Known { unscored, ..Known::of(cell, planned.targets, found.unwrap_or(&Identities::new())) };
+        let rescores = known.unscored.is_some();
+        let mut attempt = Attempt {
+            number: claim.attempt,
+            status: claim.end.map(|(status, _)| status),
+            rescores,
+            episode: before
+                .filter(|_| rescores)
+                .map(|before| Episode { failure: None, ..before.episode.clone() })
+                .unwrap_or_default(),
+            spend: Spend::default(),
+            sealed: Position::START,
+            granted: claim.allowance.is_set() || !claim.grants.is_empty(),
+            began: (planned.outdated || rescores).then(|| Arc::new((planned.plan, cell.clone(), known.clone()))),
+            unscored: None,
+        };
         let Some(mut reader) = self.evidence.journal(file)? else {
             if claim.head.is_some() {
                 let why = format!("event {} of run.jsonl records this attempt at {}", claim.seq, cell.label());
@@ -45,10 +79,10 @@ impl Context<'_> {
             return Ok(attempt);
         };
         tally.episodes += 1;
-        let known = Known::of(cell, self.targets, self.preflight.map_or(&Identities::new(), |found| &found.models));
-        let (models, retrace) = (known.models.clone(), Retrace::new(cell.clone(), known));
-        let mut following =
-            Following { file, cell, attempt: claim.attempt, models, retrace, episode: Episode::default() };
+        let start = Machine::start_event(&self.log.created, planned.plan, claim.attempt, cell, &known).into();
+        let (retrace, episode) = (Retrace::new(cell.clone(), known), attempt.episode.clone());
+        let mut following = Following { file, start, retrace, grants: Allowance::new(claim), episode };
+        let is_final = claim.end.is_some() || self.log.closed.is_some();
         let (mut stopped, mut claimed_line) = (None, None);
         while let Some((line, hash)) = self.evidence.reading(file, reader.next())? {
             if claim.head.is_some_and(|(lines, _)| lines == line.seq + 1) {
@@ -62,7 +96,7 @@ impl Context<'_> {
         let end = self.evidence.reading(file, reader.finish())?;
         attempt.sealed = end.sealed;
         match end.damage {
-            Some(damage) if damage.torn && claim.end.is_none() => {
+            Some(damage) if damage.torn && !is_final => {
                 tally.findings.push(journals::torn_finding(file, end.sealed.lines))
             }
             Some(damage) => {
@@ -73,14 +107,20 @@ impl Context<'_> {
             None => {}
         }
         let mut findings: Vec<_> =
-            stopped.into_iter().chain(check_head(file, claim, claimed_line, end.sealed)).collect();
+            stopped.into_iter().chain(check_head(file, claim, is_final, claimed_line, end.sealed)).collect();
         if findings.is_empty() {
             findings.extend(following.check_end(claim, end.sealed.lines));
+            findings.extend(following.grants.finish(following.retrace.machine()).err());
         }
         findings.into_iter().for_each(|finding| tally.stop(finding));
         let machine = following.retrace.machine();
-        attempt.episode = following.episode;
-        attempt.episode.totals = machine.totals();
+        (attempt.episode, attempt.spend) = (following.episode, machine.totals().billed());
+        if rescores {
+            attempt.episode.totals.judge_usage += attempt.spend;
+        } else {
+            attempt.episode.totals = machine.totals();
+        }
+        attempt.unscored = machine.unscored().map(Arc::new);
         Ok(attempt)
     }
 
@@ -90,7 +130,7 @@ impl Context<'_> {
             Err(finding) => return Ok(Err(finding)),
         };
         if line.seq == 0 {
-            return Ok(self.check_start(following, &event));
+            return Ok(following.check_start(&event));
         }
         for payload in event.payloads_mut() {
             tally.blobs.extend(payload.blob().map(|named| named.blob));
@@ -99,7 +139,7 @@ impl Context<'_> {
             }
         }
         if let Event::EnvironmentReady(ready) = &event {
-            let first = |name| self.preflight.and_then(|found| found.servers.get(name).copied());
+            let first = |name| self.log.first_preflight().and_then(|found| found.servers.get(name).copied());
             if let Some((name, list)) =
                 ready.servers.iter().find(|(name, list)| first(*name) != Some(Digest::of(list.bytes())))
             {
@@ -109,37 +149,27 @@ impl Context<'_> {
                 return Ok(Err(finding.comparing(expected, Digest::of(list.bytes()))));
             }
         }
-        let stepped = following.retrace.step(&event);
-        Ok(stepped
-            .map(|()| following.episode.count(&event))
-            .map_err(|mismatch| explain(following.file, line.seq, &mismatch, &event)))
-    }
-
-    fn check_start(&self, following: &Following, event: &Event) -> Result<(), Finding> {
-        let finding = |code, message: String| Finding::new(code, following.file, Some(0), message);
-        if let Event::EpisodeStarted(EpisodeStarted { rules, .. }) = *event
-            && rules != RULES
+        if let Event::GenerationStarted(started) = &event
+            && let Err(finding) = following.grants.admit(following.retrace.machine(), started, following.file, line.seq)
         {
-            return Err(finding(Code::UnknownRules, "this rules version is unknown".into())
-                .comparing(RULES, rules)
-                .hint(journals::UPGRADE));
+            return Ok(Err(finding));
         }
-        let RunCreated { key, run, plan, origin, .. } = *self.created;
-        let (attempt, cell, models) = (following.attempt, following.cell.clone(), following.models.clone());
-        let expected =
-            EpisodeStarted { format: FORMAT, key, run, plan, attempt, origin, rules: RULES, cell, models }.into();
-        if *event == expected {
-            return Ok(());
-        }
-        let (field, expected, found) = difference(&expected, event);
-        Err(finding(Code::WrongEpisode, format!("the journal doesn't belong here: its `{field}` differs"))
-            .comparing(expected, found))
+        let stepped =
+            following.retrace.step(&event).map_err(|mismatch| explain(following.file, line.seq, &mismatch, &event));
+        Ok(stepped.map(|()| following.episode.count(&event, following.retrace.machine().cell())))
     }
 }
 
 /// `claimed_line` is the hash of the line that `run.jsonl` names as the journal's head.
-fn check_head(file: &str, claim: &Claim, claimed_line: Option<Digest>, sealed: Position) -> Option<Finding> {
-    let (lines, head) = claim.head?;
+fn check_head(
+    file: &str,
+    claim: &Claim,
+    is_final: bool,
+    claimed_line: Option<Digest>,
+    sealed: Position,
+) -> Option<Finding> {
+    let (lines, head) = claim.head.or(is_final.then_some((0, Digest::ZERO)))?;
+    let claimed_line = claimed_line.or((lines == 0).then_some(Digest::ZERO));
     let finding = |seq, what| {
         Finding::new(
             Code::ChangedJournal,
@@ -151,7 +181,7 @@ fn check_head(file: &str, claim: &Claim, claimed_line: Option<Digest>, sealed: P
     match claimed_line {
         None => Some(finding(sealed.lines, "is shorter").comparing(format!("{lines} lines"), sealed.lines)),
         Some(found) if found != head => Some(finding(lines - 1, "has other lines").comparing(head, found)),
-        Some(_) if claim.end.is_some() && sealed.lines > lines => {
+        Some(_) if is_final && sealed.lines > lines => {
             Some(finding(lines, "is longer").comparing(format!("{lines} lines"), sealed.lines))
         }
         Some(_) => None,
@@ -159,6 +189,23 @@ fn check_head(file: &str, claim: &Claim, claimed_line: Option<Digest>, sealed: P
 }
 
 impl Following<'_> {
+    fn check_start(&self, event: &Event) -> Result<(), Finding> {
+        let finding = |code, message: String| Finding::new(code, self.file, Some(0), message);
+        match *event {
+            Event::EpisodeStarted(EpisodeStarted { rules, .. }) if rules != RULES => {
+                Err(finding(Code::UnknownRules, "this rules version is unknown".into())
+                    .comparing(RULES, rules)
+                    .hint(journals::UPGRADE))
+            }
+            _ if *event == self.start => Ok(()),
+            _ => {
+                let (field, expected, found) = difference(&self.start, event);
+                Err(finding(Code::WrongEpisode, format!("the journal doesn't belong here: its `{field}` differs"))
+                    .comparing(expected, found))
+            }
+        }
+    }
+
     fn check_end(&self, claim: &Claim, lines: u64) -> Option<Finding> {
         let early = |expected: &str| {
             Finding::new(Code::ReplayMismatch, self.file, Some(lines), "the journal ends too early")
@@ -183,64 +230,5 @@ impl Following<'_> {
             Effect::Ended(_) => None,
             _ => Some(early("episode_ended")),
         }
-    }
-}
-
-fn explain(file: &str, seq: u64, mismatch: &Mismatch, recorded: &Event) -> Finding {
-    let finding = |code, message: String| Finding::new(code, file, Some(seq), message);
-    let expected = match mismatch {
-        Mismatch::Event(expected) => &**expected,
-        Mismatch::Input(expected) => {
-            return finding(Code::ReplayMismatch, "this event can't come here".into())
-                .comparing(expected, format!("`{}`", recorded.kind()));
-        }
-    };
-    let (field, wanted, found) = difference(expected, recorded);
-    let ledger_fields = ["reserved", "phase", "settlement", "usage", "totals", "charged", "elapsed_ms", "session"];
-    let decides = |event: &Event| matches!(event, Event::ToolDenied(_) | Event::ReportStarted(_));
-    let (code, source) = if matches!(expected, Event::Scored(_)) {
-        (Code::ScoreMismatch, "the scorer gives for the stored answer")
-    } else if decides(expected)
-        || decides(recorded)
-        || ledger_fields.contains(&field.split('.').next().unwrap_or_default())
-    {
-        (Code::LedgerMismatch, "the ledger gives")
-    } else {
-        (Code::ReplayMismatch, "the recorded inputs lead to")
-    };
-    let subject = if field == "kind" { "the event".into() } else { format!("`{field}` of `{}`", recorded.kind()) };
-    finding(code, format!("{subject} is not what {source}")).comparing(wanted, found)
-}
-
-/// The first field in which two unequal events differ, with both its values.
-fn difference(expected: &Event, found: &Event) -> (String, String, String) {
-    if expected.kind() != found.kind() {
-        return ("kind".into(), format!("`{}`", expected.kind()), format!("`{}`", found.kind()));
-    }
-    let differing = first_difference(&json::to_value(expected)["data"], &json::to_value(found)["data"]);
-    differing.unwrap_or_else(|| ("data".into(), "one spelling".into(), "another".into()))
-}
-
-fn first_difference(expected: &Value, found: &Value) -> Option<(String, String, String)> {
-    let inside = |key: &dyn std::fmt::Display, a: Option<&Value>, b: Option<&Value>| {
-        let (path, a, b) = first_difference(a.unwrap_or(&Value::Null), b.unwrap_or(&Value::Null))?;
-        Some((if path.is_empty() { key.to_string() } else { format!("{key}.{path}") }, a, b))
-    };
-    match (expected, found) {
-        _ if expected == found => None,
-        (Value::Object(a), Value::Object(b)) => {
-            a.keys().chain(b.keys()).find_map(|key| inside(key, a.get(key), b.get(key)))
-        }
-        (Value::Array(a), Value::Array(b)) => (0..a.len().max(b.len())).find_map(|n| inside(&n, a.get(n), b.get(n))),
-        (Value::String(a), Value::String(b)) => {
-            // Long texts are shown from just before they part.
-            let shared = a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count();
-            let from = |text: &str| match shared.checked_sub(60) {
-                Some(skip @ 1..) => format!("…{}", text.chars().skip(skip).collect::<String>()),
-                _ => text.to_owned(),
-            };
-            Some((String::new(), from(a), from(b)))
-        }
-        _ => Some((String::new(), expected.to_string(), found.to_string())),
     }
 }

@@ -96,10 +96,16 @@ codes! {
     ForbiddenAttempt = "forbidden_attempt", Completeness Fails,
     /// The events of `run.jsonl` contradict each other.
     RunOutOfOrder = "run_out_of_order", Completeness Fails,
+    /// An amendment dropped or changed a cell that had been run, or understates what was known.
+    ForbiddenAmendment = "forbidden_amendment", Completeness Fails,
     /// Not every cell is scored, or the run is not closed.
     IncompleteRun = "incomplete_run", Completeness Unproved,
     /// A cap, a usage, an admission or a total is not what the ledger gives.
     LedgerMismatch = "ledger_mismatch", Accounting Fails,
+    /// A request didn't fit its grant, or the grants don't fit the budget.
+    BudgetExceeded = "budget_exceeded", Accounting Fails,
+    /// Arms differ in what the plan doesn't declare, or didn't start from the same state.
+    Unbalanced = "unbalanced", Replay Fails,
     /// A request or a decision is not what the recorded inputs lead to.
     ReplayMismatch = "replay_mismatch", Replay Fails,
     /// A built-in score is not what its scorer gives.

@@ -5,8 +5,12 @@
 //! each episode's inputs to the episode machine, which recomputes every request, every decision,
 //! the ledger and the built-in scores.
 
+mod cells;
 mod episode;
+mod explain;
 mod finding;
+mod fold;
+mod grants;
 mod journals;
 mod preflight;
 mod report;
@@ -20,14 +24,13 @@ pub use verified::{Attempt, CellResult, Episode, ToolUse, VerifiedRun};
 
 use std::{collections::HashSet, path::Path, sync::Arc};
 
-use rayon::prelude::*;
-
 use crate::{
     Result,
-    journal::{Digest, Payload, Trust, evidence::Evidence, layout},
+    journal::{Digest, Trust, evidence::Evidence, layout},
     plan::{MAX_PLAN_BYTES, Plan, Targets},
     text,
 };
+use cells::Version;
 use run_log::RunLog;
 
 /// The result of [`verify`].
@@ -99,35 +102,34 @@ impl Tally {
 }
 
 fn check_contents(evidence: Evidence, mut log: RunLog, tally: &mut Tally) -> Result<Option<Contents>> {
-    let Some(plan) = read_blob(&evidence, log.created.plan, Plan::from_bytes, tally)? else { return Ok(None) };
-    let Some(targets) = read_blob(&evidence, plan.study.targets, Targets::from_bytes, tally)? else { return Ok(None) };
+    let mut versions = Vec::new();
+    for hash in log.plans() {
+        let Some(version) = read_plan(&evidence, hash, tally)? else { return Ok(None) };
+        versions.push(version);
+    }
+    let preflight_usage =
+        preflight::check(&evidence, &log, &versions.iter().map(|version| &version.plan).collect::<Vec<_>>(), tally)?;
+    let attempts = cells::check(&evidence, &mut log, &versions, tally)?;
+    let Some(Version { plan, targets, .. }) = versions.pop() else { return Ok(None) };
+    let mut contents = Contents { evidence, log, plan, targets, attempts, preflight_usage, leftovers: Vec::new() };
+    contents.leftovers = check_other_files(&contents, tally)?;
+    check_completeness(&contents, tally);
+    Ok(Some(contents))
+}
+
+fn read_plan(evidence: &Evidence, hash: Digest, tally: &mut Tally) -> Result<Option<Version>> {
+    let Some(plan) = read_blob(evidence, hash, Plan::from_bytes, tally)? else { return Ok(None) };
+    let Some(targets) = read_blob(evidence, plan.study.targets, Targets::from_bytes, tally)? else { return Ok(None) };
     if let Some(task) = plan.tasks().find(|task| targets.get(task.target).is_none()) {
         let message = format!("the targets lack the one of task `{}`", text::shorten(&task.id, 80));
         tally.stop(Finding::new(Code::MalformedPlan, layout::blob(plan.study.targets), None, message));
         return Ok(None);
     }
-    let claims = log.take_claims(&plan, tally);
-    let preflight_usage = preflight::check(&evidence, &log, &plan, tally)?;
-    let context = episode::Context {
-        evidence: &evidence,
-        created: &log.created,
-        targets: &targets,
-        preflight: log.first_preflight(),
-    };
-    let checked = plan.cells.par_iter().zip(claims).map(|(cell, claims)| {
-        let mut tally = Tally::default();
-        let attempts = claims.iter().map(|claim| context.check(cell, claim, &mut tally)).collect::<Result<Vec<_>>>()?;
-        Ok((attempts, tally))
-    });
-    let mut attempts = Vec::with_capacity(plan.cells.len());
-    for (cell_attempts, cell_tally) in checked.collect::<Result<Vec<_>>>()? {
-        attempts.push(cell_attempts);
-        tally.merge(cell_tally);
+    if let Some(found) = plan.imbalance() {
+        let message = format!("the arm `{}` {}", found.arm, found.problem);
+        tally.findings.push(Finding::new(Code::Unbalanced, layout::blob(hash), None, message));
     }
-    let mut contents = Contents { evidence, log, plan, targets, attempts, preflight_usage, leftovers: Vec::new() };
-    contents.leftovers = check_other_files(&contents, tally)?;
-    check_completeness(&contents, tally);
-    Ok(Some(contents))
+    Ok(Some(Version { hash, plan, targets }))
 }
 
 fn read_blob<T>(
@@ -156,7 +158,7 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
         }
         match blob {
             // A journal that could not be read to its end may well name it.
-            Some(digest) if open || tally.unchecked => match evidence.blob(digest, Payload::MAX_BYTES as u64)? {
+            Some(digest) if open || tally.unchecked => match evidence.blob(digest, MAX_PLAN_BYTES)? {
                 Ok(_) => leftovers.push(file.to_owned()),
                 Err(flaw) => tally.findings.push(journals::blob_finding(digest, &flaw)),
             },
@@ -175,14 +177,20 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
 
 fn check_completeness(contents: &Contents, tally: &mut Tally) {
     let (cells, scored) = (contents.plan.cells.len(), contents.scored());
-    if let Some((seq, claimed)) = contents.log.closed.filter(|&(_, claimed)| claimed != scored as u64) {
+    if let Some((seq, claimed)) = contents
+        .log
+        .closed
+        .as_ref()
+        .map(|(seq, closed)| (*seq, closed.scored))
+        .filter(|&(_, claimed)| claimed != scored as u64)
+    {
         let finding =
             Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(seq), "the close miscounts the scored cells");
         tally.findings.push(finding.comparing(scored, claimed));
     }
     if (scored < cells || contents.log.closed.is_none()) && !contents.log.damaged {
-        let state = match (contents.log.closed, contents.log.paused) {
-            (Some(_), _) => "was closed".to_owned(),
+        let state = match (&contents.log.closed, contents.log.paused) {
+            (Some((_, closed)), _) => format!("was closed ({})", closed.reason.as_deref().unwrap_or("no reason")),
             (None, Some(reason)) => format!("is paused ({reason})"),
             (None, None) => "is still open".to_owned(),
         };

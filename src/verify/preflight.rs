@@ -11,8 +11,8 @@ use crate::{
     wire::{self, Reading, Trouble},
 };
 
-/// Returns what the probes spent.
-pub fn check(evidence: &Evidence, log: &RunLog, plan: &Plan, tally: &mut Tally) -> Result<Spend> {
+/// Returns what the probes spent. `plans` are the first plan and each amended one.
+pub fn check(evidence: &Evidence, log: &RunLog, plans: &[&Plan], tally: &mut Tally) -> Result<Spend> {
     let mut sum = Spend::default();
     for (seq, started, finished) in &log.probes {
         let mut blob = |digest: Digest| {
@@ -30,7 +30,7 @@ pub fn check(evidence: &Evidence, log: &RunLog, plan: &Plan, tally: &mut Tally) 
             Some((status, body)) => blob(*body)?.map(|body| (*status, body)),
             None => None,
         };
-        let model = plan.model(&started.model);
+        let model = plans[log.version_at(*seq)].model(&started.model);
         let expected = model.map(|model| spent(model, started, answer.as_ref(), *usage));
         if expected != Some(*usage) && answer.is_some() == response.is_some() {
             let finding =
@@ -39,7 +39,10 @@ pub fn check(evidence: &Evidence, log: &RunLog, plan: &Plan, tally: &mut Tally) 
         }
     }
     for (seq, found) in log.preflights.iter().filter(|(_, found)| found.problem.is_none()) {
-        let problem = log.first_preflight().and_then(|first| found.drift_from(first)).or_else(|| unmet(found, plan));
+        let problem = log
+            .first_preflight()
+            .and_then(|first| found.drift_from(first))
+            .or_else(|| unmet(found, plans[log.version_at(*seq)]));
         let finding = |problem| {
             Finding::new(Code::Drift, RUN_JOURNAL, Some(*seq), format!("the preflight passed, but {problem}"))
         };

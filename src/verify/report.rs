@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Code, Contents, Finding, Property, Tally, Verdict};
+use super::{Code, Contents, Finding, Property, Tally, Verdict, run_log::RunLog};
 use crate::{
     event::{RunCreated, Spend, words},
     journal::{Digest, PublicKey, RunId, Trust, layout},
@@ -23,7 +23,7 @@ pub struct Report {
     pub study: Option<String>,
     /// The run's id.
     pub run: Option<RunId>,
-    /// The plan's hash.
+    /// The hash of the plan that is in force.
     pub plan: Option<Digest>,
     /// The Merkle root of `run.jsonl`.
     pub root: Option<Digest>,
@@ -110,6 +110,10 @@ words! {
         UncheckedScores = "unchecked_scores",
         /// Scores came from a judge.
         ModelLabelled = "model_labelled",
+        /// The plan was changed after the run began.
+        Amended = "amended",
+        /// The run went on with other code than it began with.
+        RevisionWaived = "revision_waived",
         /// Nobody but the author vouches for when the plan was fixed.
         SealedByAuthor = "sealed_by_author",
         /// The reader doesn't trust the key.
@@ -140,6 +144,7 @@ impl Report {
             trusted: trust.contains(&key),
         });
         let mut stamps = contents.map(|contents| Stamp::of_plan(&contents.plan)).unwrap_or_default();
+        stamps.extend(contents.iter().flat_map(|contents| Stamp::of_log(&contents.log)));
         if let Some(SignerReport { fingerprint, trusted: false, .. }) = &signer {
             let message = format!("sealed by a key that you don't trust yet: {fingerprint}");
             tally.findings.push(Finding::new(Code::UnknownSigner, layout::RUN_JOURNAL, Some(0), &message).hint(
@@ -171,7 +176,7 @@ impl Report {
             verdicts,
             study: contents.map(|contents| contents.plan.study.name.clone()),
             run: created.map(|created| created.run),
-            plan: created.map(|created| created.plan),
+            plan: contents.map(|contents| contents.log.plan()).or(created.map(|created| created.plan)),
             root: contents.map(|contents| contents.log.tree.root()),
             signer,
             cells: contents.map_or(0, |contents| contents.plan.cells.len() as u64),
@@ -187,6 +192,18 @@ impl Report {
 }
 
 impl Stamp {
+    fn of_log(log: &RunLog) -> impl Iterator<Item = Self> {
+        let amendments = log.amendments.iter().map(|(_, amended)| {
+            let (known, reason) = (text::count(amended.outcomes, "outcome"), text::shorten(&amended.reason, 500));
+            Self { code: StampCode::Amended, message: format!("the plan was amended after {known}: {reason}") }
+        });
+        amendments.chain(log.starts.iter().filter_map(|start| {
+            let message =
+                format!("resumed with other code, {}: {}", start.revision, text::shorten(start.waiver.as_ref()?, 500));
+            Some(Self { code: StampCode::RevisionWaived, message })
+        }))
+    }
+
     /// The stamps that follow from a plan alone.
     pub fn of_plan(plan: &Plan) -> Vec<Self> {
         let mut stamps = Vec::new();
@@ -217,7 +234,8 @@ impl Stamp {
                 scorers.flat_map(|scorer| scorer.columns()).cloned().collect()
             }
         };
-        let unchecked = scores(|kind| matches!(kind, ScorerKind::Custom | ScorerKind::Command(_)));
+        let unchecked =
+            scores(|kind| matches!(kind, ScorerKind::Custom | ScorerKind::Command(_) | ScorerKind::Reported));
         stamp(StampCode::UncheckedScores, "scores from a program that verification doesn't run again", &unchecked);
         stamp(StampCode::ModelLabelled, "model-labelled scores", &scores(|kind| matches!(kind, ScorerKind::Judge(_))));
         let message = "the plan was sealed by the author only, with no third party's timestamp".into();

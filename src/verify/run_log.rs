@@ -2,10 +2,13 @@
 
 use indexmap::IndexMap;
 
-use super::{Code, Finding, Tally, journals};
+use super::{Code, Finding, Tally, fold::fold, grants::Books, journals};
 use crate::{
     Result,
-    event::{Pause, Preflight, ProbeFinished, ProbeStarted, RunCreated, RunEvent, RunStarted, Spend, Status},
+    event::{
+        Amended, Budget, Grant, Pause, Preflight, ProbeFinished, ProbeStarted, Revision, RunClosed, RunCreated,
+        RunEvent, RunStarted, Spend, Status,
+    },
     journal::{
         Digest,
         checkpoint::{self, Note},
@@ -14,24 +17,28 @@ use crate::{
         line::Position,
         merkle::Tree,
     },
-    plan::{CellId, Plan},
+    plan::CellId,
 };
 
-/// The fold over `run.jsonl`.
+/// The fold over `run.jsonl`. What has a number before it has its event's `seq`.
 #[derive(Debug)]
 pub struct RunLog {
     pub created: RunCreated,
     pub starts: Vec<RunStarted>,
-    /// Each probe with its `seq` and, unless the run died first, its end.
+    /// The code that the user last stood behind.
+    pub revision: Option<Revision>,
+    pub amendments: Vec<(u64, Amended)>,
+    /// Each probe and, unless the run died first, its end.
     pub probes: Vec<(u64, ProbeStarted, Option<ProbeFinished>)>,
-    /// Each preflight with its `seq`.
     pub preflights: Vec<(u64, Preflight)>,
-    /// The latest start has passed its preflight.
-    cleared: bool,
+    /// What a preflight that passed first found of each model and server.
+    pub(super) first_found: Option<Preflight>,
+    /// The latest start has passed its preflight, and is still going.
+    pub(super) cleared: bool,
     /// Why it last stopped, unless it was started again.
     pub paused: Option<Pause>,
-    /// The close's `seq`, and its count of scored cells.
-    pub closed: Option<(u64, u64)>,
+    pub closed: Option<(u64, RunClosed)>,
+    pub(super) books: Books,
     /// The position after the last seal, and the tree of the lines up to it.
     pub sealed: Position,
     pub tree: Tree,
@@ -39,18 +46,23 @@ pub struct RunLog {
     pub damaged: bool,
     /// The checkpoint covers every line.
     pub checkpointed: bool,
-    claims: IndexMap<CellId, Vec<Claim>>,
+    pub(super) claims: IndexMap<CellId, Vec<Claim>>,
 }
 
 /// What `run.jsonl` says of one attempt.
 #[derive(Debug)]
 pub struct Claim {
     pub attempt: u32,
+    /// How many amendments came before it.
+    pub version: usize,
     /// The `seq` of the latest event about it.
     pub seq: u64,
     /// Its journal's length and last hash, when it paused or ended.
     pub head: Option<(u64, Digest)>,
     pub end: Option<(Status, Spend)>,
+    /// What it may spend before its first grant: nothing of what the budget bounds.
+    pub allowance: Budget,
+    pub grants: Vec<(u64, Grant)>,
 }
 
 pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
@@ -68,7 +80,7 @@ pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
         if !line.is_seal() && stopped.is_none() {
             tally.events += 1;
             let event = journals::decode(RUN_JOURNAL, &line, RunEvent::decode);
-            stopped = event.and_then(|event| fold(&mut log, line.seq, event)).err();
+            stopped = event.and_then(|event| fold(&mut log, line.seq, event, &mut tally.findings)).err();
         }
     }
     let end = evidence.reading(RUN_JOURNAL, reader.finish())?;
@@ -108,83 +120,51 @@ pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
     Ok(Some(log))
 }
 
-fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent) -> Result<(), Finding> {
-    let kind = event.kind();
-    let out_of_order = |expected: &str| {
-        Finding::new(Code::RunOutOfOrder, RUN_JOURNAL, Some(seq), "this event can't come here")
-            .comparing(expected, format!("`{kind}`"))
-    };
-    let Some(log) = log else {
-        let RunEvent::RunCreated(created) = event else { return Err(out_of_order("`run_created`")) };
-        let (starts, sealed, tree, claims) = (Vec::new(), Position::START, Tree::default(), IndexMap::new());
-        *log = Some(RunLog {
+impl RunLog {
+    pub(super) fn new(created: RunCreated) -> Self {
+        Self {
             created,
-            starts,
+            starts: Vec::new(),
+            revision: None,
+            amendments: Vec::new(),
             probes: Vec::new(),
             preflights: Vec::new(),
+            first_found: None,
             cleared: false,
             paused: None,
             closed: None,
-            sealed,
-            tree,
+            books: Books::default(),
+            sealed: Position::START,
+            tree: Tree::default(),
             damaged: false,
             checkpointed: false,
-            claims,
-        });
-        return Ok(());
-    };
-    let running = !log.starts.is_empty() && log.paused.is_none();
-    let mut open_claim = |cell, attempt, head, end| {
-        let claim = log.claims.get_mut(&cell).and_then(|claims: &mut Vec<Claim>| claims.last_mut());
-        let claim = claim.filter(|claim| claim.attempt == attempt && claim.end.is_none());
-        *claim.ok_or_else(|| out_of_order("an event about an attempt that is open"))? =
-            Claim { attempt, seq, head: Some(head), end };
-        Ok(())
-    };
-    match event {
-        _ if log.closed.is_some() => return Err(out_of_order("nothing after `run_closed`")),
-        RunEvent::RunCreated(_) => return Err(out_of_order("`run_created` in the first line only")),
-        RunEvent::RunStarted(started) => {
-            log.starts.push(started);
-            (log.paused, log.cleared) = (None, false);
-        }
-        RunEvent::RunClosed(closed) => log.closed = Some((seq, closed.scored)),
-        _ if !running => return Err(out_of_order("`run_started`")),
-        RunEvent::RunPaused(paused) => log.paused = Some(paused.reason),
-        RunEvent::ProbeStarted(started) => log.probes.push((seq, started, None)),
-        RunEvent::ProbeFinished(finished) => match log.probes.last_mut() {
-            Some((.., end @ None)) => *end = Some(finished),
-            _ => return Err(out_of_order("`probe_started`")),
-        },
-        RunEvent::Preflight(found) => {
-            log.cleared = found.problem.is_none();
-            log.preflights.push((seq, found));
-        }
-        _ if !log.cleared => return Err(out_of_order("a `preflight` that found no problem")),
-        RunEvent::AttemptPaused(event) => open_claim(event.cell, event.attempt, (event.lines, event.head), None)?,
-        RunEvent::AttemptEnded(event) => {
-            open_claim(event.cell, event.attempt, (event.lines, event.head), Some((event.status, event.usage)))?
-        }
-        RunEvent::AttemptStarted(event) => {
-            let claims = log.claims.entry(event.cell).or_insert_with(|| Vec::with_capacity(1));
-            if event.attempt as usize != claims.len() + 1 {
-                return Err(out_of_order(&format!("attempt {} at cell {}", claims.len() + 1, event.cell)));
-            }
-            claims.push(Claim { attempt: event.attempt, seq, head: None, end: None });
+            claims: IndexMap::new(),
         }
     }
-    Ok(())
-}
 
-impl RunLog {
+    /// The hash of the first plan, and of each amended one.
+    pub fn plans(&self) -> impl Iterator<Item = Digest> {
+        std::iter::once(self.created.plan).chain(self.amendments.iter().map(|(_, amended)| amended.plan))
+    }
+
+    /// The hash of the plan that is in force.
+    pub fn plan(&self) -> Digest {
+        self.amendments.last().map_or(self.created.plan, |(_, amended)| amended.plan)
+    }
+
+    /// How many amendments came before this event.
+    pub fn version_at(&self, seq: u64) -> usize {
+        self.amendments.partition_point(|(at, _)| *at < seq)
+    }
+
     /// Closed, with the last checkpoint in place: nothing will be written again.
     pub fn is_final(&self) -> bool {
         self.closed.is_some() && self.checkpointed
     }
 
-    /// The first preflight that passed. Every episode is held to it.
+    /// What preflights first found. Every episode is held to it.
     pub fn first_preflight(&self) -> Option<&Preflight> {
-        self.preflights.iter().map(|(_, found)| found).find(|found| found.problem.is_none())
+        self.first_found.as_ref()
     }
 
     /// Tells whether the checkpoint covers every line. `root` is that of the lines it claims.
@@ -231,31 +211,5 @@ impl RunLog {
             }
             Some(_) => Ok(claim.size == lines),
         }
-    }
-
-    /// The claims about each of the plan's cells, in its order. Reports attempts that the plan forbids.
-    pub(super) fn take_claims(&mut self, plan: &Plan, tally: &mut Tally) -> Vec<Vec<Claim>> {
-        let planned: Vec<_> =
-            plan.cells.iter().map(|cell| self.claims.swap_remove(&cell.id).unwrap_or_default()).collect();
-        let finding = |code, claim: &Claim, message: String| Finding::new(code, RUN_JOURNAL, Some(claim.seq), message);
-        for (cell, claims) in std::mem::take(&mut self.claims) {
-            tally.findings.push(finding(Code::UnexpectedEpisode, &claims[0], format!("the plan has no cell {cell}")));
-        }
-        for (cell, claims) in plan.cells.iter().zip(&planned) {
-            for (before, claim) in claims.iter().zip(claims.iter().skip(1)) {
-                let again = || finding(Code::ForbiddenAttempt, claim, format!("cell {} was tried again", cell.id));
-                let status = before.end.map(|(status, _)| status);
-                if !status.is_some_and(Status::earns_attempt) {
-                    tally.findings.push(
-                        again().comparing("a failed attempt before it", status.map_or("an open one", Status::as_str)),
-                    );
-                } else if claim.attempt > plan.study.max_attempts {
-                    tally.findings.push(
-                        again().comparing(format!("at most {} attempts", plan.study.max_attempts), claim.attempt),
-                    );
-                }
-            }
-        }
-        planned
     }
 }

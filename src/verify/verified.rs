@@ -2,13 +2,17 @@
 
 use std::{ops::ControlFlow, path::Path, sync::Arc};
 
+use indexmap::IndexMap;
+use serde_json::Value;
+
 use super::{Stamp, run_log::RunLog};
 use crate::{
     Error, Result,
-    episode::Known,
-    event::{Event, Identities, Pause, Preflight, RunStarted, Spend, Status, ToolEnd, Totals},
+    episode::{Known, Unscored},
+    event::{Amended, Event, Identities, Pause, Preflight, RunStarted, Spend, Status, ToolEnd, Totals},
     journal::{Digest, PublicKey, RunId, evidence::Evidence, layout, line::Position},
     plan::{Cell, Plan, Targets},
+    score::{reports::Reports, verdict},
 };
 
 /// A run of which every journal was checked and nothing is wrong. Only
@@ -40,7 +44,7 @@ pub(crate) struct Contents {
 pub struct CellResult<'a> {
     /// The cell.
     pub cell: &'a Cell,
-    /// In order. Only the last can have an outcome.
+    /// In order. After one with an outcome, any further ones only score it.
     pub attempts: &'a [Attempt],
 }
 
@@ -52,9 +56,19 @@ pub struct Attempt {
     pub number: u32,
     /// How it ended, if `run.jsonl` records that it did.
     pub status: Option<Status>,
-    /// What its journal adds up to.
+    /// No agent ran: it only scored the outcome that the attempt before could not.
+    pub rescores: bool,
+    /// What its journal adds up to, together with that of the attempt which it scores again.
     pub episode: Episode,
+    /// What a provider may bill for this attempt alone.
+    pub spend: Spend,
     pub(crate) sealed: Position,
+    /// It has been under a budget.
+    pub(crate) granted: bool,
+    /// The plan's hash, the cell and what was known, unless the plan in force tells all that.
+    pub(crate) began: Option<Arc<(Digest, Cell, Known)>>,
+    /// The outcome that it could not score.
+    pub(crate) unscored: Option<Arc<Unscored>>,
 }
 
 /// What an episode's journal adds up to.
@@ -67,12 +81,18 @@ pub struct Episode {
     pub tools: Vec<ToolUse>,
     /// Each score by its name.
     pub scores: Vec<(String, f64)>,
+    /// Whether it has reached an outcome.
+    pub has_outcome: bool,
+    /// The tree hash of the workspace that it started with.
+    pub workspace: Option<Digest>,
+    /// The values of its block's observer, in the plan's order.
+    pub observed: Vec<Value>,
     /// The cause of a failure.
     pub failure: Option<String>,
     /// The task's teardown ended in an error.
     pub teardown_failed: bool,
     /// Which of `tools` was admitted last.
-    running: usize,
+    pub(super) running: usize,
 }
 
 /// How one tool was used in an episode.
@@ -89,7 +109,7 @@ pub struct ToolUse {
 
 impl Episode {
     /// Takes in an event that the machine agrees with.
-    pub(super) fn count(&mut self, event: &Event) {
+    pub(super) fn count(&mut self, event: &Event, cell: &Cell) {
         match event {
             Event::ToolAdmitted(admitted) => {
                 self.running = self.tools.iter().position(|tool| tool.name == admitted.name).unwrap_or_else(|| {
@@ -102,6 +122,14 @@ impl Episode {
             Event::ToolFinished(finished) => {
                 self.tools[self.running].errors += u64::from(finished.result.end.is_error());
             }
+            Event::EnvironmentReady(ready) => {
+                let observed = cell.setup.observer.as_ref().zip(ready.observed.as_ref());
+                self.observed = observed
+                    .and_then(|(observer, result)| verdict::of_observer(observer, result).ok())
+                    .unwrap_or_default();
+                self.workspace = ready.workspace;
+            }
+            Event::Outcome(_) => self.has_outcome = true,
             Event::TornDown(done) => self.teardown_failed = done.result.end != ToolEnd::Ok,
             Event::Scored(scored) => self.scores.extend(scored.scores.clone()),
             Event::EpisodeEnded(ended) if !ended.status.is_scored() => self.failure = Some(ended.reason.clone()),
@@ -126,6 +154,11 @@ impl<'a> CellResult<'a> {
         self.status().is_some_and(Status::is_scored)
     }
 
+    /// How often an agent or a program was run.
+    pub fn runs(&self) -> usize {
+        self.attempts.iter().filter(|attempt| !attempt.rescores).count()
+    }
+
     /// The last attempt's episode.
     pub fn episode(&self) -> Option<&'a Episode> {
         self.attempts.last().map(|attempt| &attempt.episode)
@@ -134,7 +167,7 @@ impl<'a> CellResult<'a> {
     /// A score, only if the cell is scored.
     pub fn score(&self, name: &str) -> Option<f64> {
         let scores = &self.episode().filter(|_| self.is_scored())?.scores;
-        scores.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
+        scores.iter().rfind(|(known, _)| known == name).map(|&(_, value)| value)
     }
 }
 
@@ -153,13 +186,23 @@ impl Contents {
 
     pub fn usage(&self) -> Spend {
         let mut sum = Spend::default();
-        self.each_attempt().for_each(|(_, attempt)| sum += attempt.episode.totals.billed());
+        self.each_attempt().for_each(|(_, attempt)| sum += attempt.spend);
         sum
     }
 
-    /// What the machine of `cell` knows, with these targets.
-    pub fn known(&self, cell: &Cell, targets: &Targets) -> Known {
-        Known::of(cell, targets, self.log.first_preflight().map_or(&Identities::new(), |found| &found.models))
+    /// What the machine of `cell` knows in this attempt, with these targets.
+    pub fn known(&self, cell: &Cell, attempt: &Attempt, targets: &Targets) -> Known {
+        let unscored = attempt.began.as_ref().and_then(|began| began.2.unscored.clone());
+        Known {
+            unscored,
+            ..Known::of(cell, targets, self.log.first_preflight().map_or(&Identities::new(), |found| &found.models))
+        }
+    }
+
+    /// See [`VerifiedRun::began`].
+    pub fn began(&self, cell: &Cell, attempt: &Attempt) -> (Digest, Cell, Known) {
+        let current = || (self.log.plan(), cell.clone(), self.known(cell, attempt, &self.targets));
+        attempt.began.as_deref().cloned().unwrap_or_else(current)
     }
 
     /// See [`VerifiedRun::visit_events`].
@@ -217,14 +260,14 @@ impl VerifiedRun {
         self.contents.log.tree.root()
     }
 
-    /// The plan.
+    /// The plan, as last amended.
     pub fn plan(&self) -> &Plan {
         &self.contents.plan
     }
 
     /// The plan's hash.
     pub fn plan_hash(&self) -> Digest {
-        self.contents.log.created.plan
+        self.contents.log.plan()
     }
 
     /// The targets.
@@ -252,9 +295,15 @@ impl VerifiedRun {
         self.contents.preflight_usage
     }
 
-    /// What a [`Retrace`](crate::episode::Retrace) of this cell needs.
-    pub fn known(&self, cell: &Cell) -> Known {
-        self.contents.known(cell, self.targets())
+    /// What an attempt began with: the hash of the plan that was in force, the cell as that plan has
+    /// it, and what else a [`Retrace`](crate::episode::Retrace) needs.
+    pub fn began(&self, cell: &Cell, attempt: &Attempt) -> (Digest, Cell, Known) {
+        self.contents.began(cell, attempt)
+    }
+
+    /// Each change to the plan.
+    pub fn amendments(&self) -> impl Iterator<Item = &Amended> {
+        self.contents.log.amendments.iter().map(|(_, amended)| amended)
     }
 
     /// Whether the run is closed, and its checkpoint covers the close.
@@ -287,6 +336,22 @@ impl VerifiedRun {
         visit: impl FnMut(u64, Event) -> ControlFlow<()>,
     ) -> Result<()> {
         self.contents.visit_events(cell, attempt, visit)
+    }
+
+    /// The steps that a program cell reported, each with its values. Empty unless the cell is scored.
+    pub fn series(&self, result: CellResult) -> Result<Vec<(u64, IndexMap<String, f64>)>> {
+        let mut series = Vec::new();
+        if let Some(attempt) =
+            result.attempts.last().filter(|_| result.is_scored() && result.cell.setup.program.is_some())
+        {
+            self.visit_events(result.cell, attempt, |_, event| {
+                if let Event::ProgramFinished(finished) = event {
+                    series = Reports::read(&finished.result.stdout.text()).unwrap_or_default().series;
+                }
+                ControlFlow::Continue(())
+            })?;
+        }
+        Ok(series)
     }
 
     /// An attempt's events after `episode_started`, each with its `seq`.

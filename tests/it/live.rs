@@ -63,3 +63,13 @@ fn the_question_set_runs_live() {
     lab.patch(json!({"tasks": {"sample": 2}, "models": {"smollm2": {"base_url": url()}}})).run();
     assert_eq!(lab.json("analyze run", 0)["cells"], 4);
 }
+
+#[test]
+#[ignore = "needs the model server"]
+fn a_models_rewrite_runs_live_and_is_on_the_episodes_books() {
+    let lab = Lab::example("interventions", "study.toml");
+    lab.patch(json!({"tasks": {"sample": 1}, "models": {"smollm2": {"base_url": url()}}})).run();
+    let rewritten = lab.cells().remove(2);
+    has(&rewritten, json!({"arm": "rewritten", "model_calls": 2}));
+    assert!(rewritten["intervention_output_tokens"].as_u64() > Some(0) && rewritten["words"].as_u64() > Some(10));
+}

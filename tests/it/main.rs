@@ -3,13 +3,17 @@
 //! Tests that need more than Rust and a POSIX shell are `#[ignore]`d, with what they need as the
 //! reason. `.ci/run` provides that, and runs them.
 
+mod amend;
 mod analysis;
 mod apis;
+mod arms;
 mod bad_input;
+mod budget;
 mod commands;
 mod examples;
 mod faults;
 mod generated;
+mod grid;
 mod journals;
 mod ledger;
 mod library;

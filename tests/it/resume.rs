@@ -85,3 +85,42 @@ fn a_closed_run_never_changes() {
     lab.audit("analyze run --out run/results").exits(2).says("inside the run");
     assert_eq!(lab.evidence(), before);
 }
+
+#[test]
+fn an_episode_goes_on_in_a_workspace_that_outlasted_the_kill_and_starts_again_without_one() {
+    for (kept, statuses) in [(true, json!(["completed"])), (false, json!(["interrupted", "completed"]))] {
+        let mock = Mock::start(|seen| match (seen.n, seen.turn()) {
+            (1, _) => Act::Hang,
+            (_, 0) => call("write", json!({"path": "a", "content": "work"})),
+            _ => answer("42"),
+        });
+        let lab = Lab::served(&mock.url);
+        let mut child = start(lab.patch(json!({"agent": {"tools": ["write"]}, "max_attempts": 1})));
+        eventually(|| mock.count() == 2);
+        child.kill().and_then(|()| child.wait()).unwrap();
+        lab.litter().iter().filter(|_| !kept).for_each(|dir| std::fs::remove_dir_all(dir).unwrap());
+        lab.resume().exits(0);
+        assert_eq!(lab.each("attempt_ended", "/status"), statuses);
+        assert!(lab.each("workspace_saved", "/diff")[0].as_str().unwrap().contains("+work") && lab.litter().is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_full_disk_loses_nothing_that_was_sealed() {
+    let lab = Lab::new();
+    lab.tasks(40).audit("key").exits(0);
+    // The disk is a small tmpfs, which is gone with its namespace, so the run is copied out of it.
+    let script =
+        format!("{} run study.json --out small/run; echo exit $?; cp -r small/run run", env!("CARGO_BIN_EXE_audit"));
+    let mut full = std::process::Command::new("bwrap");
+    full.args(["--dev-bind", "/", "/", "--size", "131072", "--tmpfs"])
+        .arg(lab.path("small"))
+        .args(["sh", "-c", &script]);
+    Said::from(full.current_dir(lab.path("")).env("AUDIT_HOME", "home").output().unwrap())
+        .says("No space left")
+        .says("exit 2");
+    let scored = lab.json("verify run", 3)["scored"].as_u64().unwrap();
+    lab.resume().exits(0);
+    assert!(scored > 0 && lab.json("verify run", 0)["episodes"] == 40);
+}

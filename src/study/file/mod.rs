@@ -1,22 +1,26 @@
 //! The study file as people write it. `schemas/study.json` is generated from these types, and
 //! editors show their comments.
 
+mod design;
 mod models;
 mod scorers;
 mod tasks;
 mod tools;
 
+pub use design::*;
 pub use models::*;
 pub use scorers::*;
 pub use tasks::*;
 pub use tools::*;
+
+use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::plan::{AnalysisPlan, OnInvalid};
+use crate::plan::{AnalysisPlan, OnInvalid, Vary, prompts};
 
 /// A study. Paths are relative to its file.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -30,7 +34,16 @@ pub struct StudyFile {
     /// How many attempts a cell gets if the infrastructure fails. An outcome is never tried again.
     #[serde(default = "three")]
     pub max_attempts: u32,
-    pub tasks: TasksFile,
+    /// How many attempts may fail in a row before the run pauses. By default 10.
+    pub max_failure_streak: Option<NonZeroU32>,
+    /// What the arms may differ in. By default only the prompts.
+    #[serde(default = "prompts")]
+    pub vary: Vec<Vary>,
+    /// The seed of the order in which each block's arms are run.
+    #[serde(default)]
+    pub order_seed: u64,
+    /// Only a study of programs can do without.
+    pub tasks: Option<TasksFile>,
     #[serde(default)]
     pub agent: AgentFile,
     /// The models, each under a name of your choice.
@@ -52,6 +65,22 @@ pub struct StudyFile {
     /// The arms. Exactly one is the baseline.
     #[serde(default)]
     pub arms: IndexMap<String, ArmFile>,
+    /// Looks at each task's frozen state once, before any arm.
+    pub observe: Option<ReporterFile>,
+    /// Makes each cell a run of this program, in the place of an agent.
+    pub program: Option<ReporterFile>,
+    #[serde(default)]
+    pub grid: GridFile,
+    /// The parameters, each under the name that `{{ name }}` stands for.
+    #[serde(default)]
+    pub parameters: IndexMap<String, ParameterFile>,
+    #[serde(default)]
+    pub overrides: Vec<OverrideFile>,
+    #[serde(default)]
+    pub rules: Vec<RuleFile>,
+    pub selected: Option<SelectedFile>,
+    #[serde(default)]
+    pub budget: BudgetFile,
     /// By default, each score by model and arm, and each arm against the baseline.
     #[serde(default)]
     pub analysis: AnalysisPlan,
@@ -154,21 +183,20 @@ pub struct LimitsFile {
     pub cost: Option<f64>,
 }
 
-/// An arm: what it changes about the agent's prompts.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ArmFile {
-    /// The arm that changes nothing.
-    #[serde(default)]
-    pub baseline: bool,
-    /// Replaces the system prompt.
-    pub system: Option<String>,
-    /// Goes after the system prompt.
-    pub append_system: Option<String>,
-    /// Replaces the worked examples.
-    pub messages: Option<Vec<MessageFile>>,
-    /// Goes before the task's input.
-    pub prepend_input: Option<String>,
-    /// Goes after the task's input.
-    pub append_input: Option<String>,
+impl LimitsFile {
+    /// These limits, and those of `base` that they leave out.
+    pub fn over(&self, base: &Self) -> Self {
+        Self {
+            tokens: self.tokens.or(base.tokens),
+            report_tokens: self.report_tokens.or(base.report_tokens),
+            per_call_tokens: self.per_call_tokens.or(base.per_call_tokens),
+            tool_calls: self.tool_calls.or(base.tool_calls),
+            verification_runs: self.verification_runs.or(base.verification_runs),
+            sessions: self.sessions.or(base.sessions),
+            seconds: self.seconds.or(base.seconds),
+            model_calls: self.model_calls.or(base.model_calls),
+            input_tokens: self.input_tokens.or(base.input_tokens),
+            cost: self.cost.or(base.cost),
+        }
+    }
 }

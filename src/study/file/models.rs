@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
+    event::Rate,
     json::Object,
     plan::{CapField, Receipts, Requirements},
 };
@@ -42,7 +43,8 @@ pub struct ModelFile {
     pub cache: Option<bool>,
     pub receipts: Option<Receipts>,
     pub require: Option<Requirements>,
-    /// Whether it runs the tasks. Say so of a model that a judge names.
+    pub rate: Option<Rate>,
+    /// Whether it runs the tasks. Say so of a model that a judge or an intervention names.
     pub agent: Option<bool>,
     /// A worker of your own, in place of the one for Transformers.
     pub command: Option<Vec<String>>,

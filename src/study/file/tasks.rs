@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Where the tasks are, and which of their fields mean what.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TasksFile {
     /// A file of JSONL, JSON, CSV, TSV or Parquet, gzipped or not.

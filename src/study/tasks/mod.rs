@@ -1,9 +1,10 @@
 //! The tasks of a study: from a file or a data set, filtered, sampled, and each made into a [`Task`].
 
-mod formats;
+pub mod formats;
 mod hub;
 mod row;
 mod table;
+mod texts;
 mod workspace;
 
 use std::{
@@ -16,7 +17,7 @@ use serde_json::Value;
 
 use super::{
     StudyFile,
-    document::Key,
+    document::{Key, Spot},
     file::{MessageFile, Role, TasksFile},
     messages,
     sandbox::Images,
@@ -26,25 +27,33 @@ use crate::{
     Error, Result,
     journal::{Digest, line::MAX_LINE_BYTES},
     json::{self, RawJson},
-    plan::{Files, Hidden, Material, Sandbox, ScorerSpec, Task, TaskSource, TaskTool, ToolSpec},
+    plan::{Files, Hidden, MAX_CELLS, Material, ScorerSpec, Setup, Task, TaskSource, TaskTool, Texts},
     score,
 };
 use row::Row;
 use workspace::Workspaces;
 
+/// The id of the only task of a study of programs that names none.
+const SOLE_TASK: &str = "all";
+
 /// What the study as a whole gives its tasks.
 pub struct Context<'a> {
     pub file: &'a StudyFile,
     pub tools: &'a Tools,
-    /// The tools that the agent is offered.
-    pub offered: &'a [Arc<ToolSpec>],
-    pub scorers: &'a [ScorerSpec],
-    pub sandbox: Option<&'a Sandbox>,
+    pub setups: &'a [Arc<Setup>],
+}
+
+/// A task, without its target's hash yet.
+pub struct Draft {
+    pub task: Task,
+    pub target: Value,
+    pub hidden: Option<Box<Hidden>>,
+    /// For each set-up, or empty if none has any.
+    pub texts: Vec<Option<Arc<Texts>>>,
 }
 
 pub struct Tasks {
-    /// Each task, without its target's hash yet, with that target and what else it hides.
-    pub tasks: Vec<(Task, Value, Option<Box<Hidden>>)>,
+    pub tasks: Vec<Draft>,
     pub files: HashMap<Digest, Arc<Files>>,
     pub source: TaskSource,
     /// The files and folders that hold targets or hidden tests.
@@ -52,7 +61,13 @@ pub struct Tasks {
 }
 
 pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks> {
-    let (key, file) = (root.at("tasks"), &context.file.tasks);
+    let (key, sole) = (root.at("tasks"), TasksFile::default());
+    key.require(
+        context.file.tasks.is_some() || context.file.program.is_some(),
+        "is missing",
+        "add [tasks], with the `path` of a file",
+    )?;
+    let file = context.file.tasks.as_ref().unwrap_or(&sole);
     let (input, target) = (file.input.as_deref().unwrap_or("input"), file.target.as_deref().unwrap_or("target"));
     key.forbid(&[("input", file.input.is_some() && file.template.is_some())], "beside `template`")?;
     key.forbid(&[("sample_seed", file.sample_seed.is_some() && file.sample.is_none())], "without `sample`")?;
@@ -62,7 +77,8 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
         "is the target's field, which the agent must not see",
         hint,
     )?;
-    let ((paths, dataset), templates) = (locate(&key, file)?, row::templates());
+    let ((paths, dataset), templates) =
+        (context.file.tasks.as_ref().map(|file| locate(&key, file)).transpose()?.unwrap_or_default(), row::templates());
     let syntax = |name: &str, error: minijinja::Error| {
         key.at(name).error(&format!("can't be read: {error}"), "the syntax is Jinja's")
     };
@@ -102,6 +118,10 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
             }
         }
     }
+    if paths.is_empty() {
+        places.insert(SOLE_TASK.into(), Spot::Row(1));
+        rows.push((SOLE_TASK.into(), Row::new(key.clone(), Default::default(), &templates, target)));
+    }
     if places.is_empty() {
         let hint = r#"write one on each line, such as {"input": "2 + 2?", "target": 4}"#;
         return Err(Error::new("the file holds no tasks").at(&paths[0], None).hint(hint));
@@ -114,18 +134,27 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
     let sample_seed =
         file.sample.map(|size| sample(&key, &mut rows, size, file.sample_seed.unwrap_or(0))).transpose()?;
 
+    let count = rows.len().saturating_mul(context.setups.len()).saturating_mul(context.file.seeds.len());
+    key.require(count <= MAX_CELLS, &format!("make {count} cells, above the limit of {MAX_CELLS}"), "split the study")?;
+
     let (no_table, secrets) = (Default::default(), paths.iter().map(|path| &**path).chain([root.file()]));
     let mut workspaces = Workspaces {
         key: root.at("workspace"),
         file: context.file.workspace.as_ref().unwrap_or(&no_table),
-        sandbox: context.sandbox,
+        sandbox: context.setups[0].sandbox.as_ref(),
         images,
         plain: &plain,
         secrets: secrets.filter_map(|path| path.canonicalize().ok()).collect(),
         files: HashMap::new(),
     };
-    let tasks =
-        rows.into_iter().map(|(id, row)| task(&key, context, &mut workspaces, id, &row)).collect::<Result<_>>()?;
+    let varies = context.setups.iter().any(|setup| setup.settings.keys().any(|name| variables.contains(name)));
+    let draft = |(id, row)| {
+        let mut draft = task(&key, file, context, &mut workspaces, id, &row)?;
+        draft.texts =
+            texts::render(root, &row, &draft.task, file.template.as_deref().filter(|_| varies), context.setups)?;
+        Ok(draft)
+    };
+    let tasks = rows.into_iter().map(draft).collect::<Result<_>>()?;
     let source = TaskSource { dataset, rows: places.len() as u64, filter: file.filter.clone(), sample_seed };
     Ok(Tasks { tasks, files: workspaces.files, source, secrets: workspaces.secrets.into_iter().collect() })
 }
@@ -171,12 +200,13 @@ fn id(row: &Row, file: &TasksFile) -> Result<String> {
 
 fn task(
     key: &Key,
+    file: &TasksFile,
     context: &Context,
     workspaces: &mut Workspaces,
     id: String,
     row: &Row,
-) -> Result<(Task, Value, Option<Box<Hidden>>)> {
-    let (file, plain) = (&context.file.tasks, workspaces.plain);
+) -> Result<Draft> {
+    let (plain, is_program) = (workspaces.plain, context.file.program.is_some());
     let own = |name| !plain.contains(&name);
     let mut given: Vec<MessageFile> =
         if own("messages") { row.special("messages", true)?.unwrap_or_default() } else { Vec::new() };
@@ -187,7 +217,8 @@ fn task(
     let asks =
         file.input.is_none() && row.field(name)?.is_none() && given.last().is_some_and(|last| last.role == Role::User);
     task.input = match &file.template {
-        Some(template) => row.render(&key.at("template"), template)?,
+        Some(template) => row.render(&key.at("template"), template, &texts::settings(&context.setups[0]))?,
+        None if is_program && file.input.is_none() && row.field(name)?.is_none() => String::new(),
         None if asks => given.pop().and_then(|last| last.content).unwrap_or_default(),
         None => Some(row.required(name, "input")?)
             .filter(|value| value.is_string() || value.is_number())
@@ -195,7 +226,7 @@ fn task(
             .unwrap_or_default(),
     };
     row.key.require(
-        !task.input.trim().is_empty(),
+        is_program || !task.input.trim().is_empty(),
         "has an input that is empty or not text",
         "it is what the agent is asked",
     )?;
@@ -225,22 +256,23 @@ fn task(
         "takes more than 8 MiB",
         "put long texts in `files`",
     )?;
-    Ok((task, target(context, row)?, Some(Box::new(hidden)).filter(|hidden| !json::is_default(&**hidden))))
+    let hidden = Some(Box::new(hidden)).filter(|hidden| !json::is_default(&**hidden));
+    Ok(Draft { task, target: target(file, &context.setups[0].scorers, row)?, hidden, texts: Vec::new() })
 }
 
-fn target(context: &Context, row: &Row) -> Result<Value> {
-    let given = context.file.tasks.target.as_deref();
+fn target(file: &TasksFile, scorers: &[ScorerSpec], row: &Row) -> Result<Value> {
+    let given = file.target.as_deref();
     let reads = |scorer: &ScorerSpec| {
         scorer.kind.sees(Material::Target) || matches!(score::score(&scorer.kind, "", &Value::Null), Some(Err(_)))
     };
     let name = given.unwrap_or("target");
-    let target = if given.is_some() || context.scorers.iter().any(reads) {
+    let target = if given.is_some() || scorers.iter().any(reads) {
         Some(row.required(name, "target")?)
     } else {
         row.field(name)?
     };
     let target = target.cloned().unwrap_or_default();
-    for scorer in context.scorers {
+    for scorer in scorers {
         if let Some(Err(cause)) = score::score(&scorer.kind, "", &target) {
             return Err(row
                 .key
@@ -262,7 +294,7 @@ fn tools(key: &Key, context: &Context, entries: Vec<Value>) -> Result<Vec<TaskTo
             let hint = "add [sandbox], since the command comes from the tasks' file";
             key.require(context.tools.has_sandbox_table(), "is a tool of its own, and the study has no sandbox", hint)?;
             TaskTool::Own(context.tools.define(&key, &name, &key.read(entry)?)?)
-        } else if context.offered.iter().any(|tool| tool.name == name) {
+        } else if context.setups.iter().flat_map(|setup| &setup.tools).any(|tool| tool.name == name) {
             TaskTool::Study(name)
         } else {
             match context.tools.named(&key, &name) {

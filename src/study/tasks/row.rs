@@ -128,10 +128,13 @@ impl<'a> Row<'a> {
     }
 
     /// Renders a template whose result the agent can see, and which therefore must come out the
-    /// same without the target.
-    pub fn render(&self, source: &Key, template: &str) -> Result<String> {
-        let text = self.render_hidden(source, template)?;
-        let blind = self.templates.render_str(template, self.contexts()[1].clone());
+    /// same without the target. `more` are further variables, which go before the fields.
+    pub fn render(&self, source: &Key, template: &str, more: &Object) -> Result<String> {
+        let render = |context: &minijinja::Value| {
+            self.templates.render_str(template, minijinja::value::merge_maps([context.clone(), Serde(more).into()]))
+        };
+        let (text, blind) =
+            (render(&self.contexts()[0]).map_err(|error| self.failed(source, &error))?, render(&self.contexts()[1]));
         let problem = format!("would show the agent the target `{}` or a hidden field", self.target);
         source.require(blind.is_ok_and(|blind| blind == text), &problem, "only scorers may see those").map(|()| text)
     }

@@ -88,7 +88,11 @@ impl Workspaces<'_> {
 
     fn render(&self, row: &Row, name: &str, template: &str) -> Result<String> {
         let hidden = name.starts_with("hidden_") || name.starts_with("solution_");
-        if hidden { row.render_hidden(&self.key.at(name), template) } else { row.render(&self.key.at(name), template) }
+        if hidden {
+            row.render_hidden(&self.key.at(name), template)
+        } else {
+            row.render(&self.key.at(name), template, &Default::default())
+        }
     }
 
     /// The study's template, or else the task's own field.

@@ -6,10 +6,12 @@
 
 mod bubblewrap;
 mod container;
+mod fingerprints;
 mod watch;
 
 pub use bubblewrap::Bubblewrap;
 pub use container::{Container, Engine};
+pub use fingerprints::Fingerprints;
 pub use watch::Usage;
 
 use std::{
@@ -55,6 +57,7 @@ pub struct Launcher {
     pub dir: PathBuf,
     pub scratch: Scratch,
     pub confiner: Option<Confiner>,
+    pub fingerprints: Fingerprints,
     /// The folder with each program's files.
     pub staged: Mutex<HashMap<Digest, PathBuf>>,
 }
@@ -139,7 +142,10 @@ impl Launcher {
             container.ended = matches!(finished.ending, Ending::Exited(status) if status.code().is_some());
             gone = container.remove().await;
         }
-        let Some((sandbox, room)) = call.confinement() else { return (finished, gone) };
+        let Some((sandbox, room)) = call.confinement() else {
+            // A sandbox has copies of its files, but on the host they may have changed under the call.
+            return (self.fingerprints.changed(&self.dir, call.program).map_or(finished, Finished::broken), gone);
+        };
         let (out, Ending::Exited(status)) = (&mut finished.out, &finished.ending) else {
             watch::settle(sandbox, room).await;
             return (without_first_byte(finished, keep), gone);
@@ -184,6 +190,7 @@ impl Launcher {
     }
 
     fn on_host(&self, call: &Call) -> io::Result<Command> {
+        self.fingerprints.changed(&self.dir, call.program).map_or(Ok(()), |cause| Err(io::Error::other(cause)))?;
         let (study, workspace) = (std::path::absolute(&self.dir)?, call.room.map(Room::workspace));
         let dir = workspace.as_ref().filter(|_| !call.program.on_host).unwrap_or(&study);
         let words = call.located(|word| if *dir == study { word.into() } else { study.join(word) });

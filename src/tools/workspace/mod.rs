@@ -5,6 +5,7 @@
 //!   base-<task>/       a task's workspace after its set-up, until its cells are done
 //!   episode-<key>/     an episode's copy of that
 //!   scoring-<key>/     a further copy with the episode's changes, for one scorer
+//!   apart-<key>/       a further copy without them, for an observer or an intervention
 //!   programs/<hash>/   the study's files that one program in a sandbox needs
 //! ```
 //!

@@ -56,7 +56,7 @@ pub fn reseal(lab: &Lab) {
     let log = lab.read("run/run.jsonl");
     let mended = log.lines().map(|line| {
         let mut line: serde_json::Value = serde_json::from_str(line).unwrap();
-        if line["kind"] == "attempt_ended" {
+        if line["kind"] == "attempt_ended" || line["kind"] == "attempt_paused" {
             let data = &mut line["data"];
             let (lines, head) = &heads[&format!("{}.{}.jsonl", data["cell"].as_str().unwrap(), data["attempt"])];
             (data["lines"], data["head"]) = ((*lines).into(), head.as_str().into());
@@ -70,6 +70,18 @@ pub fn reseal(lab: &Lab) {
     let id = Sha256::digest([origin.as_bytes(), b"\n\x01", key.verifying_key().as_bytes()].concat());
     let signed = BASE64_STANDARD.encode([&id[..4], &key.sign(body.as_bytes()).to_bytes()].concat());
     lab.write("run/checkpoint", format!("{body}\n— {origin} {signed}\n"));
+}
+
+/// Edits the plan, gives it its new name everywhere, and seals the run again.
+pub fn replan(lab: &Lab, from: &str, to: &str) {
+    let old = lab.each("run_created", "/plan")[0].as_str().unwrap().to_owned();
+    let blob = format!("run/blobs/{old}");
+    let new = hex::encode(Sha256::digest(lab.edit(&blob, from, to).read(&blob)));
+    std::fs::rename(lab.path(&blob), lab.path(&format!("run/blobs/{new}"))).unwrap();
+    for file in lab.episodes().into_iter().chain(["run/run.jsonl".into()]) {
+        lab.edit(&file, &old, &new);
+    }
+    reseal(lab);
 }
 
 fn merkle(lines: &[String]) -> Vec<u8> {

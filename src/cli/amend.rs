@@ -1,0 +1,51 @@
+//! `audit amend` and `audit close`
+
+use std::path::PathBuf;
+
+use super::{
+    Exit,
+    output::{self, word},
+    run::runtime,
+};
+use crate::{Result, journal::Home, run, study::Study, text::count};
+
+#[derive(clap::Args)]
+pub struct Amend {
+    /// The folder of an open run
+    run: PathBuf,
+    /// The study whose plan is in force from now on
+    #[arg(long, value_name = "NEW")]
+    study: PathBuf,
+    /// Why; every output of the run will show it
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+}
+
+#[derive(clap::Args)]
+pub struct Close {
+    /// The folder of an open run
+    run: PathBuf,
+    /// Why it will stay incomplete
+    #[arg(long, value_name = "TEXT", default_value = "by its author")]
+    reason: String,
+}
+
+pub fn amend(args: &Amend) -> Result<Exit> {
+    let (study, signer) = (Study::load(&args.study)?, Home::locate()?.signer()?);
+    let done = runtime()?.block_on(run::amend(&args.run, &study, &args.reason, &signer))?;
+    output::print(&format!(
+        "{}\n\nAmended after {}; the plan now has {}.\nNext: audit run {} --out {} --resume",
+        done.change,
+        count(done.outcomes, "outcome"),
+        count(done.cells, "cell"),
+        word(&args.study),
+        word(&args.run)
+    ))
+    .map(|()| Exit::Holds)
+}
+
+pub fn close(args: &Close) -> Result<Exit> {
+    let (scored, cells) = runtime()?.block_on(run::close(&args.run, &args.reason, &Home::locate()?.signer()?))?;
+    output::print(&format!("Closed with {scored} of {} scored. The run never changes again.", count(cells, "cell")))
+        .map(|()| Exit::Holds)
+}

@@ -1,0 +1,35 @@
+//! One question to a model that is not the agent: a judge, or an intervention's.
+
+use super::{Machine, conversation::Conversation, machine::Scoring};
+use crate::{event::Status, ledger::Ledger, wire::Reply};
+
+/// While there is one, generations are its own.
+pub(super) struct Aside {
+    pub conversation: Conversation,
+    /// A judge has books of its own. An intervention borrows the episode's.
+    pub ledger: Ledger,
+    pub purpose: Purpose,
+}
+
+pub(super) enum Purpose {
+    Judge(Scoring),
+    Intervention,
+}
+
+impl Machine {
+    /// Takes the aside's spending into the episode's books, and ends it.
+    pub(super) fn close_aside(&mut self) -> Option<Purpose> {
+        let aside = self.aside.take()?;
+        self.ledger.absorb(&aside.ledger);
+        Some(aside.purpose)
+    }
+
+    /// Goes on with the reply, or with why there is none and what that would mean for an agent.
+    pub(super) fn finish_aside(&mut self, reply: Result<Reply, (Status, String)>) {
+        match self.close_aside() {
+            Some(Purpose::Judge(scoring)) => self.take_verdict(scoring, reply.map_err(|(_, cause)| cause)),
+            Some(Purpose::Intervention) => self.take_rewrite(reply),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Deliberate changes to an open run: another plan, or an early end.
+
+use std::{collections::HashMap, path::Path};
+
+use super::{reopen::Reopened, revision};
+use crate::{
+    Error, Result,
+    event::{Amended, AttemptPaused, RunClosed, RunEvent},
+    journal::{
+        Digest, Salt, Signer,
+        device::Device,
+        line::Position,
+        mask::{self, Masker},
+    },
+    plan::first_change,
+    replay::diff,
+    study::Study,
+    tools,
+};
+
+/// What an amendment did.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Amendment {
+    /// The first thing that changed, with its diff.
+    pub change: String,
+    /// How many cells had an outcome.
+    pub outcomes: u64,
+    /// How many cells the plan has now.
+    pub cells: u64,
+}
+
+/// Puts the plan of `study` in force for the rest of the open run in `out`. A cell that has been run
+/// must stay, with its scores' names and all but its scorers, its target and its labels.
+pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &Signer) -> Result<Amendment> {
+    let (opened, plan) = (open(out.as_ref(), signer, "amended")?, study.plan().to_bytes());
+    let (run, masker) = (&opened.run, Masker::new(mask::secrets_in_environment()));
+    let reason = checked_reason(reason)?;
+    let keys = study.connections.values().filter_map(|(_, connection)| connection.key());
+    if let Some(name) =
+        [masker, Masker::new(keys)].iter().find_map(|masker| masker.find(&plan).or(masker.find(&study.targets_blob)))
+    {
+        return Err(opened.refuse(&format!("the study holds the value of {name}")).hint("take the secret out"));
+    }
+    let unchanged = || {
+        opened
+            .refuse("the study has the plan that is in force")
+            .hint("`audit run --resume` goes on with it; a budget or an address needs no amendment")
+    };
+    let change = describe_change(&opened, study).ok_or_else(unchanged)?;
+    let amended: HashMap<_, _> = study.plan().cells.iter().map(|cell| (cell.id, cell)).collect();
+    for (cell, attempt) in run.contents.each_attempt() {
+        let hint =
+            "an amendment can add cells, attempts or an analysis, and repair a scorer; anything else is a new run";
+        let refuse =
+            |what: String| opened.refuse(&format!("{} has been run, and {what}\n{change}", cell.label())).hint(hint);
+        let now = amended.get(&cell.id).ok_or_else(|| refuse("the study no longer has it".into()))?;
+        let binding = attempt.status.is_none_or(|status| !status.earns_attempt());
+        if let Some(what) = run.began(cell, attempt).1.changed_in(now).filter(|_| binding) {
+            return Err(refuse(format!("the study changes {what}")));
+        }
+    }
+    let outcomes =
+        run.cells().filter(|cell| cell.attempts.iter().any(|attempt| attempt.episode.has_outcome)).count() as u64;
+    let (journal, hash) = (opened.mend()?, Digest::of(&plan));
+    opened.dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
+    opened.dir.put_blob(hash, &plan)?;
+    journal
+        .append_checkpointed(vec![
+            Amended { plan: hash, reason, outcomes, revision: revision::of(study), salt: Salt::random() }.into(),
+        ])
+        .await?;
+    Ok(Amendment { change, outcomes, cells: study.plan().cells.len() as u64 })
+}
+
+/// Ends the open run in `out` as it stands, and returns how many cells are scored and planned.
+pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Result<(u64, u64)> {
+    let (opened, reason) = (open(out.as_ref(), signer, "closed")?, checked_reason(reason)?);
+    let (run, journal) = (&opened.run, opened.mend()?);
+    let open = run.contents.each_attempt().filter(|(_, attempt)| attempt.status.is_none() && attempt.sealed.lines > 0);
+    let pins = open.map(|(cell, attempt)| {
+        let Position { lines, head, .. } = attempt.sealed;
+        RunEvent::from(AttemptPaused { cell: cell.id, attempt: attempt.number, lines, head, salt: Salt::random() })
+    });
+    let scored = run.contents.scored() as u64;
+    journal
+        .append_checkpointed(
+            pins.chain([RunClosed { scored, reason: Some(reason), salt: Salt::random() }.into()]).collect(),
+        )
+        .await?;
+    tools::forget(run.id());
+    Ok((scored, run.cells().len() as u64))
+}
+
+fn open(out: &Path, signer: &Signer, verb: &'static str) -> Result<Reopened> {
+    let opened = Reopened::open(out, signer, Device::default(), verb)?;
+    if opened.has_close() {
+        Err(opened.refuse("it is closed, and so never changes").hint("start a new run"))
+    } else {
+        Ok(opened)
+    }
+}
+
+/// A reason for the journal, with any secret masked.
+pub(super) fn checked_reason(reason: &str) -> Result<String> {
+    let mut reason = reason.trim().to_owned();
+    Masker::new(mask::secrets_in_environment()).mask_text(&mut reason);
+    let wrong = || {
+        Error::new("the reason is empty, or longer than 2,000 bytes")
+            .hint("say why in a sentence; every reader of the run will see it")
+    };
+    (1..=2000).contains(&reason.len()).then_some(reason).ok_or_else(wrong)
+}
+
+/// The first thing in which the study differs from the plan in force, as a diff.
+pub(super) fn describe_change(opened: &Reopened, study: &Study) -> Option<String> {
+    let (what, [before, after]) =
+        first_change([(opened.run.plan(), opened.run.targets()), (study.plan(), study.targets())])?;
+    Some(format!(
+        "--- {what} in the run\n+++ {what} now\n{}",
+        crate::text::shorten(diff::values(&before, &after).trim_end(), 4000)
+    ))
+}

@@ -1,0 +1,183 @@
+//! One start of a run: all that its episodes share, and the attempts at one cell.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroU32,
+    sync::{
+        Mutex, OnceLock, PoisonError,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use super::{
+    Pauser, Progress, Runner,
+    attempt::Attempt,
+    bank::Bank,
+    episode_journal::EpisodeJournal,
+    progress::Meter,
+    run_journal::RunJournal,
+    schedule::{Job, Open},
+    world::World,
+};
+use crate::{
+    Result,
+    episode::{Known, Machine},
+    event::{Amount, AttemptEnded, AttemptPaused, AttemptStarted, Identities, Pause, RunCreated, Status},
+    journal::{Digest, Salt, Signer, disk::RunDir, layout, line::Position},
+    plan::{Cell, Targets},
+};
+
+pub struct Session {
+    pub world: World,
+    pub dir: RunDir,
+    pub journal: RunJournal,
+    pub bank: Bank,
+    pub created: RunCreated,
+    /// The hash of the plan in force.
+    plan: Digest,
+    signer: Signer,
+    pub targets: Targets,
+    /// What preflights first found of each model.
+    pub identities: Identities,
+    /// How many cells are left of each task.
+    pub unfinished: Mutex<HashMap<String, usize>>,
+    max_attempts: u32,
+    pub jobs: NonZeroU32,
+    pub stop_after: Option<NonZeroU32>,
+    fail_fast: bool,
+    /// How many attempts have failed in a row, and how many may.
+    streak: (AtomicU32, NonZeroU32),
+    pub first_failure: OnceLock<String>,
+    pub meter: Meter,
+    pub pauser: Pauser,
+}
+
+impl Session {
+    /// `spent` is all that the run has spent before.
+    pub fn new(
+        runner: Runner,
+        world: World,
+        (dir, journal): (RunDir, RunJournal),
+        (created, plan): (RunCreated, Digest),
+        progress: Progress,
+        spent: Amount,
+    ) -> Self {
+        let study = runner.study;
+        Self {
+            world,
+            dir,
+            journal,
+            bank: Bank::new(study.budget, runner.jobs.get(), spent),
+            created,
+            plan,
+            signer: runner.signer,
+            targets: study.targets().clone(),
+            identities: Identities::new(),
+            unfinished: Mutex::default(),
+            max_attempts: study.plan().study.max_attempts,
+            jobs: runner.jobs,
+            stop_after: runner.stop_after,
+            fail_fast: runner.fail_fast,
+            streak: (AtomicU32::new(0), study.max_failure_streak),
+            first_failure: OnceLock::new(),
+            meter: Meter::new(progress, runner.observer),
+            pauser: runner.pauser,
+        }
+    }
+
+    /// Tries a cell until it is scored, has no attempt left, or the run pauses.
+    pub async fn work(&self, job: Job) -> Result<()> {
+        let Job { cell, attempt: first, mut failures, mut unscored, mut open } = job;
+        for number in first.. {
+            if let Some(cause) = self.world.toolbox.changed_file(&cell) {
+                self.pauser.pause_for(Pause::ChangedFile, Some(cause));
+            }
+            if self.pauser.reason().is_some() {
+                break;
+            }
+            let known = Known { unscored: unscored.take(), ..Known::of(&cell, &self.targets, &self.identities) };
+            let open = match open.take() {
+                Some(open) => *open,
+                None => {
+                    self.journal
+                        .append(AttemptStarted { cell: cell.id, attempt: number, salt: Salt::random() })
+                        .await?;
+                    Open { machine: Machine::new(cell.clone(), known), position: Position::START, plan: self.plan }
+                }
+            };
+            let Some((status, cause)) = self.attempt(number, open).await? else { break };
+            failures += u32::from(status == Status::InfrastructureFailure);
+            let again = status.earns_attempt() && failures < self.max_attempts;
+            self.count(&cell, status, cause, again);
+            if !again {
+                self.leave(&cell).await;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drives an attempt, and records its pause, or its end with the cause of any failure.
+    async fn attempt(
+        &self,
+        number: u32,
+        Open { machine, position, plan }: Open,
+    ) -> Result<Option<(Status, Option<String>)>> {
+        let cell = machine.cell().clone();
+        let mut journal =
+            EpisodeJournal::new(self.dir.clone(), layout::episode(cell.id, number), self.signer.clone(), position);
+        if position.lines == 0 {
+            journal.push(Machine::start_event(&self.created, plan, number, &cell, machine.known()).into());
+        }
+        let mut attempt = Attempt::new(self, &cell, number, machine, journal);
+        let ended = attempt.drive().await.inspect_err(|_| self.bank.abandon(&mut attempt.account))?;
+        let (Position { lines, head, .. }, salt) = (attempt.journal.position(), Salt::random());
+        let Some(status) = ended else {
+            return self
+                .journal
+                .append(AttemptPaused { cell: cell.id, attempt: number, lines, head, salt })
+                .await
+                .map(|()| None);
+        };
+        let usage = attempt.machine.totals().billed();
+        let durable =
+            self.journal.append(AttemptEnded { cell: cell.id, attempt: number, lines, head, status, usage, salt });
+        self.bank.settle(&mut attempt.account, usage.into());
+        tracing::info!(attempt = number, cause = attempt.failure.as_deref(), "{status}");
+        durable.await.map(|()| Some((status, attempt.failure)))
+    }
+
+    /// Counts an attempt that has ended, and pauses the run if failures call for it.
+    fn count(&self, cell: &Cell, status: Status, cause: Option<String>, again: bool) {
+        self.meter.update(|progress| {
+            progress.scored += u64::from(status.is_scored());
+            progress.failed_attempts += u64::from(!status.is_scored());
+            progress.failed += u64::from(!status.is_scored() && !again);
+        });
+        let cause = format!("{}: {}", cell.label(), cause.as_deref().unwrap_or(status.as_str()));
+        match status {
+            Status::Interrupted => {}
+            _ if status.is_scored() => self.streak.0.store(0, Ordering::Relaxed),
+            _ if self.fail_fast => self.pauser.pause_for(Pause::Failures, Some(cause)),
+            _ if self.streak.0.fetch_add(1, Ordering::Relaxed) + 1 >= self.streak.1.get() => {
+                self.pauser.pause_for(
+                    Pause::FailureStreak,
+                    Some(format!("{} attempts failed in a row; the last was {cause}", self.streak.1)),
+                );
+            }
+            _ if again => {}
+            _ => drop(self.first_failure.set(cause)),
+        }
+    }
+
+    /// Gives up a task's frozen state with its last cell.
+    async fn leave(&self, cell: &Cell) {
+        let left = self.unfinished.lock().unwrap_or_else(PoisonError::into_inner).get_mut(&cell.task.id).map(|left| {
+            *left -= 1;
+            *left
+        });
+        if left == Some(0) {
+            self.world.toolbox.release(&cell.task).await;
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! `[selected]`: a file with the parameters of each group, such as the winners of an earlier study.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{Coordinates, Level, parameters};
+use crate::{
+    Result,
+    journal::Digest,
+    json::{self, Object},
+    study::{
+        StudyFile,
+        document::Key,
+        file::{ParameterType, SelectedFile},
+        tasks::formats,
+    },
+    text,
+};
+
+pub struct Selected {
+    /// The hash of the rows, however the file was saved.
+    pub hash: Digest,
+    /// Each level's parameters.
+    pub rows: Vec<Object>,
+}
+
+pub fn read(
+    root: &Key,
+    file: &StudyFile,
+    given: &SelectedFile,
+    known: &Coordinates,
+    levels: &[Level],
+) -> Result<Selected> {
+    let (key, by) = (root.at("selected"), &given.by);
+    if let Some(name) = by.iter().find(|name| !known.contains_key(*name)) {
+        return Err(key.at("by").error(
+            &format!("names `{name}`, which is not `model`, `arm` or an axis"),
+            text::suggest(name, known.keys()),
+        ));
+    }
+    // A table has only text, so 1, 1.0 and "1" all name the same level.
+    let word = |value: Option<Value>| match value.as_ref().map(|value| (value.as_f64(), value)) {
+        Some((Some(number), _)) => number.to_string(),
+        Some((_, Value::Null)) | None => String::new(),
+        Some((_, other)) => json::plain(other).trim().to_owned(),
+    };
+    let group = |value: &mut dyn FnMut(&str) -> Option<Value>| {
+        by.iter().map(|name| format!("{name}={}", word(value(name)))).collect::<Vec<_>>().join(", ")
+    };
+    let groups: Vec<_> = levels.iter().map(|level| group(&mut |name| level.coordinate(name))).collect();
+    let (path, wanted) = (key.path(&given.path), groups.iter().collect::<HashSet<_>>());
+    let names: Vec<_> = by.iter().chain(file.parameters.keys()).map(String::as_str).collect();
+    let mut rows = HashMap::new();
+    for (spot, fields) in formats::read(&path, &names)? {
+        let proper = |name: String| {
+            names
+                .iter()
+                .find(|known| known.eq_ignore_ascii_case(&name) && !names.contains(&&*name))
+                .map_or(name.clone(), |known| known.to_string())
+        };
+        let mut fields: Object = fields.into_iter().map(|(name, value)| (proper(name), value)).collect();
+        let group = group(&mut |name| fields.shift_remove(name));
+        if !wanted.contains(&group) {
+            return Err(spot
+                .error(&path, format!("the study has no group {group}"))
+                .hint(text::suggest(&group, &groups)));
+        }
+        fields.retain(|_, value| !value.is_null() && value != "");
+        for (name, value) in &mut fields {
+            let key = key.of_row(&path, spot).named("row").at(name);
+            let declared = parameters::declaration(&key, file, name)?;
+            *value = typed(value.take(), declared.r#type);
+            parameters::check_value(&key, declared, value)?;
+        }
+        if let Some((first, _)) = rows.insert(group.clone(), (spot, fields)) {
+            return Err(spot
+                .error(&path, format!("the group {group} is on {first} too"))
+                .hint("keep one row for each group"));
+        }
+    }
+    let row = |group: &String| {
+        let missing =
+            || key.at("path").error(&format!("has no row for {group}"), "it must cover every group exactly once");
+        rows.get(group).map(|(_, fields)| fields.clone()).ok_or_else(missing)
+    };
+    let rows = groups.iter().map(row).collect::<Result<Vec<_>>>()?;
+    Ok(Selected { hash: Digest::of(&json::to_vec(&(&groups, &rows))), rows })
+}
+
+/// Reads a table's text as the JSON that it spells, unless the parameter takes text.
+fn typed(value: Value, kind: Option<ParameterType>) -> Value {
+    match (&value, kind) {
+        (Value::Number(number), Some(ParameterType::String)) => number.to_string().into(),
+        (Value::String(_), Some(ParameterType::String)) => value,
+        (Value::String(text), _) => {
+            let truth = ["true", "false"].into_iter().find(|word| text.trim().eq_ignore_ascii_case(word));
+            json::parse(truth.unwrap_or(text).as_bytes()).unwrap_or(value)
+        }
+        _ => value,
+    }
+}

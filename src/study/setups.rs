@@ -1,0 +1,130 @@
+//! The set-up of each model, arm and grid point: the study, read again with that level's parameters.
+
+use serde_json::Value;
+
+use super::{
+    StudyFile, arms,
+    document::Key,
+    file::ArmFile,
+    grid::{self, Level},
+    limits, messages,
+    models::{self, Connections},
+    scorers,
+    tools::Tools,
+};
+use crate::{
+    Result,
+    json::{Object, RawJson},
+    plan::{Model, Sandbox, ScorerKind, ScorerSpec, ServerSpec, Setup, Source},
+};
+
+const DAY_SECONDS: f64 = 86_400.0;
+
+/// What every level has in common.
+pub struct Common<'a> {
+    pub root: Key<'a>,
+    pub tree: &'a Value,
+    /// The study's outline, read without any parameter.
+    pub file: &'a StudyFile,
+    pub names: &'a [String],
+    pub connections: &'a Connections,
+    pub sandbox: Option<&'a Sandbox>,
+    pub servers: &'a [ServerSpec],
+}
+
+impl Common<'_> {
+    /// The level's set-up, and the tools that its tasks can choose from.
+    pub fn resolve(&self, level: &Level) -> Result<(Setup, Tools)> {
+        self.read(level).and_then(|file| self.setup(&file, level)).map_err(|error| match self.names {
+            [] => error,
+            _ => error.during(&format!("at {}", level.label())),
+        })
+    }
+
+    /// The study as this level sees it: with its own arm alone, and its parameters filled in.
+    fn read(&self, level: &Level) -> Result<StudyFile> {
+        let mut tree = self.tree.clone();
+        if let Some(arms) = tree.get_mut("arms").and_then(Value::as_object_mut) {
+            arms.retain(|name, _| *name == level.arm);
+        }
+        self.root.read(grid::fill(&self.root, tree, self.names, Some(&level.settings))?)
+    }
+
+    fn setup(&self, file: &StudyFile, level: &Level) -> Result<(Setup, Tools)> {
+        let (root, plain) = (&self.root, ArmFile::default());
+        let (key, arm) = (root.at("arms").at(&level.arm), file.arms.get(&level.arm).unwrap_or(&plain));
+        let model = |key: &Key, name: &str| {
+            arms::known_model(key, file, name)?;
+            models::with_params(
+                &root.at("models").at(name).at("params"),
+                &self.connections[name].0,
+                file.models[name].params.as_ref(),
+            )
+        };
+        let toolset = Tools::resolve(root, file, self.file)?;
+        let (names_key, names) = match &arm.tools {
+            Some(names) => (key.at("tools"), Some(names)),
+            None => (root.at("agent").at("tools"), file.agent.tools.as_ref()),
+        };
+        let tools = toolset.choose(&names_key, names)?;
+        let agent = match &file.program {
+            Some(_) => Model::named(arms::PROGRAM, Source::None),
+            None => models::with_params(&key.at("params"), &model(&key, &level.model)?, arm.params.as_ref())?,
+        };
+        let limits = match &arm.limits {
+            Some(own) => limits::resolve(&key.at("limits"), &own.over(&file.limits), &agent)?,
+            None => limits::resolve(&root.at("limits"), &file.limits, &agent)?,
+        };
+        let (examples_key, examples) = match &arm.messages {
+            Some(own) => (key.at("messages"), own),
+            None => (root.at("agent").at("messages"), &file.agent.messages),
+        };
+        let callable: Vec<_> =
+            file.tools.keys().chain(tools.iter().map(|tool| &tool.name)).map(String::as_str).collect();
+        let program = file
+            .program
+            .as_ref()
+            .map(|given| arms::reporter(&root.at("program"), given, true, DAY_SECONDS))
+            .transpose()?;
+        let scorers = match &program {
+            Some(program) => vec![ScorerSpec {
+                name: arms::PROGRAM.into(),
+                metrics: program.metrics.clone(),
+                kind: ScorerKind::Reported,
+            }],
+            None => scorers::resolve(&root.at("scorers"), &file.scorers, &model, toolset.workspace)?,
+        };
+        let intervention = arm
+            .intervention
+            .as_ref()
+            .map(|given| arms::intervention(&key.at("intervention"), given, toolset.workspace, model));
+        let observer =
+            file.observe.as_ref().map(|given| arms::reporter(&root.at("observe"), given, toolset.workspace, 300.0));
+        let raw = |values: &Object| values.iter().map(|(name, value)| (name.clone(), RawJson::new(value))).collect();
+        let setup = Setup {
+            model: agent,
+            arm: level.arm.clone(),
+            point: raw(&level.point),
+            settings: raw(&level.settings),
+            system: [
+                arm.system.as_ref().unwrap_or(&file.agent.system),
+                arm.append_system.as_deref().unwrap_or_default(),
+            ]
+            .concat(),
+            messages: messages::resolve(&examples_key, examples, self.servers.is_empty().then_some(&callable))?,
+            prepend_input: arm.prepend_input.clone().unwrap_or_default(),
+            append_input: arm.append_input.clone().unwrap_or_default(),
+            intervention: intervention.transpose()?.map(Box::new),
+            observer: observer.transpose()?,
+            program,
+            tools,
+            servers: self.servers.to_vec(),
+            sandbox: self.sandbox.cloned(),
+            limits,
+            on_invalid: file.agent.on_invalid,
+            tell_budget: file.agent.tell_budget,
+            scorers,
+        };
+        Ok((setup, toolset))
+    }
+}

@@ -1,0 +1,135 @@
+//! The order of the events in `run.jsonl`.
+
+use super::{
+    Code, Finding,
+    run_log::{Claim, RunLog},
+};
+use crate::{
+    event::{Amended, Amount, Preflight, Revision, RunEvent},
+    journal::layout::RUN_JOURNAL,
+    plan::CellId,
+};
+
+/// Takes the next event. An error ends the fold; what goes to `findings` doesn't.
+pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut Vec<Finding>) -> Result<(), Finding> {
+    let kind = event.kind();
+    let out_of_order = |expected: &str| {
+        Finding::new(Code::RunOutOfOrder, RUN_JOURNAL, Some(seq), "this event can't come here")
+            .comparing(expected, format!("`{kind}`"))
+    };
+    let not_open = || out_of_order("an event about an attempt that is open");
+    let Some(log) = log else {
+        let RunEvent::RunCreated(created) = event else { return Err(out_of_order("`run_created`")) };
+        *log = Some(RunLog::new(created));
+        return Ok(());
+    };
+    let running = !log.starts.is_empty() && log.paused.is_none();
+    match event {
+        _ if log.closed.is_some() => return Err(out_of_order("nothing after `run_closed`")),
+        RunEvent::RunCreated(_) => return Err(out_of_order("`run_created` in the first line only")),
+        RunEvent::RunStarted(started) => {
+            if started.waiver.is_none() && log.revision.as_ref().is_some_and(|before| *before != started.revision) {
+                findings.push(Finding::new(
+                    Code::Drift,
+                    RUN_JOURNAL,
+                    Some(seq),
+                    "the code has changed, and there is no waiver",
+                ));
+            }
+            (log.paused, log.cleared, log.revision) = (None, false, Some(started.revision.clone()));
+            log.books.budget = started.budget;
+            log.starts.push(started);
+        }
+        RunEvent::Amended(amended) => findings.extend(log.amend(seq, amended)),
+        RunEvent::RunClosed(closed) => log.closed = Some((seq, closed)),
+        RunEvent::AttemptPaused(event) => {
+            log.open_claim(event.cell, event.attempt, seq).ok_or_else(not_open)?.head = Some((event.lines, event.head));
+        }
+        _ if !running => return Err(out_of_order("`run_started`")),
+        RunEvent::RunPaused(paused) => log.paused = Some(paused.reason),
+        RunEvent::ProbeStarted(started) => {
+            findings.extend(log.books.hold(Amount::default(), started.reserved.into(), true, seq));
+            log.probes.push((seq, started, None));
+        }
+        RunEvent::ProbeFinished(finished) => {
+            let Some((_, started, end @ None)) = log.probes.last_mut() else {
+                return Err(out_of_order("`probe_started`"));
+            };
+            log.books.hold(started.reserved.into(), finished.usage.into(), false, seq);
+            *end = Some(finished);
+        }
+        RunEvent::Preflight(found) => findings.extend(log.pass(seq, found)),
+        RunEvent::Grant(grant) => {
+            let held = log.open_claim(grant.cell, grant.attempt, seq).ok_or_else(not_open)?.held();
+            findings.extend(log.books.grant(held, &grant, seq));
+            log.open_claim(grant.cell, grant.attempt, seq).ok_or_else(not_open)?.grants.push((seq, grant));
+        }
+        _ if !log.cleared => return Err(out_of_order("a `preflight` that found no problem")),
+        RunEvent::AttemptEnded(event) => {
+            let claim = log.open_claim(event.cell, event.attempt, seq).ok_or_else(not_open)?;
+            (claim.head, claim.end) = (Some((event.lines, event.head)), Some((event.status, event.usage)));
+            let held = claim.held();
+            log.books.hold(held, event.usage.into(), false, seq);
+        }
+        RunEvent::AttemptStarted(event) => {
+            let claims = log.claims.entry(event.cell).or_insert_with(|| Vec::with_capacity(1));
+            if event.attempt as usize != claims.len() + 1 {
+                return Err(out_of_order(&format!("attempt {} at cell {}", claims.len() + 1, event.cell)));
+            }
+            let (version, allowance) = (log.amendments.len(), log.books.budget.like(Amount::default()));
+            claims.push(Claim {
+                attempt: event.attempt,
+                version,
+                seq,
+                head: None,
+                end: None,
+                allowance,
+                grants: Vec::new(),
+            });
+        }
+    }
+    Ok(())
+}
+
+impl RunLog {
+    fn open_claim(&mut self, cell: CellId, attempt: u32, seq: u64) -> Option<&mut Claim> {
+        let claim =
+            self.claims.get_mut(&cell)?.last_mut().filter(|claim| claim.attempt == attempt && claim.end.is_none())?;
+        claim.seq = seq;
+        Some(claim)
+    }
+
+    fn pass(&mut self, seq: u64, found: Preflight) -> Option<Finding> {
+        self.cleared = found.problem.is_none();
+        if self.cleared {
+            self.first_found = Some(found.after(self.first_found.as_ref()));
+        }
+        self.preflights.push((seq, found));
+        // An attempt from an earlier start must be under this start's budget before it goes on.
+        let bounded = self.books.budget.like(Amount::default());
+        let mut open = self.claims.values().filter_map(|claims| claims.last()).filter(|claim| claim.end.is_none());
+        let loose = open.find(|claim| {
+            claim.grants.last().map_or(claim.allowance, |(_, grant)| grant.total).like(Amount::default()) != bounded
+        })?;
+        let message = format!("the attempt of event {} goes on without a grant from this budget", loose.seq);
+        Some(Finding::new(Code::BudgetExceeded, RUN_JOURNAL, Some(seq), message))
+    }
+
+    fn amend(&mut self, seq: u64, amended: Amended) -> Option<Finding> {
+        let has_outcome = |claim: &Claim| claim.end.is_some_and(|(status, _)| status.has_outcome());
+        let (known, claimed) =
+            (self.claims.values().filter(|claims| claims.iter().any(has_outcome)).count() as u64, amended.outcomes);
+        // The amendment answers for the study's folder, but not for this program.
+        let Revision { commit, dirty, .. } = amended.revision.clone();
+        self.revision = self.revision.take().map(|revision| Revision { commit, dirty, ..revision });
+        self.cleared = false;
+        self.amendments.push((seq, amended));
+        let finding = Finding::new(
+            Code::ForbiddenAmendment,
+            RUN_JOURNAL,
+            Some(seq),
+            "more outcomes existed than the amendment says",
+        );
+        (claimed < known).then(|| finding.comparing(known, claimed))
+    }
+}
