@@ -14,6 +14,37 @@ python_tools() {
   export PATH=$cache/python/bin:$PATH
 }
 
+# Sets SHARED, if the reference data is there.
+reference_data() {
+  [ -d ../shared/data ] && export SHARED=$(realpath ../shared)
+}
+
+# Installs bubblewrap and Podman, and builds the image of the container tests.
+sandboxes() {
+  local packages=(bubblewrap podman runc python3) sudo=()
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>&1 | sort -u)" != installed ]; then
+    "${sudo[@]}" apt-get -qq update
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install -y "${packages[@]}" >/dev/null
+  fi
+  .ci/test-image.sh podman
+}
+
+# Sets MCP_PYTHON, and MCP_PACKAGES to a copy of the SDK for the system's Python. The copy is outside
+# the home folder, which a sandbox's user can't read.
+mcp_sdk() {
+  export MCP_PYTHON=$cache/python/bin/python MCP_PACKAGES=/var/tmp/sealrun-ci-mcp
+  [ -d "$MCP_PACKAGES/mcp" ] ||
+    (umask 022 && pip -q --disable-pip-version-check install --target "$MCP_PACKAGES" "$(grep ^mcp== .ci/requirements.txt)")
+}
+
+# Sets TORCH_PYTHON.
+transformers() {
+  export TORCH_PYTHON=$cache/torch/bin/python
+  [ -x "$TORCH_PYTHON" ] ||
+    micromamba create -qy -p "$cache/torch" -c conda-forge --override-channels pytorch-cpu transformers safetensors
+}
+
 # Starts SmolLM2 on a free port until this script ends, and sets SMOLLM2_URL.
 model_server() {
   local port

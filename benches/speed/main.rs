@@ -1,7 +1,8 @@
 //! `cargo bench [NAME]` measures, prints each figure beside its target, and fails on a miss.
-//! It reads `/proc`, and so needs Linux.
+//! It reads `/proc`, and so needs Linux; two of them need bubblewrap.
 
 mod mock;
+mod sandbox;
 mod support;
 mod turns;
 
@@ -11,7 +12,12 @@ use support::Figure;
 
 type Bench = (&'static str, fn() -> Vec<Figure>);
 
-const BENCHES: [Bench; 2] = [("turns", turns::per_turn), ("long", turns::long_episode)];
+const BENCHES: [Bench; 4] = [
+    ("turns", turns::per_turn),
+    ("long", turns::long_episode),
+    ("sandbox", sandbox::per_call),
+    ("concurrent", sandbox::concurrent),
+];
 
 fn main() -> ExitCode {
     if let Some(code) = support::act_as_audit() {

@@ -10,6 +10,8 @@ use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+/// What every task asks.
+pub const INPUT: &str = "Look it up.";
 const PEAK_FILE: &str = "BENCH_PEAK_FILE";
 
 pub struct Figure {
@@ -27,7 +29,8 @@ pub fn study(tasks: usize, mut study: Value) -> TempDir {
     let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     study["tasks"] = json!({"path": "tasks.jsonl"});
     study["scorers"] = json!({"correct": {"type": "includes"}});
-    fs::write(dir.path().join("tasks.jsonl"), "{\"input\": \"Look it up.\", \"target\": 42}\n".repeat(tasks)).unwrap();
+    fs::write(dir.path().join("tasks.jsonl"), format!("{}\n", json!({"input": INPUT, "target": 42})).repeat(tasks))
+        .unwrap();
     fs::write(dir.path().join("study.json"), study.to_string()).unwrap();
     dir
 }

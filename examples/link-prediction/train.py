@@ -45,7 +45,7 @@ def evaluate(inputs: Floats, weights: Weights, questions: Questions) -> tuple[fl
     """ROC AUC and average precision."""
     embedded = embed(inputs, weights)[1]
     yes, no = affinity(embedded, questions.linked)[:, None], affinity(embedded, questions.unlinked)[None, :]
-    hits, false_alarms = (yes.T >= yes).sum(axis=1), (no >= yes).sum(axis=1)
+    hits, false_alarms = (yes <= yes.T).sum(axis=1), (no >= yes).sum(axis=1)
     return float(np.mean((yes > no) + 0.5 * (yes == no))), float(np.mean(hits / (hits + false_alarms)))
 
 

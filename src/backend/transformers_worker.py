@@ -13,7 +13,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-SAMPLING = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": None, "repetition_penalty": 1.0}
+SAMPLING: Json = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": None, "repetition_penalty": 1.0}
 OWN_FIELDS = {"model", "messages", "tools", "tool_choice", "seed", "max_tokens", "return_token_ids"}
 MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 TOOL_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
@@ -34,7 +34,9 @@ class Server:
         folder = Path(
             name
             if local
-            else snapshot_download(name, revision=settings["revision"], allow_patterns=MODEL_FILES, ignore_patterns="*/*")
+            else snapshot_download(
+                name, revision=settings["revision"], allow_patterns=MODEL_FILES, ignore_patterns="*/*"
+            )
         )
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         model = AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, settings["dtype"]))

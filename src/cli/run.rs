@@ -21,7 +21,6 @@ use crate::{
     run::{Forecast, Progress, RunSummary, Runner, forecast},
     study::Study,
     text::count,
-    verify::Stamp,
 };
 
 #[derive(clap::Args)]
@@ -76,7 +75,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         output::print(&format!(
             "{}\n{}\n{}",
             describe(&summary),
-            report::stamps(&Stamp::of_plan(study.plan())),
+            report::stamps(&summary.stamps),
             next_step(&args.study, out, &summary)
         ))?;
     }
@@ -115,7 +114,7 @@ pub fn execute(runner: Runner, out: &Path, resume: bool) -> Result<RunSummary> {
 fn show_progress(progress: &Progress) {
     let done = progress.scored + progress.failed;
     if BAR.length().is_none() {
-        let template = "{bar:28} {pos}/{len} cells, {msg}, {elapsed} so far, {left} left";
+        let template = "{wide_bar} {pos}/{len} cells, {msg}, {left} left";
         let left = |state: &indicatif::ProgressState, out: &mut dyn std::fmt::Write| {
             let _ = if state.per_sec() > 0.0 {
                 write!(out, "about {:#}", indicatif::HumanDuration(state.eta()))
@@ -174,15 +173,21 @@ fn next_step(study: &Path, out: &Path, summary: &RunSummary) -> String {
         None => format!("Next: audit analyze {out}"),
         Some(Pause::Budget) => format!("Next: raise [budget] in the study, then {resume}"),
         Some(Pause::ChangedFile) => format!("Next: put the file back, then {resume}"),
+        Some(Pause::StopAfter) if summary.progress.failed > 0 => {
+            format!("Next: `audit show {out}` lists the failures, which may keep the run from closing; then {resume}")
+        }
         Some(Pause::Signal | Pause::StopAfter) => format!("Next: {resume}"),
         Some(Pause::Unavailable) => format!("Next: check the server and `base_url`, then {resume}"),
-        Some(Pause::Blocked) => format!("Next: check the key, the credit and `base_url`, then {resume}"),
+        Some(Pause::Blocked) => {
+            format!("Next: check the key, the credit and `base_url`, then {resume}; another `model` needs a new run")
+        }
         Some(Pause::Preflight) => {
             format!("Next: mend the server, then {resume}; a mended study needs `audit amend` first")
         }
         Some(Pause::Failures | Pause::FailureStreak) => format!(
             "Next: `audit show {out}` lists the failures. Mend their cause, then {resume}\n\
-             A cell with no attempt left needs a higher `max_attempts` and `audit amend`; `audit close` gives up."
+             A cell with no attempt left needs a higher `max_attempts` and `audit amend`. An `intervention_failure` \
+             or a `program_failure` is final, and needs a new run. `audit close` gives up."
         ),
     }
 }
@@ -204,7 +209,7 @@ fn describe_forecast(forecast: &Forecast) -> String {
         false => "no [budget] bounds them",
     };
     format!(
-        "{cells}\n{}. Nothing was sent or written.\nWorst case, with one attempt at each: {}{unpriced}.\n\
+        "{cells}\n{}. Nothing was sent or written, and no key or program was tried.\nWorst case, with one attempt at each: {}{unpriced}.\n\
          Probes, lost requests and up to {} at a failing cell come on top; {bound}.",
         count(forecast.cells.len(), "cell"),
         amount(forecast.worst, forecast.priced),

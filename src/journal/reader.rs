@@ -149,7 +149,10 @@ impl<R: BufRead> Reader<R> {
                     return Ok(());
                 }
                 Err((seq, flaw)) => {
-                    let garbled = matches!(flaw, Flaw::Malformed { carriage_return: false } | Flaw::Chain { .. });
+                    let garbled = matches!(
+                        flaw,
+                        Flaw::Malformed { carriage_return: false } | Flaw::Chain { .. } | Flaw::Sequence { .. }
+                    );
                     let torn = flaw == Flaw::Unsealed || (garbled && self.has_hole_in_last_batch(start)?);
                     self.ready.clear();
                     (self.damage, self.done) = (Some(Damage { seq, flaw, torn }), true);

@@ -71,6 +71,18 @@ fn a_hole_is_torn_in_the_last_batch_and_damage_before_it() {
 }
 
 #[test]
+fn a_hole_that_joins_two_lines_of_the_last_batch_is_torn() {
+    let (bytes, ends) = journal(&signer(), signer().public());
+    for length in 100..300 {
+        for start in (ends[1]..bytes.len() - length).step_by(37) {
+            let mut changed = bytes.clone();
+            changed[start..start + length].fill(0);
+            assert!(read(&changed).damage.unwrap().torn, "{length} bytes at {start}");
+        }
+    }
+}
+
+#[test]
 fn a_chain_sealed_by_another_key_is_forged_from_its_first_seal() {
     let (bytes, _) = journal(&Signer::from_seed(&[8; 32]), signer().public());
     let damage = read(&bytes).damage.unwrap();

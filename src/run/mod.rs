@@ -38,6 +38,7 @@ use crate::{
     plan::Cell,
     study::Study,
     tools::Tool,
+    verify::Stamp,
 };
 use progress::Observer;
 use run_journal::RunJournal;
@@ -181,7 +182,7 @@ impl<'a> Runner<'a> {
         let (plan, progress) =
             (created.plan, Progress { cells: study.plan().cells.len() as u64, ..Progress::default() });
         Session::new(self, world, (dir, journal), (created, plan), progress, Amount::default())
-            .execute(study.plan(), None, jobs)
+            .execute(study.plan(), None, jobs, Stamp::of_plan(study.plan()))
             .await
     }
 

@@ -43,6 +43,8 @@ pub struct RunSummary {
     pub root: Digest,
     /// After a stop at some blocks: what the whole run will come to, if the rest are like those.
     pub projection: Option<Projection>,
+    /// What a reader of the run should know.
+    pub stamps: Vec<crate::verify::Stamp>,
     /// The counts.
     #[serde(flatten)]
     pub progress: Progress,

@@ -27,7 +27,7 @@ use crate::{
     journal::{Digest, disk::RunDir, layout},
     plan::Cell,
     tools::Toolbox,
-    verify::{Attempt, VerifiedRun},
+    verify::{Attempt, Stamp, VerifiedRun},
 };
 
 impl Runner<'_> {
@@ -66,11 +66,14 @@ impl Runner<'_> {
                 run: run.id(),
                 root,
                 projection: None,
+                stamps: run.stamps().to_vec(),
                 progress,
             });
         }
         let revision = revision::of(study);
         let waiver = self.waiver_for(&opened, &revision)?;
+        let stamps =
+            run.stamps().iter().cloned().chain(waiver.iter().map(|reason| Stamp::waiver(&revision, reason))).collect();
         let (mut world, started) = self.prepare(run.id(), out, &plan, revision).await?;
         freeze(run, &jobs, &mut world.toolbox)?;
         let journal = opened.mend()?;
@@ -97,7 +100,7 @@ impl Runner<'_> {
         let (created, spent) =
             (run.contents.log.created.clone(), Amount::from(run.usage()) + run.preflight_usage().into());
         Session::new(self, world, (opened.dir.clone(), journal), (created, hash), progress, spent)
-            .execute(run.plan(), run.preflight(), jobs)
+            .execute(run.plan(), run.preflight(), jobs, stamps)
             .await
     }
 

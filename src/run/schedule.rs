@@ -16,6 +16,7 @@ use crate::{
     journal::{Digest, Salt, line::Position},
     json,
     plan::{Cell, Plan},
+    verify::Stamp,
 };
 
 /// A cell that still needs work.
@@ -58,7 +59,13 @@ fn arrange(plan: &Plan, jobs: &mut [Job]) {
 
 impl Session {
     /// `first` is what earlier preflights found, if any has passed.
-    pub async fn execute(mut self, plan: &Plan, first: Option<&Preflight>, mut jobs: Vec<Job>) -> Result<RunSummary> {
+    pub async fn execute(
+        mut self,
+        plan: &Plan,
+        first: Option<&Preflight>,
+        mut jobs: Vec<Job>,
+        stamps: Vec<Stamp>,
+    ) -> Result<RunSummary> {
         let before = self.meter.update(|_| ());
         if !jobs.is_empty() {
             self.preflight(plan, first).await?;
@@ -99,13 +106,18 @@ impl Session {
         session.world.toolbox.close(progress.scored + progress.failed < progress.cells).await;
         result?;
         if cut_short {
-            session.pauser.pause_for(Pause::StopAfter, None);
+            session.pauser.pause_for(Pause::StopAfter, session.first_failure.get().cloned());
         }
         let projection = project(&before, &progress, began.elapsed().as_secs_f64());
-        session.finish(progress, projection).await
+        session.finish(progress, projection, stamps).await
     }
 
-    async fn finish(&self, progress: Progress, projection: Option<Projection>) -> Result<RunSummary> {
+    async fn finish(
+        &self,
+        progress: Progress,
+        projection: Option<Projection>,
+        stamps: Vec<Stamp>,
+    ) -> Result<RunSummary> {
         let (closed, salt) = (progress.scored == progress.cells, Salt::random());
         let failures = || (Pause::Failures, self.first_failure.get().cloned());
         let (pause, cause) = (!closed).then(|| self.pauser.reason().unwrap_or_else(failures)).unzip();
@@ -115,7 +127,16 @@ impl Session {
             .append_checkpointed(vec![pause.map_or(close.into(), |reason| RunPaused { reason, salt }.into())])
             .await?;
         let projection = projection.filter(|_| pause == Some(Pause::StopAfter));
-        Ok(RunSummary { closed, pause, cause: cause.flatten(), run: self.created.run, root, projection, progress })
+        Ok(RunSummary {
+            closed,
+            pause,
+            cause: cause.flatten(),
+            run: self.created.run,
+            root,
+            projection,
+            stamps,
+            progress,
+        })
     }
 }
 

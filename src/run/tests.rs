@@ -152,11 +152,12 @@ fn study(dir: &Path) -> Study {
     Study::load(dir.join("study.json")).unwrap()
 }
 
-/// The cell table, without what a crash may add to.
+/// The cell table, without times and what a crash may add to.
 fn outcomes(run: &VerifiedRun) -> Vec<Vec<(String, Value)>> {
     let table = CellTable::of_run(run);
-    let steady =
-        |(column, _): &(String, Value)| !["attempts", "seconds", "unsettled_tokens"].contains(&column.as_str());
+    let steady = |(column, _): &(String, Value)| {
+        !["attempts", "seconds", "intervention_seconds", "unsettled_tokens"].contains(&column.as_str())
+    };
     run.cells().map(|cell| table.columns().iter().cloned().zip(table.row(cell)).filter(steady).collect()).collect()
 }
 
@@ -186,7 +187,12 @@ async fn a_crash_at_any_write_resumes_to_the_same_outcomes() {
             let runner = Runner { device, ..runner.jobs(NonZeroU32::MIN) };
             let ended = if out.exists() { runner.resume(&out).await } else { runner.run(&out).await };
             let blown = disk.lock().unwrap().blown;
-            assert_eq!(ended.is_err(), blown, "fuse {first_fuse}: {ended:?}");
+            assert_eq!(
+                ended.is_err(),
+                blown,
+                "fuse {first_fuse}: {ended:?}\n{:#?}",
+                verify(&out, &trust).map(|found| found.report.findings)
+            );
             disk.lock().unwrap().cut_power(&out, &mut draw);
             if !blown {
                 break;

@@ -27,7 +27,7 @@ pub fn score(kind: &ScorerKind, answer: &str, target: &Value) -> Option<Result<f
             any(target, |target| Ok(answer.contains(&fold(target, ignore_case))))
         }
         ScorerKind::Numeric { tolerance, relative_tolerance } => {
-            let answer = number::all(answer).last();
+            let answer = number::last(answer);
             any(target, |target| {
                 let target = number::of_target(target)?;
                 Ok(answer.as_ref().is_some_and(|answer| answer.is_near(&target, tolerance, relative_tolerance)))
@@ -158,6 +158,11 @@ mod tests {
                 ("It is 3/4", json!(0.75), 1),
                 ("It is 3/4", json!(4), 0),
                 ("18", json!("2 * 9 = 18\n#### 18"), 1),
+                (r"\boxed{1{,}000}", json!(1000), 1),
+                (r"$1\,000\,000$", json!(1_000_000), 1),
+                (r"-\frac{3}{4}", json!(-0.75), 1),
+                (r"\dfrac{3}{4}", json!(4), 0),
+                (r"12 \text{m}^{2}, or 12 m^2", json!(12), 1),
                 ("no idea", json!(0), 0),
                 ("9007199254740993", json!("9007199254740992"), 0),
                 ("1e999", json!(1), 0),

@@ -1,4 +1,8 @@
-//! Numbers in running text: `-7`, `1,234.50`, `.5`, `1.5e3`, `3/4`.
+//! Numbers in running text: `-7`, `1,234.50`, `.5`, `1.5e3`, `3/4`, and their LaTeX spellings.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 pub const MINUS: [char; 2] = ['-', '−'];
 
@@ -21,7 +25,8 @@ impl Number {
 
 /// The one number of a target. As in GSM8K, working may come before `####`.
 pub fn of_target(target: &str) -> Result<Number, &'static str> {
-    let mut numbers = all(target.rsplit("####").next().unwrap_or(target));
+    let target = plain(target.rsplit("####").next().unwrap_or(target));
+    let mut numbers = all(&target);
     match (numbers.next(), numbers.next()) {
         (Some(number), None) if number.value.is_finite() => Ok(number),
         (Some(_), Some(_)) => Err("the target holds more than one number"),
@@ -29,8 +34,30 @@ pub fn of_target(target: &str) -> Result<Number, &'static str> {
     }
 }
 
+/// The last number of an answer.
+pub fn last(answer: &str) -> Option<Number> {
+    all(&plain(answer)).last()
+}
+
+/// Respells typeset numbers, and drops the exponents of units. An ordinary space never groups digits,
+/// since it as often parts two numbers.
+fn plain(text: &str) -> String {
+    static RULES: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
+        [
+            (r"(?:\{,\}|,\\!|\\,|[\u{2009}\u{202f}])([0-9]{3})", ",$1"),
+            (r"\\[dt]?frac\{([0-9,]+)\}\{([0-9,]+)\}", "$1/$2"),
+            (r"([A-Za-z]\}?)\^(?:[0-9]+|\{-?[0-9]+\})", "$1"),
+        ]
+        .map(|(pattern, by)| (Regex::new(pattern).expect("the patterns are fixed"), by))
+    });
+    // Most answers have none of this, and don't wait for the patterns to be compiled.
+    let typeset = text.contains(['{', '\\', '^', '\u{2009}', '\u{202f}']);
+    let rules = typeset.then(|| RULES.iter()).into_iter().flatten();
+    rules.fold(text.to_owned(), |text, (pattern, by)| pattern.replace_all(&text, *by).into_owned())
+}
+
 /// Every number in `text`, in order.
-pub fn all(text: &str) -> impl Iterator<Item = Number> {
+fn all(text: &str) -> impl Iterator<Item = Number> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let mut start = at + text[at..].find(|c: char| c.is_ascii_digit())?;

@@ -1,6 +1,9 @@
 //! The checks that need the whole plan.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
 
 use super::{StudyFile, arms, document::Key, models::Connections};
 use crate::{
@@ -10,7 +13,7 @@ use crate::{
     event::Phase,
     journal::line::MAX_LINE_BYTES,
     json,
-    plan::Plan,
+    plan::{Builtin, Intervener, Plan, ToolKind},
     text,
 };
 
@@ -21,6 +24,40 @@ pub fn balance(root: &Key, file: &StudyFile, plan: &Plan) -> Result<()> {
         .at("arms")
         .at(&found.arm)
         .error(&found.problem, found.needs.map_or_else(other, |kind| arms::declare(file, kind))))
+}
+
+/// A command in a workspace that the agent writes to may run the agent's code, so the study must say where.
+pub fn placement(root: &Key, file: &StudyFile, plan: &Plan) -> Result<()> {
+    let writes =
+        |kind: &ToolKind| matches!(kind, ToolKind::Builtin(Builtin::Write | Builtin::Replace | Builtin::Patch));
+    let exposed =
+        plan.cells.iter().filter(|cell| file.sandbox.is_none() && cell.tools().any(|tool| writes(&tool.kind)));
+    let mut programs = exposed.flat_map(|cell| cell.programs());
+    match programs.find(|(key, program)| !program.on_host && ["tools", "scorers"].contains(&key[0])) {
+        Some((key, _)) => Err(key.iter().fold(root.clone(), |key, step| key.at(step)).error(
+            "runs on files that the model writes, and the study has no sandbox",
+            "add [sandbox] with type = \"bubblewrap\" or \"container\"; type = \"none\" runs it with your rights",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Refuses an intervention that names one of `secrets`, the files and folders with targets or hidden tests.
+pub fn interventions(root: &Key, plan: &Plan, secrets: &[PathBuf]) -> Result<()> {
+    for setup in &plan.setups {
+        let Some(Intervener::Command { program, .. }) = setup.intervention.as_ref().map(|given| &given.by) else {
+            continue;
+        };
+        let key = root.at("arms").at(&setup.arm).at("intervention");
+        let is_secret = |path: PathBuf| secrets.iter().any(|secret| path.starts_with(secret));
+        if let Some(name) =
+            program.files.keys().find(|name| key.path(name.as_ref()).canonicalize().is_ok_and(is_secret))
+        {
+            let problem = format!("names {name}, which may hold targets or hidden tests");
+            return Err(key.error(&problem, "the command gets the task's input and labels on its standard input"));
+        }
+    }
+    Ok(())
 }
 
 /// SQL doesn't tell letter cases apart, so neither does this.

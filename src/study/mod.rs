@@ -141,6 +141,8 @@ impl Study {
         limits::check(&root.at("limits"), &plan)?;
         checks::columns(&root, &file, &plan)?;
         checks::cells(&root, &plan, &connections)?;
+        checks::placement(&root, &file, &plan)?;
+        checks::interventions(&root, &plan, &read.secrets)?;
         program::check_scripts(&root, &plan, &targets)?;
         plan.study.analysis = analysis::settle(&plan).map_err(|(part, refusal)| {
             let key =
@@ -215,7 +217,7 @@ fn cells(mut drafts: Vec<Draft>, setups: &[Arc<Setup>], seeds: &[u64]) -> (Vec<C
     (cells, targets, blob)
 }
 
-/// The name of a study, a model/// The name of a study, a model, an arm or a scorer.
+/// The name of a study, a model, an arm or a scorer.
 fn check_name(key: &Key, name: &str) -> Result<()> {
     let fine = !name.is_empty() && name.len() <= 200 && name.trim() == name && !name.contains(char::is_control);
     key.require(fine, "is not a usable name", "use 1 to 200 printable characters, with no space at either end")

@@ -46,7 +46,12 @@ pub fn read(tree: &Tree, arguments: &Value) -> Result<String, String> {
     if start > lines.clone().count().max(1) {
         return Err(format!("the file has only {}", text::count(lines.count(), "line")));
     }
-    Ok(lines.take(number("end_line", usize::MAX)?).skip(start - 1).collect())
+    let end = number("end_line", usize::MAX)?;
+    if end < start {
+        Err("`end_line` is before `start_line`".into())
+    } else {
+        Ok(lines.take(end).skip(start - 1).collect())
+    }
 }
 
 pub fn write(tree: &Tree, arguments: &Value) -> Result<String, String> {
@@ -74,6 +79,7 @@ pub fn patch(tree: &Tree, arguments: &Value) -> Result<String, String> {
     diff.extend((!diff.ends_with('\n')).then_some('\n'));
     // Each file's new text, or `None` if it goes.
     let mut staged = IndexMap::<PathBuf, Option<String>>::new();
+    let mut understood = 0;
     for file in PatchSet::parse(&diff, ParseOptions::unidiff()) {
         let file = file.map_err(|error| format!("this is not a unified diff: {error}"))?;
         // Git's `a/` and `b/` are no folders, unless the workspace has such a file.
@@ -94,6 +100,8 @@ pub fn patch(tree: &Tree, arguments: &Value) -> Result<String, String> {
         };
         let hunks =
             file.patch().as_text().filter(|patch| !patch.hunks().is_empty()).ok_or("a file's part has no hunk")?;
+        let lines = hunks.hunks().iter().flat_map(|hunk| hunk.lines());
+        understood += 2 + lines.filter(|line| !matches!(line, diffy::Line::Context(_))).count();
         let old = match (&from, &to) {
             (Some(from), _) => staged.get(from).cloned().flatten().map_or_else(|| load(tree, from), Ok)?,
             (None, Some(to)) if tree.exists(to) => return Err(format!("{} exists already", to.display())),
@@ -105,6 +113,11 @@ pub fn patch(tree: &Tree, arguments: &Value) -> Result<String, String> {
     }
     if staged.is_empty() {
         return Err("this is not a unified diff: it names no file".into());
+    }
+    // The parser takes whatever follows a hunk's counted lines for a comment.
+    let given = diff.lines().skip_while(|line| !line.starts_with("--- "));
+    if given.filter(|line| line.starts_with(['+', '-'])).count() > understood {
+        return Err("a hunk has more lines than its `@@` line counts; nothing was changed".into());
     }
     for (path, content) in &staged {
         match content {

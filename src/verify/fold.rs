@@ -36,6 +36,7 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
                     "the code has changed, and there is no waiver",
                 ));
             }
+            log.waivers.extend(started.waiver.clone().map(|reason| (started.revision.clone(), reason)));
             (log.paused, log.cleared, log.revision) = (None, false, Some(started.revision.clone()));
             log.books.budget = started.budget;
             log.starts.push(started);
@@ -121,7 +122,11 @@ impl RunLog {
             (self.claims.values().filter(|claims| claims.iter().any(has_outcome)).count() as u64, amended.outcomes);
         // The amendment answers for the study's folder, but not for this program.
         let Revision { commit, dirty, .. } = amended.revision.clone();
-        self.revision = self.revision.take().map(|revision| Revision { commit, dirty, ..revision });
+        let now = self.revision.clone().map(|revision| Revision { commit, dirty, ..revision });
+        if now != self.revision {
+            self.waivers.extend(now.clone().map(|revision| (revision, amended.reason.clone())));
+        }
+        self.revision = now;
         self.cleared = false;
         self.amendments.push((seq, amended));
         let finding = Finding::new(

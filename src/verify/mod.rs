@@ -15,10 +15,12 @@ mod journals;
 mod preflight;
 mod report;
 mod run_log;
+mod stamp;
 mod verified;
 
 pub use finding::{Code, Finding, Property, Verdict};
-pub use report::{Report, SignerReport, Stamp, StampCode, Verdicts};
+pub use report::{Report, SignerReport, Verdicts};
+pub use stamp::{Stamp, StampCode};
 pub(crate) use verified::Contents;
 pub use verified::{Attempt, CellResult, Episode, ToolUse, VerifiedRun};
 

@@ -1,14 +1,12 @@
-//! The verdicts on a run, and the stamps that its outputs carry.
+//! The verdicts on a run.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Code, Contents, Finding, Property, Tally, Verdict, run_log::RunLog};
+use super::{Code, Contents, Finding, Property, Stamp, StampCode, Tally, Verdict};
 use crate::{
-    event::{RunCreated, Spend, words},
+    event::{RunCreated, Spend},
     journal::{Digest, PublicKey, RunId, Trust, layout},
-    plan::{Plan, ScorerKind, Setup, Source},
-    text,
 };
 
 /// What `audit verify --json` prints.
@@ -97,40 +95,6 @@ pub struct SignerReport {
     pub trusted: bool,
 }
 
-words! {
-    /// The stable name of a kind of stamp.
-    StampCode {
-        /// Replies came from a script, and not from a model.
-        ScriptedReplies = "scripted_replies",
-        /// Replies came from an earlier run.
-        RecordedReplies = "recorded_replies",
-        /// Replies came from the author's own code.
-        CustomBackend = "custom_backend",
-        /// Scores came from code that a verifier can't run again.
-        UncheckedScores = "unchecked_scores",
-        /// Scores came from a judge.
-        ModelLabelled = "model_labelled",
-        /// The plan was changed after the run began.
-        Amended = "amended",
-        /// The run went on with other code than it began with.
-        RevisionWaived = "revision_waived",
-        /// Nobody but the author vouches for when the plan was fixed.
-        SealedByAuthor = "sealed_by_author",
-        /// The reader doesn't trust the key.
-        UnknownSigner = "unknown_signer",
-    }
-}
-
-/// A caveat that goes with every output of a run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Stamp {
-    /// What kind of caveat.
-    pub code: StampCode,
-    /// The caveat in words.
-    pub message: String,
-}
-
 impl Report {
     pub(super) fn new(
         created: Option<&RunCreated>,
@@ -143,8 +107,7 @@ impl Report {
             fingerprint: key.fingerprint().to_string(),
             trusted: trust.contains(&key),
         });
-        let mut stamps = contents.map(|contents| Stamp::of_plan(&contents.plan)).unwrap_or_default();
-        stamps.extend(contents.iter().flat_map(|contents| Stamp::of_log(&contents.log)));
+        let mut stamps = contents.map(Stamp::of_run).unwrap_or_default();
         if let Some(SignerReport { fingerprint, trusted: false, .. }) = &signer {
             let message = format!("sealed by a key that you don't trust yet: {fingerprint}");
             tally.findings.push(Finding::new(Code::UnknownSigner, layout::RUN_JOURNAL, Some(0), &message).hint(
@@ -188,58 +151,5 @@ impl Report {
             findings: tally.findings,
             stamps,
         }
-    }
-}
-
-impl Stamp {
-    fn of_log(log: &RunLog) -> impl Iterator<Item = Self> {
-        let amendments = log.amendments.iter().map(|(_, amended)| {
-            let (known, reason) = (text::count(amended.outcomes, "outcome"), text::shorten(&amended.reason, 500));
-            Self { code: StampCode::Amended, message: format!("the plan was amended after {known}: {reason}") }
-        });
-        amendments.chain(log.starts.iter().filter_map(|start| {
-            let message =
-                format!("resumed with other code, {}: {}", start.revision, text::shorten(start.waiver.as_ref()?, 500));
-            Some(Self { code: StampCode::RevisionWaived, message })
-        }))
-    }
-
-    /// The stamps that follow from a plan alone.
-    pub fn of_plan(plan: &Plan) -> Vec<Self> {
-        let mut stamps = Vec::new();
-        let mut stamp = |code, words: &str, names: &dyn Fn(&Setup) -> Vec<String>| {
-            let names: indexmap::IndexSet<_> = plan.setups.iter().flat_map(|setup| names(setup)).collect();
-            stamps
-                .extend((!names.is_empty()).then(|| Self { code, message: format!("{words}: {}", text::list(names)) }));
-        };
-        let model = |from: fn(&Source) -> bool| {
-            move |setup: &Setup| {
-                setup.models().filter(|model| from(&model.source)).map(|model| model.name.clone()).collect()
-            }
-        };
-        stamp(StampCode::ScriptedReplies, "scripted replies, not a model's", &model(Source::is_scripted));
-        stamp(
-            StampCode::RecordedReplies,
-            "replies recorded in an earlier run",
-            &model(|source| matches!(source, Source::Recorded { .. })),
-        );
-        stamp(
-            StampCode::CustomBackend,
-            "replies from the author's own code",
-            &model(|source| *source == Source::Custom),
-        );
-        let scores = |from: fn(&ScorerKind) -> bool| {
-            move |setup: &Setup| {
-                let scorers = setup.scorers.iter().filter(|scorer| from(&scorer.kind));
-                scorers.flat_map(|scorer| scorer.columns()).cloned().collect()
-            }
-        };
-        let unchecked =
-            scores(|kind| matches!(kind, ScorerKind::Custom | ScorerKind::Command(_) | ScorerKind::Reported));
-        stamp(StampCode::UncheckedScores, "scores from a program that verification doesn't run again", &unchecked);
-        stamp(StampCode::ModelLabelled, "model-labelled scores", &scores(|kind| matches!(kind, ScorerKind::Judge(_))));
-        let message = "the plan was sealed by the author only, with no third party's timestamp".into();
-        stamps.push(Self { code: StampCode::SealedByAuthor, message });
-        stamps
     }
 }

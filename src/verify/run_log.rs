@@ -27,6 +27,8 @@ pub struct RunLog {
     pub starts: Vec<RunStarted>,
     /// The code that the user last stood behind.
     pub revision: Option<Revision>,
+    /// Each change of code that a resume or an amendment accepted, and why.
+    pub waivers: Vec<(Revision, String)>,
     pub amendments: Vec<(u64, Amended)>,
     /// Each probe and, unless the run died first, its end.
     pub probes: Vec<(u64, ProbeStarted, Option<ProbeFinished>)>,
@@ -126,6 +128,7 @@ impl RunLog {
             created,
             starts: Vec::new(),
             revision: None,
+            waivers: Vec::new(),
             amendments: Vec::new(),
             probes: Vec::new(),
             preflights: Vec::new(),

@@ -111,11 +111,13 @@ fn more_attempts_revive_a_failed_cell_and_its_failures_stay_on_the_books() {
 #[test]
 fn a_repaired_scorer_scores_the_stored_work_and_no_agent_runs_again() {
     let scorer = json!({"type": "command", "command": ["sh", "score.sh"]});
-    let lab = Lab::with(json!({"agent": {"tools": ["write"]}, "scorers": {"own": scorer}}));
+    let lab =
+        Lab::with(json!({"agent": {"tools": ["write"]}, "scorers": {"own": scorer}, "sandbox": {"type": "none"}}));
     lab.tasks(2).script(json!([{"tool": "write", "arguments": {"path": "n", "content": "0.5"}}, "42"]));
     lab.write("score.sh", "[ $AUDIT_TASK = t1 ] && echo 1").try_run().exits(3).says("1 of 2 cells scored");
     amend(lab.write("score.sh", "cat n")).exits(0).says("after 2 outcomes");
-    lab.resume().exits(0);
+    lab.resume().exits(0).says("Stamp: the plan was amended");
+    lab.audit("analyze run").exits(0).says("changed the scorers: 1 cell");
     let cells = lab.cells();
     has(&cells[0], json!({"own": 1}));
     has(
@@ -142,10 +144,16 @@ fn a_changed_revision_stops_a_resume_until_it_is_waived() {
     lab.audit("run study.json --out run --stop-after 1").exits(3);
     lab.patch(json!({"budget": {"tokens": 99_999}})).audit("run study.json --out run --resume --stop-after 1").exits(3);
     lab.write("helper.py", "changed").resume().exits(2).says("the code has changed").says("with changes");
-    lab.audit("run study.json --out run --resume --accept-revision harmless").exits(0);
+    lab.audit("run study.json --out run --resume --accept-revision harmless").exits(0).says("with changes: harmless");
     lab.audit("analyze run").exits(0).says("with changes: harmless");
     forge::reseal(lab.edit("run/run.jsonl", r#""waiver":"harmless","#, ""));
     assert_eq!(lab.findings("run", 1), ["drift"]);
+
+    lab.audit("run study.json --out other --stop-after 1").exits(3);
+    lab.patch(json!({"seeds": [0, 1]}));
+    git("commit -qam two");
+    lab.audit("amend other --study study.json --reason seeds").exits(0);
+    lab.audit("run study.json --out other --resume").exits(0).says("Stamp: went on with other code");
 }
 
 #[test]

@@ -109,6 +109,12 @@ fn a_failed_arm_has_a_typed_failure_and_there_are_no_aggregates() {
 }
 
 #[test]
+fn an_intervention_that_names_the_tasks_file_is_refused() {
+    let lab = with_arm(Lab::new(), json!({"intervention": {"command": ["cat", "tasks.jsonl"]}}));
+    lab.try_run().exits(2).says("names tasks.jsonl, which may hold targets");
+}
+
+#[test]
 fn the_observer_sees_each_frozen_state_once_even_across_a_stop() {
     let lab = with_arm(Lab::new(), json!({"append_input": "!"}));
     let script = format!(
@@ -117,7 +123,7 @@ fn the_observer_sees_each_frozen_state_once_even_across_a_stop() {
     );
     let tool = json!({"command": ["cat", "a"]});
     lab.tasks(2).patch(json!({"workspace": {"files": {"a": "12345"}}, "tools": {"echo": tool}, "observe": {"command": ["sh", "-c", script], "metrics": ["size", "draw"]}}));
-    lab.patch(json!({"limits": {"per_call_tokens": 10}, "budget": {"tokens": 24}}))
+    lab.patch(json!({"limits": {"per_call_tokens": 10}, "budget": {"tokens": 17}}))
         .audit("run study.json --out run -j1")
         .exits(3)
         .says("1 of 4 cells");
@@ -191,6 +197,6 @@ fn a_tools_file_that_changes_in_mid_run_fails_that_call_and_pauses_the_run() {
         .exits(3)
         .says("tool.sh is no longer the file");
     assert_eq!(lab.each("attempt_ended", "/status"), json!(["completed", "infrastructure_failure"]));
-    lab.resume().exits(2).says("+        tool.sh");
+    lab.resume().exits(2).says("+            tool.sh");
     lab.write("tool.sh", script).resume().exits(0);
 }

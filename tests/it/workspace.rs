@@ -33,6 +33,12 @@ fn the_file_tools_do_what_they_say_or_tell_the_model_why_not() {
         (replace("four"), "error", "doesn't hold"),
         (replace("two"), "ok", "Changed a.txt"),
         (patch(&format!("{both}\n--- d/e/f\n+++ d/e/f\n@@ -1 +1 @@\n-no\n+x\n")), "error", "nothing was changed"),
+        (
+            patch("--- a.txt\n+++ a.txt\n@@ -1,2 +1,2 @@\n-one\n+1\n 2\n-three\n+3\n"),
+            "error",
+            "more lines than its `@@`",
+        ),
+        (("read", json!({"path": "a.txt", "start_line": 2, "end_line": 1})), "error", "is before"),
         (patch("please fix it"), "error", "not a unified diff"),
         (patch(both), "ok", "Changed a.txt, new.txt"),
         (bash("cat a.txt new.txt d/e/f"), "ok", "one\n2\n3\nnew\né"),
@@ -43,6 +49,22 @@ fn the_file_tools_do_what_they_say_or_tell_the_model_why_not() {
         holds(&result["output"], text);
         assert_eq!(result["end"], end, "{text}");
     }
+}
+
+#[test]
+fn files_that_the_prompt_quotes_are_in_the_workspace_too() {
+    let lab = lab(json!({"files": {"a": "quoted"}}));
+    lab.patch(json!({"tasks": {"template": "Read {{ files.a }}"}}));
+    assert_eq!(lab.calls(&[bash("cat a")])[0]["output"], "quoted");
+}
+
+#[test]
+fn code_from_a_task_or_a_model_never_runs_on_the_host_by_default() {
+    let lab = lab(json!({"setup": "true"}));
+    lab.patch(json!({"sandbox": null, "agent": {"tools": ["write"]}}));
+    lab.try_run().exits(2).says("has a `setup` script, and the study has no sandbox");
+    lab.tasks(1).patch(json!({"scorers": {"own": {"type": "command", "command": ["sh", "-c", "echo 1"]}}}));
+    lab.try_run().exits(2).says("runs on files that the model writes");
 }
 
 #[test]

@@ -60,17 +60,30 @@ pub fn read(
                 .map_or(name.clone(), |known| known.to_string())
         };
         let mut fields: Object = fields.into_iter().map(|(name, value)| (proper(name), value)).collect();
+        if let Some(name) = by
+            .iter()
+            .find(|name| !fields.contains_key(*name) && levels.iter().all(|level| level.coordinate(name).is_some()))
+        {
+            return Err(spot
+                .error(&path, format!("the row has no `{name}`"))
+                .hint("give a column for each name in `by`"));
+        }
         let group = group(&mut |name| fields.shift_remove(name));
         if !wanted.contains(&group) {
             return Err(spot
                 .error(&path, format!("the study has no group {group}"))
                 .hint(text::suggest(&group, &groups)));
         }
-        fields.retain(|_, value| !value.is_null() && value != "");
+        fields.retain(|_, value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty()));
         for (name, value) in &mut fields {
             let key = key.of_row(&path, spot).named("row").at(name);
             let declared = parameters::declaration(&key, file, name)?;
             *value = typed(value.take(), declared.r#type);
+            // Data frames write whole numbers as `32.0` once their column has a blank.
+            let whole = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0 && number.abs() < 9e15);
+            if let (Some(number), Some(ParameterType::Integer)) = (whole, declared.r#type) {
+                *value = (number as i64).into();
+            }
             parameters::check_value(&key, declared, value)?;
         }
         if let Some((first, _)) = rows.insert(group.clone(), (spot, fields)) {

@@ -94,12 +94,16 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
         .transpose()
         .map_err(|error| syntax("filter", error))?;
     let named = [input, target, file.id.as_deref().unwrap_or("id")].into_iter();
+    let named = named.chain(file.labels.iter().chain(&file.ignore).map(String::as_str));
+    let shown = variables.iter().map(String::as_str);
+    let wanted: Vec<_> = named.clone().chain(shown.clone()).collect();
+    // A prompt may quote a task's files, and the agent still gets them.
     let plain: Vec<_> =
-        named.chain(file.labels.iter().chain(&variables).chain(&file.ignore).map(String::as_str)).collect();
+        named.chain(shown.filter(|name| !(context.tools.workspace && workspace::FIELDS.contains(name)))).collect();
 
     let (mut rows, mut places, mut numbered) = (Vec::new(), HashMap::new(), None);
     for path in &paths {
-        for (spot, fields) in formats::read(path, &plain)? {
+        for (spot, fields) in formats::read(path, &wanted)? {
             let row = Row::new(key.of_row(path, spot), fields, &templates, target);
             let has_id = file.id.is_some() || row.field("id")?.is_some();
             if *numbered.get_or_insert(!has_id) == has_id {
@@ -236,10 +240,19 @@ fn task(
             row.special("tools", true)?.map(|entries| tools(&row.key.at("tools"), context, entries)).transpose()?;
     }
     for name in &file.labels {
-        task.labels.insert(name.clone(), RawJson::new(row.required(name, "labels")?));
+        let value = row.required(name, "labels")?;
+        let trimmed = value.as_str().map(|text| Value::from(text.trim()));
+        task.labels.insert(name.clone(), RawJson::new(trimmed.as_ref().unwrap_or(value)));
     }
     let mut hidden = Hidden::default();
     if context.tools.workspace {
+        for name in ["setup", "teardown", "solution_script"].into_iter().filter(|name| own(name)) {
+            let placed = context.tools.has_sandbox_table() || row.special::<String>(name, false)?.is_none();
+            let hint = format!(
+                "add [sandbox], since the script comes from the tasks' file, or `ignore = [\"{name}\"]` under [tasks]"
+            );
+            row.key.require(placed, &format!("has a `{name}` script, and the study has no sandbox"), &hint)?;
+        }
         let workspace;
         (workspace, hidden) = workspaces.resolve(row)?;
         task.workspace = Some(Box::new(workspace));
