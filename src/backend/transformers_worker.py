@@ -101,7 +101,7 @@ class Server:
             if len(prompt) >= self.context:
                 raise Refusal(f"the maximum context length is {self.context} tokens, and the prompt has {len(prompt)}")
             cap = min(cap, self.context - len(prompt))
-        options = {name: request.get(name, default) for name, default in SAMPLING.items()}
+        options: Json = {name: request.get(name, default) for name, default in SAMPLING.items()}
         sample = options["temperature"] > 0
         options = options if sample else {"repetition_penalty": options["repetition_penalty"]}
         for seen in self.seen.values():

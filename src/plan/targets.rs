@@ -46,7 +46,9 @@ pub struct Hidden {
 
 /// Each task's target, by the hash that the plan knows it by.
 #[derive(Debug, Clone, Default)]
-pub struct Targets(Arc<HashMap<Digest, (Value, Option<Box<Hidden>>)>>);
+pub struct Targets(Arc<HashMap<Digest, Entry>>);
+
+type Entry = (Value, Option<Box<Hidden>>);
 
 impl Targets {
     /// The target that a [`Task`](super::Task) names.
