@@ -34,7 +34,7 @@ pub fn placement(root: &Key, file: &StudyFile, plan: &Plan) -> Result<()> {
         plan.cells.iter().filter(|cell| file.sandbox.is_none() && cell.tools().any(|tool| writes(&tool.kind)));
     let mut programs = exposed.flat_map(|cell| cell.programs());
     match programs.find(|(key, program)| !program.on_host && ["tools", "scorers"].contains(&key[0])) {
-        Some((key, _)) => Err(key.iter().fold(root.clone(), |key, step| key.at(step)).error(
+        Some((key, _)) => Err(root.below(key).error(
             "runs on files that the model writes, and the study has no sandbox",
             "add [sandbox] with type = \"bubblewrap\" or \"container\"; type = \"none\" runs it with your rights",
         )),

@@ -135,9 +135,7 @@ impl<'a> Key<'a> {
 
     /// Reads what is at this place as a type.
     pub fn read<T: DeserializeOwned>(&self, tree: Value) -> Result<T> {
-        typed(tree).map_err(|misfit| {
-            misfit.steps.iter().fold(self.clone(), |key, step| key.at(step)).error(&misfit.problem, misfit.hint)
-        })
+        typed(tree).map_err(|misfit| self.below(&misfit.steps).error(&misfit.problem, misfit.hint))
     }
 
     /// The row that this key is in, in words.
@@ -155,6 +153,11 @@ impl<'a> Key<'a> {
         let mut key = self.clone();
         key.steps.push(step.to_string());
         key
+    }
+
+    /// The key that these steps lead to.
+    pub fn below(&self, steps: impl IntoIterator<Item = impl ToString>) -> Self {
+        steps.into_iter().fold(self.clone(), |key, step| key.at(step))
     }
 
     /// A path that the document gives, as seen from the working directory.

@@ -145,8 +145,7 @@ impl Study {
         checks::interventions(&root, &plan, &read.secrets)?;
         program::check_scripts(&root, &plan, &targets)?;
         plan.study.analysis = analysis::settle(&plan).map_err(|(part, refusal)| {
-            let key =
-                part.split('.').filter(|step| !step.is_empty()).fold(root.at("analysis"), |key, step| key.at(step));
+            let key = root.at("analysis").below(part.split('.').filter(|step| !step.is_empty()));
             key.error(&format!("can't be carried out: {}", refusal.message), refusal.hint)
         })?;
         Ok(Self {
@@ -196,7 +195,7 @@ impl Study {
 
     /// An error that points at a key of the study file. `problem` goes on from the key's name.
     pub(crate) fn error(&self, key: &[&str], problem: &str, hint: impl Into<String>) -> Error {
-        key.iter().fold(self.document.root(), |key, step| key.at(step)).error(problem, hint)
+        self.document.root().below(key).error(problem, hint)
     }
 }
 

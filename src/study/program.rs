@@ -82,7 +82,7 @@ pub fn check_scripts(root: &Key, plan: &Plan, targets: &Targets) -> Result<()> {
                 let problem =
                     format!("names {word}, which is neither beside the study nor a file of task `{}`", cell.task.id);
                 let hint = "mend the name; if the agent is to write it, give the task an empty one under `files`";
-                return Err(key.iter().fold(root.clone(), |key, step| key.at(step)).error(&problem, hint));
+                return Err(root.below(&key).error(&problem, hint));
             }
         }
     }
