@@ -157,6 +157,9 @@ pub struct CommandScorer {
     /// What it is given besides the task, the answer and the target.
     #[serde(default, skip_serializing_if = "is_default")]
     pub give: Vec<Material>,
+    /// The preflight doesn't start it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unprobed: bool,
 }
 
 /// A scorer that is a model.

@@ -1,6 +1,11 @@
 //! The part of the preflight that may cost something: each live model is asked a fixed question.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use serde_json::Value;
 
 use super::{backoff::Backoff, bank::Account, session::Session};
 use crate::{
@@ -96,10 +101,21 @@ impl Session {
 }
 
 /// A cell without a task for each live model, and for each set of tools that it is offered.
+///
+/// A data set may bring thousands of tools. A server accepts or refuses a schema for the keywords in
+/// it, so a task's own tools are probed only if they have a [shape](shapes) that no probe had.
 fn probes(plan: &Plan, toolbox: &Toolbox) -> Vec<Cell> {
-    let (task, mut seen, mut cells) =
-        (Arc::new(Task::plain("probe".into(), QUESTION.into())), HashSet::new(), Vec::new());
-    for setup in &plan.setups {
+    let plain = Arc::new(Task::plain("probe".into(), QUESTION.into()));
+    let (mut tasks, mut known) = (vec![plain.clone()], HashSet::new());
+    for task in plan.tasks() {
+        let before = known.len();
+        task.own_tools().for_each(|tool| shapes(&tool.parameters.value(), &mut known));
+        if known.len() > before {
+            tasks.push(Arc::new(Task { tools: task.tools.clone(), ..(*plain).clone() }));
+        }
+    }
+    let (mut seen, mut cells) = (HashSet::new(), Vec::new());
+    for (task, setup) in tasks.iter().flat_map(|task| plan.setups.iter().map(move |setup| (task, setup))) {
         let servers = setup
             .servers
             .iter()
@@ -112,9 +128,31 @@ fn probes(plan: &Plan, toolbox: &Toolbox) -> Vec<Cell> {
             let limits = Limits { report_tokens: 0, sessions, ..Limits::with_tokens(CAP.max(model.min_cap)) };
             let model = Model { require: Requirements::default(), ..model.clone() };
             if seen.insert(json::to_vec(&(&model, &tools))) {
-                cells.push(Cell::new(task.clone(), Arc::new(Setup::bare(model, tools, limits)), 0));
+                cells.push(Cell::new(plain.clone(), Arc::new(Setup::bare(model, tools, limits)), 0));
             }
         }
     }
     cells
+}
+
+/// Adds the shape of a JSON Schema and of each one within it: its type and format, and the keywords that it uses.
+fn shapes(schema: &Value, found: &mut HashSet<String>) {
+    match schema {
+        Value::Array(schemas) => schemas.iter().for_each(|schema| shapes(schema, found)),
+        Value::Object(fields) => {
+            let keywords: BTreeSet<_> =
+                fields.keys().filter(|key| !["description", "title"].contains(&&***key)).collect();
+            found.insert(format!("{} {} {keywords:?}", schema["type"], schema["format"]));
+            for (keyword, value) in fields {
+                match (keyword.as_str(), value) {
+                    ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                        named.values().for_each(|schema| shapes(schema, found));
+                    }
+                    ("default" | "const" | "enum" | "examples", _) => {}
+                    _ => shapes(value, found),
+                }
+            }
+        }
+        _ => {}
+    }
 }

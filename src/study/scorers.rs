@@ -83,7 +83,7 @@ fn resolve_one(key: &Key, name: &str, file: &ScorerFile, models: &Models, worksp
 
 fn check_keys(key: &Key, file: &ScorerFile) -> Result<()> {
     use ScorerType::{Choice, Command, Includes, Judge, Match, Numeric, Regex};
-    let keys: [(_, _, &[ScorerType]); 21] = [
+    let keys: [(_, _, &[ScorerType]); 22] = [
         ("location", file.location.is_some(), &[Match]),
         ("ignore_case", file.ignore_case.is_some(), &[Match, Includes, Regex]),
         ("tolerance", file.tolerance.is_some(), &[Numeric]),
@@ -100,6 +100,7 @@ fn check_keys(key: &Key, file: &ScorerFile) -> Result<()> {
         ("at_limit", file.at_limit.is_some(), &[Command]),
         ("binary", file.binary.is_some(), &[Command]),
         ("give", file.give.is_some(), &[Command]),
+        ("probe", file.probe.is_some(), &[Command]),
         ("model", file.model.is_some(), &[Judge]),
         ("prompt", file.prompt.is_some(), &[Judge]),
         ("tokens", file.tokens.is_some(), &[Judge]),
@@ -130,6 +131,7 @@ fn command(key: &Key, file: &ScorerFile, workspace: bool) -> Result<CommandScore
         "the scorer is binary",
     )?;
     Ok(CommandScorer {
+        unprobed: file.probe == Some(false),
         program: Program { on_host, ..program },
         timeout_ms: milliseconds(&key.at("timeout"), file.timeout.unwrap_or(300.0))?,
         fail_codes,

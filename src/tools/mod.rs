@@ -8,6 +8,7 @@ mod mcp;
 mod output;
 mod programs;
 mod sandbox;
+mod scorer_probe;
 mod scoring;
 mod servers;
 mod toolbox;

@@ -23,7 +23,8 @@ use crate::{
     episode::all_tools,
     event::{EnvironmentReady, ToolEnd},
     journal::{Digest, Home, Payload, RunId, mask::Masker},
-    plan::{Builtin, Cell, Files, Program, SandboxKind, Targets, ToolKind},
+    json,
+    plan::{Builtin, Cell, Files, Program, SandboxKind, ScorerKind, Targets, ToolKind},
     process::{self, Keep},
     study::Study,
 };
@@ -109,7 +110,7 @@ impl Toolbox {
         })
     }
 
-    /// Checks that each sandbox starts and has its programs, and lists each server's tools. No
+    /// Checks that each sandbox starts and has its programs, starts each command scorer, and lists each server's tools. No
     /// task's files or text are involved. Returns the sandbox's version.
     pub async fn probe(&mut self, study: &Study, with_servers: bool) -> Result<Option<String>> {
         let failed = |cause: String| {
@@ -128,7 +129,7 @@ impl Toolbox {
             Some(mut program) => Some(process::helper(program.arg("--version"), PROBE_LIMIT).await.map_err(failed)?),
             None => None,
         };
-        let (mut seen, mut checked) = (HashSet::new(), HashSet::new());
+        let (mut seen, mut checked, mut started) = (HashSet::new(), HashSet::new(), HashSet::new());
         for cell in &study.plan().cells {
             // Most tasks bring nothing of their own, and one of those stands for them all.
             let image = cell.image().map(|image| &*image.pinned);
@@ -145,6 +146,18 @@ impl Toolbox {
                     Err(cause) if program == "sh" => return Err(failed(cause)),
                     Err(_) => return Err(no_program(study, &key, program, on_host || cell.setup.sandbox.is_none())),
                     Ok(()) => {}
+                }
+            }
+            for spec in &cell.setup.scorers {
+                if let ScorerKind::Command(scorer) = &spec.kind
+                    && !scorer.unprobed
+                    && started.insert((image, json::to_vec(&scorer.program)))
+                {
+                    let hint = "mend its `command`, or install what it lacks; if the agent is to write that, or the \
+                                scorer can't take a made-up episode, add `probe = false`";
+                    self.start_scorer(study.plan(), cell, scorer).await.map_err(|cause| {
+                        study.error(&["scorers", &spec.name, "command"], &format!("doesn't start: {cause}"), hint)
+                    })?;
                 }
             }
             if with_servers && !cell.setup.servers.is_empty() {

@@ -93,3 +93,33 @@ fn a_resume_refuses_a_model_that_has_changed() {
     lab.resume().exits(3).says("its `context_tokens` was `100`, and is now `50`");
     assert_eq!((mock.seen().len(), lab.events("preflight").len()), (1, 2));
 }
+
+#[test]
+fn the_tools_that_tasks_bring_are_probed_once_for_each_shape() {
+    let tool = |name: &str, kind: &str| {
+        let parameters = json!({"type": "object", "properties": {name: {"type": kind}}});
+        json!([{"name": name, "command": ["cat"], "parameters": parameters}])
+    };
+    let tasks = [tool("first", "string"), tool("second", "string"), tool("third", "array")];
+    let tasks = tasks.map(|tools| json!({"input": "Task?", "target": "42", "tools": tools}));
+    let picky = |seen: &crate::support::mock::Seen| match seen.body.contains("array") {
+        true => Act::error(400, "an array needs `items`"),
+        false => answer("OK"),
+    };
+    let mock = Mock::with_preflight(picky, |_| answer("42"));
+    let lab = Lab::served(&mock.url);
+    lab.rows("tasks.jsonl", tasks).patch(json!({"sandbox": {"type": "none"}}));
+    lab.try_run().exits(3).says("PAUSED (preflight)").says("an array needs `items`");
+    assert_eq!((mock.seen().len(), lab.events("probe_started").len()), (0, 3));
+}
+
+#[test]
+fn a_scorer_that_lacks_its_code_stops_the_run_unless_a_task_brings_it() {
+    for script in ["echo 'python3: No module named checks' >&2; exit 1", "checks || exit 1"] {
+        let scorer = json!({"type": "command", "command": ["sh", "-c", script], "fail_codes": [1]});
+        let lab = || Lab::with(json!({"scorers": {"s": scorer}}));
+        lab().try_run().exits(2).says("`scorers.s.command` doesn't start").says("checks");
+        lab().patch(json!({"workspace": {"files": {"checks.py": ""}}})).run();
+        lab().patch(json!({"scorers": {"s": {"probe": false}}})).run();
+    }
+}

@@ -43,6 +43,8 @@ pub struct ScorerFile {
     pub binary: Option<bool>,
     /// For `command`: also give it the `trajectory` or the `diff`.
     pub give: Option<Vec<Material>>,
+    /// For `command`: false keeps the preflight from starting it on a made-up episode.
+    pub probe: Option<bool>,
     /// For `judge`: one of the study's models.
     pub model: Option<String>,
     /// For `judge`: what it is asked, with `{{ input }}`, `{{ target }}`, `{{ answer }}`, `{{ trajectory }}` and `{{ diff }}`.
