@@ -27,19 +27,29 @@ pub fn balance(root: &Key, file: &StudyFile, plan: &Plan) -> Result<()> {
 }
 
 /// A command in a workspace that the agent writes to may run the agent's code, so the study must say where.
+/// So it must for an intervention's command, which outside a sandbox can open the targets.
 pub fn placement(root: &Key, file: &StudyFile, plan: &Plan) -> Result<()> {
+    if file.sandbox.is_some() {
+        return Ok(());
+    }
     let writes =
         |kind: &ToolKind| matches!(kind, ToolKind::Builtin(Builtin::Write | Builtin::Replace | Builtin::Patch));
-    let exposed =
-        plan.cells.iter().filter(|cell| file.sandbox.is_none() && cell.tools().any(|tool| writes(&tool.kind)));
-    let mut programs = exposed.flat_map(|cell| cell.programs());
-    match programs.find(|(key, program)| !program.on_host && ["tools", "scorers"].contains(&key[0])) {
-        Some((key, _)) => Err(root.below(key).error(
-            "runs on files that the model writes, and the study has no sandbox",
-            "add [sandbox] with type = \"bubblewrap\" or \"container\"; type = \"none\" runs it with your rights",
-        )),
-        None => Ok(()),
+    for cell in &plan.cells {
+        for (key, _) in cell.programs().filter(|(_, program)| !program.on_host) {
+            let risk = match key[0] {
+                "arms" => "could open the targets",
+                "tools" | "scorers" if cell.tools().any(|tool| writes(&tool.kind)) => {
+                    "runs on files that the model writes"
+                }
+                _ => continue,
+            };
+            return Err(root.below(key).error(
+                &format!("{risk}, and the study has no sandbox"),
+                "add [sandbox] with type = \"bubblewrap\" or \"container\"; type = \"none\" runs it with your rights",
+            ));
+        }
     }
+    Ok(())
 }
 
 /// Refuses an intervention that names one of `secrets`, the files and folders with targets or hidden tests.

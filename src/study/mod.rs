@@ -141,8 +141,8 @@ impl Study {
         limits::check(&root.at("limits"), &plan)?;
         checks::columns(&root, &file, &plan)?;
         checks::cells(&root, &plan, &connections)?;
-        checks::placement(&root, &file, &plan)?;
         checks::interventions(&root, &plan, &read.secrets)?;
+        checks::placement(&root, &file, &plan)?;
         program::check_scripts(&root, &plan, &targets)?;
         plan.study.analysis = analysis::settle(&plan).map_err(|(part, refusal)| {
             let key = root.at("analysis").below(part.split('.').filter(|step| !step.is_empty()));

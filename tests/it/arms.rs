@@ -55,6 +55,7 @@ fn a_template_or_a_command_changes_a_prompt_and_the_patch_is_journaled() {
     ] {
         let mock = Mock::start(|_| answer("42"));
         let lab = with_arm(Lab::served(&mock.url), json!({"intervention": intervention}));
+        lab.patch(json!({"sandbox": {"type": "none"}}));
         let event = <[Value; 1]>::try_from(lab.run().events("intervened")).unwrap()[0].clone();
         has(&event, patch);
         assert_ne!(event["before"], event["after"]);
@@ -100,7 +101,7 @@ fn a_failed_arm_has_a_typed_failure_and_there_are_no_aggregates() {
         (json!({"model": "m", "prompt": "Reword", "tokens": 1}), "cut off"),
     ] {
         let lab = with_arm(Lab::new(), json!({"intervention": intervention}));
-        lab.script(json!(["It is 42."])).try_run().exits(3).says(says);
+        lab.patch(json!({"sandbox": {"type": "none"}})).script(json!(["It is 42."])).try_run().exits(3).says(says);
         lab.resume().exits(3);
         has(&lab.cells()[1], json!({"status": "intervention_failure", "attempts": 1, "correct": null}));
         let shown = lab.audit("show run").exits(3).says("intervention_failure  completed").out;
@@ -112,6 +113,8 @@ fn a_failed_arm_has_a_typed_failure_and_there_are_no_aggregates() {
 fn an_intervention_that_names_the_tasks_file_is_refused() {
     let lab = with_arm(Lab::new(), json!({"intervention": {"command": ["cat", "tasks.jsonl"]}}));
     lab.try_run().exits(2).says("names tasks.jsonl, which may hold targets");
+    let unnamed = json!({"intervention": {"command": ["sh", "-c", "cat tasks.jsonl"]}});
+    with_arm(Lab::new(), unnamed).try_run().exits(2).says("could open the targets, and the study has no sandbox");
 }
 
 #[test]
