@@ -55,14 +55,14 @@ pub fn write_cells(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) -
     write_rows(table.columns(), run.cells().map(|cell| Ok(table.row(cell))), &is_main, format, out)
 }
 
-/// Writes one row for each value in the series of each program cell that is scored.
+/// Writes one row for each value in the series of each program cell, with the cell's status.
 pub fn write_series(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) -> io::Result<()> {
     let table = CellTable::of_run(run);
-    let columns = [table.design_columns(), &["step", "series", "value"].map(String::from)].concat();
+    let columns = [table.design_columns(), &["status", "step", "series", "value"].map(String::from)].concat();
     let of_cell = |result: CellResult| -> Vec<io::Result<Vec<Value>>> {
         let (design, series) = (table.design(result.cell), run.series(result));
         let row = |step: u64, (name, value): (String, f64)| {
-            Ok([&design[..], &[step.into(), name.into(), value.into()]].concat())
+            Ok([&design[..], &[result.status_word().into(), step.into(), name.into(), value.into()]].concat())
         };
         match series {
             Ok(steps) => steps

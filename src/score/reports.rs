@@ -39,6 +39,17 @@ impl Reports {
     /// Reads a program's standard output. A line that begins with `{"` must be a report.
     pub fn read(output: &str) -> Result<Self, String> {
         let mut reports = Self::default();
+        reports.take(output).map(|()| reports)
+    }
+
+    /// What it reported before its first line that is wrong, such as the history of a job that diverged.
+    pub fn read_start(output: &str) -> Self {
+        let mut reports = Self::default();
+        let _ = reports.take(output);
+        reports
+    }
+
+    fn take(&mut self, output: &str) -> Result<(), String> {
         for (n, text) in (1..)
             .zip(output.lines())
             .filter(|(_, line)| line.starts_with('{') && line[1..].trim_start().starts_with('"'))
@@ -56,12 +67,12 @@ impl Reports {
                 return Err(wrong("needs both `step` and `series`"));
             }
             for (name, value) in line.metrics {
-                reports.metrics.insert(name, value).map_or(Ok(()), |_| Err(wrong("gives a metric a second time")))?;
+                self.metrics.insert(name, value).map_or(Ok(()), |_| Err(wrong("gives a metric a second time")))?;
             }
-            reports.series.extend(line.step.map(|step| (step, line.series)));
-            reports.artifacts.extend(line.artifact);
+            self.series.extend(line.step.map(|step| (step, line.series)));
+            self.artifacts.extend(line.artifact);
         }
-        Ok(reports)
+        Ok(())
     }
 
     /// The metrics, if they are exactly those that every cell is to have.

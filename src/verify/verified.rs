@@ -338,15 +338,13 @@ impl VerifiedRun {
         self.contents.visit_events(cell, attempt, visit)
     }
 
-    /// The steps that a program cell reported, each with its values. Empty unless the cell is scored.
+    /// The steps that a program cell reported, each with its values. Those of a failed cell end at its first wrong report.
     pub fn series(&self, result: CellResult) -> Result<Vec<(u64, IndexMap<String, f64>)>> {
         let mut series = Vec::new();
-        if let Some(attempt) =
-            result.attempts.last().filter(|_| result.is_scored() && result.cell.setup.program.is_some())
-        {
+        if let Some(attempt) = result.attempts.last().filter(|_| result.cell.setup.program.is_some()) {
             self.visit_events(result.cell, attempt, |_, event| {
                 if let Event::ProgramFinished(finished) = event {
-                    series = Reports::read(&finished.result.stdout.text()).unwrap_or_default().series;
+                    series = Reports::read_start(&finished.result.stdout.text()).series;
                 }
                 ControlFlow::Continue(())
             })?;

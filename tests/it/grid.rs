@@ -85,8 +85,8 @@ fn a_program_gets_its_settings_and_its_metrics_series_and_artifacts_are_journale
     let series = lab
         .audit("cells run --series --format csv")
         .exits(0)
-        .says("arch,hops,lr,step,series,value\n")
-        .says(",gcn,2,0.1,2,loss,0.4\n");
+        .says("arch,hops,lr,status,step,series,value\n")
+        .says(",gcn,2,0.1,completed,2,loss,0.4\n");
     assert_eq!(series.out.lines().count(), 1 + 2 * 3);
     assert!(lab.litter().is_empty());
     lab.edit(&lab.episodes()[0], r#""auc":0.17"#, r#""auc":0.99"#);
@@ -113,6 +113,14 @@ fn a_bad_report_fails_its_cell_and_leaves_the_others_running() {
         lab.try_run().exits(3).says(says).says("2 of 3 cells scored");
         has(&lab.cells()[0], json!({"status": status, "auc": null}));
     }
+}
+
+#[test]
+fn the_history_of_a_job_that_diverged_is_exported_up_to_there() {
+    let lab = programs(r#"echo '{"step": 1, "series": {"loss": 9}}'; echo '{"step": 2, "series": {"loss": NaN}}'"#);
+    lab.try_run().exits(3);
+    let series = lab.audit("cells run --series --format csv").exits(3).says(",program_failure,1,loss,9.0\n");
+    assert_eq!(series.out.lines().count(), 1 + 3);
 }
 
 #[test]
