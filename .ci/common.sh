@@ -19,14 +19,19 @@ reference_data() {
   [ -d ../shared/data ] && export SHARED=$(realpath ../shared)
 }
 
+# Installs those of these packages that are missing.
+debian() {
+  local sudo=()
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>&1 | sort -u)" != installed ]; then
+    "${sudo[@]}" apt-get -qq update
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install -y ${APT_OPTIONS:-} "$@" >/dev/null
+  fi
+}
+
 # Installs bubblewrap and Podman, and builds the image of the container tests.
 sandboxes() {
-  local packages=(bubblewrap podman runc python3) sudo=()
-  [ "$(id -u)" = 0 ] || sudo=(sudo)
-  if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>&1 | sort -u)" != installed ]; then
-    "${sudo[@]}" apt-get -qq update
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install -y "${packages[@]}" >/dev/null
-  fi
+  debian bubblewrap podman runc python3
   .ci/test-image.sh podman
 }
 

@@ -74,6 +74,11 @@ pub fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// A whole number without its `.0`; null for one that is not finite.
+pub fn number(value: f64) -> Value {
+    if value.fract() == 0.0 && value.abs() < 2f64.powi(53) { (value as i64).into() } else { value.into() }
+}
+
 /// What `error` says, without the line and column that `serde_json` adds.
 pub fn cause(error: &serde_json::Error) -> String {
     let text = error.to_string();

@@ -57,6 +57,10 @@ pub mod stats;
 
 pub mod episode;
 
+mod foreign;
+
+pub mod registration;
+
 pub mod verify;
 
 pub mod replay;
@@ -72,6 +76,8 @@ pub mod backend;
 pub mod tools;
 
 pub mod run;
+
+pub mod import;
 
 pub mod schema;
 

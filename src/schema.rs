@@ -4,13 +4,15 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use crate::{
-    analysis::{Analysis, Decision},
+    analysis::{Analysis, Decision, PowerReport},
     event::{Change, Event, RunEvent},
     journal::{Digest, line::SEAL},
     plan::{PlanLine, TargetLine},
+    registration::RegistrationFile,
     replay::Replay,
+    report::Manifest,
     run::{Check, Forecast, RunSummary},
-    study::{StudyFile, script::ScriptRow},
+    study::{StudyFile, TableStudyFile, script::ScriptRow},
     verify::Report,
 };
 
@@ -18,6 +20,9 @@ use crate::{
 pub fn all() -> Vec<(&'static str, Value)> {
     vec![
         ("study", read::<StudyFile>()),
+        ("table-study", read::<TableStudyFile>()),
+        ("registration", written::<RegistrationFile>()),
+        ("manifest", written::<Manifest>()),
         ("script-line", read::<ScriptRow>()),
         ("run-line", line::<RunEvent>()),
         ("episode-line", line::<Event>()),
@@ -31,6 +36,7 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("replay", written::<Replay>()),
         ("analyze", written::<Decision>()),
         ("analysis", written::<Analysis>()),
+        ("power", written::<PowerReport>()),
         ("cell-row", crate::analysis::CellTable::row_schema()),
     ]
 }

@@ -1,6 +1,6 @@
 //! Helpers for messages that people read.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 /// At most `limit` characters of `text`, with an ellipsis where it was cut.
 pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
@@ -42,6 +42,12 @@ pub fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
         more => shown.push(format!("and {more} more")),
     }
     shown.join(", ")
+}
+
+/// `stem`, or else `stem-2`, `stem-3` and so on: the first that is not yet in `taken`, which gets it.
+pub fn unique(stem: &str, taken: &mut HashSet<String>) -> String {
+    let numbered = (2..).map(|n: u64| format!("{stem}-{n}"));
+    std::iter::once(stem.to_owned()).chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
 }
 
 /// A hint for a wrong name: the nearest right one, or else all of them.

@@ -1,7 +1,8 @@
 //! `cargo bench [NAME]` measures, prints each figure beside its target, and fails on a miss.
-//! It reads `/proc`, and so needs Linux; two of them need bubblewrap.
+//! It reads `/proc`, and so needs Linux; two of them need bubblewrap, and one SciPy and statsmodels.
 
 mod mock;
+mod protocol;
 mod sandbox;
 mod support;
 mod turns;
@@ -12,11 +13,12 @@ use support::Figure;
 
 type Bench = (&'static str, fn() -> Vec<Figure>);
 
-const BENCHES: [Bench; 4] = [
+const BENCHES: [Bench; 5] = [
     ("turns", turns::per_turn),
     ("long", turns::long_episode),
     ("sandbox", sandbox::per_call),
     ("concurrent", sandbox::concurrent),
+    ("protocol", protocol::against_the_reference),
 ];
 
 fn main() -> ExitCode {

@@ -1,130 +1,160 @@
 //! From a verified run and its plan to the numbers, or to every reason why there are none.
 //!
+//! ```text
+//! frame     the cells as columns, matched against the design
+//! reads     derived columns; a cell that lacks a value which the plan reads is missing
+//! checks    the plan's own conditions
+//! missing   its rule for missing cells
+//! prepare   each statistic picks its cells and checks them, and gives a job
+//! ```
+//!
+//! Jobs can't fail, and run only if nothing was refused. A study is loaded by taking the same steps,
+//! short of the jobs, on made-up cells.
+//!
 //! The task is the unit: cells that share a task are averaged first, and a method that would count
 //! them as separate observations is refused.
 
+mod checks;
 mod contrast;
+mod counts;
+mod curves;
+mod evidence;
+mod frame;
+mod gate;
+mod missing;
+mod power;
+mod reads;
+mod refusal;
+mod regression;
 mod rehearsal;
 mod results;
+mod shorthand;
 mod sql;
 mod summary;
 mod table;
+mod units;
+mod warnings;
 
-pub(crate) use rehearsal::settle;
-pub use results::{Analysis, Contrast, Decision, Refusal, RefusalCode, Summary};
+pub use power::{Given, PowerReport, Size};
+pub use refusal::{Refusal, RefusalCode};
+pub(crate) use rehearsal::{check_columns, settle};
+pub use results::*;
 pub use table::CellTable;
 
-use indexmap::IndexMap;
+use rayon::prelude::*;
 
 use crate::{
-    plan::{Adjust, AnalysisPlan},
-    stats, text,
-    verify::{Code, Verification, VerifiedRun},
+    journal::Digest,
+    json,
+    plan::AnalysisPlan,
+    verify::{Stamp, Verification, VerifiedRun},
 };
-use sql::Cells;
+use frame::Frame;
+use refusal::Refusals;
 
-/// Runs the analysis that the run's plan fixed. It gives results only if the run is closed and
-/// every cell is scored; otherwise it lists every problem.
+/// Runs the analysis that the run's plan fixed, or lists every reason why it gives no results.
 pub fn analyze(run: &VerifiedRun) -> Result<Analysis, Vec<Refusal>> {
-    let refusals = incomplete(run);
-    if !refusals.is_empty() {
-        return Err(refusals);
-    }
-    let (plan, table) = (&run.plan().study.analysis, CellTable::of_run(run));
-    check_alpha(plan).map_err(|refusal| vec![refusal])?;
-    let cells =
-        Cells::load(table.columns(), run.cells().map(|cell| table.row(cell))).map_err(|refusal| vec![refusal])?;
-    let (mut summaries, mut contrasts, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
-    for wanted in &plan.summaries {
-        match summary::compute(&cells, wanted, plan.alpha) {
-            Ok(groups) => summaries.extend(groups),
-            Err(refusal) => refusals.push(refusal.within(&format!("the summary of `{}`", wanted.endpoint))),
-        }
-    }
-    for wanted in &plan.contrasts {
-        match contrast::compute(&cells, wanted, plan) {
-            Ok(contrast) => contrasts.push(contrast),
-            Err(refusal) => refusals.push(refusal.within(&format!("the contrast `{}`", wanted.name))),
-        }
-    }
-    if !refusals.is_empty() {
-        return Err(refusals);
-    }
-    adjust(&mut contrasts, plan);
-    let mut statuses = IndexMap::new();
-    run.cells().for_each(|cell| *statuses.entry(cell.status_word().to_owned()).or_default() += 1);
-    statuses.sort_keys();
-    Ok(Analysis {
-        study: run.plan().study.name.clone(),
-        run: run.id(),
-        root: run.root(),
-        plan: run.plan_hash(),
-        stamps: run.stamps().to_vec(),
-        alpha: plan.alpha,
-        claims: plan.claims.clone(),
-        cells: run.cells().len() as u64,
-        failed_attempts: run.cells().map(|cell| cell.attempts.len() as u64 - 1).sum(),
-        statuses,
-        warnings: contrasts.iter().filter_map(contrast::warning).collect(),
-        summaries,
-        contrasts,
-    })
+    carry_out(run, run.plan().study.analysis.clone(), run.stamps().to_vec())
+}
+
+/// Runs another analysis than the plan's. Its results are stamped as not preregistered.
+pub fn analyze_with(run: &VerifiedRun, other: &AnalysisPlan) -> Result<Analysis, Vec<Refusal>> {
+    let mut stamps = run.stamps().to_vec();
+    Stamp::unregister(&mut stamps, "this is not the analysis that the run's plan fixed");
+    carry_out(run, settle(run.plan(), other.clone(), Some(run))?, stamps)
 }
 
 impl Verification {
     /// [`analyze`]s the run if its evidence holds, and otherwise gives the findings as refusals.
     pub fn analyze(&self) -> Result<Analysis, Vec<Refusal>> {
-        let findings = self.report.findings.iter().filter(|finding| finding.code != Code::UnknownSigner);
-        let refusals = findings.map(|finding| {
-            let seq = finding.seq.map(|seq| format!(", event {seq}")).unwrap_or_default();
-            let message = format!("{}{seq}: {} ({})", finding.file, finding.message, finding.code);
-            Refusal::new(RefusalCode::UnverifiedEvidence, message, "`audit verify RUN` has the details")
-        });
-        self.run().ok_or_else(|| refusals.collect()).and_then(|run| analyze(&run))
+        analyze(&self.run().ok_or_else(|| evidence::unverified(&self.report))?)
+    }
+
+    /// The same with [`analyze_with`].
+    pub fn analyze_with(&self, other: &AnalysisPlan) -> Result<Analysis, Vec<Refusal>> {
+        analyze_with(&self.run().ok_or_else(|| evidence::unverified(&self.report))?, other)
     }
 }
 
-fn incomplete(run: &VerifiedRun) -> Vec<Refusal> {
-    let resume = "finish the run with `audit run STUDY --out RUN --resume`";
-    let mut refusals = Vec::new();
-    for (failed, code, what, hint) in [
-        (false, RefusalCode::MissingCells, "not run to the end", resume),
-        (true, RefusalCode::FailedCells, "failed, and so without a score", "`audit show RUN CELL` gives the cause"),
-    ] {
-        let unscored = run.cells().filter(|cell| !cell.is_scored() && cell.status().is_some() == failed);
-        let labels: Vec<_> = unscored.map(|result| result.cell.label()).collect();
-        let message = format!("{} {what}: {}", text::count(labels.len(), "cell"), text::list(&labels));
-        refusals.extend((!labels.is_empty()).then(|| Refusal::new(code, message, hint)));
-    }
-    if refusals.is_empty() && !run.is_closed() {
-        refusals.push(Refusal::new(RefusalCode::OpenRun, "the run is not closed", resume));
-    }
-    refusals
+/// What is left to compute of one result.
+type Job<T> = Box<dyn FnOnce() -> T + Send>;
+
+/// All that was checked and is ready.
+#[derive(Default)]
+struct Prepared {
+    checks: Vec<Check>,
+    summaries: Vec<Job<Summary>>,
+    contrasts: Vec<Job<Contrast>>,
+    counts: Vec<Count>,
+    gates: Vec<Gate>,
+    regressions: Vec<Job<Regression>>,
+    curves: Vec<Curve>,
 }
 
-fn check_alpha(plan: &AnalysisPlan) -> Result<(), Refusal> {
-    let refusal = || {
-        Refusal::new(
-            RefusalCode::InvalidPlan,
-            format!("`alpha` is {}", plan.alpha),
-            "give a level between 0 and 1, such as 0.05",
-        )
+/// Takes every step short of the statistics themselves. A frame of made-up cells has no `run`.
+fn prepare(frame: &mut Frame, plan: &AnalysisPlan, run: Option<&VerifiedRun>, refusals: &mut Refusals) -> Prepared {
+    let mut ready = Prepared::default();
+    reads::settings(plan, refusals);
+    reads::derive(frame, plan, refusals);
+    reads::mark_missing(frame, plan, refusals);
+    ready.checks = refusals.each("checks", &plan.checks, |_, wanted| checks::run(frame, wanted));
+    missing::apply(frame, plan, refusals);
+    let (frame, names) = (&*frame, summary::names(&plan.summaries));
+    let summaries =
+        refusals.each("summaries", &plan.summaries, |n, wanted| summary::prepare(frame, plan, wanted, &names[n]));
+    ready.summaries = summaries.into_iter().flatten().collect();
+    ready.contrasts = refusals.each("contrasts", &plan.contrasts, |_, wanted| contrast::prepare(frame, plan, wanted));
+    ready.counts = refusals.each("counts", &plan.counts, |n, wanted| counts::run(frame, n, wanted)).concat();
+    ready.gates = refusals.each("gates", &plan.gates, |_, wanted| gate::run(frame, wanted)).concat();
+    ready.regressions =
+        refusals.each("regressions", &plan.regressions, |_, wanted| regression::prepare(frame, plan, wanted));
+    ready.curves =
+        refusals.each("curves", &plan.curves, |n, wanted| curves::run(frame, plan, (n, wanted), run)).concat();
+    ready
+}
+
+fn carry_out(run: &VerifiedRun, plan: AnalysisPlan, mut stamps: Vec<Stamp>) -> Result<Analysis, Vec<Refusal>> {
+    let mut refusals = Refusals::default();
+    let mut own_stamps = evidence::drift(run, &plan, &mut refusals);
+    evidence::openness(run, &plan, &mut refusals);
+    let Some(mut frame) = Frame::of_run(run, &mut refusals) else { return Err(refusals.into_list()) };
+    let ready = prepare(&mut frame, &plan, Some(run), &mut refusals);
+    refusals.into_result()?;
+
+    fn work<T: Send>(jobs: Vec<Job<T>>) -> Vec<T> {
+        jobs.into_par_iter().with_max_len(1).map(|job| job()).collect()
+    }
+    let ((summaries, mut contrasts), regressions) =
+        rayon::join(|| (work(ready.summaries), work(ready.contrasts)), || work(ready.regressions));
+    contrast::adjust(&mut contrasts, &plan);
+    let groups = missing::groups(&frame);
+    own_stamps.extend(missing::stamp(&groups, &plan));
+    // Those that depend on the reader stay last.
+    stamps.splice(0..0, own_stamps);
+    let mut analysis = Analysis {
+        study: run.plan().study.name.clone(),
+        run: run.id(),
+        root: run.root(),
+        plan: run.plan_hash(),
+        analysis: Digest::of(&json::to_vec(&plan)),
+        stamps,
+        alpha: plan.alpha,
+        claims: plan.claims.clone(),
+        cells: frame.len() as u64,
+        failed_attempts: evidence::failed_attempts(run),
+        statuses: evidence::statuses(run),
+        missing: plan.missing,
+        groups,
+        checks: ready.checks,
+        summaries,
+        contrasts,
+        counts: ready.counts,
+        gates: ready.gates,
+        regressions,
+        curves: ready.curves,
+        warnings: Vec::new(),
+        source: Source { frame, plan },
     };
-    if stats::is_level(plan.alpha) { Ok(()) } else { Err(refusal()) }
-}
-
-/// A test without a p-value still counts towards its family's size.
-fn adjust(contrasts: &mut [Contrast], plan: &AnalysisPlan) {
-    for (name, family) in &plan.families {
-        let members: Vec<_> = contrasts.iter_mut().filter(|contrast| contrast.family == *name).collect();
-        let raw: Vec<_> = members.iter().map(|contrast| contrast.p.unwrap_or(1.0)).collect();
-        let adjusted = match family.adjust {
-            Adjust::Holm => stats::holm(&raw),
-            Adjust::None => raw,
-        };
-        for (contrast, p) in members.into_iter().zip(adjusted) {
-            contrast.p_adjusted = contrast.p.map(|_| p);
-            contrast.significant = p <= plan.alpha;
-        }
-    }
+    analysis.warnings = warnings::of(&analysis, run);
+    Ok(analysis)
 }

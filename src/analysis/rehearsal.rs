@@ -1,102 +1,129 @@
-//! Trying an analysis on the planned cells before the run, and writing its defaults into the plan.
+//! Trying an analysis on made-up cells before the run, and writing its defaults into the plan.
 
-use std::collections::HashSet;
+use indexmap::IndexSet;
 
 use super::{
-    CellTable, Refusal, check_alpha, contrast,
-    sql::{Cells, invalid},
-    summary::{self, MCNEMAR, WILSON, require_trials},
+    CellTable, Refusal, contrast,
+    frame::{Frame, Role},
+    prepare, reads,
+    refusal::{Refusals, invalid},
+    shorthand, summary,
 };
-use crate::plan::{AnalysisPlan, ContrastPlan, Interval, Plan, SummaryPlan, Test};
+use crate::{
+    plan::{AnalysisPlan, Compare, ContrastPlan, CurvePlan, Interval, Plan, SummaryPlan, Test},
+    verify::VerifiedRun,
+};
 
 const DEFAULT_FAMILY: &str = "default";
 
-/// The plan's analysis with every default filled in, or the dotted key under `analysis` of the
-/// part that could never run.
-pub fn settle(plan: &Plan) -> Result<AnalysisPlan, (String, Refusal)> {
-    let mut analysis = plan.study.analysis.clone();
-    check_alpha(&analysis).map_err(|refusal| ("alpha".to_owned(), refusal))?;
-    if analysis.summaries.is_empty() && analysis.contrasts.is_empty() {
+/// `analysis` with its shorthands and defaults written out, or all that could never run on the
+/// cells of `plan`. A `run` of that plan may know of more columns.
+pub fn settle(
+    plan: &Plan,
+    mut analysis: AnalysisPlan,
+    run: Option<&VerifiedRun>,
+) -> Result<AnalysisPlan, Vec<Refusal>> {
+    let mut frame = match &plan.study.table {
+        Some(_) if analysis.statistics() == 0 => {
+            let hint = "add [[analysis.summaries]] with an `endpoint`, which is a column of the table";
+            return Err(vec![invalid("it asks for no result", hint)]);
+        }
+        Some(design) => {
+            // Until there is a table, any other name that the plan reads may be a column of it.
+            let derived = analysis
+                .endpoints
+                .iter()
+                .filter(|(_, endpoint)| endpoint.sql.is_some())
+                .map(|(name, _)| name.to_lowercase());
+            let mut taken: IndexSet<_> =
+                design.columns().map(|name| name.to_lowercase()).chain(derived).chain(["task".into()]).collect();
+            let more = reads::names(&analysis).into_iter().filter(|name| taken.insert(name.to_lowercase()));
+            let assumed: Vec<_> = design.columns().cloned().chain(more).collect();
+            Frame::designed(
+                design,
+                run.and_then(|run| run.contents.table.as_ref()).map_or(&assumed, |table| &table.columns),
+            )
+        }
+        None => Frame::planned(plan, &run.map_or_else(|| CellTable::new(plan), CellTable::of_run)),
+    };
+    if analysis.statistics() == 0 {
         add_defaults(plan, &mut analysis);
     }
-    let table = CellTable::new(plan);
-    let cells = Cells::load(table.columns(), plan.cells.iter().map(|cell| table.design(cell)))
-        .map_err(|refusal| (String::new(), refusal))?;
-    let scorers = plan.setups.iter().flat_map(|setup| &setup.scorers);
-    let binary: HashSet<_> =
-        scorers.filter(|scorer| scorer.kind.is_binary()).flat_map(|scorer| scorer.columns()).collect();
-    for (n, wanted) in analysis.summaries.iter_mut().enumerate() {
-        settle_summary(&cells, wanted, binary.contains(&wanted.endpoint))
-            .map_err(|refusal| (format!("summaries.{n}"), refusal))?;
+    let (mut refusals, mut derived) = (Refusals::default(), frame.clone());
+    reads::derive(&mut derived, &analysis, &mut Refusals::default());
+    let expanded = refusals
+        .each("contrasts", &analysis.contrasts, |n, given| shorthand::expand(&derived, given).map(|plain| (n, plain)));
+    let origins: Vec<_> = expanded.iter().flat_map(|(n, plain)| std::iter::repeat_n(*n, plain.len())).collect();
+    analysis.contrasts = expanded.into_iter().flat_map(|(_, plain)| plain).collect();
+    for contrast in analysis.contrasts.iter_mut().filter(|contrast| contrast.family.is_empty()) {
+        contrast.family = DEFAULT_FAMILY.into();
+        analysis.families.entry(DEFAULT_FAMILY.into()).or_default();
     }
-    let mut names = HashSet::new();
-    for n in 0..analysis.contrasts.len() {
-        let is_binary = binary.contains(&analysis.contrasts[n].endpoint);
-        settle_contrast(&cells, &mut analysis, n, is_binary, &mut names)
-            .map_err(|refusal| (format!("contrasts.{n}"), refusal))?;
+    let mut found = Refusals::default();
+    prepare(&mut frame, &analysis, None, &mut found);
+    for mut refusal in found.into_list() {
+        // The author knows a contrast by its place before the shorthands were written out.
+        if let [list, index, ..] = &mut refusal.key[..]
+            && list == "contrasts"
+        {
+            *index = origins[index.parse::<usize>().unwrap_or_default()].to_string();
+        }
+        refusals.push(refusal);
     }
+    refusals.into_result()?;
+    fix_methods(&frame, &mut analysis);
     Ok(analysis)
 }
 
-fn settle_summary(cells: &Cells, wanted: &mut SummaryPlan, binary: bool) -> Result<(), Refusal> {
-    let trials = require_trials(cells.select(&summary::selection(wanted, true))?.values().flatten(), WILSON);
-    let default = if binary && trials.is_ok() { Interval::Wilson } else { Interval::T };
-    if *wanted.interval.get_or_insert(default) == Interval::Wilson { trials } else { Ok(()) }
+/// Tries the settled analysis of a table's plan on the columns that the table really has.
+pub fn check_columns(plan: &Plan, columns: &[String]) -> Result<(), Vec<Refusal>> {
+    let mut refusals = Refusals::default();
+    if let Some(design) = &plan.study.table {
+        prepare(&mut Frame::designed(design, columns), &plan.study.analysis, None, &mut refusals);
+    }
+    refusals.into_result()
 }
 
-fn settle_contrast(
-    cells: &Cells,
-    analysis: &mut AnalysisPlan,
-    n: usize,
-    binary: bool,
-    names: &mut HashSet<String>,
-) -> Result<(), Refusal> {
-    let wanted = &mut analysis.contrasts[n];
-    if wanted.name.is_empty() {
-        wanted.name = format!("{}/{}-{}", wanted.endpoint, wanted.left, wanted.right);
-    }
-    if !names.insert(wanted.name.clone()) {
-        return Err(invalid(format!("two contrasts are named `{}`", wanted.name), "give each its own `name`"));
-    }
-    if wanted.family.is_empty() {
-        wanted.family = DEFAULT_FAMILY.into();
-        analysis.families.entry(DEFAULT_FAMILY.into()).or_default();
-    }
-    let trials = require_trials(contrast::sides(cells, wanted, true)?.iter().flatten(), MCNEMAR);
-    let default = if binary && trials.is_ok() { Test::Mcnemar } else { Test::PairedT };
-    wanted.interval = Some(Interval::T);
-    if *wanted.test.get_or_insert(default) == Test::Mcnemar {
-        trials?;
-    }
-    contrast::family(analysis, &analysis.contrasts[n].family).map(drop)
-}
-
-/// Each score by model, arm and the axes that all cells have, and each arm against the baseline on each model.
-fn add_defaults(plan: &Plan, analysis: &mut AnalysisPlan) {
-    let study = &plan.study;
-    // An arm with a model of its own is compared with the baseline's only one.
-    let agents: indexmap::IndexSet<_> =
-        plan.setups.iter().filter(|setup| setup.arm == study.baseline).map(|setup| &setup.model.name).collect();
-    for score in plan.score_names() {
-        let axes =
-            plan.setups[0].point.keys().filter(|axis| plan.setups.iter().all(|setup| setup.point.contains_key(*axis)));
-        let by = ["model".into(), "arm".into()].into_iter().chain(axes.cloned()).collect();
-        analysis.summaries.push(SummaryPlan { endpoint: score.into(), by, filter: None, interval: None });
-        for model in &agents {
-            let model = Some(model).filter(|_| agents.len() > 1);
-            analysis.contrasts.extend(study.arms.iter().filter(|arm| **arm != study.baseline).map(|arm| {
-                ContrastPlan {
-                    name: model.map(|model| format!("{score}/{model}/{arm}-{}", study.baseline)).unwrap_or_default(),
-                    family: String::new(),
-                    endpoint: score.into(),
-                    filter: model.map(|model| format!("model = '{}'", model.replace('\'', "''"))),
-                    factor: "arm".into(),
-                    left: arm.clone(),
-                    right: study.baseline.clone(),
-                    test: None,
-                    interval: None,
-                }
-            }));
+/// Writes each default method into the plan, unless it turns on whether a column that is not known yet is binary.
+fn fix_methods(frame: &Frame, analysis: &mut AnalysisPlan) {
+    let (plan, role) = (analysis.clone(), |name: &str| frame.column(name).map(|column| (column.role, column.unknown)));
+    for wanted in &mut analysis.summaries {
+        let groups = frame.select(wanted.filter.as_deref(), &wanted.by);
+        match (groups.and_then(|groups| summary::interval(frame, &plan, wanted, &groups)), role(&wanted.endpoint)) {
+            _ if wanted.interval.is_some() => {}
+            (Ok(Interval::Wilson), Ok((Role::Measure, _))) => wanted.interval = Some(Interval::T),
+            (Ok(Interval::Wilson), Ok((Role::Score { binary: false } | Role::Label, true))) => {}
+            (found, _) => wanted.interval = found.ok(),
         }
     }
+    for wanted in &mut analysis.contrasts {
+        match role(&wanted.endpoint) {
+            Ok((Role::Measure, _)) => wanted.test = wanted.test.or(Some(Test::PairedT)),
+            Ok((Role::Score { binary: false } | Role::Label, true)) if wanted.test.is_none() => continue,
+            _ => {}
+        }
+        if let Ok(paired) = contrast::pair(frame, &plan, wanted) {
+            (wanted.test, wanted.interval) = (Some(paired.test), Some(paired.interval));
+        }
+    }
+}
+
+/// Each score and series by model, arm and the axes that all cells have, and each arm against the baseline on each model.
+fn add_defaults(plan: &Plan, analysis: &mut AnalysisPlan) {
+    let axes =
+        plan.setups[0].point.keys().filter(|axis| plan.setups.iter().all(|setup| setup.point.contains_key(*axis)));
+    let by: Vec<_> = ["model".into(), "arm".into()].into_iter().chain(axes.cloned()).collect();
+    // An arm with a model of its own is compared with the baseline's only one.
+    let agents: IndexSet<_> =
+        plan.setups.iter().filter(|setup| setup.arm == plan.study.baseline).map(|setup| &setup.model.name).collect();
+    for score in plan.score_names() {
+        analysis.summaries.push(SummaryPlan { endpoint: score.into(), by: by.clone(), ..SummaryPlan::default() });
+        analysis.contrasts.extend((plan.study.arms.len() > 1).then(|| ContrastPlan {
+            endpoint: score.into(),
+            by: (agents.len() > 1).then(|| "model".into()).into_iter().collect(),
+            compare: Some(Compare::Baseline),
+            ..ContrastPlan::default()
+        }));
+    }
+    analysis.curves.extend(plan.setups[0].program.as_ref().map(|_| CurvePlan { by, ..CurvePlan::default() }));
 }

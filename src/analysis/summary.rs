@@ -1,71 +1,140 @@
-//! Rates and means with their intervals.
+//! Rates, means and ratios with their intervals.
+
+use std::collections::HashSet;
 
 use super::{
-    Refusal, RefusalCode, Summary,
-    sql::{Cells, Selection},
+    Bounds, Job, Refusal, RefusalCode, Summary,
+    frame::{Frame, Group},
+    missing,
+    refusal::invalid,
+    units::{self, Unit, by_task, mean, require_binary},
 };
 use crate::{
-    plan::{Interval, SummaryPlan},
-    stats,
+    plan::{AnalysisPlan, Interval, SummaryPlan},
+    stats, text,
 };
 
-pub fn selection(plan: &SummaryPlan, rehearsal: bool) -> Selection<'_> {
-    Selection { endpoint: &plan.endpoint, by: &plan.by, filter: plan.filter.as_deref(), rehearsal }
-}
-
-pub fn compute(cells: &Cells, plan: &SummaryPlan, alpha: f64) -> Result<Vec<Summary>, Refusal> {
-    let interval = plan.interval.unwrap_or(Interval::T);
-    let summaries = cells.select(&selection(plan, false))?.into_iter().map(|(group, tasks)| {
-        let means: Vec<_> = tasks.values().map(|values| stats::mean(values)).collect();
-        let ends = match interval {
-            Interval::T => stats::t_interval(&means, alpha),
-            Interval::Wilson => {
-                require_trials(&tasks, WILSON)?;
-                stats::wilson(means.iter().sum::<f64>() as u64, means.len() as u64, alpha)
-            }
+/// Each summary's name: its own, or else one from its endpoint, with a number if that is taken.
+pub fn names(plans: &[SummaryPlan]) -> Vec<String> {
+    let mut taken: HashSet<_> = plans.iter().filter_map(|plan| plan.name.clone()).collect();
+    let name = |plan: &SummaryPlan| {
+        let stem = match (&plan.per, plan.pass_at, plan.pass_all) {
+            (Some(per), ..) => format!("{}-per-{per}", plan.endpoint),
+            (_, Some(k), _) => format!("{}-pass-at-{k}", plan.endpoint),
+            (.., Some(k)) => format!("{}-pass-all-{k}", plan.endpoint),
+            _ => plan.endpoint.clone(),
         };
-        Ok(Summary {
-            endpoint: plan.endpoint.clone(),
-            filter: plan.filter.clone(),
-            group: plan.by.iter().cloned().zip(group).collect(),
-            estimate: finite_mean(&means)?,
-            ci_low: ends.map(|ends| ends.0),
-            ci_high: ends.map(|ends| ends.1),
-            interval,
-            n: means.len() as u64,
-            cells: tasks.values().map(|values| values.len() as u64).sum(),
-        })
-    });
-    summaries.collect()
+        plan.name.clone().unwrap_or_else(|| text::unique(&stem, &mut taken))
+    };
+    plans.iter().map(name).collect()
 }
 
-/// A method that takes one binary trial from each task, and the setting that replaces it.
-pub type Binary = (&'static str, &'static str);
-pub const WILSON: Binary = ("Wilson's interval", "`interval = \"t\"`");
-pub const MCNEMAR: Binary = ("McNemar's test", "`test = \"paired-t\"`");
-
-/// Refuses anything but one 0 or 1 for each task.
-pub fn require_trials<'a>(
-    tasks: impl IntoIterator<Item = (&'a String, &'a Vec<f64>)>,
-    (method, instead): Binary,
-) -> Result<(), Refusal> {
-    for (task, values) in tasks {
-        if values.len() > 1 {
-            let message =
-                format!("task `{task}` has {} cells here, which {method} would count as separate tasks", values.len());
-            let hint = format!("pick one cell for each task with `where` or `by`, or average them with {instead}");
-            return Err(Refusal::new(RefusalCode::RepeatedTasks, message, hint));
+/// The interval that the plan names, or else the default for these cells.
+pub fn interval(
+    frame: &Frame,
+    plan: &AnalysisPlan,
+    wanted: &SummaryPlan,
+    groups: &[Group],
+) -> Result<Interval, Refusal> {
+    let rows = || groups.iter().flat_map(|group| group.rows.iter().copied());
+    let values = frame.numbers(&wanted.endpoint, rows())?;
+    let unit = Unit::new(frame, wanted.cluster.as_ref().or(plan.cluster.as_ref()), rows())?;
+    let kinds = [wanted.per.is_some(), wanted.pass_at.is_some(), wanted.pass_all.is_some()]
+        .into_iter()
+        .filter(|&is| is)
+        .count();
+    let trials = |group: &Group| {
+        unit.require_trials(&by_task(frame, group.rows.clone()), values, "Wilson's interval", "`interval = \"t\"`")
+    };
+    match (wanted.interval, kinds) {
+        (_, 2..) => Err(invalid("`per`, `pass_at` and `pass_all` don't go together", "give each a summary of its own")),
+        (Some(Interval::Tango), _) => {
+            Err(invalid("Tango's interval is for a difference", "use `interval = \"wilson\"`"))
         }
-        if let Some(value) = values.iter().find(|&&value| value != 0.0 && value != 1.0) {
-            let message = format!("task `{task}` has the value {value}, and {method} takes only 0 and 1");
-            return Err(Refusal::new(RefusalCode::NotBinary, message, format!("the plan needs {instead}")));
+        (Some(Interval::Wilson), 1) => Err(invalid("Wilson's interval is for a plain rate", "use `interval = \"t\"`")),
+        (Some(Interval::Wilson), _) => groups.iter().try_for_each(trials).map(|()| Interval::Wilson),
+        (None, 0) if units::is_binary(values.0) && groups.iter().try_for_each(trials).is_ok() => Ok(Interval::Wilson),
+        (named, _) => Ok(named.unwrap_or(Interval::T)),
+    }
+}
+
+pub fn prepare(
+    frame: &Frame,
+    plan: &AnalysisPlan,
+    wanted: &SummaryPlan,
+    name: &str,
+) -> Result<Vec<Job<Summary>>, Refusal> {
+    let groups = frame.select(wanted.filter.as_deref(), &wanted.by)?;
+    let interval = interval(frame, plan, wanted, &groups)?;
+    groups.iter().map(|group| of_group(frame, plan, wanted, (name, interval), group)).collect()
+}
+
+fn of_group(
+    frame: &Frame,
+    plan: &AnalysisPlan,
+    wanted: &SummaryPlan,
+    (name, interval): (&str, Interval),
+    group: &Group,
+) -> Result<Job<Summary>, Refusal> {
+    let (rows, tasks) = (|| group.rows.iter().copied(), by_task(frame, group.rows.clone()));
+    let values = frame.numbers(&wanted.endpoint, rows())?;
+    let per = wanted.per.as_ref().map(|name| frame.numbers(name, rows())).transpose()?;
+    let unit = Unit::new(frame, wanted.cluster.as_ref().or(plan.cluster.as_ref()), [])?;
+    if let Some(k) = wanted.pass_at.or(wanted.pass_all) {
+        require_binary(frame, values, &group.rows, "pass@k", "take the mean instead")?;
+        if let Some(rows) = tasks.values().find(|rows| k == 0 || rows.len() < k as usize) {
+            let message =
+                format!("k is {k}, and the task `{}` has {}", frame.task(rows[0]), text::count(rows.len(), "cell"));
+            return Err(Refusal::new(RefusalCode::TooFewCells, message, "k must be from 1 to the number of seeds"));
         }
     }
-    Ok(())
-}
-
-pub fn finite_mean(values: &[f64]) -> Result<f64, Refusal> {
-    let refusal =
-        || Refusal::new(RefusalCode::MissingValue, "the mean is not a finite number", "give scores of a smaller scale");
-    Some(stats::mean(values)).filter(|mean| mean.is_finite()).ok_or_else(refusal)
+    let of_task = |rows: &[usize], value: &dyn Fn(usize) -> f64| {
+        let (successes, tries) = (rows.iter().filter(|&&row| value(row) == 1.0).count() as u64, rows.len() as u64);
+        match (wanted.pass_at, wanted.pass_all) {
+            (Some(k), _) => stats::pass_at(successes, tries, k.into()).unwrap_or(f64::NAN),
+            (_, Some(k)) => stats::pass_all(successes, tries, k.into()).unwrap_or(f64::NAN),
+            _ => mean(rows, value),
+        }
+    };
+    let weight = |rows: &[usize]| per.map_or(1.0, |per| mean(rows, |row| per.get(row)));
+    let sample = unit.sample(tasks.values().map(|rows| (rows[0], of_task(rows, &|row| values.get(row)), weight(rows))));
+    let range = missing::range(frame, plan, &wanted.endpoint).filter(|_| per.is_none());
+    let bounds = range.zip(group.dropped.as_ref()).and_then(|(range, dropped)| {
+        let all = by_task(frame, rows().chain(dropped.iter().copied()));
+        let with = |fill: f64| {
+            let value = |row: usize| if frame.gaps[row].is_some() { fill } else { values.get(row) };
+            stats::mean(&all.values().map(|rows| of_task(rows, &value)).collect::<Vec<_>>())
+        };
+        let affected = !dropped.is_empty() || rows().any(|row| frame.gaps[row].is_some());
+        affected.then(|| Bounds::new(range.map(with))).flatten()
+    });
+    let summary = Summary {
+        name: name.to_owned(),
+        endpoint: wanted.endpoint.clone(),
+        per: wanted.per.clone(),
+        pass_at: wanted.pass_at,
+        pass_all: wanted.pass_all,
+        filter: wanted.filter.clone(),
+        group: group.levels.clone(),
+        estimate: units::estimate(&sample, plan, interval == Interval::Bootstrap, &group.describe())?,
+        ci_low: None,
+        ci_high: None,
+        interval,
+        n: tasks.len() as u64,
+        cells: group.rows.len() as u64,
+        cluster: unit.name(),
+        units: sample.units() as u64,
+        bounds,
+    };
+    let (alpha, draws) = (plan.alpha, plan.bootstrap);
+    Ok(Box::new(move || {
+        let (ci_low, ci_high) = match interval {
+            Interval::Wilson => {
+                units::rounded(stats::wilson((summary.estimate * summary.n as f64).round() as u64, summary.n, alpha))
+            }
+            _ => units::ends(&sample, interval, alpha, draws),
+        }
+        .unzip();
+        Summary { ci_low, ci_high, ..summary }
+    }))
 }

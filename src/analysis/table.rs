@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::{
-    json,
+    json::{self, number},
     plan::{Cell, Plan, RawJson, ScorerKind},
     verify::{CellResult, VerifiedRun},
 };
@@ -176,9 +176,4 @@ impl<'a> CellTable<'a> {
         let values = values.map(|raw| raw.map(RawJson::value).unwrap_or_default());
         names.map(|name| name.as_str().into()).into_iter().chain([cell.seed.into()]).chain(values).collect()
     }
-}
-
-/// A whole number without its `.0`.
-pub fn number(value: f64) -> Value {
-    if value.fract() == 0.0 && value.abs() < 2f64.powi(53) { (value as i64).into() } else { value.into() }
 }

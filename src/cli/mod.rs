@@ -5,9 +5,12 @@ mod analyze;
 mod cells;
 mod check;
 mod demo;
+mod import;
 mod init;
 mod key;
 mod output;
+mod power;
+mod register;
 mod replay;
 mod run;
 mod show;
@@ -20,13 +23,14 @@ use clap::{Parser, Subcommand};
 use crate::{
     Result,
     journal::{Home, Trust},
+    registration::Roots,
     report,
     verify::{Verdict, Verification, VerifiedRun},
 };
 
 const EXIT_CODES: &str = "Exit codes:
   0  all holds
-  1  the evidence is wrong, a replay diverged, or an analysis is refused
+  1  the evidence is wrong, a replay diverged, an analysis is refused, or outputs are not the true ones
   2  bad usage, bad input, or an I/O error
   3  nothing is wrong, but something is unproved: an incomplete run, an unknown signer, a newer format";
 
@@ -49,8 +53,14 @@ enum Command {
     Init(init::Args),
     /// Find broken tasks without a model: each reference must pass, and doing nothing must fail
     Check(check::Args),
+    /// Give the tasks that a comparison needs, or the smallest difference that it can find
+    Power(power::Args),
+    /// Sign a study's plan before its run, and have it timestamped
+    Register(register::Args),
     /// Execute a study
     Run(run::Args),
+    /// Seal a table of results from elsewhere into a run
+    Import(import::Args),
     /// Record a deliberate change to the plan of an open run
     Amend(amend::Amend),
     /// End a run that will stay incomplete
@@ -92,19 +102,31 @@ impl From<Verdict> for Exit {
 struct Reading {
     /// The run's folder
     run: PathBuf,
+    #[command(flatten)]
+    trusting: Trusting,
+}
+
+/// Whom the reader trusts.
+#[derive(Clone, clap::Args)]
+struct Trusting {
     /// Also trust this public key or fingerprint, or those in this file
     #[arg(long, value_name = "KEY")]
     trust: Vec<String>,
+    /// Trust the certificates in this file to vouch for a registration's timestamp
+    #[arg(long, value_name = "FILE")]
+    tsa_roots: Vec<PathBuf>,
 }
 
 impl Reading {
     fn verify(&self) -> Result<Verification> {
         // A reader needs no key of their own, and so no home either.
         let mut trust = Home::locate().map_or_else(|_| Ok(Trust::default()), |home| home.trust())?;
-        for key in &self.trust {
+        for key in &self.trusting.trust {
             trust.extend(Trust::parse(key)?);
         }
-        crate::verify::verify(&self.run, &trust)
+        let mut roots = Roots::default();
+        self.trusting.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
+        crate::verify::verify_with_roots(&self.run, &trust, &roots)
     }
 
     /// Shows a run only if its evidence holds. Findings go to standard error either way.
@@ -129,6 +151,9 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Power(args) => power::run(&args),
+        Command::Register(args) => register::run(&args),
+        Command::Import(args) => import::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Amend(args) => amend::amend(&args),
         Command::Close(args) => amend::close(&args),

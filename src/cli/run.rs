@@ -16,7 +16,8 @@ use super::{
 use crate::{
     Error, Result,
     event::{Amount, Pause},
-    journal::{Home, disk::RunDir},
+    journal::{Digest, Home, disk::RunDir},
+    registration::Registration,
     report,
     run::{Forecast, Progress, RunSummary, Runner, forecast},
     study::Study,
@@ -30,6 +31,9 @@ pub struct Args {
     /// The folder for the evidence; one that holds anything is never overwritten
     #[arg(long, value_name = "RUN", required_unless_present = "dry_run")]
     out: Option<PathBuf>,
+    /// Commit the run to this registration of the study, from `audit register`
+    #[arg(long, value_name = "FILE")]
+    registration: Option<PathBuf>,
     /// Go on with the paused or crashed run in that folder
     #[arg(long)]
     resume: bool,
@@ -58,7 +62,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     if let Some(selection) = report::selection(study.plan()) {
         output::note(&format!("Tasks: {selection}"));
     }
+    let registration = args.registration.as_ref().map(Registration::read).transpose()?;
     let Some(out) = args.out.as_ref().filter(|_| !args.dry_run) else {
+        registration.map(|found| found.require(study.plan(), Digest::of(&study.plan().to_bytes()))).transpose()?;
         let forecast = forecast(&study);
         return if args.json { output::print_json(&forecast) } else { output::print(&describe_forecast(&forecast)) }
             .map(|()| Exit::Holds);
@@ -66,7 +72,10 @@ pub fn run(args: &Args) -> Result<Exit> {
     if !args.resume {
         RunDir::check_unused(out)?;
     }
-    let runner = Runner::new(&study, Home::locate()?.signer()?).jobs(args.jobs).fail_fast(args.fail_fast);
+    let runner = Runner::new(&study, Home::locate()?.signer()?)
+        .jobs(args.jobs)
+        .fail_fast(args.fail_fast)
+        .registration(registration);
     let summary =
         execute(runner.stop_after(args.stop_after).accept_revision(args.accept_revision.clone()), out, args.resume)?;
     if args.json {
@@ -187,7 +196,7 @@ fn next_step(study: &Path, out: &Path, summary: &RunSummary) -> String {
         Some(Pause::Failures | Pause::FailureStreak) => format!(
             "Next: `audit show {out}` lists the failures. Mend their cause, then {resume}\n\
              A cell with no attempt left needs a higher `max_attempts` and `audit amend`. An `intervention_failure` \
-             or a `program_failure` is final, and needs a new run. `audit close` gives up."
+             or a `program_failure` is final, and needs a new run unless the plan has a `missing` rule. `audit close` gives up."
         ),
     }
 }

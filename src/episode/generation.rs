@@ -193,6 +193,10 @@ impl Machine {
             return Err(format!("the reply reports {tokens} tokens, above the model's context of {context}"));
         }
         let Some(model) = &reply.model else { return Ok(()) };
+        if found.is_none() && self.speaking().model.source.is_live() {
+            let served = (self.speaking().model.name.clone(), model.clone());
+            self.served.extend((!self.served.contains(&served)).then_some(served));
+        }
         let first = self.speaker().0.served_by.get_or_insert_with(|| found.unwrap_or_else(|| model.clone()));
         if first == model {
             return Ok(());

@@ -49,6 +49,8 @@ pub struct Machine {
     pub(super) queue: VecDeque<Queued>,
     /// By model: see [`Request::answered`].
     pub(super) answered: IndexMap<String, u64>,
+    /// Each live model of which the preflight learned no id, with what its replies call it.
+    pub(crate) served: Vec<(String, String)>,
     /// The tools that were admitted in this session and aren't stateless, each with its latest call.
     pub(super) touched: IndexMap<String, u64>,
     /// What was said, if a scorer will want it.
@@ -117,6 +119,7 @@ impl Machine {
             call: 0,
             queue: VecDeque::new(),
             answered: IndexMap::new(),
+            served: Vec::new(),
             touched: IndexMap::new(),
             trajectory: wants_trajectory.then(Vec::new),
         };

@@ -28,6 +28,7 @@ vocabulary! {
         "attempt_ended" => AttemptEnded,
         "run_paused" => RunPaused,
         "amended" => Amended,
+        "imported" => Imported,
         "run_closed" => RunClosed,
     }
 }
@@ -37,6 +38,8 @@ words! {
     Origin {
         /// This program's episode machine.
         Executed = "executed",
+        /// Another program, whose results were sealed afterwards.
+        Imported = "imported",
     }
 }
 
@@ -53,6 +56,9 @@ pub struct RunCreated {
     pub run: RunId,
     /// The plan's hash, and the name of its blob.
     pub plan: Digest,
+    /// The blob with the registration of that plan.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub registration: Option<Digest>,
     /// Who makes the run's decisions.
     pub origin: Origin,
     /// Random bytes.
@@ -97,6 +103,18 @@ pub struct Revision {
     pub commit: Option<String>,
     /// Whether tracked files in that folder, the study file aside, differ from the commit.
     pub dirty: Option<bool>,
+}
+
+impl Revision {
+    /// That of this library alone.
+    pub fn of_program() -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            build: env!("SEALRUN_BUILD").into(),
+            commit: None,
+            dirty: None,
+        }
+    }
 }
 
 impl std::fmt::Display for Revision {
@@ -178,6 +196,9 @@ pub struct Preflight {
     /// The version of the program behind the sandbox.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sandbox: Option<String>,
+    /// The plan waives drift in models, so episodes are held to these and no longer to the earlier ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waived: bool,
     /// Why the run can't go on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub problem: Option<String>,
@@ -190,7 +211,9 @@ impl Preflight {
     pub(crate) fn after(&self, first: Option<&Self>) -> Self {
         let mut merged = first.unwrap_or(self).clone();
         for (name, found) in &self.models {
-            merged.models.entry(name.clone()).or_insert_with(|| found.clone());
+            if self.waived || !merged.models.contains_key(name) {
+                merged.models.insert(name.clone(), found.clone());
+            }
         }
         for (name, found) in &self.servers {
             merged.servers.entry(name.clone()).or_insert(*found);
@@ -204,7 +227,9 @@ impl Preflight {
             Some(format!("the model `{name}` has changed: {}", now.change_from(first.models.get(name)?)?))
         });
         let server = self.servers.iter().find(|(name, now)| first.servers.get(*name).is_some_and(|was| was != *now));
-        model.or_else(|| server.map(|(name, _)| format!("the tools of the MCP server `{name}` have changed")))
+        model
+            .filter(|_| !self.waived)
+            .or_else(|| server.map(|(name, _)| format!("the tools of the MCP server `{name}` have changed")))
     }
 }
 
@@ -306,6 +331,27 @@ pub struct Amended {
     /// How many cells had an outcome, which the user could have seen.
     pub outcomes: u64,
     /// The code at that time.
+    pub revision: Revision,
+    /// Random bytes.
+    pub salt: Salt,
+}
+
+/// A table from elsewhere. It is all that an imported run holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Imported {
+    /// The file's name, without its folder.
+    pub name: String,
+    /// The blob with its original bytes.
+    pub source: Digest,
+    /// The version of the rules by which those are read.
+    pub rules: u32,
+    /// How many rows they give.
+    pub rows: u64,
+    /// The hash of those rows, as they were read.
+    pub table: Digest,
+    /// The code that read them.
     pub revision: Revision,
     /// Random bytes.
     pub salt: Salt,

@@ -188,6 +188,27 @@ impl JournalFile {
     }
 }
 
+/// Makes a folder appear whole or not at all. `fill` writes a draft beside it, which then takes
+/// the place of whatever is at `path`; the caller has checked that this may go.
+pub fn publish(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let target = path.canonicalize().or_else(|_| std::path::absolute(path)).context("find", path)?;
+    let above = parent(&target);
+    fs::create_dir_all(above).context("create", above)?;
+    let scratch =
+        tempfile::Builder::new().prefix(".").suffix(layout::PARTIAL).tempdir_in(above).context("create", path)?;
+    let (draft, former) = (scratch.path().join("new"), scratch.path().join("old"));
+    fs::create_dir(&draft).context("create", path)?;
+    fill(&draft)?;
+    let swap = || match fs::rename(&draft, &target) {
+        Err(cause) if cause.kind() == io::ErrorKind::DirectoryNotEmpty => {
+            fs::rename(&target, &former)?;
+            fs::rename(&draft, &target).inspect_err(|_| drop(fs::rename(&former, &target)))
+        }
+        renamed => renamed,
+    };
+    swap().and_then(|()| File::open(above)?.sync_all()).context("write", path)
+}
+
 /// Gives `path` these bytes, all at once or not at all.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace_on(&Device::default(), path, bytes)

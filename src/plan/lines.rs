@@ -95,6 +95,13 @@ impl Plan {
         }
         let Reading { study, setups, cells, tasks, files, .. } = reading;
         let study = study.ok_or((0, "the plan is empty".to_owned()))?;
+        if let Some(table) = &study.table {
+            let plan = Self::of_table(study.name.clone(), table.clone(), study.analysis.clone());
+            let flaw = table.flaw().map(|(key, problem)| format!("`table.{key}` {problem}"));
+            let more = (plan.study != study || !tasks.is_empty() || !setups.is_empty() || !files.is_empty())
+                .then(|| "the plan of a table has more than a name, a design and an analysis".to_owned());
+            return flaw.or(more).map_or(Ok(plan), |cause| Err((0, cause)));
+        }
         // Cells are distinct and each is on the grid, so the right count means the whole grid.
         let factors = [setups.len(), study.seeds.len()];
         let grid = factors.into_iter().fold(tasks.len(), usize::saturating_mul);

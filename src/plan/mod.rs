@@ -23,11 +23,12 @@ mod message;
 mod model;
 mod scorer;
 mod setup;
+mod table;
 mod targets;
 mod tool;
 mod workspace;
 
-pub use analysis::{Adjust, AnalysisPlan, ContrastPlan, Family, Interval, SummaryPlan, Test};
+pub use analysis::*;
 pub use arm::{Intervener, Intervention, Placement, Prompt, Reporter};
 pub use balance::{Imbalance, Vary};
 pub use cell::{Cell, CellId, Named, Task, Texts};
@@ -38,6 +39,8 @@ pub use message::{Carried, Message, ToolCall};
 pub use model::{Api, CapField, Identity, Model, Receipts, Requirements, Source};
 pub use scorer::{CommandScorer, Judge, Location, Material, Pattern, PromptPart, ScorerKind, ScorerSpec};
 pub use setup::{OnInvalid, Setup};
+pub use table::TablePlan;
+pub(crate) use table::level_word;
 pub(crate) use targets::TargetLine;
 pub use targets::{Hidden, Targets};
 pub use tool::{Builtin, Program, RESTART_TOOL, ServerSpec, TaskTool, ToolKind, ToolSpec, Transport};
@@ -101,6 +104,9 @@ pub struct Outline {
     pub max_attempts: u32,
     /// The blob that holds the targets.
     pub targets: Digest,
+    /// In a study of a table from elsewhere, that table's design. Such a plan has no set-up, task or cell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub table: Option<TablePlan>,
     /// The analysis, fixed before the run.
     pub analysis: AnalysisPlan,
 }
@@ -132,6 +138,28 @@ pub struct TaskSource {
 }
 
 impl Plan {
+    /// The plan of a table from elsewhere.
+    pub(crate) fn of_table(name: String, table: TablePlan, analysis: AnalysisPlan) -> Self {
+        let study = Outline {
+            name,
+            models: Vec::new(),
+            arms: Vec::new(),
+            baseline: String::new(),
+            vary: prompts(),
+            order_seed: 0,
+            parameters: Vec::new(),
+            selected: None,
+            seeds: Vec::new(),
+            tasks: TaskSource::default(),
+            labels: Vec::new(),
+            max_attempts: 0,
+            targets: Digest::ZERO,
+            table: Some(table),
+            analysis,
+        };
+        Self { study, setups: Vec::new(), cells: Vec::new(), files: HashMap::new() }
+    }
+
     /// The name of every tool that some cell is known to be offered. An MCP server may bring more.
     pub fn tool_names(&self) -> Vec<&str> {
         let of_setups = self.setups.iter().flat_map(|setup| {
@@ -153,7 +181,7 @@ impl Plan {
 
     /// The names of the values that are observed once for each block.
     pub fn observed_names(&self) -> &[String] {
-        self.setups[0].observer.as_ref().map_or(&[], |observer| &observer.metrics)
+        self.setups.first().and_then(|setup| setup.observer.as_ref()).map_or(&[], |observer| &observer.metrics)
     }
 
     /// The index of each set-up, by its address.

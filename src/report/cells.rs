@@ -42,8 +42,11 @@ const DETAIL: [&str; 15] = [
     "unsettled_tokens",
 ];
 
-/// Writes one row for each cell.
+/// Writes one row for each cell; for an import, its rows as they were read.
 pub fn write_cells(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) -> io::Result<()> {
+    if let Some(table) = &run.contents.table {
+        return write_rows(&table.columns, table.rows.iter().map(|(_, row)| Ok(row.clone())), &|_| true, format, out);
+    }
     let table = CellTable::of_run(run);
     let per_tool = |column: &str| {
         column
@@ -87,17 +90,7 @@ fn write_rows(
         CellFormat::Jsonl => {
             rows.try_for_each(|row| writeln!(out, "{}", Value::Object(columns.iter().cloned().zip(row?).collect())))
         }
-        CellFormat::Csv => {
-            let mut csv = csv::Writer::from_writer(out);
-            let header = columns.iter().map(|column| column.as_str().into()).collect();
-            for row in std::iter::once(Ok(header)).chain(rows) {
-                csv.write_record(row?.iter().map(csv_field)).map_err(|error| match error.into_kind() {
-                    csv::ErrorKind::Io(error) => error,
-                    other => io::Error::other(format!("{other:?}")),
-                })?;
-            }
-            csv.flush()
-        }
+        CellFormat::Csv => write_csv(columns, rows, out),
         CellFormat::Table => {
             let shown: Vec<_> = (0..columns.len()).filter(|&n| is_main(&columns[n])).collect();
             let field = |value: &Value| {
@@ -108,6 +101,22 @@ fn write_rows(
             out.write_all(align(&std::iter::once(Ok(header)).chain(rows).collect::<io::Result<Vec<_>>>()?).as_bytes())
         }
     }
+}
+
+pub(super) fn write_csv(
+    columns: &[String],
+    rows: impl Iterator<Item = io::Result<Vec<Value>>>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut csv = csv::Writer::from_writer(out);
+    let header = columns.iter().map(|column| column.as_str().into()).collect();
+    for row in std::iter::once(Ok(header)).chain(rows) {
+        csv.write_record(row?.iter().map(csv_field)).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
+        })?;
+    }
+    csv.flush()
 }
 
 fn csv_field(value: &Value) -> String {

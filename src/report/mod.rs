@@ -1,19 +1,22 @@
-//! Results as text for people. Text from a run is escaped here, so that a terminal shows it and
-//! never obeys it.
+//! Results as text, tables and figures for people. Text from a run is escaped here, so that a
+//! terminal, a page, a spreadsheet or LaTeX shows it and never obeys it.
 
 mod analysis;
 mod blocks;
 mod cells;
-mod files;
+mod figures;
+mod outputs;
 mod overview;
+mod power;
 mod table;
 mod transcript;
 mod verdict;
 
-pub use analysis::{analysis, refusals};
+pub use analysis::{analysis, comparison, refusals};
 pub use cells::{CellFormat, write_cells, write_series};
-pub use files::save;
+pub use outputs::{Manifest, check, save};
 pub use overview::overview;
+pub use power::power;
 pub use transcript::transcript;
 pub use verdict::{replay, verification};
 

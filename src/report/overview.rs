@@ -9,7 +9,9 @@ use super::{
     usage,
 };
 use crate::{
-    plan::{Identity, Plan},
+    event::Imported,
+    journal::layout,
+    plan::{Identity, Plan, TablePlan},
     stats,
     text::{self, count},
     verify::{CellResult, VerifiedRun},
@@ -20,6 +22,9 @@ const MAX_FAILURES: usize = 10;
 /// What was run, how far it came, and what it spent. Mean scores are given only once every cell
 /// is scored, since those of a part would mislead. `max_blocks` bounds the rows of differences from the baseline.
 pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
+    if let Some((imported, design)) = run.imported().zip(run.plan().study.table.as_ref()) {
+        return import(run, imported, design);
+    }
     let (plan, scored) = (run.plan(), run.cells().filter(CellResult::is_scored).count());
     let study = &plan.study;
     let state = match run.pause() {
@@ -92,6 +97,23 @@ pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
         format!("Failed: {} ({}): {}\n", result.cell.id, flat(&result.cell.label()), flat(&text::shorten(cause, 200)))
     });
     sections([align(&facts), align(&groups), blocks(run, max_blocks), failures.collect(), stamps(run.stamps())])
+}
+
+fn import(run: &VerifiedRun, imported: &Imported, design: &TablePlan) -> String {
+    let factors = design
+        .factors
+        .iter()
+        .map(|(name, levels)| row!["factor", format!("{name}: {}", text::list(levels.iter().map(crate::json::plain)))]);
+    let facts = [
+        row!["study", run.plan().study.name],
+        row!["run", format!("{}, imported", run.id())],
+        row!["table", format!("{}, {}", imported.name, count(imported.rows, "row"))],
+        row!["original", run.path().join(layout::blob(imported.source)).display()],
+        row!["signer", run.key().fingerprint()],
+        row!["root", run.root()],
+        row!["code", imported.revision],
+    ];
+    sections([align(&facts.into_iter().chain(factors).collect::<Vec<_>>()), stamps(run.stamps())])
 }
 
 /// Where the tasks came from, unless they are simply all the rows of a file.

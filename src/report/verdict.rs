@@ -6,9 +6,10 @@ use super::{
     usage,
 };
 use crate::{
+    event::Origin,
     replay::Replay,
     text::count,
-    verify::{Finding, Property, Report, Verdict},
+    verify::{Finding, Property, RegistrationReport, Report, Verdict},
 };
 
 /// More than this is left to `--json`.
@@ -18,11 +19,16 @@ const MAX_FINDINGS: usize = 20;
 pub fn verification(report: &Report) -> String {
     let name = report.study.as_ref().map(|name| format!(" of the study `{}`", flat(name))).unwrap_or_default();
     let title = report.run.map(|run| format!("Run {run}{name}")).unwrap_or_default();
+    let imported = report.origin == Some(Origin::Imported);
     let rows = report.verdicts.each().map(|(property, verdict)| {
         let found = report.findings.iter().filter(|finding| finding.property == property).count();
         let detail = match (property, verdict) {
             _ if found > 0 => count(found, "finding"),
             (_, Verdict::Unproved | Verdict::Fails) => "not all of the evidence could be checked".into(),
+            (Property::Integrity, _) if imported => {
+                "the original bytes and their rows, unchanged since the import".into()
+            }
+            (_, Verdict::NotApplicable) if imported => "an import doesn't claim it".into(),
             (Property::Integrity, _) => format!(
                 "{} in {} and run.jsonl, unchanged",
                 count(report.events, "event"),
@@ -34,7 +40,13 @@ pub fn verification(report: &Report) -> String {
             (Property::Completeness, _) => format!("{} of {} scored", report.scored, count(report.cells, "cell")),
             (Property::Accounting, _) => usage(&report.usage),
             (Property::Replay, _) => "every request, decision and built-in score follows from its inputs".into(),
-            (Property::Registration, _) => "the run claims none".into(),
+            (Property::Registration, _) => match &report.registration {
+                Some(RegistrationReport { timestamp: Some(time), .. }) => {
+                    format!("the plan existed at {time}, before these journals")
+                }
+                Some(RegistrationReport { fingerprint, .. }) => format!("signed by {fingerprint}, with no timestamp"),
+                None => "the run claims none".into(),
+            },
         };
         row![format!("  {property}"), verdict, detail]
     });
@@ -61,6 +73,7 @@ pub fn replay(replay: &Replay) -> String {
     });
     let episodes = count(replay.episodes, "episode");
     let conclusion = match (replay.divergences.len(), replay.verdict) {
+        (0, Verdict::Holds) if replay.episodes == 0 => "The evidence holds, and has no episode to replay.".into(),
         (0, Verdict::Holds) => format!("Replayed {episodes} offline, with no divergence."),
         (0, Verdict::Fails) => "FAILED: the evidence is wrong.".into(),
         (0, _) => "UNPROVED: nothing that could be replayed diverged, but not everything could be shown.".into(),

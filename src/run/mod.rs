@@ -36,6 +36,7 @@ use crate::{
         Digest, FORMAT, RunId, Salt, Signer, device::Device, disk::RunDir, layout, line::Position, merkle::Tree,
     },
     plan::Cell,
+    registration::Registration,
     study::Study,
     tools::Tool,
     verify::Stamp,
@@ -78,6 +79,7 @@ pub struct Runner<'a> {
     fail_fast: bool,
     stop_after: Option<NonZeroU32>,
     waiver: Option<String>,
+    registration: Option<Registration>,
     device: Device,
 }
 
@@ -105,6 +107,7 @@ impl<'a> Runner<'a> {
             fail_fast: false,
             stop_after: None,
             waiver: None,
+            registration: None,
             device: Device::default(),
         }
     }
@@ -128,6 +131,11 @@ impl<'a> Runner<'a> {
     /// stamped on every output.
     pub fn accept_revision(self, reason: Option<String>) -> Self {
         Self { waiver: reason, ..self }
+    }
+
+    /// Commits the run, in its first line, to this registration of its plan.
+    pub fn registration(self, registration: Option<Registration>) -> Self {
+        Self { registration, ..self }
     }
 
     /// Supplies the backend of the model of this name, whose `api` is `"custom"`.
@@ -168,9 +176,16 @@ impl<'a> Runner<'a> {
     async fn begin(self, out: &Path) -> Result<RunSummary> {
         let (study, plan) = (self.study, self.study.plan().to_bytes());
         let (key, run, origin) = (self.signer.public(), RunId::random(), Origin::Executed);
+        let hash = Digest::of(&plan);
+        self.registration.iter().try_for_each(|registration| registration.require(study.plan(), hash))?;
+        let registered = self.registration.as_ref().map(Registration::to_bytes);
+        let stamps =
+            [Stamp::of_plan(study.plan()), vec![Stamp::of_registration(self.registration.as_ref(), false)]].concat();
         let (world, started) = self.prepare(run, out, &plan, revision::of(study)).await?;
         let (dir, _lock) = RunDir::create(out, self.device.clone())?;
-        let created = RunCreated { format: FORMAT, key, run, plan: Digest::of(&plan), origin, salt: Salt::random() };
+        let registration = registered.as_deref().map(Digest::of);
+        let created = RunCreated { format: FORMAT, key, run, plan: hash, registration, origin, salt: Salt::random() };
+        registration.zip(registered).map(|(hash, bytes)| dir.put_blob(hash, &bytes)).transpose()?;
         dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
         dir.put_blob(created.plan, &plan)?;
         drop(plan);
@@ -182,7 +197,7 @@ impl<'a> Runner<'a> {
         let (plan, progress) =
             (created.plan, Progress { cells: study.plan().cells.len() as u64, ..Progress::default() });
         Session::new(self, world, (dir, journal), (created, plan), progress, Amount::default())
-            .execute(study.plan(), None, jobs, Stamp::of_plan(study.plan()))
+            .execute(study.plan(), None, jobs, stamps)
             .await
     }
 

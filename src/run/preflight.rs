@@ -27,8 +27,9 @@ impl Session {
     pub(super) async fn preflight(&mut self, plan: &Plan, first: Option<&Preflight>) -> Result<()> {
         let servers =
             self.world.toolbox.lists.iter().map(|(name, list)| (name.clone(), Digest::of(list.bytes()))).collect();
-        let (models, sandbox) = (Identities::new(), self.world.sandbox.clone());
-        let mut found = Preflight { models, servers, sandbox, problem: None, salt: Salt::random() };
+        let (models, sandbox, waived) =
+            (Identities::new(), self.world.sandbox.clone(), plan.study.analysis.waive.model.is_some());
+        let mut found = Preflight { models, servers, sandbox, waived, problem: None, salt: Salt::random() };
         for cell in probes(plan, &self.world.toolbox) {
             let name = &cell.setup.model.name;
             let checked = match self.probe(&cell).await? {

@@ -28,6 +28,9 @@ impl Reopened {
         let unsound =
             || refusal(out, verb, "its evidence doesn't verify").hint(format!("see `audit verify {}`", out.display()));
         let run = verify::verify(out, &Trust::only(signer.public()))?.run().ok_or_else(unsound)?;
+        if run.plan().study.table.is_some() {
+            return Err(refusal(out, verb, "it is an import, which never changes").hint("import the table again"));
+        }
         if run.key() != signer.public() {
             let cause = format!("it was sealed by {}, which is not your key", run.key().fingerprint());
             return Err(refusal(out, verb, &cause).hint("set AUDIT_HOME to the folder that holds that key"));

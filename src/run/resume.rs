@@ -52,6 +52,12 @@ impl Runner<'_> {
                 .refuse(&format!("the study, its tasks or its tools' files have changed\n{change}"))
                 .hint(hint));
         }
+        let registered = self.registration.as_ref().map(|registration| Digest::of(&registration.to_bytes()));
+        if registered.is_some() && registered != run.contents.log.created.registration {
+            let hint =
+                "a run commits to a registration in its first line; leave out --registration, or start a new run";
+            return Err(opened.refuse("it didn't begin under this registration").hint(hint));
+        }
         let (jobs, progress) = survey(run)?;
         if opened.has_close() {
             let root =
@@ -110,7 +116,8 @@ impl Runner<'_> {
         };
         let hint = "go back to that code, or add --accept-revision \"why it makes no difference\", which every output will show";
         let refusal = || opened.refuse(&format!("the code has changed\n- {before}\n+ {now}")).hint(hint);
-        checked_reason(self.waiver.as_deref().ok_or_else(refusal)?).map(Some)
+        let planned = self.study.plan().study.analysis.waive.code.as_deref();
+        checked_reason(self.waiver.as_deref().or(planned).ok_or_else(refusal)?).map(Some)
     }
 }
 

@@ -23,10 +23,5 @@ pub fn of(study: &Study) -> Revision {
     let changes = commit.as_ref().and_then(|_| {
         git(&["status", "--porcelain", "--untracked-files=no", "--", ".", &format!(":(exclude,literal){name}")])
     });
-    Revision {
-        version: env!("CARGO_PKG_VERSION").into(),
-        build: env!("SEALRUN_BUILD").into(),
-        commit,
-        dirty: changes.map(|list| !list.is_empty()),
-    }
+    Revision { commit, dirty: changes.map(|list| !list.is_empty()), ..Revision::of_program() }
 }

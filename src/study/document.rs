@@ -10,7 +10,10 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use crate::{
-    Error, Result, input,
+    Error, Result,
+    analysis::Refusal,
+    foreign::rows::Spot,
+    input,
     json::{self, Strict},
     text,
 };
@@ -42,31 +45,6 @@ pub struct Key<'a> {
     noun: &'static str,
 }
 
-/// Where a row is in its file, counted from 1.
-#[derive(Debug, Clone, Copy)]
-pub enum Spot {
-    Line(usize),
-    Row(usize),
-}
-
-impl Spot {
-    pub fn error(self, path: &Path, cause: impl fmt::Display) -> Error {
-        match self {
-            Self::Line(line) => Error::new(cause.to_string()).at(path, Some(line)),
-            Self::Row(_) => Error::new(format!("{self}: {cause}")).at(path, None),
-        }
-    }
-}
-
-impl fmt::Display for Spot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(line) => write!(f, "line {line}"),
-            Self::Row(row) => write!(f, "row {row}"),
-        }
-    }
-}
-
 impl Document {
     /// Reads the file, or `study.toml` in the folder.
     pub fn read(path: &Path) -> Result<Self> {
@@ -91,6 +69,16 @@ impl Document {
             error.hint("mend the syntax there; a file is read as TOML unless its name ends in .yaml, .yml or .json")
         })?;
         Ok(tree)
+    }
+
+    /// The first reason why its analysis could never be carried out.
+    pub fn refuse(&self, refusals: &[Refusal]) -> Error {
+        let (first, more) = (&refusals[0], refusals.len() - 1);
+        let more = if more > 0 { format!(" (and {})", text::count(more, "other problem")) } else { String::new() };
+        self.root()
+            .at("analysis")
+            .below(&first.key)
+            .error(&format!("can't be carried out: {}{more}", first.message), &first.hint)
     }
 
     /// Runs a deserializer over the text. An error gives its line and its cause.

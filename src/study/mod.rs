@@ -6,7 +6,6 @@ mod checks;
 mod document;
 mod file;
 mod grid;
-mod jsonl;
 mod limits;
 mod messages;
 mod models;
@@ -15,11 +14,14 @@ mod sandbox;
 mod scorers;
 pub(crate) mod script;
 mod setups;
+mod table;
 mod tasks;
 mod tools;
 
 pub(crate) use file::StudyFile;
 pub(crate) use models::Connection;
+pub(crate) use table::TableStudyFile;
+pub use table::{TableStudy, load_analysis, load_plan};
 
 use std::{
     collections::HashSet,
@@ -70,11 +72,15 @@ impl Study {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let document = Document::read(path.as_ref())?;
         let (tree, root) = (document.tree()?, document.root());
+        let hint = "seal its results with `audit import table FILE --study STUDY --out RUN`";
+        root.at("table").require(
+            tree.get("table").is_none(),
+            "makes this a study of a table, which runs nothing",
+            hint,
+        )?;
         let names = grid::names(&tree);
         let file: StudyFile = root.read(grid::fill(&root, tree.clone(), &names, None)?)?;
-        let name =
-            file.name.clone().or_else(|| Some(path.as_ref().file_stem()?.to_string_lossy().into())).unwrap_or_default();
-        check_name(&root.at("name"), &name)?;
+        let name = name_of(&root, file.name.clone())?;
         check_seeds(&root.at("seeds"), &file.seeds)?;
         root.at("max_attempts").require(
             (1..=100).contains(&file.max_attempts),
@@ -128,6 +134,7 @@ impl Study {
             labels: file.tasks.as_ref().map(|tasks| tasks.labels.clone()).unwrap_or_default(),
             max_attempts: file.max_attempts,
             targets: Digest::of(&targets_blob),
+            table: None,
             analysis: file.analysis.clone(),
         };
         let mut plan = Plan { study, setups, cells, files: read.files };
@@ -144,10 +151,8 @@ impl Study {
         checks::interventions(&root, &plan, &read.secrets)?;
         checks::placement(&root, &file, &plan)?;
         program::check_scripts(&root, &plan, &targets)?;
-        plan.study.analysis = analysis::settle(&plan).map_err(|(part, refusal)| {
-            let key = root.at("analysis").below(part.split('.').filter(|step| !step.is_empty()));
-            key.error(&format!("can't be carried out: {}", refusal.message), refusal.hint)
-        })?;
+        plan.study.analysis =
+            analysis::settle(&plan, file.analysis.clone(), None).map_err(|refusals| document.refuse(&refusals))?;
         Ok(Self {
             budget: limits::budget(&root.at("budget"), &file.budget, &plan)?,
             rates: file.models.iter().filter_map(|(name, model)| Some((name.clone(), model.rate?))).collect(),
@@ -214,6 +219,12 @@ fn cells(mut drafts: Vec<Draft>, setups: &[Arc<Setup>], seeds: &[u64]) -> (Vec<C
         }
     }
     (cells, targets, blob)
+}
+
+/// The study's name, which is by default its file's.
+fn name_of(root: &Key, given: Option<String>) -> Result<String> {
+    let name = given.or_else(|| Some(root.file().file_stem()?.to_string_lossy().into())).unwrap_or_default();
+    check_name(&root.at("name"), &name).map(|()| name)
 }
 
 /// The name of a study, a model, an arm or a scorer.

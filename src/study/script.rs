@@ -12,8 +12,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{document, file::CallFile, jsonl};
-use crate::{Error, Result, input, journal::Digest, json, plan::Cell};
+use super::{document, file::CallFile};
+use crate::{Error, Result, foreign::jsonl, input, journal::Digest, json, plan::Cell};
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
 

@@ -54,7 +54,8 @@ impl Context<'_> {
     ) -> Result<Attempt> {
         let (cell, unscored) = (planned.cell, before.and_then(|before| before.unscored.clone()));
         let file = &layout::episode(cell.id, claim.attempt);
-        let found = self.log.first_preflight().map(|found| &found.models);
+        let found = claim.found.as_ref().map(|found| &found.models);
+        let superseded = found != self.log.held().map(|held| &held.models);
         let known = Known { unscored, ..Known::of(cell, planned.targets, found.unwrap_or(&Identities::new())) };
         let rescores = known.unscored.is_some();
         let mut attempt = Attempt {
@@ -68,7 +69,8 @@ impl Context<'_> {
             spend: Spend::default(),
             sealed: Position::START,
             granted: claim.allowance.is_set() || !claim.grants.is_empty(),
-            began: (planned.outdated || rescores).then(|| Arc::new((planned.plan, cell.clone(), known.clone()))),
+            began: (planned.outdated || rescores || superseded)
+                .then(|| Arc::new((planned.plan, cell.clone(), known.clone()))),
             unscored: None,
         };
         let Some(mut reader) = self.evidence.journal(file)? else {
@@ -120,6 +122,7 @@ impl Context<'_> {
         } else {
             attempt.episode.totals = machine.totals();
         }
+        attempt.episode.served.extend_from_slice(&machine.served);
         attempt.unscored = machine.unscored().map(Arc::new);
         Ok(attempt)
     }
@@ -139,7 +142,7 @@ impl Context<'_> {
             }
         }
         if let Event::EnvironmentReady(ready) = &event {
-            let first = |name| self.log.first_preflight().and_then(|found| found.servers.get(name).copied());
+            let first = |name| self.log.held().and_then(|found| found.servers.get(name).copied());
             if let Some((name, list)) =
                 ready.servers.iter().find(|(name, list)| first(*name) != Some(Digest::of(list.bytes())))
             {

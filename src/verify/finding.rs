@@ -110,9 +110,19 @@ codes! {
     ReplayMismatch = "replay_mismatch", Replay Fails,
     /// A built-in score is not what its scorer gives.
     ScoreMismatch = "score_mismatch", Replay Fails,
-    /// Episodes ran with a model or with tools that the preflight didn't find, or without a preflight.
+    /// Episodes ran with a model or with tools that the preflight didn't find, or that the plan doesn't allow.
     Drift = "drift", Replay Fails,
-    /// An episode follows rules that are newer than this program.
+    /// The run went on with other code, and without a waiver.
+    ChangedCode = "changed_code", Replay Fails,
+    /// An attempt follows no preflight that passed since the latest start or amendment.
+    NoPreflight = "no_preflight", Completeness Fails,
+    /// An import's rows are not what its original bytes give.
+    ImportMismatch = "import_mismatch", Integrity Fails,
+    /// The registration is for another plan, or its signature or its timestamp is wrong.
+    BadRegistration = "bad_registration", Registration Fails,
+    /// None of the reader's roots vouches for the registration's timestamp.
+    UnknownAuthority = "unknown_authority", Registration Unproved,
+    /// An episode or an import follows rules that are newer than this program.
     UnknownRules = "unknown_rules", Replay Unproved,
     /// A journal has a kind of event that this program doesn't know.
     UnknownKind = "unknown_kind", Replay Unproved,

@@ -5,7 +5,7 @@ use super::{
     run_log::{Claim, RunLog},
 };
 use crate::{
-    event::{Amended, Amount, Preflight, Revision, RunEvent},
+    event::{Amended, Amount, Origin, Preflight, Revision, RunEvent},
     journal::layout::RUN_JOURNAL,
     plan::CellId,
 };
@@ -24,13 +24,18 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
         return Ok(());
     };
     let running = !log.starts.is_empty() && log.paused.is_none();
+    let is_import = log.created.origin == Origin::Imported;
     match event {
         _ if log.closed.is_some() => return Err(out_of_order("nothing after `run_closed`")),
         RunEvent::RunCreated(_) => return Err(out_of_order("`run_created` in the first line only")),
+        RunEvent::Imported(imported) if is_import && log.imported.is_none() => log.imported = Some((seq, imported)),
+        RunEvent::Imported(_) => return Err(out_of_order("`imported` once, and in an import only")),
+        RunEvent::RunClosed(closed) => log.closed = Some((seq, closed)),
+        _ if is_import => return Err(out_of_order("`imported` or `run_closed`")),
         RunEvent::RunStarted(started) => {
             if started.waiver.is_none() && log.revision.as_ref().is_some_and(|before| *before != started.revision) {
                 findings.push(Finding::new(
-                    Code::Drift,
+                    Code::ChangedCode,
                     RUN_JOURNAL,
                     Some(seq),
                     "the code has changed, and there is no waiver",
@@ -42,7 +47,6 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
             log.starts.push(started);
         }
         RunEvent::Amended(amended) => findings.extend(log.amend(seq, amended)),
-        RunEvent::RunClosed(closed) => log.closed = Some((seq, closed)),
         RunEvent::AttemptPaused(event) => {
             log.open_claim(event.cell, event.attempt, seq).ok_or_else(not_open)?.head = Some((event.lines, event.head));
         }
@@ -65,7 +69,10 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
             findings.extend(log.books.grant(held, &grant, seq));
             log.open_claim(grant.cell, grant.attempt, seq).ok_or_else(not_open)?.grants.push((seq, grant));
         }
-        _ if !log.cleared => return Err(out_of_order("a `preflight` that found no problem")),
+        _ if !log.cleared => {
+            let message = "no preflight has passed under this start's code and plan";
+            return Err(Finding::new(Code::NoPreflight, RUN_JOURNAL, Some(seq), message));
+        }
         RunEvent::AttemptEnded(event) => {
             let claim = log.open_claim(event.cell, event.attempt, seq).ok_or_else(not_open)?;
             (claim.head, claim.end) = (Some((event.lines, event.head)), Some((event.status, event.usage)));
@@ -81,6 +88,7 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
             claims.push(Claim {
                 attempt: event.attempt,
                 version,
+                found: log.held.clone(),
                 seq,
                 head: None,
                 end: None,
@@ -102,10 +110,11 @@ impl RunLog {
 
     fn pass(&mut self, seq: u64, found: Preflight) -> Option<Finding> {
         self.cleared = found.problem.is_none();
+        let drift = self.held.as_ref().and_then(|held| found.drift_from(held));
         if self.cleared {
-            self.first_found = Some(found.after(self.first_found.as_ref()));
+            self.held = Some(found.after(self.held.as_deref()).into());
         }
-        self.preflights.push((seq, found));
+        self.preflights.push((seq, found, drift));
         // An attempt from an earlier start must be under this start's budget before it goes on.
         let bounded = self.books.budget.like(Amount::default());
         let mut open = self.claims.values().filter_map(|claims| claims.last()).filter(|claim| claim.end.is_none());

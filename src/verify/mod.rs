@@ -11,15 +11,17 @@ mod explain;
 mod finding;
 mod fold;
 mod grants;
+mod import;
 mod journals;
 mod preflight;
+mod registration;
 mod report;
 mod run_log;
 mod stamp;
 mod verified;
 
 pub use finding::{Code, Finding, Property, Verdict};
-pub use report::{Report, SignerReport, Verdicts};
+pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
 pub use stamp::{Stamp, StampCode};
 pub(crate) use verified::Contents;
 pub use verified::{Attempt, CellResult, Episode, ToolUse, VerifiedRun};
@@ -30,6 +32,7 @@ use crate::{
     Result,
     journal::{Digest, Trust, evidence::Evidence, layout},
     plan::{MAX_PLAN_BYTES, Plan, Targets},
+    registration::Roots,
     text,
 };
 use cells::Version;
@@ -57,6 +60,11 @@ impl Verification {
 
 /// Checks the run in the folder `run`. An error means that it could not be read at all.
 pub fn verify(run: impl AsRef<Path>, trust: &Trust) -> Result<Verification> {
+    verify_with_roots(run, trust, &Roots::default())
+}
+
+/// The same for a reader who trusts `roots` to vouch for a registration's timestamp.
+pub fn verify_with_roots(run: impl AsRef<Path>, trust: &Trust, roots: &Roots) -> Result<Verification> {
     let evidence = Evidence::open(run.as_ref())?;
     let irregular =
         |file: &String| Finding::new(Code::IrregularFile, file, None, "this is a link, a device or a folder too deep");
@@ -69,7 +77,7 @@ pub fn verify(run: impl AsRef<Path>, trust: &Trust) -> Result<Verification> {
     };
     tally.unchecked |= contents.is_none();
     let sound = !tally.unchecked && tally.findings.iter().all(|finding| finding.verdict != Verdict::Fails);
-    let report = Report::new(created.as_ref(), contents.as_ref(), tally, trust);
+    let report = Report::new(created.as_ref(), contents.as_ref(), tally, (trust, roots));
     Ok(Verification { report, contents: contents.map(Arc::new), sound })
 }
 
@@ -112,8 +120,26 @@ fn check_contents(evidence: Evidence, mut log: RunLog, tally: &mut Tally) -> Res
     let preflight_usage =
         preflight::check(&evidence, &log, &versions.iter().map(|version| &version.plan).collect::<Vec<_>>(), tally)?;
     let attempts = cells::check(&evidence, &mut log, &versions, tally)?;
+    let registration = registration::check(&evidence, &log.created, &versions[0].plan, tally)?;
+    let changes = versions
+        .windows(2)
+        .zip(&log.amendments)
+        .filter(|(pair, _)| pair[0].plan.study.analysis != pair[1].plan.study.analysis);
+    let analysis_changed = changes.into_iter().any(|(_, (_, amended))| registration.is_some() || amended.outcomes > 0);
     let Some(Version { plan, targets, .. }) = versions.pop() else { return Ok(None) };
-    let mut contents = Contents { evidence, log, plan, targets, attempts, preflight_usage, leftovers: Vec::new() };
+    let (table, leftovers) = (import::check(&evidence, &log, &plan, tally)?, Vec::new());
+    let mut contents = Contents {
+        evidence,
+        log,
+        plan,
+        targets,
+        registration,
+        analysis_changed,
+        table,
+        attempts,
+        preflight_usage,
+        leftovers,
+    };
     contents.leftovers = check_other_files(&contents, tally)?;
     check_completeness(&contents, tally);
     Ok(Some(contents))
@@ -121,6 +147,9 @@ fn check_contents(evidence: Evidence, mut log: RunLog, tally: &mut Tally) -> Res
 
 fn read_plan(evidence: &Evidence, hash: Digest, tally: &mut Tally) -> Result<Option<Version>> {
     let Some(plan) = read_blob(evidence, hash, Plan::from_bytes, tally)? else { return Ok(None) };
+    if plan.study.table.is_some() {
+        return Ok(Some(Version { hash, plan, targets: Targets::default() }));
+    }
     let Some(targets) = read_blob(evidence, plan.study.targets, Targets::from_bytes, tally)? else { return Ok(None) };
     if let Some(task) = plan.tasks().find(|task| targets.get(task.target).is_none()) {
         let message = format!("the targets lack the one of task `{}`", text::shorten(&task.id, 80));

@@ -38,11 +38,11 @@ pub fn check(evidence: &Evidence, log: &RunLog, plans: &[&Plan], tally: &mut Tal
             tally.findings.push(finding.comparing(json::to_value(&expected), json::to_value(usage)));
         }
     }
-    for (seq, found) in log.preflights.iter().filter(|(_, found)| found.problem.is_none()) {
-        let problem = log
-            .first_preflight()
-            .and_then(|first| found.drift_from(first))
-            .or_else(|| unmet(found, plans[log.version_at(*seq)]));
+    for (seq, found, drift) in log.preflights.iter().filter(|(_, found, _)| found.problem.is_none()) {
+        let plan = plans[log.version_at(*seq)];
+        let unfounded = found.waived && plan.study.analysis.waive.model.is_none();
+        let problem =
+            drift.clone().or_else(|| unmet(found, plan)).or(unfounded.then(|| "the plan has no waiver".into()));
         let finding = |problem| {
             Finding::new(Code::Drift, RUN_JOURNAL, Some(*seq), format!("the preflight passed, but {problem}"))
         };

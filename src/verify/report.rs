@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Code, Contents, Finding, Property, Stamp, StampCode, Tally, Verdict};
+use super::{Code, Contents, Finding, Property, Stamp, Tally, Verdict, registration::distrust};
 use crate::{
-    event::{RunCreated, Spend},
+    event::{Origin, RunCreated, Spend},
     journal::{Digest, PublicKey, RunId, Trust, layout},
+    registration::Roots,
 };
 
 /// What `audit verify --json` prints.
@@ -27,7 +28,11 @@ pub struct Report {
     pub root: Option<Digest>,
     /// The key that sealed the run.
     pub signer: Option<SignerReport>,
-    /// Planned cells.
+    /// Who made its decisions.
+    pub origin: Option<Origin>,
+    /// The registration that it commits to, if that is for its plan.
+    pub registration: Option<RegistrationReport>,
+    /// Planned cells; none in an import.
     pub cells: u64,
     /// Cells that `run.jsonl` records as scored.
     pub scored: u64,
@@ -95,28 +100,48 @@ pub struct SignerReport {
     pub trusted: bool,
 }
 
+/// The registration of a run.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RegistrationReport {
+    /// The fingerprint of the key that signed it, which need not be the run's.
+    pub fingerprint: String,
+    /// The time that an authority gave it, if one did.
+    pub timestamp: Option<String>,
+    /// One of the reader's roots vouches for that authority.
+    pub trusted: bool,
+}
+
 impl Report {
     pub(super) fn new(
         created: Option<&RunCreated>,
         contents: Option<&Contents>,
         mut tally: Tally,
-        trust: &Trust,
+        (trust, roots): (&Trust, &Roots),
     ) -> Self {
         let signer = created.map(|&RunCreated { key, .. }| SignerReport {
             key,
             fingerprint: key.fingerprint().to_string(),
             trusted: trust.contains(&key),
         });
-        let mut stamps = contents.map(Stamp::of_run).unwrap_or_default();
-        if let Some(SignerReport { fingerprint, trusted: false, .. }) = &signer {
-            let message = format!("sealed by a key that you don't trust yet: {fingerprint}");
+        let registered = contents.and_then(|contents| Some((&contents.log.created, contents.registration.as_ref()?)));
+        let doubt = registered.and_then(|(created, registration)| distrust(created, registration, roots));
+        let registration = registered.map(|(_, found)| RegistrationReport {
+            fingerprint: found.key().fingerprint().to_string(),
+            timestamp: found.time(),
+            trusted: found.time().is_some() && doubt.is_none(),
+        });
+        let mut stamps = contents.map(|contents| Stamp::of_run(contents, doubt.is_none())).unwrap_or_default();
+        tally.findings.extend(doubt);
+        if let Some(SignerReport { key, fingerprint, trusted: false }) = &signer {
+            let message = Stamp::unknown_signer(*key).message;
             tally.findings.push(Finding::new(Code::UnknownSigner, layout::RUN_JOURNAL, Some(0), &message).hint(
                 format!(
                     "ask the author for their key (`audit key` prints it); if it is this one, \
                  add `--trust {fingerprint}`, or keep it with `audit key trust {fingerprint}`"
                 ),
             ));
-            stamps.push(Stamp { code: StampCode::UnknownSigner, message });
+            stamps.push(Stamp::unknown_signer(*key));
         }
         tally.findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict));
         // A property holds only if all the evidence that bears on it was looked at.
@@ -126,13 +151,20 @@ impl Report {
             found.fold(if checked { Verdict::Holds } else { Verdict::Unproved }, Verdict::max)
         };
         let listed = contents.is_some_and(|contents| !contents.log.damaged);
+        // An import claims only that it is unchanged.
+        let executed = created.is_none_or(|created| created.origin == Origin::Executed);
+        let claimed =
+            |is: bool, verdict| if verdict == Verdict::Holds && !is { Verdict::NotApplicable } else { verdict };
         let verdicts = Verdicts {
             integrity: verdict(Property::Integrity, listed),
             signer: verdict(Property::Signer, signer.is_some()),
-            completeness: verdict(Property::Completeness, !tally.unchecked),
-            accounting: verdict(Property::Accounting, !tally.unchecked),
-            replay: verdict(Property::Replay, !tally.unchecked),
-            registration: Verdict::NotApplicable,
+            completeness: claimed(executed, verdict(Property::Completeness, !tally.unchecked)),
+            accounting: claimed(executed, verdict(Property::Accounting, !tally.unchecked)),
+            replay: claimed(executed, verdict(Property::Replay, !tally.unchecked)),
+            registration: match created.and_then(|created| created.registration) {
+                Some(_) => claimed(executed, verdict(Property::Registration, registration.is_some())),
+                None => Verdict::NotApplicable,
+            },
         };
         Self {
             ok: verdicts.overall() == Verdict::Holds,
@@ -142,6 +174,8 @@ impl Report {
             plan: contents.map(|contents| contents.log.plan()).or(created.map(|created| created.plan)),
             root: contents.map(|contents| contents.log.tree.root()),
             signer,
+            origin: created.map(|created| created.origin),
+            registration,
             cells: contents.map_or(0, |contents| contents.plan.cells.len() as u64),
             scored: contents.map_or(0, |contents| contents.scored() as u64),
             episodes: tally.episodes,

@@ -1,13 +1,15 @@
 //! `run.jsonl` and its checkpoint: what the run says that it did.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
 use super::{Code, Finding, Tally, fold::fold, grants::Books, journals};
 use crate::{
     Result,
     event::{
-        Amended, Budget, Grant, Pause, Preflight, ProbeFinished, ProbeStarted, Revision, RunClosed, RunCreated,
-        RunEvent, RunStarted, Spend, Status,
+        Amended, Budget, Grant, Imported, Pause, Preflight, ProbeFinished, ProbeStarted, Revision, RunClosed,
+        RunCreated, RunEvent, RunStarted, Spend, Status,
     },
     journal::{
         Digest,
@@ -32,9 +34,11 @@ pub struct RunLog {
     pub amendments: Vec<(u64, Amended)>,
     /// Each probe and, unless the run died first, its end.
     pub probes: Vec<(u64, ProbeStarted, Option<ProbeFinished>)>,
-    pub preflights: Vec<(u64, Preflight)>,
-    /// What a preflight that passed first found of each model and server.
-    pub(super) first_found: Option<Preflight>,
+    /// Each preflight, and how it differs from what episodes were held to until then.
+    pub preflights: Vec<(u64, Preflight, Option<String>)>,
+    /// What a preflight that passed first found of each model and server; under a waiver, what the latest found of each model.
+    pub(super) held: Option<Arc<Preflight>>,
+    pub imported: Option<(u64, Imported)>,
     /// The latest start has passed its preflight, and is still going.
     pub(super) cleared: bool,
     /// Why it last stopped, unless it was started again.
@@ -57,6 +61,8 @@ pub struct Claim {
     pub attempt: u32,
     /// How many amendments came before it.
     pub version: usize,
+    /// What preflights had found when it began.
+    pub found: Option<Arc<Preflight>>,
     /// The `seq` of the latest event about it.
     pub seq: u64,
     /// Its journal's length and last hash, when it paused or ended.
@@ -132,7 +138,8 @@ impl RunLog {
             amendments: Vec::new(),
             probes: Vec::new(),
             preflights: Vec::new(),
-            first_found: None,
+            held: None,
+            imported: None,
             cleared: false,
             paused: None,
             closed: None,
@@ -165,9 +172,9 @@ impl RunLog {
         self.closed.is_some() && self.checkpointed
     }
 
-    /// What preflights first found. Every episode is held to it.
-    pub fn first_preflight(&self) -> Option<&Preflight> {
-        self.first_found.as_ref()
+    /// What the next episode would be held to.
+    pub fn held(&self) -> Option<&Preflight> {
+        self.held.as_deref()
     }
 
     /// Tells whether the checkpoint covers every line. `root` is that of the lines it claims.

@@ -6,7 +6,9 @@ use serde::Serialize;
 use super::Contents;
 use crate::{
     event::{Revision, words},
+    journal::PublicKey,
     plan::{Plan, ScorerKind, Setup, Source},
+    registration::Registration,
     text,
 };
 
@@ -29,10 +31,54 @@ words! {
         MixedScorers = "mixed_scorers",
         /// The run went on with other code than it began with.
         RevisionWaived = "revision_waived",
+        /// A model changed during the run, which the plan allowed.
+        ModelWaived = "model_waived",
+        /// Cells are missing, and were treated by the plan's rule.
+        MissingCells = "missing_cells",
+        /// The results come from another program.
+        Imported = "imported",
+        /// A third party that the reader trusts saw the plan before the run's journals were written.
+        Timestamped = "timestamped",
+        /// The registration has a timestamp for which none of the reader's roots vouches.
+        UnknownAuthority = "unknown_authority",
+        /// Nothing shows whether the plan came before the imported results.
+        RegistrationNotVerifiable = "registration_not_verifiable",
+        /// The analysis was chosen after the run began.
+        NotPreregistered = "not_preregistered",
         /// Nobody but the author vouches for when the plan was fixed.
         SealedByAuthor = "sealed_by_author",
         /// The reader doesn't trust the key.
         UnknownSigner = "unknown_signer",
+    }
+}
+
+impl StampCode {
+    /// Whether it says that the reader lacks a key or a root.
+    pub fn is_distrust(self) -> bool {
+        matches!(self, Self::UnknownSigner | Self::UnknownAuthority)
+    }
+
+    /// A few words, for where a message doesn't fit.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::ScriptedReplies => "scripted replies",
+            Self::RecordedReplies => "recorded replies",
+            Self::CustomBackend => "replies from the author's code",
+            Self::UncheckedScores => "scores not recomputed",
+            Self::ModelLabelled => "model-labelled",
+            Self::Amended => "plan amended",
+            Self::MixedScorers => "mixed scorers",
+            Self::RevisionWaived => "code change waived",
+            Self::ModelWaived => "model change waived",
+            Self::MissingCells => "cells missing",
+            Self::Imported => "imported",
+            Self::Timestamped => "registration timestamped",
+            Self::UnknownAuthority => "timestamp not checked",
+            Self::RegistrationNotVerifiable => "registration not verifiable",
+            Self::NotPreregistered => "not preregistered",
+            Self::SealedByAuthor => "plan sealed by the author only",
+            Self::UnknownSigner => "unknown signer",
+        }
     }
 }
 
@@ -47,8 +93,12 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// All but that of the signer, which depends on the reader.
-    pub(super) fn of_run(contents: &Contents) -> Vec<Self> {
+    pub(crate) fn new(code: StampCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    /// All but that of the signer. `vouched` says that the reader trusts the authority of any timestamp.
+    pub(super) fn of_run(contents: &Contents, vouched: bool) -> Vec<Self> {
         let mut stamps = Self::of_plan(&contents.plan);
         stamps.extend(contents.log.amendments.iter().map(|(_, amended)| {
             let (known, reason) = (text::count(amended.outcomes, "outcome"), text::shorten(&amended.reason, 500));
@@ -64,7 +114,47 @@ impl Stamp {
             stamps.push(Self { code: StampCode::MixedScorers, message });
         }
         stamps.extend(contents.log.waivers.iter().map(|(revision, reason)| Self::waiver(revision, reason)));
+        if let Some((_, imported)) = &contents.log.imported {
+            let name = text::shorten(&imported.name, 200);
+            let message = format!("imported from {name}; all that is shown is that it has not changed since");
+            stamps.push(Self::new(StampCode::Imported, message));
+            let message = "the registration is not verifiable here: the results may have existed before the plan";
+            stamps.push(Self::new(StampCode::RegistrationNotVerifiable, message));
+        } else {
+            stamps.push(Self::of_registration(contents.registration.as_ref(), vouched));
+        }
+        if contents.analysis_changed {
+            Self::unregister(&mut stamps, "an amendment changed the analysis");
+        }
         stamps
+    }
+
+    pub(crate) fn of_registration(registration: Option<&Registration>, vouched: bool) -> Self {
+        match (registration.and_then(Registration::time), vouched) {
+            (None, _) => Self::new(
+                StampCode::SealedByAuthor,
+                "the plan was sealed by the author only, with no third party's timestamp",
+            ),
+            (Some(time), true) => {
+                Self::new(StampCode::Timestamped, format!("the plan was timestamped by a third party at {time}"))
+            }
+            (Some(time), false) => Self::new(
+                StampCode::UnknownAuthority,
+                format!("the plan has a timestamp of {time}, whose authority is not checked"),
+            ),
+        }
+    }
+
+    pub(crate) fn unknown_signer(key: PublicKey) -> Self {
+        Self::new(StampCode::UnknownSigner, format!("sealed by a key that you don't trust yet: {}", key.fingerprint()))
+    }
+
+    /// Replaces what `stamps` say of the registration.
+    pub(crate) fn unregister(stamps: &mut Vec<Self>, why: &str) {
+        use StampCode::*;
+        let replaced = [SealedByAuthor, Timestamped, UnknownAuthority, RegistrationNotVerifiable, NotPreregistered];
+        stamps.retain(|stamp| !replaced.contains(&stamp.code));
+        stamps.insert(0, Self::new(NotPreregistered, format!("not preregistered: {why}")));
     }
 
     pub(crate) fn waiver(revision: &Revision, reason: &str) -> Self {
@@ -106,8 +196,6 @@ impl Stamp {
             scores(|kind| matches!(kind, ScorerKind::Custom | ScorerKind::Command(_) | ScorerKind::Reported));
         stamp(StampCode::UncheckedScores, "scores from a program that verification doesn't run again", &unchecked);
         stamp(StampCode::ModelLabelled, "model-labelled scores", &scores(|kind| matches!(kind, ScorerKind::Judge(_))));
-        let message = "the plan was sealed by the author only, with no third party's timestamp".into();
-        stamps.push(Self { code: StampCode::SealedByAuthor, message });
         stamps
     }
 }

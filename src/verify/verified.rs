@@ -9,9 +9,11 @@ use super::{Stamp, run_log::RunLog};
 use crate::{
     Error, Result,
     episode::{Known, Unscored},
-    event::{Amended, Event, Identities, Pause, Preflight, RunStarted, Spend, Status, ToolEnd, Totals},
+    event::{Amended, Event, Identities, Imported, Pause, Preflight, RunStarted, Spend, Status, ToolEnd, Totals},
+    foreign::table::Table,
     journal::{Digest, PublicKey, RunId, evidence::Evidence, layout, line::Position},
     plan::{Cell, Plan, Targets},
+    registration::Registration,
     score::{reports::Reports, verdict},
 };
 
@@ -30,6 +32,11 @@ pub(crate) struct Contents {
     pub log: RunLog,
     pub plan: Plan,
     pub targets: Targets,
+    pub registration: Option<Registration>,
+    /// An amendment changed the analysis that was registered, or did so once there were outcomes.
+    pub analysis_changed: bool,
+    /// The rows of an import.
+    pub table: Option<Table>,
     /// The attempts at each of the plan's cells.
     pub attempts: Vec<Vec<Attempt>>,
     /// What the probes spent.
@@ -91,6 +98,8 @@ pub struct Episode {
     pub failure: Option<String>,
     /// The task's teardown ended in an error.
     pub teardown_failed: bool,
+    /// Each model of which the preflight learned no id, with what its replies call it.
+    pub(crate) served: Vec<(String, String)>,
     /// Which of `tools` was admitted last.
     pub(super) running: usize,
 }
@@ -192,11 +201,9 @@ impl Contents {
 
     /// What the machine of `cell` knows in this attempt, with these targets.
     pub fn known(&self, cell: &Cell, attempt: &Attempt, targets: &Targets) -> Known {
-        let unscored = attempt.began.as_ref().and_then(|began| began.2.unscored.clone());
-        Known {
-            unscored,
-            ..Known::of(cell, targets, self.log.first_preflight().map_or(&Identities::new(), |found| &found.models))
-        }
+        let (began, none) = (attempt.began.as_ref().map(|began| &began.2), Identities::new());
+        let models = began.map(|known| &known.models).or(self.log.held().map(|held| &held.models)).unwrap_or(&none);
+        Known { unscored: began.and_then(|known| known.unscored.clone()), ..Known::of(cell, targets, models) }
     }
 
     /// See [`VerifiedRun::began`].
@@ -285,9 +292,24 @@ impl VerifiedRun {
         &self.contents.log.starts
     }
 
-    /// The first preflight that passed.
+    /// What preflights found, and episodes are held to.
     pub fn preflight(&self) -> Option<&Preflight> {
-        self.contents.log.first_preflight()
+        self.contents.log.held()
+    }
+
+    /// Each preflight that passed.
+    pub fn preflights(&self) -> impl Iterator<Item = &Preflight> {
+        self.contents.log.preflights.iter().map(|(_, found, _)| found).filter(|found| found.problem.is_none())
+    }
+
+    /// The registration that its first line commits to.
+    pub fn registration(&self) -> Option<&Registration> {
+        self.contents.registration.as_ref()
+    }
+
+    /// The table that it seals, if it is an import. It then has no [`cells`](VerifiedRun::cells) of its own.
+    pub fn imported(&self) -> Option<&Imported> {
+        self.contents.log.imported.as_ref().map(|(_, imported)| imported)
     }
 
     /// What the preflights' probes spent.

@@ -147,7 +147,8 @@ fn a_changed_revision_stops_a_resume_until_it_is_waived() {
     lab.audit("run study.json --out run --resume --accept-revision harmless").exits(0).says("with changes: harmless");
     lab.audit("analyze run").exits(0).says("with changes: harmless");
     forge::reseal(lab.edit("run/run.jsonl", r#""waiver":"harmless","#, ""));
-    assert_eq!(lab.findings("run", 1), ["drift"]);
+    assert_eq!(lab.findings("run", 1), ["changed_code"]);
+    assert_eq!(lab.refusals(), ["mixed_revisions"]);
 
     lab.audit("run study.json --out other --stop-after 1").exits(3);
     lab.patch(json!({"seeds": [0, 1]}));

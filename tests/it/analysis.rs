@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, conforms, has};
+use crate::support::{Lab, conforms, has, near};
 
 /// Twelve tasks. Arm `a` solves the first 3, `b` all but the first, and `c` the first 7.
-fn three_arms() -> Lab {
+pub fn three_arms() -> Lab {
     let arms = json!({"a": {"baseline": true}, "b": {"append_input": "b"}, "c": {"append_input": "c"}});
     let lab = Lab::with(json!({"arms": arms}));
     let row =
@@ -13,11 +13,6 @@ fn three_arms() -> Lab {
     lab.tasks(12)
         .rows("replies.jsonl", (1..=12).flat_map(|n| [row(n, "a", n <= 3), row(n, "b", n > 1), row(n, "c", n <= 7)]));
     lab
-}
-
-#[track_caller]
-fn near(found: &Value, expected: f64) {
-    assert!((found.as_f64().unwrap() - expected).abs() < 1e-9, "{found} is not {expected}");
 }
 
 #[test]
@@ -50,7 +45,7 @@ fn repeated_seeds_are_not_more_tasks() {
 fn a_filter_that_comes_out_null_or_splits_a_pair_is_a_refusal() {
     let lab = three_arms();
     lab.patch(json!({"analysis": {
-        "summaries": [{"endpoint": "correct", "by": ["arm"], "where": "cost > 0"}],
+        "summaries": [{"endpoint": "correct", "by": ["arm"], "where": "1 / tool_calls > 0"}],
         "contrasts": [{"endpoint": "correct", "left": "b", "right": "a", "where": "correct = 1"}],
     }}));
     let refusals = &lab.run().json("analyze run --out results", 1)["refusals"];
@@ -67,12 +62,66 @@ fn a_filter_can_only_read_the_cells() {
 }
 
 #[test]
-fn the_results_of_another_run_are_not_overwritten() {
-    let lab = Lab::new();
-    lab.run().audit("analyze run --out results").exits(0);
-    let first = lab.read("results/analysis.json");
-    lab.audit("analyze run --out results").exits(0);
-    lab.audit("run study.json --out other").exits(0);
-    lab.audit("analyze other --out results").exits(2).says("another run");
-    assert_eq!(lab.read("results/analysis.json"), first);
+fn a_plan_that_can_never_be_carried_out_is_refused_at_load() {
+    let contrast = |more: Value| {
+        let mut contrast = json!({"endpoint": "correct", "left": "b", "right": "a"});
+        contrast.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        json!({"contrasts": [contrast]})
+    };
+    let gate = |order| json!({"gates": [{"name": "g", "choose": "arm", "order": order}]});
+    for (analysis, says) in [
+        (json!({"alpha": 5}), "such as 0.05"),
+        (json!({"bootstrap": {"samples": 5}}), "from 100"),
+        (json!({"summaries": [{"endpoint": "corect"}]}), "did you mean `correct`"),
+        (json!({"summaries": [{"endpoint": "status"}]}), "must be a number"),
+        (json!({"summaries": [{"endpoint": "cost"}]}), "give each model a `price`"),
+        (json!({"summaries": [{"endpoint": "correct", "interval": "wilson"}]}), "has 3 cells here"),
+        (json!({"summaries": [{"endpoint": "correct", "by": ["arm"], "pass_at": 2}]}), "k is 2"),
+        (json!({"summaries": [{"endpoint": "correct", "cluster": "arm"}]}), "differs within the task"),
+        (json!({"missing": "as-worst"}), "needs the `better` and the `range` of `correct`"),
+        (json!({"checks": [{"require": "count(distinct task) = 13"}]}), "doesn't hold"),
+        (json!({"curves": [{}]}), "only program cells"),
+        (json!({"regressions": [{"name": "r", "endpoint": "correct", "fixed": ["model"]}]}), "only one level"),
+        (contrast(json!({"left": "d"})), "has no level `d`"),
+        (contrast(json!({"family": "main"})), "no family `main`"),
+        (contrast(json!({"compare": "all-pairs"})), "which levels"),
+        (contrast(json!({"margin": 0.1})), "needs a `hypothesis`"),
+        (contrast(json!({"hypothesis": "non-inferiority", "margin": 0.1})), "which way"),
+        (contrast(json!({"hypothesis": "equivalence", "margin": 0.1, "test": "wilcoxon"})), "takes no margin"),
+        (gate("correct desc"), "such as avg(correct)"),
+        (gate("mean(correct)"), "no function `mean`"),
+    ] {
+        three_arms()
+            .patch(json!({"analysis": analysis}))
+            .audit("register study.json --out plan.json")
+            .exits(2)
+            .says(says);
+    }
+}
+
+#[test]
+fn a_shorthand_gives_every_pair_and_a_derived_endpoint_can_be_one() {
+    let lab = three_arms();
+    lab.patch(json!({"analysis": {
+        "endpoints": {"wrong": {"sql": "status = 'completed' and not correct"}},
+        "contrasts": [{"endpoint": "wrong", "compare": "all-pairs", "by": ["model"]}],
+        "counts": [{"of": "correct", "by": ["arm"]}],
+    }}));
+    let analysis = lab.run().json("analyze run", 0);
+    let names: Vec<_> = analysis["contrasts"].as_array().unwrap().iter().map(|found| &found["name"]).collect();
+    assert_eq!(names, ["wrong/m/b-a", "wrong/m/c-a", "wrong/m/c-b"]);
+    has(&analysis["contrasts"][0], json!({"test": "mcnemar", "right_only": 9, "where": "model = 'm'"}));
+    has(&analysis["counts"][1], json!({"group": {"arm": "a"}, "value": 1, "count": 3, "share": 0.25}));
+}
+
+#[test]
+fn power_comes_from_assumptions_or_from_a_pilot() {
+    let lab = three_arms();
+    has(&lab.json("power --sd 1 --effect 0.5", 0)["sizes"][0], json!({"tasks": 34, "test": "paired-t"}));
+    let piloted = &lab.run().json("power --pilot run --effect 0.2", 0)["sizes"][1];
+    let assumed = &lab.json(&format!("power --discordance {} --tests 2 --effect 0.2", 4.0 / 12.0), 0)["sizes"][0];
+    has(piloted, json!({"contrast": "correct/c-a", "alpha": 0.025, "tasks": assumed["tasks"].as_u64().unwrap()}));
+    lab.audit("power --pilot run").exits(0).says("so few tasks can find no difference");
+    lab.audit("power --rate 0.95 --effect 0.1").exits(2).says("rule out");
+    lab.audit("power --rate 50 --effect 0.1").exits(2).says("--rate is out of its range");
 }

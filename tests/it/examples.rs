@@ -62,17 +62,10 @@ fn link_prediction_trains_selects_and_compares() {
             .fold(0.0, f64::max)
     };
     assert!(best("sgc") > 0.75 && best("sgc") > best("mlp"), "{} {}", best("sgc"), best("mlp"));
-    lab.write("cells.jsonl", lab.audit("cells run --format jsonl").out);
-    let mut choose = std::process::Command::new("python3");
-    let chosen = choose
-        .arg(lab.path("choose.py"))
-        .stdin(std::fs::File::open(lab.path("cells.jsonl")).unwrap())
-        .output()
-        .unwrap();
 
-    let lab = Lab::example("link-prediction", "policies.toml");
-    lab.audit("run study.json --dry-run").exits(0).says("160 cells");
-    lab.write("selected.csv", chosen.stdout).patch(json!({"tasks": {"sample": 2}})).run();
+    let (search, lab) = (lab, Lab::example("link-prediction", "policies.toml"));
+    lab.copy(search.path("run"), "runs/search").audit("run study.json --dry-run").exits(0).says("160 cells");
+    lab.patch(json!({"tasks": {"sample": 2}})).run();
     assert_eq!(lab.json("analyze run", 0)["contrasts"].as_array().unwrap().len(), 3);
     let epochs: u64 = lab.cells().iter().map(|cell| cell["epochs_run"].as_u64().unwrap()).sum();
     assert_eq!(lab.audit("cells run --series --format jsonl").exits(0).out.lines().count() as u64, 3 * epochs);

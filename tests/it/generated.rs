@@ -3,7 +3,7 @@
 
 use std::{fs, path::Path};
 
-use sealrun::verify::Code;
+use sealrun::{analysis::RefusalCode, verify::Code};
 
 use crate::support::{Lab, PROJECT, files};
 
@@ -54,8 +54,20 @@ fn the_list_of_findings_is_the_verifiers() {
 }
 
 #[test]
+fn the_list_of_refusals_is_the_analyzers() {
+    let mut page = "# Refusals\n\n`audit analyze` lists every reason why there are no results, each with one of these codes and a way \
+                    out. It then writes nothing, and exits with 1. This page is generated from the analyzer.\n\n\
+                    | Code | Meaning |\n|---|---|\n"
+        .to_owned();
+    for entry in schemars::schema_for!(RefusalCode).to_value()["oneOf"].as_array().unwrap() {
+        page += &format!("| `{}` | {} |\n", entry["const"].as_str().unwrap(), entry["description"].as_str().unwrap());
+    }
+    check("docs/refusals.md", &page);
+}
+
+#[test]
 fn imports_point_one_way_and_the_core_is_pure() {
-    const PURE: [&str; 7] = ["plan", "event", "ledger", "wire", "score", "stats", "episode"];
+    const PURE: [&str; 8] = ["plan", "event", "ledger", "wire", "score", "stats", "episode", "foreign"];
     let src = Path::new(PROJECT).join("src");
     let lib = fs::read_to_string(src.join("lib.rs")).unwrap();
     let order: Vec<_> = lib
@@ -68,7 +80,10 @@ fn imports_point_one_way_and_the_core_is_pure() {
         let imported = roots_after_crate(&code.join("\n"));
         let later = order.iter().skip_while(|name| **name != module).skip(1);
         later.for_each(|name| assert!(!imported.iter().any(|root| root == name), "{file} imports {name}"));
-        for word in ["tokio", "fs::", "Instant", "SystemTime", "random"].iter().filter(|_| PURE.contains(&module)) {
+        for word in ["tokio", "fs::", "Instant", "SystemTime", "::random", "getrandom", "rand::"]
+            .iter()
+            .filter(|_| PURE.contains(&module))
+        {
             assert!(!code.iter().any(|line| line.contains(word)), "{file} is pure, and uses {word}");
         }
     }

@@ -124,6 +124,42 @@ fn the_history_of_a_job_that_diverged_is_exported_up_to_there() {
 }
 
 #[test]
+fn a_gates_winners_are_the_next_studys_settings_unless_nothing_qualified() {
+    let lab = programs(r#"hops=$(grep -o '"hops":.' | cut -d: -f2); echo "{\"metrics\": {\"auc\": 0.${hops:-0}}}""#);
+    let gate = json!({"name": "best", "by": ["arch"], "choose": "hops", "where": "hops is not null", "order": "avg(auc) desc"});
+    let strict = json!({"name": "strict", "by": ["arch"], "choose": ["hops", "lr"], "require": "min(auc) > 0.1", "order": "avg(auc)"});
+    lab.patch(json!({"analysis": {"gates": [gate, strict]}})).run().audit("analyze run --out results").exits(0);
+    let select = |path, gate| json!({"selected": {"path": path, "gate": gate, "by": ["arch"]}});
+    lab.patch(json!({"analysis": null, "grid": {"hops": null}, "parameters": {"hops": {"type": "integer"}}}));
+    let refused = |says| lab.audit("run study.json --dry-run").exits(2).says(says);
+    lab.patch(select("run", "strict"));
+    refused("selected nothing for arch=mlp");
+    lab.patch(select("run", "bets"));
+    refused("did you mean `best`");
+    for (n, (path, gate)) in
+        [("run", "strict"), ("results", "best"), ("results/analysis.json", "best")].into_iter().enumerate()
+    {
+        lab.patch(select(path, gate)).patch(json!({"grid": {"arch": ["gcn"]}}));
+        lab.audit(&format!("run study.json --out next{n}")).exits(0);
+        has(&lab.audit(&format!("cells next{n} --format jsonl")).out.parse().unwrap(), json!({"hops": 2, "auc": 0.2}));
+    }
+}
+
+#[test]
+fn a_curve_is_the_mean_over_the_tasks_that_report_each_step() {
+    let lab = programs(
+        r#"n=$(grep -o 'Task .' | cut -c6); for step in $(seq $n); do echo "{\"step\": $step, \"series\": {\"loss\": $n}}"; done
+        echo '{"metrics": {"auc": 1}}'"#,
+    );
+    lab.tasks(3).patch(json!({"tasks": {"path": "tasks.jsonl"}})).run();
+    let curves = &lab.json("analyze run --out results", 0)["curves"];
+    has(&curves[1], json!({"series": "loss", "group": {"model": "program", "arm": "default", "arch": "gcn"}}));
+    has(&curves[1]["points"][1], json!({"step": 2, "estimate": 2.5, "n": 2}));
+    has(&curves[1]["points"][2], json!({"step": 3, "estimate": 3.0, "ci_low": null}));
+    assert!(lab.read("results/figures/curve-loss.svg").contains(">gcn<"));
+}
+
+#[test]
 fn selected_settings_cover_every_group_once_and_enter_the_plan() {
     let lab = programs(TRAIN);
     lab.patch(json!({"grid": {"hops": null}, "selected": {"path": "best.csv", "by": ["arch"]}}));

@@ -10,7 +10,7 @@ use crate::support::{
 };
 
 /// A server that describes itself as vLLM does, with a list of models that a test can change.
-fn vllm(handler: impl Fn(&Mutex<Value>) -> Act + Send + Sync + 'static) -> (Lab, Mock, Arc<Mutex<Value>>) {
+pub fn vllm(handler: impl Fn(&Mutex<Value>) -> Act + Send + Sync + 'static) -> (Lab, Mock, Arc<Mutex<Value>>) {
     let models = Arc::new(Mutex::new(json!([{"id": "mock", "owned_by": "vllm", "max_model_len": 100}])));
     let (listed, changed) = (models.clone(), models.clone());
     let preflight = move |seen: &crate::support::mock::Seen| match seen.path() {

@@ -4,12 +4,11 @@ use std::{fs, path::PathBuf};
 
 use sealrun::{
     plan::Api,
-    stats,
     wire::{self, Reading, Stop, Trouble},
 };
 use serde_json::{Value, json};
 
-use crate::support::{Lab, has};
+use crate::support::{Lab, PROJECT, has};
 
 pub fn data(file: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("SHARED").expect("SHARED names the folder of reference data"))
@@ -69,15 +68,27 @@ fn llama_cpps_chat_replies_are_read() {
 }
 
 #[test]
+#[ignore = "needs the reference data, SciPy and statsmodels"]
+fn the_protocol_study_and_others_of_its_shape_give_the_reference_numbers() {
+    crate::reference::compare("protocol");
+}
+
+#[test]
 #[ignore = "needs the reference data"]
-fn mcnemar_agrees_with_the_protocol_study() {
-    let expected = read("protocol-study/expected.json");
-    let contrasts = expected["contrasts"].as_array().unwrap();
-    assert_eq!(contrasts.len(), 18);
-    for contrast in contrasts {
-        let [left, right] = ["left_only", "right_only"].map(|side| contrast[side].as_u64().unwrap());
-        assert!((stats::mcnemar(left, right) / contrast["p"].as_f64().unwrap() - 1.0).abs() < 1e-9, "{contrast}");
+fn the_table_example_of_the_manual_analyzes_gsm8k() {
+    let (lab, manual) = (Lab::empty(), fs::read_to_string(PathBuf::from(PROJECT).join("docs/tables.md")).unwrap());
+    lab.write("study.toml", manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
+    lab.write("results.csv", fs::read(data("tables/gsm8k_4x1319.csv")).unwrap());
+    lab.audit("import table results.csv --study study.toml --out run").exits(0).says("5276 rows");
+    let (analysis, table) = (lab.json("analyze run", 0), lab.read("results.csv"));
+    for summary in analysis["summaries"].as_array().unwrap() {
+        let right = table
+            .lines()
+            .filter(|row| row.ends_with(&format!(",{},1", summary["group"]["system"].as_str().unwrap())))
+            .count();
+        has(summary, json!({"estimate": right as f64 / 1319.0, "interval": "wilson"}));
     }
+    assert_eq!([&analysis["summaries"], &analysis["contrasts"]].map(|list| list.as_array().unwrap().len()), [4, 6]);
 }
 
 #[test]

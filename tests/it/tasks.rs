@@ -87,7 +87,7 @@ fn a_damaged_file_is_refused_with_its_place() {
         ("t.json", b"[{\"input\": \"a\", \"target\": 1}, 2]", "row 2: this is not an object"),
         ("t.jsonl.gz", &gzip(b"{\"input\": \"a\", \"target\": 1}")[..20], "gzip file can't be read"),
         ("t.parquet", &parquet()[..99], "Parquet file can't be read"),
-        ("t.xlsx", b"PK\x03\x04", "save the tasks as CSV"),
+        ("t.xlsx", b"PK\x03\x04", "save it as CSV"),
     ] {
         from(name, bytes).try_run().exits(2).says(name).says(says);
     }

@@ -176,8 +176,10 @@ pub enum RuleFile {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SelectedFile {
-    /// A table with one row for each group, in any format that tasks can have.
+    /// A table with one row for each group, in any format that tasks can have. With `gate`, a run or its `analysis.json`.
     pub path: PathBuf,
+    /// The gate of that analysis whose selections are taken.
+    pub gate: Option<String>,
     /// Its columns that name the group: `model`, `arm` or axes. The others are parameters.
     pub by: Vec<String>,
 }

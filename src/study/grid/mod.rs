@@ -4,6 +4,7 @@
 mod fill;
 mod parameters;
 mod selected;
+mod winners;
 
 pub use fill::{fill, names};
 

@@ -4,16 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Coordinates, Level, parameters};
+use super::{Coordinates, Level, parameters, winners};
 use crate::{
     Result,
+    foreign::rows::{self, MAX_FILE_BYTES, Spot},
+    input,
     journal::Digest,
     json::{self, Object},
     study::{
         StudyFile,
         document::Key,
         file::{ParameterType, SelectedFile},
-        tasks::formats,
     },
     text,
 };
@@ -52,7 +53,23 @@ pub fn read(
     let (path, wanted) = (key.path(&given.path), groups.iter().collect::<HashSet<_>>());
     let names: Vec<_> = by.iter().chain(file.parameters.keys()).map(String::as_str).collect();
     let mut rows = HashMap::new();
-    for (spot, fields) in formats::read(&path, &names)? {
+    let found = match &given.gate {
+        None => rows::parse(&path, input::read_bytes(&path, MAX_FILE_BYTES)?, &names)?,
+        Some(gate) => {
+            // A study may leave out some of the gate's groups, as it must those where nothing qualified.
+            let all = winners::read(&key, &path, gate, by)?.into_iter();
+            let named = all.map(|(levels, winner)| (group(&mut |name| levels.get(name).cloned()), levels, winner));
+            let row = |(n, (group, levels, winner)): (usize, (String, Object, Option<Object>))| {
+                let hint = "leave that group out with `exclude` under [grid], or search it again";
+                let winner = winner.ok_or_else(|| {
+                    key.at("gate").error(&format!("selected nothing for {group}, where nothing qualified"), hint)
+                })?;
+                Ok((Spot::Row(n), levels.into_iter().chain(winner).collect()))
+            };
+            (1..).zip(named).filter(|(_, (group, ..))| wanted.contains(group)).map(row).collect::<Result<_>>()?
+        }
+    };
+    for (spot, fields) in found {
         let proper = |name: String| {
             names
                 .iter()

@@ -10,10 +10,10 @@ use std::{
 use serde_json::Value;
 use url::Url;
 
-use super::formats::MAX_FILE_BYTES;
 use crate::{
     Error, Result,
     error::IoContext,
+    foreign::rows::MAX_FILE_BYTES,
     journal::{Digest, disk},
     json, net,
     study::{document::Key, file::TasksFile},

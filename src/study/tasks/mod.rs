@@ -1,9 +1,7 @@
 //! The tasks of a study: from a file or a data set, filtered, sampled, and each made into a [`Task`].
 
-pub mod formats;
 mod hub;
 mod row;
-mod table;
 mod texts;
 mod workspace;
 
@@ -17,7 +15,7 @@ use serde_json::Value;
 
 use super::{
     StudyFile,
-    document::{Key, Spot},
+    document::Key,
     file::{MessageFile, Role, TasksFile},
     messages,
     sandbox::Images,
@@ -25,6 +23,8 @@ use super::{
 };
 use crate::{
     Error, Result,
+    foreign::rows::{self, MAX_FILE_BYTES, Spot},
+    input,
     journal::{Digest, line::MAX_LINE_BYTES},
     json::{self, RawJson},
     plan::{Files, Hidden, MAX_CELLS, Material, ScorerSpec, Setup, Task, TaskSource, TaskTool, Texts},
@@ -103,7 +103,7 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
 
     let (mut rows, mut places, mut numbered) = (Vec::new(), HashMap::new(), None);
     for path in &paths {
-        for (spot, fields) in formats::read(path, &wanted)? {
+        for (spot, fields) in rows::parse(path, input::read_bytes(path, MAX_FILE_BYTES)?, &wanted)? {
             let row = Row::new(key.of_row(path, spot), fields, &templates, target);
             let has_id = file.id.is_some() || row.field("id")?.is_some();
             if *numbered.get_or_insert(!has_id) == has_id {

@@ -194,6 +194,19 @@ impl Lab {
         report["findings"].as_array().unwrap().iter().map(|found| found["code"].as_str().unwrap().to_owned()).collect()
     }
 
+    /// The codes of the refusals to analyze `run`. Nothing may be written.
+    #[track_caller]
+    pub fn refusals(&self) -> Vec<String> {
+        let decision = self.json("analyze run --out refused", 1);
+        assert!(!self.path("refused").exists() && decision.get("summaries").is_none());
+        decision["refusals"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|found| found["code"].as_str().unwrap().to_owned())
+            .collect()
+    }
+
     pub fn cells(&self) -> Vec<Value> {
         let said = self.audit("cells run --format jsonl");
         assert!([0, 3].contains(&said.code), "{said:?}");
@@ -291,6 +304,11 @@ pub fn has(row: &Value, expected: Value) {
     for (name, value) in expected.as_object().unwrap() {
         assert_eq!(row.get(name), Some(value), "`{name}` of {row}");
     }
+}
+
+#[track_caller]
+pub fn near(found: &Value, expected: f64) {
+    assert!(found.as_f64().is_some_and(|found| (found - expected).abs() < 1e-9), "{found} is not {expected}");
 }
 
 /// Checks that the text of `value` holds `text`.

@@ -1,25 +1,48 @@
 //! The rows of a file of JSONL, JSON, CSV, TSV or Parquet, gzipped or not.
 
-use std::{io::Read, path::Path};
+use std::{fmt, io::Read, path::Path};
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::Value;
 
-use super::table;
+use super::{delimited, jsonl};
 use crate::{
     Error, Result, input,
     json::{self, Object},
-    study::{document::Spot, jsonl},
 };
 
 pub const MAX_FILE_BYTES: u64 = 512 << 20;
 
 pub type Rows = Vec<(Spot, Object)>;
 
+/// Where a row is in its file, counted from 1.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Spot {
+    Line(usize),
+    Row(usize),
+}
+
+impl Spot {
+    pub fn error(self, path: &Path, cause: impl fmt::Display) -> Error {
+        match self {
+            Self::Line(line) => Error::new(cause.to_string()).at(path, Some(line)),
+            Self::Row(_) => Error::new(format!("{self}: {cause}")).at(path, None),
+        }
+    }
+}
+
+impl fmt::Display for Spot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(line) => write!(f, "line {line}"),
+            Self::Row(row) => write!(f, "row {row}"),
+        }
+    }
+}
+
 /// The content decides the format where it can, since names are often wrong. `wanted` are fields
 /// that the rows should have, by which a table's header is found.
-pub fn read(path: &Path, wanted: &[&str]) -> Result<Rows> {
-    let mut bytes = input::read_bytes(path, MAX_FILE_BYTES)?;
+pub fn parse(path: &Path, mut bytes: Vec<u8>, wanted: &[&str]) -> Result<Rows> {
     if bytes.starts_with(&[0x1f, 0x8b]) {
         let mut unpacked = Vec::new();
         let read = flate2::read::MultiGzDecoder::new(&bytes[..]).take(MAX_FILE_BYTES + 1).read_to_end(&mut unpacked);
@@ -35,7 +58,7 @@ pub fn read(path: &Path, wanted: &[&str]) -> Result<Rows> {
     if bytes.starts_with(b"PK\x03\x04") {
         return Err(Error::new("this is a spreadsheet or a zip archive")
             .at(path, None)
-            .hint("save the tasks as CSV or JSONL"));
+            .hint("save it as CSV or JSONL"));
     }
     let (text, name) = (input::decode(path, &bytes)?, path.to_string_lossy().to_lowercase());
     drop(bytes);
@@ -43,18 +66,18 @@ pub fn read(path: &Path, wanted: &[&str]) -> Result<Rows> {
     let lines = || jsonl::rows(path, &text).map(|row| row.map(|(line, object)| (Spot::Line(line), object))).collect();
     let first = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
     match first.chars().next() {
-        _ if ends(&[".csv", ".tsv"]) => table::read(path, &text, wanted),
+        _ if ends(&[".csv", ".tsv"]) => delimited::read(path, &text, wanted),
         Some('[') => document(path, &text),
         Some('{') if ends(&[".json"]) && (json::parse(first.as_bytes()).is_err() || first == text.trim()) => {
             document(path, &text)
         }
         Some('{') | None => lines(),
         _ if ends(&[".jsonl", ".ndjson", ".json"]) => lines(),
-        _ => table::read(path, &text, wanted),
+        _ => delimited::read(path, &text, wanted),
     }
 }
 
-fn damaged(path: &Path, format: &str, cause: &dyn std::fmt::Display) -> Error {
+fn damaged(path: &Path, format: &str, cause: &dyn fmt::Display) -> Error {
     Error::new(format!("this {format} file can't be read: {cause}"))
         .at(path, None)
         .hint("it may be cut short; fetch or export it again")
@@ -78,7 +101,7 @@ fn document(path: &Path, text: &str) -> Result<Rows> {
                     fields.shift_remove(only).and_then(|rows| serde_json::from_value(rows).ok()).unwrap_or_default()
                 }
                 several => {
-                    return Err(Error::new(format!("the tasks could be any of {}", crate::text::list(several)))
+                    return Err(Error::new(format!("the rows could be any of {}", crate::text::list(several)))
                         .at(path, None)
                         .hint(hint));
                 }

@@ -1,0 +1,33 @@
+//! How many cells have each value of a column.
+
+use super::{Count, Refusal, frame::Frame};
+use crate::plan::CountPlan;
+
+/// Every group gets every value, so that a zero shows. Under `as-worst`, a missing cell may have the value null.
+pub fn run(frame: &Frame, entry: usize, wanted: &CountPlan) -> Result<Vec<Count>, Refusal> {
+    let column = frame.column(&wanted.of).map_err(|refusal| refusal.at("of"))?;
+    let groups = frame.select(wanted.filter.as_deref(), &wanted.by)?;
+    let all: Vec<_> = groups.iter().flat_map(|group| &group.rows).copied().collect();
+    let codes: Vec<_> = frame.split(&all, &[column]).iter().map(|rows| column.codes[rows[0]] as usize).collect();
+    if codes.len() * groups.len() > 1_000_000 {
+        return Err(super::refusal::invalid(
+            "it has more than a million values and groups",
+            "count a column with fewer values",
+        ));
+    }
+    let mut counts = Vec::new();
+    for group in groups {
+        let mut tally = vec![0; column.levels.len()];
+        group.rows.iter().for_each(|&row| tally[column.codes[row] as usize] += 1);
+        counts.extend(codes.iter().map(|&code| Count {
+            entry,
+            of: wanted.of.clone(),
+            filter: wanted.filter.clone(),
+            group: group.levels.clone(),
+            value: column.levels[code].clone(),
+            count: tally[code],
+            share: tally[code] as f64 / group.rows.len() as f64,
+        }));
+    }
+    Ok(counts)
+}

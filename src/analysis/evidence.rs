@@ -1,0 +1,83 @@
+//! What an analysis asks of the run as a whole, whatever its statistics.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Refusal, RefusalCode, refusal::Refusals};
+use crate::{
+    plan::{AnalysisPlan, Missing},
+    text,
+    verify::{Code, Report, Stamp, StampCode, VerifiedRun},
+};
+
+/// The findings on evidence that doesn't verify.
+pub fn unverified(report: &Report) -> Vec<Refusal> {
+    let (details, again) = ("`audit verify RUN` has the details", "no waiver mends evidence; run the study again");
+    let findings =
+        report.findings.iter().filter(|found| ![Code::UnknownSigner, Code::UnknownAuthority].contains(&found.code));
+    let refusals = findings.map(|finding| {
+        let (code, hint) = match finding.code {
+            Code::ChangedCode => (RefusalCode::MixedRevisions, again),
+            Code::Drift => (RefusalCode::ModelDrift, again),
+            Code::NoPreflight => (RefusalCode::BadPreflight, again),
+            Code::Unbalanced => {
+                (RefusalCode::UnbalancedArms, "declare the difference in `vary`, and run the study again")
+            }
+            _ => (RefusalCode::UnverifiedEvidence, details),
+        };
+        let seq = finding.seq.map(|seq| format!(", event {seq}")).unwrap_or_default();
+        Refusal::new(code, format!("{}{seq}: {} ({})", finding.file, finding.message, finding.code), hint)
+    });
+    refusals.collect()
+}
+
+/// Refuses each model that was not one and the same throughout, or gives its stamp if the plan waives that.
+pub fn drift(run: &VerifiedRun, plan: &AnalysisPlan, refusals: &mut Refusals) -> Vec<Stamp> {
+    let (mut first, mut changes) = (IndexMap::new(), IndexMap::new());
+    for (name, now) in run.preflights().flat_map(|found| &found.models) {
+        if let Some(change) = now.change_from(first.entry(name).or_insert(now)) {
+            changes.entry(name).or_insert(change);
+        }
+    }
+    // Where a preflight learned no id, only the replies tell.
+    let mut served: IndexMap<_, IndexSet<_>> = IndexMap::new();
+    for (name, id) in
+        run.cells().filter(|cell| cell.is_scored()).flat_map(|cell| cell.episode()).flat_map(|done| &done.served)
+    {
+        served.entry(name).or_default().insert(id);
+    }
+    for (name, ids) in served.into_iter().filter(|(_, ids)| ids.len() > 1) {
+        changes.entry(name).or_insert(format!("its replies call it {}", text::list(ids)));
+    }
+    let stamps = changes.into_iter().filter_map(|(name, change)| {
+        let message = format!("the model `{name}` changed during the run: {change}");
+        let Some(reason) = &plan.waive.model else {
+            let hint = "run the study again, or accept it in the plan with `waive = { model = \"why\" }`";
+            refusals.push(Refusal::new(RefusalCode::ModelDrift, message, hint));
+            return None;
+        };
+        Some(Stamp::new(StampCode::ModelWaived, format!("{message}; waived: {}", text::shorten(reason, 500))))
+    });
+    stamps.collect()
+}
+
+/// A rule for missing cells must not let an author look at a run and then choose where to stop it unseen.
+pub fn openness(run: &VerifiedRun, plan: &AnalysisPlan, refusals: &mut Refusals) {
+    let (unrun, failed) = (run.cells().any(|cell| cell.status().is_none()), run.cells().any(|cell| !cell.is_scored()));
+    let refused_anyway = failed && plan.missing == Missing::Refuse;
+    if !run.is_closed() && !refused_anyway && (unrun || !failed) {
+        let hint = "finish it with `audit run STUDY --out RUN --resume`, or give up the rest with `audit close RUN`";
+        refusals.push(Refusal::new(RefusalCode::OpenRun, "the run is not closed", hint));
+    }
+}
+
+pub fn failed_attempts(run: &VerifiedRun) -> u64 {
+    let statuses = run.cells().flat_map(|cell| cell.attempts).filter_map(|attempt| attempt.status);
+    statuses.filter(|status| !status.is_scored()).count() as u64
+}
+
+pub fn statuses(run: &VerifiedRun) -> IndexMap<String, u64> {
+    let mut statuses = IndexMap::new();
+    run.cells().for_each(|cell| *statuses.entry(cell.status_word().to_owned()).or_default() += 1);
+    statuses.sort_keys();
+    statuses
+}

@@ -1,0 +1,44 @@
+//! `audit register`
+
+use std::path::PathBuf;
+
+use super::{
+    Exit,
+    output::{self, word},
+    run::runtime,
+};
+use crate::{Result, journal::Home, registration::Registration, study};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The study file
+    study: PathBuf,
+    /// The registration's file, which is never overwritten
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Add a timestamp from this RFC 3161 authority, which is sent only a hash
+    #[arg(long, value_name = "URL")]
+    tsa: Option<String>,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let plan = study::load_plan(&args.study)?;
+    Registration::check_unused(&args.out)?;
+    let mut registration = Registration::sign(&plan, &Home::locate()?.signer()?)?;
+    if let Some(url) = &args.tsa {
+        registration = runtime()?.block_on(registration.timestamp(url))?;
+    }
+    registration.save(&args.out)?;
+    let time = registration.time().unwrap_or("none; only you vouch for when it was made (--tsa adds one)".into());
+    let (study, file) = (word(&args.study), word(&args.out));
+    let next =
+        if plan.study.table.is_some() { format!("import table TABLE --study {study}") } else { format!("run {study}") };
+    output::print(&format!(
+        "Registered `{}`. Its analysis runs on made-up cells.\n\nPlan:      {}\nSigner:    {}\nTimestamp: {time}\n\n\
+         Next: publish {file}, then audit {next} --registration {file} --out RUN",
+        plan.study.name,
+        registration.plan(),
+        registration.key().fingerprint(),
+    ))?;
+    Ok(Exit::Holds)
+}

@@ -1,0 +1,90 @@
+//! Sealing results from elsewhere into a run.
+//!
+//! An import shows that nothing has changed since the import, and no more.
+
+use std::path::Path;
+
+use crate::{
+    Error, Result, analysis,
+    event::{Imported, Origin, Revision, RunClosed, RunCreated, RunEvent},
+    foreign::{
+        rows::MAX_FILE_BYTES,
+        table::{RULES, Table},
+    },
+    input,
+    journal::{
+        Digest, FORMAT, RunId, Salt, Signer,
+        checkpoint::Checkpoint,
+        device::Device,
+        disk::{self, RunDir},
+        layout,
+        line::Position,
+        mask::{self, Masker},
+        merkle::Tree,
+        writer::Chain,
+    },
+    registration::Registration,
+    study::TableStudy,
+};
+
+/// Seals the table in `file`, which is CSV, TSV, JSON, JSONL or Parquet, into a new run at `out`, and gives its number of rows.
+///
+/// The run appears whole or not at all. Rows that are missing, repeated or unplanned are sealed
+/// as they are, and are the analysis's to refuse.
+pub fn table(
+    file: impl AsRef<Path>,
+    study: &TableStudy,
+    registration: Option<&Registration>,
+    signer: &Signer,
+    out: impl AsRef<Path>,
+) -> Result<u64> {
+    let (file, out, plan) = (file.as_ref(), out.as_ref(), study.plan().to_bytes());
+    RunDir::check_unused(out)?;
+    registration.map(|registration| registration.require(study.plan(), Digest::of(&plan))).transpose()?;
+    let bytes = input::read_bytes(file, MAX_FILE_BYTES)?;
+    let table = Table::parse(file, bytes.clone(), study.design())?;
+    analysis::check_columns(study.plan(), &table.columns)
+        .map_err(|refusals| study.refuse(&refusals).during(&format!("for the table {}", file.display())))?;
+    let (rows, masker) = (table.to_bytes(), Masker::new(mask::secrets_in_environment()));
+    if let Some(name) = [&plan, &bytes, &rows].into_iter().find_map(|bytes| masker.find(bytes)) {
+        let cause = format!("the table or its study holds the value of {name}, which would be stored in the run");
+        return Err(Error::new(cause).at(file, None).hint("take the secret out"));
+    }
+    let registration = registration.map(Registration::to_bytes);
+    let created = RunCreated {
+        format: FORMAT,
+        key: signer.public(),
+        run: RunId::random(),
+        plan: Digest::of(&plan),
+        registration: registration.as_deref().map(Digest::of),
+        origin: Origin::Imported,
+        salt: Salt::random(),
+    };
+    let imported = Imported {
+        name: file.file_name().unwrap_or_default().to_string_lossy().into(),
+        source: Digest::of(&bytes),
+        rules: RULES,
+        rows: table.rows.len() as u64,
+        table: Digest::of(&rows),
+        revision: Revision::of_program(),
+        salt: Salt::random(),
+    };
+    let (run, count) = (created.run, imported.rows);
+    let events = [created.into(), imported.into(), RunClosed { scored: 0, reason: None, salt: Salt::random() }.into()];
+    disk::publish(out, |draft| {
+        let (dir, _lock) = RunDir::create(draft, Device::default())?;
+        [plan, bytes].iter().chain(&registration).try_for_each(|blob| dir.put_blob(Digest::of(blob), blob))?;
+        seal(&dir, run, signer, &events)
+    })?;
+    Ok(count)
+}
+
+/// Writes a whole `run.jsonl` and its checkpoint.
+fn seal(dir: &RunDir, run: RunId, signer: &Signer, events: &[RunEvent]) -> Result<()> {
+    let (mut chain, mut tree) = (Chain::new(signer.clone(), Position::START), Tree::default());
+    events.iter().for_each(|event| event.push_to(&mut chain));
+    let lines = chain.seal().unwrap_or_default();
+    lines.trim_ascii_end().split(|&byte| byte == b'\n').for_each(|line| tree.push(line));
+    dir.journal(layout::RUN_JOURNAL)?.append(&lines)?;
+    dir.put_checkpoint(&Checkpoint { run, size: tree.size(), root: tree.root() }.sign(signer))
+}

@@ -1,0 +1,128 @@
+//! Whether someone's outputs are the true ones.
+//!
+//! They are made again as their maker would have made them, and compared byte for byte. Only three
+//! things are taken from the folder: the analyzer's revision, and whether its maker trusted the
+//! signer and the timestamp's authority.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use serde::Deserialize;
+
+use super::{MANIFEST, render};
+use crate::{
+    Error, Result,
+    analysis::{Analysis, Comparison, Mismatch},
+    error::IoContext,
+    event::Revision,
+    input,
+    journal::layout,
+    json, text,
+    verify::{Stamp, StampCode, VerifiedRun},
+};
+
+const MAX_BYTES: u64 = 256 << 20;
+const MAX_FILES: usize = 100_000;
+
+/// Compares the folder `dir` with the outputs of `analysis`.
+pub fn check(run: &VerifiedRun, analysis: &Analysis, dir: &Path) -> Result<Comparison> {
+    let mut found = list(dir)?;
+    let theirs = read(dir, MANIFEST).and_then(|bytes| json::parse(&bytes).ok()).unwrap_or_default();
+    let (ours, mut notes, mut expected) = (Revision::of_program(), Vec::new(), analysis.clone());
+    let analyzer = Revision::deserialize(&theirs["analyzer"]).unwrap_or(ours.clone());
+    if analyzer != ours {
+        notes.push(format!(
+            "they say that they were made by {}, and this is {ours}",
+            text::shorten(&analyzer.to_string(), 200)
+        ));
+    }
+    if let Some(stamps) = theirs["stamps"].as_array() {
+        notes.extend(restamp(run, &mut expected.stamps, &|code| {
+            stamps.iter().any(|stamp| stamp["code"] == code.as_str())
+        }));
+    }
+    if theirs["root"].is_string() && theirs["root"] != json::to_value(&analysis.root) {
+        notes.push("they name other evidence than this run".into());
+    } else if theirs["analysis"].is_string() && theirs["analysis"] != json::to_value(&analysis.analysis) {
+        notes.push("they name another analysis; to check outputs of `--plan`, give the same `--plan`".into());
+    }
+    let (files, mut mismatches) = (render(run, &expected, analyzer)?, Vec::new());
+    for (file, bytes) in &files {
+        let problem = match found.remove(file) {
+            None => Some("it is missing".into()),
+            Some(false) => Some("it is not a regular file".into()),
+            Some(true) => difference(&dir.join(file), bytes)?,
+        };
+        mismatches.extend(problem.map(|problem| Mismatch { file: file.clone(), problem }));
+    }
+    mismatches
+        .extend(found.into_keys().map(|file| Mismatch { file, problem: "it is no output of this analysis".into() }));
+    Ok(Comparison { files: files.len() as u64, mismatches, notes })
+}
+
+/// Gives `stamps` the trust of another reader, who `has` stamps of some codes, and says what that changed.
+fn restamp(run: &VerifiedRun, stamps: &mut Vec<Stamp>, has: &dyn Fn(StampCode) -> bool) -> Vec<String> {
+    let mut notes = Vec::new();
+    let side = |they_trust: bool| {
+        if they_trust { "their maker trusted %, and you don't" } else { "you trust %, and their maker didn't" }
+    };
+    for stamp in
+        stamps.iter_mut().filter(|stamp| [StampCode::Timestamped, StampCode::UnknownAuthority].contains(&stamp.code))
+    {
+        let theirs = Stamp::of_registration(run.registration(), has(StampCode::Timestamped));
+        notes.extend(
+            (*stamp != theirs).then(|| side(has(StampCode::Timestamped)).replace('%', "the timestamp's authority")),
+        );
+        *stamp = theirs;
+    }
+    let (we_doubt, they_doubt) =
+        (stamps.pop_if(|stamp| stamp.code == StampCode::UnknownSigner).is_some(), has(StampCode::UnknownSigner));
+    stamps.extend(they_doubt.then(|| Stamp::unknown_signer(run.key())));
+    notes.extend((we_doubt != they_doubt).then(|| side(we_doubt).replace('%', "the signer")));
+    notes
+}
+
+fn difference(path: &Path, expected: &[u8]) -> Result<Option<String>> {
+    if fs::metadata(path).context("read", path)?.len() > 2 * expected.len() as u64 + (1 << 20) {
+        return Ok(Some("it is much larger than it should be".into()));
+    }
+    let found = fs::read(path).context("read", path)?;
+    let describe = |(found, expected): (&str, &str)| {
+        if found.replace("\r\n", "\n") == expected {
+            return "its line ends were converted to CRLF".into();
+        }
+        let line = found.lines().zip(expected.lines()).take_while(|(a, b)| a == b).count();
+        let [is, should] = [found, expected]
+            .map(|text| text::shorten(text.lines().nth(line).unwrap_or_default().trim(), 160).into_owned());
+        format!("line {} is `{is}`, and should be `{should}`", line + 1)
+    };
+    let texts = str::from_utf8(&found).ok().zip(str::from_utf8(expected).ok());
+    Ok((found != expected).then(|| texts.map_or("its bytes differ".into(), describe)))
+}
+
+/// A regular file's bytes, if it is there and not too large.
+pub(super) fn read(dir: &Path, name: &str) -> Option<Vec<u8>> {
+    let path = dir.join(name);
+    path.symlink_metadata().ok().filter(fs::Metadata::is_file).and_then(|_| input::read_bytes(&path, MAX_BYTES).ok())
+}
+
+/// Everything in a folder and in its own folders, each with whether it is a regular file. No link is followed.
+pub(super) fn list(dir: &Path) -> Result<BTreeMap<String, bool>> {
+    let (mut found, mut folders) = (BTreeMap::new(), vec![String::new()]);
+    while let Some(prefix) = folders.pop() {
+        for entry in fs::read_dir(dir.join(&prefix)).context("list", dir)? {
+            let entry = entry.context("list", dir)?;
+            let (kind, name) =
+                (entry.file_type().context("list", dir)?, entry.file_name().to_string_lossy().into_owned());
+            if kind.is_dir() && ["tables", "latex", "figures"].contains(&&*format!("{prefix}{name}")) {
+                folders.push(name + "/");
+            } else if !(kind.is_file() && layout::IGNORED.contains(&name.as_str())) {
+                found.insert(prefix.clone() + &name, kind.is_file());
+            }
+            if found.len() > MAX_FILES {
+                return Err(Error::new(format!("{} holds more than 100,000 files", dir.display()))
+                    .hint("name a folder of outputs"));
+            }
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,49 @@
+//! An imported table: that its rows are what its original bytes give.
+
+use std::path::Path;
+
+use super::{Code, Finding, Tally, journals, run_log::RunLog};
+use crate::{
+    Result,
+    event::Origin,
+    foreign::{
+        rows::MAX_FILE_BYTES,
+        table::{RULES, Table},
+    },
+    journal::{Digest, evidence::Evidence, layout::RUN_JOURNAL},
+    plan::Plan,
+};
+
+/// Gives the table of an import that holds.
+pub fn check(evidence: &Evidence, log: &RunLog, plan: &Plan, tally: &mut Tally) -> Result<Option<Table>> {
+    let (design, (seq, imported)) = match (log.created.origin, &plan.study.table, &log.imported) {
+        (Origin::Executed, None, _) => return Ok(None),
+        (Origin::Imported, Some(design), Some(imported)) => (design, imported),
+        _ => {
+            let message = "only an import has a table's plan, and it must record that table";
+            tally.stop(Finding::new(Code::RunOutOfOrder, RUN_JOURNAL, Some(0), message));
+            return Ok(None);
+        }
+    };
+    tally.blobs.insert(imported.source);
+    let finding = |code, message: &str| Finding::new(code, RUN_JOURNAL, Some(*seq), message);
+    let bytes =
+        evidence.blob(imported.source, MAX_FILE_BYTES)?.map_err(|flaw| journals::blob_finding(imported.source, &flaw));
+    let table = bytes.and_then(|bytes| {
+        if imported.rules != RULES {
+            let unknown = finding(Code::UnknownRules, "the table was read by rules that are unknown");
+            return Err(unknown.comparing(RULES, imported.rules).hint(journals::UPGRADE));
+        }
+        let unreadable = |error: crate::Error| {
+            finding(Code::ImportMismatch, &format!("the original is no table: {}", error.message()))
+        };
+        let table = Table::parse(Path::new(&imported.name), bytes, design).map_err(unreadable)?;
+        let found = (table.rows.len() as u64, Digest::of(&table.to_bytes()));
+        if found != (imported.rows, imported.table) {
+            return Err(finding(Code::ImportMismatch, "the rows are not those of the original")
+                .comparing(found.1, imported.table));
+        }
+        Ok(table)
+    });
+    Ok(table.map_err(|finding| tally.stop(finding)).ok())
+}

@@ -1,0 +1,49 @@
+//! Every method against SciPy, statsmodels or R. `fixtures/reference.py` makes the seeded tables,
+//! has the program analyze them, and computes the same with those.
+
+use std::process::Command;
+
+use crate::support::{Lab, PROJECT, Said};
+
+pub fn compare(part: &str) {
+    let (lab, mut python) = (Lab::empty(), Command::new("python3"));
+    python.args([&format!("{PROJECT}/tests/it/fixtures/reference.py"), env!("CARGO_BIN_EXE_audit"), part]);
+    let output = python.current_dir(lab.path(".")).env("AUDIT_HOME", "home").output().unwrap();
+    print!("{}", Said::from(output).exits(0).says("numbers agree").out);
+}
+
+#[test]
+#[ignore = "needs SciPy and statsmodels"]
+fn summaries() {
+    compare("summaries");
+}
+
+#[test]
+#[ignore = "needs SciPy and statsmodels"]
+fn contrasts() {
+    compare("contrasts");
+}
+
+#[test]
+#[ignore = "needs SciPy and statsmodels"]
+fn clusters() {
+    compare("clusters");
+}
+
+#[test]
+#[ignore = "needs SciPy and statsmodels"]
+fn power() {
+    compare("power");
+}
+
+#[test]
+#[ignore = "needs statsmodels, and R with lme4"]
+fn mixed_models() {
+    compare("mixed_models");
+}
+
+#[test]
+#[ignore = "needs SciPy and R"]
+fn pseudomedians() {
+    compare("pseudomedians");
+}
