@@ -153,8 +153,8 @@ impl Toolbox {
                     && !scorer.unprobed
                     && started.insert((image, json::to_vec(&scorer.program)))
                 {
-                    let hint = "mend its `command`, or install what it lacks; if the agent is to write that, or the \
-                                scorer can't take a made-up episode, add `probe = false`";
+                    let hint = "mend its `command`, install what it lacks, or list that under its `files`; if the agent is \
+                                to write it, or the scorer can't take a made-up episode, add `probe = false`";
                     self.start_scorer(study.plan(), cell, scorer).await.map_err(|cause| {
                         study.error(&["scorers", &spec.name, "command"], &format!("doesn't start: {cause}"), hint)
                     })?;
@@ -171,10 +171,14 @@ impl Toolbox {
     }
 
     async fn find(&self, cell: &Cell, program: &str, on_host: bool) -> Result<(), String> {
+        // A relative path is the study's file, which was found at load, or a workspace's.
+        let is_relative = |program: &str| program.contains('/') && !program.starts_with('/');
         if on_host || cell.setup.sandbox.is_none() {
+            if !on_host && cell.task.workspace.is_some() && is_relative(program) {
+                return Ok(());
+            }
             return process::find(program, &self.launcher.dir).map(drop).ok_or_else(String::new);
         }
-        // A relative path is the study's file, which was found at load, or a workspace's.
         let check = r#"case $1 in /*) test -x "$1" ;; */*) ;; *) command -v "$1" ;; esac"#;
         let check =
             Program { command: ["sh", "-c", check, "sh", program].map(String::from).into(), ..Program::default() };

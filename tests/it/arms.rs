@@ -115,6 +115,9 @@ fn an_intervention_that_names_the_tasks_file_is_refused() {
     lab.try_run().exits(2).says("names tasks.jsonl, which may hold targets");
     let unnamed = json!({"intervention": {"command": ["sh", "-c", "cat tasks.jsonl"]}});
     with_arm(Lab::new(), unnamed).try_run().exits(2).says("could open the targets, and the study has no sandbox");
+    let lab = with_arm(Lab::new(), json!({"intervention": {"command": ["cat"]}}));
+    lab.patch(json!({"tasks": {"labels": ["Target"]}, "sandbox": {"type": "none"}}));
+    lab.try_run().exits(2).says("has `Target`, which an intervention's command must not see");
 }
 
 #[test]

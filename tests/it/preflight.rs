@@ -115,11 +115,29 @@ fn the_tools_that_tasks_bring_are_probed_once_for_each_shape() {
 
 #[test]
 fn a_scorer_that_lacks_its_code_stops_the_run_unless_a_task_brings_it() {
-    for script in ["echo 'python3: No module named checks' >&2; exit 1", "checks || exit 1"] {
+    let imports = "test -e checks.py || echo 'python3: No module named checks' >&2; exit 1";
+    for script in [imports, "checks || exit 1"] {
         let scorer = json!({"type": "command", "command": ["sh", "-c", script], "fail_codes": [1]});
         let lab = || Lab::with(json!({"scorers": {"s": scorer}}));
         lab().try_run().exits(2).says("`scorers.s.command` doesn't start").says("checks");
+        lab().patch(json!({"workspace": {"files": {"checks.ini": ""}}})).try_run().exits(2);
         lab().patch(json!({"workspace": {"files": {"checks.py": ""}}})).run();
         lab().patch(json!({"scorers": {"s": {"probe": false}}})).run();
     }
+}
+
+#[test]
+fn a_scorer_that_never_looks_in_the_workspace_for_its_module_stops_the_run() {
+    let command = json!(["sh", "-c", "echo \"No module named 'solution'\" >&2; exit 1"]);
+    let scorers = json!({"s": {"type": "command", "command": command, "fail_codes": [1]}});
+    let lab = Lab::with(json!({"scorers": scorers, "workspace": {"files": {"solution.py": ""}}}));
+    lab.try_run().exits(2).says("even with solution.py in the workspace");
+}
+
+#[test]
+fn a_hidden_script_runs_without_a_sandbox() {
+    let scorers = json!({"s": {"type": "command", "command": ["./run.sh"], "fail_codes": [1]}});
+    let workspace = json!({"hidden_files": {"run.sh": "#!/bin/sh\nexit 0\n"}});
+    let lab = Lab::with(json!({"scorers": scorers, "workspace": workspace, "sandbox": {"type": "none"}}));
+    assert_eq!(lab.run().cells()[0]["s"], 1);
 }

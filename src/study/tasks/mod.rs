@@ -27,7 +27,7 @@ use crate::{
     input,
     journal::{Digest, line::MAX_LINE_BYTES},
     json::{self, RawJson},
-    plan::{Files, Hidden, MAX_CELLS, Material, ScorerSpec, Setup, Task, TaskSource, TaskTool, Texts},
+    plan::{Files, Hidden, Intervener, MAX_CELLS, Material, ScorerSpec, Setup, Task, TaskSource, TaskTool, Texts},
     score,
 };
 use row::Row;
@@ -77,6 +77,15 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
         "is the target's field, which the agent must not see",
         hint,
     )?;
+    let commanded =
+        |setup: &Setup| matches!(setup.intervention.as_ref().map(|given| &given.by), Some(Intervener::Command { .. }));
+    if let Some(label) = file.labels.iter().find(|label| row::is_secret(label, target)) {
+        key.at("labels").require(
+            !context.setups.iter().any(|setup| commanded(setup)),
+            &format!("has `{label}`, which an intervention's command must not see"),
+            "the command gets every label, so leave that one out",
+        )?;
+    }
     let ((paths, dataset), templates) =
         (context.file.tasks.as_ref().map(|file| locate(&key, file)).transpose()?.unwrap_or_default(), row::templates());
     let syntax = |name: &str, error: minijinja::Error| {

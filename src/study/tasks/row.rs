@@ -18,6 +18,13 @@ const FUEL: u64 = 1_000_000;
 /// The fields that the agent must not see, besides the target.
 const HIDDEN: [&str; 4] = ["hidden_files", "solution_files", "solution_script", "solution_answer"];
 
+/// Whether the field at this dotted path is, holds or is part of one that the agent must not see.
+pub fn is_secret(name: &str, target: &str) -> bool {
+    let overlaps =
+        |secret: &&str| secret.split('.').zip(name.split('.')).all(|(a, b)| a.trim().eq_ignore_ascii_case(b.trim()));
+    HIDDEN.iter().chain([&target]).any(overlaps)
+}
+
 /// Templates that fail on a missing field, and that change no text.
 pub fn templates<'s>() -> Environment<'s> {
     let mut templates = Environment::new();

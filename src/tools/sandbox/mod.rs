@@ -194,8 +194,8 @@ impl Launcher {
         let (study, workspace) = (std::path::absolute(&self.dir)?, call.room.map(Room::workspace));
         let dir = workspace.as_ref().filter(|_| !call.program.on_host).unwrap_or(&study);
         let words = call.located(|word| if *dir == study { word.into() } else { study.join(word) });
-        let program =
-            process::find(&call.words[0], &study).ok_or_else(|| io::Error::other("there is no such program"))?;
+        let program = process::find(&call.words[0], &study).or_else(|| process::find(&call.words[0], dir));
+        let program = program.ok_or_else(|| io::Error::other("there is no such program"))?;
         let mut command = process::command(program, dir);
         command.args(&words[1..]).envs(workspace.iter().map(|dir| ("AUDIT_WORKSPACE", dir))).envs(call.own_env());
         Ok(command)
