@@ -9,21 +9,17 @@ use crate::{plan::CheckPlan, text};
 
 pub fn run(frame: &Frame, wanted: &CheckPlan) -> Result<Check, Refusal> {
     let condition = Expression::parse(frame, &wanted.require).map_err(|refusal| refusal.at("require"))?;
-    let mut read = condition.columns.clone();
-    read.extend(
-        wanted
-            .by
-            .iter()
-            .cloned()
-            .chain(wanted.filter.iter().flat_map(|text| sql::names(text)))
-            .filter_map(|name| frame.index(&name).ok()),
-    );
-    // A missing cell counts where it has all that this check reads. A row that a table lacks never does.
+    let picking = wanted.by.iter().cloned().chain(wanted.filter.iter().flat_map(|text| sql::names(text)));
+    let picking: Vec<_> = picking.filter_map(|name| frame.index(&name).ok()).collect();
+    let read = [&picking[..], &condition.columns].concat();
+    // A missing cell counts where it has all that this check reads, or the check is about its nulls. A row that a table
+    // lacks never does.
+    let needed = if condition.tests_null { &picking } else { &read };
     let lacks = |row: usize| {
-        read.iter().map(|&index| &frame.columns[index]).any(|column| !column.is_design() && column.get(row).is_null())
+        needed.iter().map(|&index| &frame.columns[index]).any(|column| !column.is_design() && column.get(row).is_null())
     };
-    let counts = |&row: &usize| frame.gaps[row].is_none_or(|gap| !(lacks(row) || frame.imported && gap == Gap::Absent));
-    let groups = frame.select_among((0..frame.len()).filter(counts), wanted.filter.as_deref(), &wanted.by, false)?;
+    let counts = |row: usize| frame.gaps[row].is_none_or(|gap| !(lacks(row) || frame.imported && gap == Gap::Absent));
+    let groups = frame.select_among(counts, wanted.filter.as_deref(), &wanted.by)?;
     let foreseen = !frame.made_up || (!frame.imported && read.iter().all(|&index| !frame.columns[index].unknown));
     let verdicts: Vec<(Option<bool>, String)> = if condition.is_aggregate {
         condition.check_grouped(frame, &wanted.by)?;
@@ -35,8 +31,9 @@ pub fn run(frame: &Frame, wanted: &CheckPlan) -> Result<Check, Refusal> {
             .map(|(value, group)| Ok((condition.truth(value)?, group.describe())))
             .collect::<Result<_, _>>()?
     } else {
-        let (truths, rows) = (condition.truths(frame)?, groups.iter().flat_map(|group| &group.rows));
-        rows.filter(|&&row| foreseen && truths[row] != Some(true)).map(|&row| (truths[row], frame.label(row))).collect()
+        let rows: Vec<_> = groups.iter().filter(|_| foreseen).flat_map(|group| group.rows.clone()).collect();
+        let truths = condition.truths(frame, &rows)?.into_iter().zip(rows);
+        truths.filter(|found| found.0 != Some(true)).map(|(truth, row)| (truth, frame.label(row))).collect()
     };
     for (verdict, code, what) in
         [(Some(false), RefusalCode::FailedCheck, "doesn't hold"), (None, RefusalCode::MissingValue, "is null")]

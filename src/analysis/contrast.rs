@@ -44,8 +44,8 @@ pub fn pair<'a>(frame: &'a Frame, plan: &AnalysisPlan, wanted: &ContrastPlan) ->
     if levels[0] == levels[1] {
         return Err(invalid("`left` and `right` are the same level", "name two levels"));
     }
-    let compared = (0..frame.len()).filter(|&row| levels.contains(&factor.codes[row]));
-    let picked = frame.select_among(compared, wanted.filter.as_deref(), &[], false)?.remove(0);
+    let compared = |row: usize| levels.contains(&factor.codes[row]);
+    let picked = frame.select_among(compared, wanted.filter.as_deref(), &[])?.remove(0);
     let sides = |rows: &[usize]| {
         levels.map(|level| by_task(frame, rows.iter().copied().filter(|&row| factor.codes[row] == level)))
     };
@@ -66,7 +66,9 @@ pub fn pair<'a>(frame: &'a Frame, plan: &AnalysisPlan, wanted: &ContrastPlan) ->
     }
     let values = frame.numbers(&wanted.endpoint, picked.rows.clone())?;
     let unit = Unit::new(frame, wanted.cluster.as_ref().or(plan.cluster.as_ref()), picked.rows)?;
-    let trials = |method, instead| sides.iter().try_for_each(|side| unit.require_trials(side, values, method, instead));
+    let trials = |method, instead| {
+        sides.iter().try_for_each(|side| unit.require_trials((side, picked.vague), values, method, instead))
+    };
     let margin = margin(plan, wanted)?;
     let test = match (wanted.test, margin) {
         (Some(Test::Mcnemar | Test::Wilcoxon | Test::Permutation), Some(_)) => {

@@ -1,12 +1,18 @@
 //! How many cells have each value of a column.
 
-use super::{Count, Refusal, frame::Frame};
+use super::{Count, Refusal, RefusalCode, frame::Frame};
 use crate::plan::CountPlan;
 
 /// Every group gets every value, so that a zero shows. Under `as-worst`, a missing cell may have the value null.
 pub fn run(frame: &Frame, entry: usize, wanted: &CountPlan) -> Result<Vec<Count>, Refusal> {
     let column = frame.column(&wanted.of).map_err(|refusal| refusal.at("of"))?;
-    let groups = frame.select(wanted.filter.as_deref(), &wanted.by)?;
+    let mut groups = frame.select(wanted.filter.as_deref(), &wanted.by)?;
+    // Failures are what a count of statuses is for, so it takes the dropped cells too.
+    for group in groups.iter_mut().filter(|_| column.name == "status") {
+        let hint = "count statuses by factors and labels, which every cell has";
+        let untold = || Refusal::new(RefusalCode::MissingValue, "a missing cell can't be given its group", hint);
+        group.rows.extend(group.dropped.take().ok_or_else(untold)?);
+    }
     let all: Vec<_> = groups.iter().flat_map(|group| &group.rows).copied().collect();
     let codes: Vec<_> = frame.split(&all, &[column]).iter().map(|rows| column.codes[rows[0]] as usize).collect();
     if codes.len() * groups.len() > 1_000_000 {

@@ -86,7 +86,9 @@ fn as_worst(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
         .chain(plan.regressions.iter().map(|entry| &entry.endpoint));
     let gated =
         plan.gates.iter().flat_map(|gate| gate.require.iter().chain([&gate.order])).flat_map(|text| sql::names(text));
-    let gated = gated.filter(|name| frame.column(name).is_ok_and(|column| matches!(column.role, Role::Score { .. })));
+    let gated = gated.filter(|name| {
+        frame.column(name).is_ok_and(|column| matches!(column.role, Role::Score { .. } | Role::Measure))
+    });
     for name in endpoints.cloned().chain(gated).filter(|name| declared(plan, name).and_then(worst).is_none()) {
         let hint =
             format!("under [analysis.endpoints], add such as: {name} = {{ better = \"higher\", range = [0, 1] }}");

@@ -70,7 +70,7 @@ pub fn derive(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
                 Err(invalid(format!("the cell table has a column `{name}` already"), "choose another name"))
             }
             (Some(sql), Err(_)) => Expression::of_cell(frame, sql).and_then(|expression| {
-                let mut column = expression.values(frame, name)?;
+                let mut column = expression.values(frame, name, 0..frame.len())?;
                 if expression.is_unknown(frame) {
                     (column.unknown, column.levels) = (true, [serde_json::Value::Null].into());
                     column.codes.fill(0);

@@ -31,7 +31,7 @@ pub fn columns(wanted: &RegressionPlan) -> impl Iterator<Item = &str> {
 
 /// The sets of columns that interact, with the plain ones first. Each is in the order in which the formula first names its columns.
 fn effects(wanted: &RegressionPlan) -> Result<Vec<Vec<&str>>, Refusal> {
-    let (known, mut effects): (IndexSet<_>, _) = (columns(wanted).collect(), IndexSet::new());
+    let (known, mut effects): (IndexSet<_>, IndexSet<Vec<_>>) = (columns(wanted).collect(), IndexSet::new());
     for product in wanted.fixed.iter().flat_map(|entry| entry.split('+')) {
         let parts: Vec<_> = product.split('*').collect();
         if parts.len() > 6 {
@@ -45,6 +45,14 @@ fn effects(wanted: &RegressionPlan) -> Result<Vec<Vec<&str>>, Refusal> {
                 parts.iter().enumerate().filter(|(n, _)| subset >> n & 1 == 1).flat_map(|(_, part)| part.split(':'));
             let chosen: HashSet<_> = chosen.map(str::trim).collect();
             effects.insert(known.iter().copied().filter(|name| chosen.contains(name)).collect::<Vec<_>>());
+        }
+    }
+    // Without its parts, an interaction would pool all other combinations into its reference.
+    for effect in effects.iter().filter(|effect| effect.len() > 1) {
+        let mut parts = (0..effect.len()).map(|n| [&effect[..n], &effect[n + 1..]].concat());
+        if let Some(part) = parts.find(|part| !effects.contains(part)) {
+            let message = format!("the interaction `{}` needs `{}` beside it", effect.join(":"), part.join(":"));
+            return Err(invalid(message, format!("write `{}`", effect.join(" * "))));
         }
     }
     effects.sort_by(|a, b| a.len().cmp(&b.len()));
@@ -170,7 +178,7 @@ pub fn prepare<'a>(frame: &'a Frame, plan: &AnalysisPlan, wanted: &RegressionPla
         return Err(Refusal::new(
             RefusalCode::RedundantTerm,
             message,
-            "take one of those columns or interactions out of `fixed`",
+            "take one of those columns or interactions out of `fixed`; a slope that varies little for its size must be centred",
         ));
     }
     let alpha = plan.alpha;

@@ -44,7 +44,8 @@ pub fn interval(
         .filter(|&is| is)
         .count();
     let trials = |group: &Group| {
-        unit.require_trials(&by_task(frame, group.rows.clone()), values, "Wilson's interval", "`interval = \"t\"`")
+        let tasks = by_task(frame, group.rows.clone());
+        unit.require_trials((&tasks, group.vague), values, "Wilson's interval", "`interval = \"t\"`")
     };
     match (wanted.interval, kinds) {
         (_, 2..) => Err(invalid("`per`, `pass_at` and `pass_all` don't go together", "give each a summary of its own")),
@@ -125,6 +126,7 @@ fn of_group(
         cluster: unit.name(),
         units: sample.units() as u64,
         bounds,
+        skewness: sample.skewness(),
     };
     let (alpha, draws) = (plan.alpha, plan.bootstrap);
     Ok(Box::new(move || {

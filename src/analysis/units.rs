@@ -1,5 +1,7 @@
 //! From cells to independent units, and from those to an interval.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 
 use super::{
@@ -45,7 +47,16 @@ impl<'a> Unit<'a> {
     ) -> Result<Self, Refusal> {
         let column = name.map(|name| frame.column(name)).transpose()?;
         let cluster = column.filter(|column| column.role != Role::Name || column.name == "cell");
+        let mut spellings = HashMap::new();
         for rows in cluster.map(|_| by_task(frame, rows)).unwrap_or_default().values() {
+            let label = cluster.filter(|column| frame.imported && column.role == Role::Label);
+            if let Some(name) = label.and_then(|column| column.get(rows[0]).as_str())
+                && let Some(other) = spellings.insert(name.to_lowercase(), name).filter(|&other| other != name)
+            {
+                let message = format!("the clusters `{other}` and `{name}` differ only in letter case");
+                let hint = "spell them alike if they are one cluster, and otherwise rename one";
+                return Err(Refusal::new(RefusalCode::RepeatedTasks, message, hint));
+            }
             if let Some(column) =
                 cluster.filter(|column| rows.iter().any(|&row| column.codes[row] != column.codes[rows[0]]))
             {
@@ -75,21 +86,35 @@ impl<'a> Unit<'a> {
 
     /// Takes each task as one of its rows, its value and its weight.
     pub fn sample(self, tasks: impl IntoIterator<Item = (usize, f64, f64)>) -> Sample {
-        let mut units = IndexMap::<u32, (f64, f64)>::new();
+        let mut units = IndexMap::<u32, (f64, f64, f64)>::new();
         for (row, value, weight) in tasks {
             let unit = units.entry(self.of(row)).or_default();
-            *unit = (unit.0 + value, unit.1 + weight);
+            *unit = (unit.0 + value, unit.1 + weight, unit.2.max(value.abs()));
         }
-        units.into_values().collect()
+        // Values that cancel leave only their rounding, which a test of signs would take for a difference.
+        let unit =
+            |(total, weight, size): (f64, f64, f64)| (if total.abs() < 1e-12 * size { 0.0 } else { total }, weight);
+        units.into_values().map(unit).collect()
     }
 
     /// Refuses anything but one independent 0 or 1 for each task. `instead` is the setting that needs less.
-    pub fn require_trials(self, tasks: &Tasks, values: Numbers, method: &str, instead: &str) -> Result<(), Refusal> {
+    ///
+    /// In a `vague` group, only a task's seeds are known to be repeats.
+    pub fn require_trials(
+        self,
+        (tasks, vague): (&Tasks, bool),
+        values: Numbers,
+        method: &str,
+        instead: &str,
+    ) -> Result<(), Refusal> {
         if let Some(column) = self.cluster {
             let message = format!("{method} would count the tasks of one `{}` as independent", column.name);
             return Err(Refusal::new(RefusalCode::RepeatedTasks, message, format!("use {instead}")));
         }
-        if let Some(rows) = tasks.values().find(|rows| rows.len() > 1) {
+        let seed = self.frame.factors().find(|factor| factor.name == "seed");
+        let seeded =
+            |rows: &[usize]| seed.is_some_and(|seed| rows.iter().any(|&row| seed.get(row) != seed.get(rows[0])));
+        if let Some(rows) = tasks.values().find(|rows| if vague { seeded(rows) } else { rows.len() > 1 }) {
             let (task, cells) = (self.frame.task(rows[0]), rows.len());
             let message =
                 format!("the task `{task}` has {cells} cells here, which {method} would count as separate tasks");
@@ -108,6 +133,11 @@ pub fn is_binary(column: &Column) -> bool {
 
 /// Refuses any value but 0 and 1 among `rows`.
 pub fn require_binary(frame: &Frame, values: Numbers, rows: &[usize], method: &str, hint: &str) -> Result<(), Refusal> {
+    let is_amount = ["_tokens", "seconds", "cost"].iter().any(|ending| values.0.name.ends_with(ending));
+    if values.0.unknown && values.0.role == Role::Measure && is_amount {
+        let message = format!("`{}` is an amount, and {method} takes only 0 and 1", values.0.name);
+        return Err(Refusal::new(RefusalCode::NotBinary, message, hint));
+    }
     match rows.iter().find(|&&row| ![0.0, 1.0].contains(&values.get(row))) {
         Some(&row) => {
             let (name, cell) = (&values.0.name, frame.label(row));

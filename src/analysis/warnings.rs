@@ -2,7 +2,11 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Analysis, Contrast, Summary, units::is_binary};
+use super::{
+    Analysis, Contrast, Summary,
+    frame::{Frame, Role},
+    units::is_binary,
+};
 use crate::{
     plan::{Adjust, Hypothesis, Interval, Method, Test},
     stats::EXACT_RANKS,
@@ -12,7 +16,7 @@ use crate::{
 
 /// From this many units, the default methods keep their level.
 const ENOUGH_UNITS: u64 = 30;
-/// And from this many, the percentile bootstrap and the cluster-robust interval do.
+/// And from this many, the percentile bootstrap and the cluster-robust interval do over units of unequal weight.
 const AMPLE_UNITS: u64 = 100;
 /// A rate or a difference that rests on fewer events than this is far from normal.
 const FEW_EVENTS: f64 = 10.0;
@@ -24,12 +28,28 @@ pub fn of(analysis: &Analysis, run: &VerifiedRun) -> Vec<String> {
     let mut found = IndexMap::<String, IndexSet<&str>>::new();
     let mut warn = |name, why: &str| found.entry(why.to_owned()).or_default().extend([name]);
     for summary in &analysis.summaries {
-        let weakness = interval(summary.interval, (summary.ci_low, summary.ci_high), summary.units);
-        weakness.or_else(|| rare(analysis, summary)).into_iter().for_each(|why| warn(summary.name.as_str(), why));
+        let weighted = summary.cluster.is_some() || summary.per.is_some();
+        let weakness = interval(summary.interval, (summary.ci_low, summary.ci_high), summary.units, weighted);
+        weakness.or_else(|| shape(analysis, summary)).into_iter().for_each(|why| warn(summary.name.as_str(), why));
     }
     for contrast in &analysis.contrasts {
-        let weakness = interval(contrast.interval, (contrast.ci_low, contrast.ci_high), contrast.units);
+        let weakness = interval(
+            contrast.interval,
+            (contrast.ci_low, contrast.ci_high),
+            contrast.units,
+            contrast.cluster.is_some(),
+        );
         weakness.into_iter().chain(test(contrast)).for_each(|why| warn(&contrast.name, why));
+    }
+    let frame = &analysis.source.frame;
+    let endpoints = analysis.summaries.iter().map(|found| &found.endpoint);
+    for name in endpoints.chain(analysis.contrasts.iter().map(|found| &found.endpoint)).collect::<IndexSet<_>>() {
+        stray(frame, name).into_iter().for_each(|why| warn(name, &why));
+    }
+    for gate in analysis.gates.iter().filter(|gate| gate.columns.iter().any(|name| name == "status")) {
+        if analysis.groups.iter().any(|size| size.analyzed < size.cells) {
+            warn(&gate.name, "it sees the statuses of only the cells that were not dropped; a check sees all");
+        }
     }
     for (name, family) in &analysis.source.plan.families {
         match (family.adjust, analysis.contrasts.iter().filter(|contrast| contrast.family == *name).count()) {
@@ -41,7 +61,7 @@ pub fn of(analysis: &Analysis, run: &VerifiedRun) -> Vec<String> {
         }
     }
     for gate in analysis.gates.iter().filter(|gate| gate.tied) {
-        warn(&gate.name, "the best candidates tie under `order`, and the first in the plan is selected");
+        warn(&gate.name, "the best candidates tie, and the first in the plan is selected");
     }
     for regression in &analysis.regressions {
         let mut warn = |holds: bool, why: &str| holds.then(|| warn(&regression.name, why));
@@ -51,7 +71,7 @@ pub fn of(analysis: &Analysis, run: &VerifiedRun) -> Vec<String> {
         );
         warn(
             regression.method == Method::Variational,
-            "mean-field intervals are too narrow; use `laplace` for inference",
+            "mean-field intervals are too narrow; use Laplace's method for inference",
         );
         warn(regression.group_sd == Some(0.0), "the fit is singular: the groups' intercepts don't vary");
         warn(
@@ -65,22 +85,22 @@ pub fn of(analysis: &Analysis, run: &VerifiedRun) -> Vec<String> {
     });
     let uncounted = run.plan().study.table.as_ref().is_some_and(|design| design.task_count.is_none());
     let general = [
-        (uncounted, "the plan has no `task_count`, so a task that has no row at all goes unnoticed"),
+        (uncounted, "the plan has no task_count, so a task that has no row at all goes unnoticed"),
         (!run.is_closed(), "the run is not closed, so its failed cells may yet be tried again"),
     ];
     named.chain(general.into_iter().filter(|(holds, _)| *holds).map(|(_, why)| why.to_owned())).collect()
 }
 
-fn interval(method: Interval, ends: (Option<f64>, Option<f64>), units: u64) -> Option<&'static str> {
+fn interval(method: Interval, ends: (Option<f64>, Option<f64>), units: u64, weighted: bool) -> Option<&'static str> {
     match (method, ends.0.zip(ends.1)) {
-        (_, None) if units < 2 => Some("one unit gives no interval"),
+        (_, None) if units < 2 => Some("one task or cluster gives no interval, however many seeds it has"),
         (_, None) => Some("no interval could be computed, as when a resample has a denominator of zero"),
         (_, Some((low, high))) if low == high => {
             Some("every unit has the same value, so the interval has no width and understates the uncertainty")
         }
-        (Interval::Bootstrap, _) if units < AMPLE_UNITS => {
-            Some("with fewer than 100 units, the percentile bootstrap covers less than its level")
-        }
+        (Interval::Bootstrap, _) if units < if weighted { AMPLE_UNITS } else { ENOUGH_UNITS } => Some(
+            "with fewer than 30 tasks, or 100 units in clusters or a ratio, the percentile bootstrap covers less than its level",
+        ),
         (Interval::ClusterRobust, _) if units < AMPLE_UNITS => Some(
             "with fewer than 100 clusters, the cluster-robust interval covers less than its level if their sizes differ",
         ),
@@ -91,13 +111,27 @@ fn interval(method: Interval, ends: (Option<f64>, Option<f64>), units: u64) -> O
     }
 }
 
-/// A rate near 0 or 1, with an interval that isn't made for rates.
-fn rare(analysis: &Analysis, summary: &Summary) -> Option<&'static str> {
+/// Values so lopsided that their mean is far from normal.
+fn shape(analysis: &Analysis, summary: &Summary) -> Option<&'static str> {
     let column = analysis.source.frame.column(&summary.endpoint).ok()?;
-    let binary = summary.per.is_none() && is_binary(column);
+    if summary.per.is_some() || !is_binary(column) {
+        // Cochran's rule.
+        return ((summary.units as f64) < 25.0 * summary.skewness * summary.skewness)
+            .then_some("the values are too skewed for so few units, so the interval covers less than its level");
+    }
     let events = summary.estimate.min(1.0 - summary.estimate) * summary.n as f64;
-    (binary && summary.interval != Interval::Wilson && events < FEW_EVENTS)
+    (summary.interval != Interval::Wilson && events < FEW_EVENTS)
         .then_some("a rate rests on fewer than 10 tasks' worth of successes or failures, where this interval covers less than its level")
+}
+
+/// A column that would be a rate but for one value in a hundred, which may be a slip.
+fn stray(frame: &Frame, name: &str) -> Option<String> {
+    let column = frame.column(name).ok().filter(|column| matches!(column.role, Role::Score { .. }))?;
+    let is_stray = |&row: &usize| column.get(row).as_f64().is_some_and(|value| value != 0.0 && value != 1.0);
+    let rows: Vec<_> = (0..frame.len()).filter(is_stray).collect();
+    let row = *rows.first().filter(|_| frame.len() >= 20 && rows.len() <= frame.len().div_ceil(100))?;
+    let (cells, value) = (text::count(rows.len(), "cell"), column.get(row));
+    Some(format!("it is not taken for a rate, only because of {cells}: {} has {value}", frame.label(row)))
 }
 
 fn test(contrast: &Contrast) -> Option<&'static str> {
@@ -108,7 +142,7 @@ fn test(contrast: &Contrast) -> Option<&'static str> {
             Some("with fewer than 10 tasks that differ, the t test against a margin errs more often than alpha")
         }
         Test::Wilcoxon if few && contrast.units > EXACT_RANKS as u64 => Some(
-            "with fewer than 10 tasks that differ, Wilcoxon's p-value is a rough approximation; `permutation` is exact",
+            "with fewer than 10 tasks that differ, Wilcoxon's p-value is a rough approximation; the permutation test is exact",
         ),
         _ => None,
     }

@@ -104,9 +104,12 @@ impl Table {
             },
             other => other.as_f64().or(other.as_bool().map(|truth| f64::from(u8::from(truth)))),
         };
-        let numeric = self.rows.iter().any(|(_, row)| read(&row[index]).is_some());
+        let is_void = |text: &str| NO_VALUE.contains(&text.trim().to_lowercase().as_str());
+        // `none` throughout is rather a category.
+        let numeric = self.rows.iter().any(|(_, row)| read(&row[index]).is_some())
+            || texts().all(|text| text.is_empty() || (is_void(text) && !text.eq_ignore_ascii_case("none")));
         for value in self.column(index) {
-            let void = value.as_str().is_some_and(|text| NO_VALUE.contains(&text.trim().to_lowercase().as_str()));
+            let void = value.as_str().is_some_and(is_void);
             *value = match read(value) {
                 Some(read) => number(read),
                 None if numeric && void => Value::Null,
@@ -142,8 +145,13 @@ impl<'a> Levels<'a> {
 
     fn find(&self, value: &Value) -> Option<&'a Value> {
         let word = level_word(value);
-        let as_number = word.parse::<f64>().map(|number| number.to_string()).unwrap_or_default();
-        [&word, &word.to_lowercase(), &as_number].into_iter().find_map(|word| *self.0.get(word)?)
+        let known = |word: &str| *self.0.get(word)?;
+        // The version `3.10` is not the level "3.1", but a data frame makes `1.0` of "1".
+        let as_number = || {
+            let number = word.parse::<f64>().ok()?;
+            known(&number.to_string()).filter(|level| level.is_number() || number.fract() == 0.0)
+        };
+        known(&word).or_else(|| known(&word.to_lowercase())).or_else(as_number)
     }
 }
 

@@ -69,6 +69,14 @@ impl Sample {
         self.0.iter().map(|unit| unit.0).sum::<f64>() / self.weight()
     }
 
+    /// How lopsided the units are about the estimate; zero if they don't differ.
+    pub fn skewness(&self) -> f64 {
+        let (estimate, n) = (self.estimate(), self.0.len() as f64);
+        let moment =
+            |power| self.0.iter().map(|(total, weight)| (total - estimate * weight).powi(power) / n).sum::<f64>();
+        Some(moment(3) / moment(2).sqrt().powi(3)).filter(|skewness| skewness.is_finite()).unwrap_or(0.0)
+    }
+
     fn weight(&self) -> f64 {
         self.0.iter().map(|unit| unit.1).sum()
     }

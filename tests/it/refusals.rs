@@ -73,6 +73,7 @@ fn a_statistic_that_these_cells_cannot_give_is_refused() {
         (gate("avg(tokens / ok) > 1"), "missing_value"),
         (summary(json!({"endpoint": "ok", "where": "repo = 'r9'"})), "empty_selection"),
         (summary(json!({"endpoint": "repo"})), "not_numeric"),
+        (json!({"checks": [{"require": "repo >= 0.5"}]}), "not_numeric"),
         (summary(json!({"endpoint": "tokens", "per": "ok", "by": ["model", "arm"]})), "missing_value"),
         (summary(json!({"endpoint": "ok", "pass_at": 2, "where": "tokens < 11 and model = 'big'"})), "too_few_cells"),
         (summary(json!({"endpoint": "ok", "cluster": "tokens"})), "repeated_tasks"),
@@ -102,12 +103,15 @@ fn a_failed_cell_is_refused_unless_the_plan_allowed_for_it() {
     lab.try_run().exits(3);
     assert_eq!(lab.refusals(), ["failed_cells"]);
     let lab = failing(json!({"missing": "drop-task"}));
+    lab.write("statuses.toml", "missing = 'drop-task'\ncounts = [{ of = 'status' }]");
     lab.try_run().exits(3);
     let analysis = lab.json("analyze run", 0);
     has(&analysis, json!({"ok": true, "failed_attempts": 1}));
     has(&analysis["groups"][1], json!({"group": {"model": "m", "arm": "b"}, "missing": 1, "analyzed": 11}));
     has(&analysis["contrasts"][1], json!({"name": "correct/c-a", "n": 11}));
     assert!(analysis["warnings"].to_string().contains("not closed"));
+    let counts = &lab.json("analyze run --plan statuses.toml", 0)["counts"];
+    has(&counts[1], json!({"value": "intervention_failure", "count": 1}));
 }
 
 #[test]

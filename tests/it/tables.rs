@@ -172,3 +172,55 @@ fn a_fit_that_does_not_converge_has_no_terms() {
     has(&lab.json("analyze run --out results", 0)["regressions"][0], json!({"converged": false, "terms": []}));
     assert!(lab.read("results/latex/regression-r.tex").contains("did not converge"));
 }
+
+#[test]
+fn a_check_for_nulls_sees_the_cells_that_would_be_dropped() {
+    for require in ["ok is not null", "count(ok) = count(*)"] {
+        let lab = table();
+        lab.patch(json!({"analysis": {"missing": "drop-task", "checks": [{"require": require}]}}));
+        assert_eq!(lab.edit("t.csv", "t1,r1,big,a,1,", "t1,r1,big,a,NA,").import().refusals(), ["failed_check"]);
+    }
+}
+
+#[test]
+fn a_filter_on_a_column_that_is_not_known_yet_loads() {
+    for filter in ["tokens is not null", "coalesce(tokens, 0) > 1", "iif(tokens > 1, 1, 0)"] {
+        let summaries = json!([{"endpoint": "ok", "where": format!("arm = 'a' and model = 'big' and {filter}")}]);
+        let analysis = table().patch(json!({"analysis": {"summaries": summaries}})).import().json("analyze run", 0);
+        has(&analysis["summaries"][0], json!({"n": 4, "interval": "wilson"}));
+    }
+    let summaries = json!([{"endpoint": "ok", "where": "tokens % 10 = 0 and model = 'big'", "interval": "wilson"}]);
+    let analysis = table().patch(json!({"analysis": {"summaries": summaries}})).import().json("analyze run", 0);
+    has(&analysis["summaries"][0], json!({"cells": 4}));
+}
+
+#[test]
+fn a_plan_that_would_mislead_is_refused_before_there_is_a_table() {
+    for (analysis, says) in [
+        (json!({"summaries": [{"endpoint": "ok", "where": "task >= 20"}]}), "`task` holds text"),
+        (json!({"regressions": [{"name": "r", "endpoint": "ok", "fixed": ["arm:model"]}]}), "write `arm * model`"),
+    ] {
+        table().patch(json!({"analysis": analysis})).audit("register study.json --out r").exits(2).says(says);
+    }
+}
+
+#[test]
+fn differences_that_cancel_in_every_cluster_are_none() {
+    let (lab, pairs) = (Lab::empty(), [(0.1, 0.0), (0.2, 0.0), (0.0, 0.3)]);
+    let rows = (0..36).map(|n| format!("{n},r{0},a,{1}\n{n},r{0},b,{2}\n", n / 3, pairs[n % 3].0, pairs[n % 3].1));
+    let contrasts = ["permutation", "wilcoxon"]
+        .map(|test| json!({"name": test, "endpoint": "y", "left": "a", "right": "b", "test": test}));
+    let design = json!({"factors": {"arm": ["a", "b"]}, "labels": ["repo"]});
+    let study = json!({"table": design, "analysis": {"cluster": "repo", "contrasts": contrasts}});
+    lab.write("t.csv", format!("task,repo,arm,y\n{}", rows.collect::<String>())).write("study.json", study.to_string());
+    let analysis = lab.import().json("analyze run", 0);
+    assert_eq!([&analysis["contrasts"][0]["p"], &analysis["contrasts"][1]["p"]], [1.0, 1.0]);
+    assert_eq!(lab.edit("t.csv", "0,r0,a,0.1\n0,r0,", "0,R0,a,0.1\n0,R0,").import().refusals(), ["repeated_tasks"]);
+}
+
+#[test]
+fn one_value_that_keeps_a_column_from_being_a_rate_is_named() {
+    let lab = table();
+    lab.patch(json!({"analysis": {"contrasts": []}})).edit("t.csv", "t1,r1,big,a,1,", "t1,r1,big,a,11,");
+    lab.import().audit("analyze run").exits(0).says("only because of 1 cell: t1/big/a has 11");
+}

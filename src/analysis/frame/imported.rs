@@ -146,7 +146,7 @@ fn place<'a>(table: &'a Table, design: &TablePlan, refusals: &mut Refusals) -> P
             level => format!("{} ({spot})", text::shorten(&json::plain(level), 40)),
         });
         let (count, name) = (text::count(rows.len(), "row"), &table.columns[column]);
-        let message = format!("{count} with a `{name}` that the plan doesn't have: {}", text::list(found));
+        let message = format!("{count} whose `{name}` the plan doesn't have: {}", text::list(found));
         refusals.push(Refusal::new(RefusalCode::UnexpectedCells, message, AGAIN));
     }
     if !duplicates.is_empty() {
@@ -155,7 +155,7 @@ fn place<'a>(table: &'a Table, design: &TablePlan, refusals: &mut Refusals) -> P
             text::count(duplicates.len(), "row"),
             text::list(duplicates)
         );
-        let hint = "remove the repeats; if they are further samples, give them a column, and name it under `factors`";
+        let hint = "name each column that tells a task's rows apart under `factors`, or remove the repeats";
         refusals.push(Refusal::new(RefusalCode::DuplicateCells, message, hint));
     }
     for (factor, (name, levels)) in design.factors.iter().enumerate() {

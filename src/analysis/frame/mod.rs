@@ -6,7 +6,7 @@ mod select;
 
 pub use select::Group;
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, sync::OnceLock};
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -43,6 +43,8 @@ pub struct Column {
     /// Each value once, in the order of the cells.
     pub levels: IndexSet<Value>,
     pub codes: Vec<u32>,
+    /// The rows at each level of a column of the design, which never changes.
+    rows: OnceLock<Vec<Vec<usize>>>,
 }
 
 /// Why a cell is missing.
@@ -78,7 +80,8 @@ pub struct Frame {
 
 impl Column {
     pub fn new(name: &str, role: Role) -> Self {
-        Self { name: name.to_owned(), role, unknown: false, levels: IndexSet::new(), codes: Vec::new() }
+        let (levels, codes, rows) = Default::default();
+        Self { name: name.to_owned(), role, unknown: false, levels, codes, rows }
     }
 
     /// 1 and 1.0 are one level.
@@ -94,6 +97,16 @@ impl Column {
 
     pub fn get(&self, row: usize) -> &Value {
         &self.levels[self.codes[row] as usize]
+    }
+
+    /// For a column of the design.
+    pub fn rows_at(&self, level: usize) -> &[usize] {
+        let index = || {
+            let mut rows = vec![Vec::new(); self.levels.len()];
+            self.codes.iter().enumerate().for_each(|(row, &code)| rows[code as usize].push(row));
+            rows
+        };
+        &self.rows.get_or_init(index)[level]
     }
 
     /// Whether the plan sets it, so that a null is a setting that doesn't apply, and not a gap.

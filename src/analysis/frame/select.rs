@@ -5,8 +5,12 @@ use std::cmp::Ordering;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Column, Frame};
-use crate::analysis::{Refusal, RefusalCode, results::Levels, sql::Expression};
+use super::{Column, Frame, Role};
+use crate::analysis::{
+    Refusal, RefusalCode,
+    results::Levels,
+    sql::{self, Expression},
+};
 
 /// The picked cells that share their values in some columns.
 #[derive(Debug, Clone, Default)]
@@ -15,35 +19,42 @@ pub struct Group {
     pub rows: Vec<usize>,
     /// Those that the rule for missing cells has taken out; none if it can't be told which they are.
     pub dropped: Option<Vec<usize>>,
+    /// It is picked by a column of a table that isn't there yet, which may stand for any of its factors.
+    pub vague: bool,
 }
 
 impl Frame {
     /// The groups, in the order of their levels. Every one has a cell.
     pub fn select(&self, filter: Option<&str>, by: &[String]) -> Result<Vec<Group>, Refusal> {
-        self.select_among(0..self.len(), filter, by, false)
+        self.select_among(|_| true, filter, by)
     }
 
-    /// The same among `rows`. With `loose`, a null is a level like any other.
+    /// The same among the rows that `counts`.
     pub fn select_among(
         &self,
-        rows: impl Iterator<Item = usize>,
+        counts: impl Fn(usize) -> bool,
         filter: Option<&str>,
         by: &[String],
-        loose: bool,
     ) -> Result<Vec<Group>, Refusal> {
         let columns = by.iter().map(|name| self.column(name)).collect::<Result<Vec<_>, _>>().map_err(|r| r.at("by"))?;
-        let condition =
-            filter.map(|filter| Expression::of_cell(self, filter)).transpose().map_err(|r| r.at("where"))?;
-        let truths =
-            condition.as_ref().map(|condition| condition.truths(self)).transpose().map_err(|r| r.at("where"))?;
-        // Before the run, a cell that may be picked is.
-        let uncertain = condition.is_some_and(|condition| condition.is_unknown(self));
+        let rows: Vec<_> = match filter.and_then(|filter| sql::candidates(self, filter)) {
+            Some(rows) => rows.iter().copied().filter(|&row| counts(row)).collect(),
+            None => (0..self.len()).filter(|&row| counts(row)).collect(),
+        };
+        let (mut read, mut truths) = (columns.clone(), None);
+        if let Some(filter) = filter {
+            let condition = Expression::of_cell(self, filter).map_err(|refusal| refusal.at("where"))?;
+            read.extend(condition.columns.iter().map(|&index| &self.columns[index]));
+            truths = Some(self.picks(&condition, &rows).map_err(|refusal| refusal.at("where"))?);
+        }
+        let vague = self.imported && read.iter().any(|column| column.unknown);
+        let by_outcome = read.iter().any(|column| matches!(column.role, Role::Score { .. } | Role::Measure));
         let (mut groups, mut untold) = (IndexMap::<Vec<u32>, (Vec<_>, Vec<_>)>::new(), false);
-        for row in rows {
-            let truth = truths.as_ref().map_or(Some(true), |truths| truths[row]).or(uncertain.then_some(true));
-            let lacks =
-                |column: &&&Column| !loose && !column.unknown && !column.is_design() && column.get(row).is_null();
-            let null = match truth {
+        for (n, row) in rows.into_iter().enumerate() {
+            // A cell that was given the worst values might have been in another group.
+            untold |= by_outcome && self.gaps[row].is_some() && !self.dropped[row];
+            let lacks = |column: &&&Column| !column.unknown && !column.is_design() && column.get(row).is_null();
+            let null = match truths.as_ref().map_or(Some(true), |truths| truths[n]) {
                 Some(false) => continue,
                 None => filter,
                 Some(true) => columns.iter().find(lacks).map(|column| column.name.as_str()),
@@ -73,9 +84,21 @@ impl Frame {
                 let message = format!("every task of {} has a missing cell, so none is left", describe(&levels));
                 return Err(Refusal::new(RefusalCode::EmptySelection, message, "supply the missing cells"));
             }
-            Ok(Group { levels, rows, dropped: (!untold).then_some(dropped) })
+            Ok(Group { levels, rows, dropped: (!untold).then_some(dropped), vague })
         };
         if groups.is_empty() { Err(none()) } else { groups.into_iter().map(group).collect() }
+    }
+
+    /// Whether a filter picks each of `rows`. Before the run, a cell that may be picked is.
+    fn picks(&self, condition: &Expression, rows: &[usize]) -> Result<Vec<Option<bool>>, Refusal> {
+        let mut truths = condition.truths(self, rows)?;
+        if condition.is_unknown(self) {
+            if condition.absorbs_null {
+                truths = Expression::of_cell(self, &sql::known_part(self, &condition.text))?.truths(self, rows)?;
+            }
+            truths.iter_mut().for_each(|truth| *truth = truth.or(Some(true)));
+        }
+        Ok(truths)
     }
 
     /// Splits rows by their values in `columns`, in the order of those.

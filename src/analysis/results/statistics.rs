@@ -44,6 +44,8 @@ pub struct Summary {
     pub units: u64,
     /// What the estimate could be over all planned cells, if some are missing.
     pub bounds: Option<Bounds>,
+    #[serde(skip)]
+    pub(in crate::analysis) skewness: f64,
 }
 
 /// The extremes of an estimate over all planned cells, as the missing ones take any value in the endpoint's range.

@@ -12,7 +12,7 @@ use rusqlite::{
 };
 use serde_json::Value;
 
-use super::Expression;
+use super::{Expression, kinds::Kind};
 use crate::{
     analysis::{
         Refusal, RefusalCode,
@@ -27,6 +27,12 @@ pub const NUMBER: &str = "guard_number";
 pub const PRESENT: &str = "guard_present";
 const MET_NULL: &str = "an aggregate meets a null, such as a division by zero gives";
 const MET_TEXT: &str = "an aggregate meets text where it needs a number";
+const MIXED: &str = "a column has both numbers and text, which can't be ordered or added together";
+
+/// The guard that lets only values of one kind pass, and nulls.
+pub fn guard(kind: Kind) -> &'static str {
+    if kind == Kind::Number { "only_number" } else { "only_text" }
+}
 
 fn connect() -> rusqlite::Result<Connection> {
     let (connection, flags) = (Connection::open_in_memory()?, FunctionFlags::SQLITE_DETERMINISTIC);
@@ -38,6 +44,13 @@ fn connect() -> rusqlite::Result<Connection> {
             Sql::Null => Err(Error::UserFunctionError(MET_NULL.into())),
             Sql::Text(_) if name == NUMBER => Err(Error::UserFunctionError(MET_TEXT.into())),
             value => Ok(value),
+        })?;
+    }
+    for kind in [Kind::Number, Kind::Text] {
+        connection.create_scalar_function(guard(kind), 1, flags, move |call| match call.get(0)? {
+            Sql::Null => Ok(Sql::Null),
+            value if matches!(value, Sql::Text(_)) == (kind == Kind::Text) => Ok(value),
+            _ => Err(Error::UserFunctionError(MIXED.into())),
         })?;
     }
     type Unary = fn(f64) -> f64;
@@ -53,14 +66,14 @@ fn connect() -> rusqlite::Result<Connection> {
 }
 
 impl Expression {
-    /// Its value for each cell. It is computed once for each combination of the values that it reads.
-    pub fn values(&self, frame: &Frame, name: &str) -> Result<Column, Refusal> {
+    /// Its value for each of `rows`. It is computed once for each combination of the values that it reads.
+    pub fn values(&self, frame: &Frame, name: &str, rows: impl IntoIterator<Item = usize>) -> Result<Column, Refusal> {
         let compute = || {
             let (connection, mut values) = (connect()?, Column::new(name, Role::Score { binary: false }));
             let inputs: String = self.columns.iter().map(|index| format!(", ? AS c{index}")).collect();
             let mut statement = connection.prepare(&format!("SELECT ({}) FROM (SELECT 0{inputs})", self.sql))?;
             let (columns, mut known) = (self.columns.iter().map(|&index| &frame.columns[index]), HashMap::new());
-            for row in 0..frame.len() {
+            for row in rows {
                 let key: Vec<_> = columns.clone().map(|column| column.codes[row]).collect();
                 if !known.contains_key(&key) {
                     let inputs = params_from_iter(columns.clone().map(|column| to_sql(column.get(row))));
@@ -74,9 +87,9 @@ impl Expression {
         compute().map_err(|error| self.explain(&error))
     }
 
-    /// Whether it holds for each cell; none where it is null.
-    pub fn truths(&self, frame: &Frame) -> Result<Vec<Option<bool>>, Refusal> {
-        let values = self.values(frame, "")?;
+    /// Whether it holds for each of `rows`; none where it is null.
+    pub fn truths(&self, frame: &Frame, rows: &[usize]) -> Result<Vec<Option<bool>>, Refusal> {
+        let values = self.values(frame, "", rows.iter().copied())?;
         let truths = values.levels.iter().map(|value| self.truth(value)).collect::<Result<Vec<_>, _>>()?;
         Ok(values.codes.iter().map(|&code| truths[code as usize]).collect())
     }
@@ -101,6 +114,7 @@ impl Expression {
         let (code, hint) = match cause.as_str() {
             MET_NULL => (RefusalCode::MissingValue, "divide the sums instead, or pick the cells with FILTER (WHERE …)"),
             MET_TEXT => (RefusalCode::NotNumeric, "count text with a comparison, such as sum(stage = 'edit')"),
+            MIXED => (RefusalCode::NotNumeric, "mend the values, or take them apart: iif(x = 'NA', 0, x > 3)"),
             _ => (RefusalCode::InvalidPlan, "write a SQL expression such as `model = 'small'`"),
         };
         Refusal::new(code, format!("`{}` can't run: {cause}", self.text), hint)
@@ -136,7 +150,8 @@ pub fn aggregate(frame: &Frame, groups: &[&[usize]], expressions: &[&Expression]
 fn to_sql(value: &Value) -> Sql {
     match (value, as_number(value)) {
         (Value::Null, _) => Sql::Null,
-        // Sums of whole numbers could overflow, and those of reals can't.
+        // A sum of large whole numbers could overflow, and one of reals can't.
+        (_, Some(number)) if number.fract() == 0.0 && number.abs() < 1e12 => Sql::Integer(number as i64),
         (_, Some(number)) => Sql::Real(number),
         (other, None) => Sql::Text(json::plain(other)),
     }

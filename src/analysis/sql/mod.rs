@@ -4,11 +4,14 @@
 //! token, and written again with only columns, literals, operators and deterministic functions. Without
 //! subqueries, the work is bounded by the expression's length times the cells.
 
+mod conjuncts;
 mod engine;
+mod kinds;
 mod lexer;
 #[cfg(test)]
 mod tests;
 
+pub use conjuncts::{candidates, known_part};
 pub use engine::aggregate;
 
 use lexer::{Token, tokens};
@@ -37,6 +40,10 @@ pub struct Expression {
     /// Those of them that it reads outside any aggregate.
     bare: Vec<usize>,
     pub is_aggregate: bool,
+    /// It may turn a null into a value.
+    pub absorbs_null: bool,
+    /// It asks whether a value is there.
+    pub tests_null: bool,
 }
 
 /// A parenthesis that is open.
@@ -134,8 +141,16 @@ impl Expression {
                 let index = frame.index(name).map_err(quotes)?;
                 found.columns.extend((!found.columns.contains(&index)).then_some(index));
                 found.bare.push(index);
-                found.sql += &format!("c{index} ");
+                found.sql += &match kinds::required(frame, tokens, at, &frame.columns[index])? {
+                    Some(kind) => format!("{}(c{index}) ", engine::guard(kind)),
+                    None => format!("c{index} "),
+                };
+                found.tests_null |= at > 1 && tokens[at - 2].is("count");
                 continue;
+            }
+            if let Token::Word(word) = token {
+                found.tests_null |= is_among("coalesce ifnull isnull notnull null typeof", word);
+                found.absorbs_null |= found.tests_null || is_among("case iif is", word);
             }
             match token {
                 Token::Word(word) if is_among(REFUSED, word) => {
@@ -147,6 +162,9 @@ impl Expression {
                         .any(|known| is_among(known, word)) =>
                 {
                     found.sql += word;
+                    if token.is("where") && open.last().is_some_and(|open| open.is_filter) {
+                        found.sql += &format!(" {}(", engine::PRESENT);
+                    }
                     if let Some(Open { call: Some((_, start)), .. }) =
                         open.last_mut().filter(|_| token.is("distinct") && before == Some(&Token::Symbol("(")))
                     {
@@ -189,7 +207,7 @@ impl Expression {
         }
     }
 
-    /// An aggregate passes over nulls, and `sum` takes text for zero. The guards make both an error.
+    /// An aggregate and its FILTER pass over nulls, and `sum` takes text for zero. The guards make each an error.
     fn close(&mut self, open: Open) {
         // With two arguments, `min` and `max` are about one cell.
         let call = open.call.filter(|_| !open.has_comma);
@@ -202,6 +220,6 @@ impl Expression {
             self.sql.insert_str(start, &format!("{guard}("));
             self.sql += ")";
         }
-        self.sql += ")";
+        self.sql += if open.is_filter { "))" } else { ")" };
     }
 }

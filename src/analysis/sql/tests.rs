@@ -8,7 +8,9 @@ use crate::analysis::{
 
 fn frame() -> Frame {
     let mut frame = Frame::default();
-    for (name, values) in [("a", json!([1, 3])), ("b", json!([2, 0])), ("order", json!(["it's", "x/y"]))] {
+    for (name, values) in
+        [("a", json!([1, 3])), ("b", json!([2, 0])), ("order", json!(["it's", "x/y"])), ("mixed", json!([4, "NA"]))]
+    {
         frame.columns.push(Column::new(name, Role::Measure));
         values.as_array().unwrap().iter().for_each(|value| frame.columns.last_mut().unwrap().push(value.clone()));
     }
@@ -17,7 +19,7 @@ fn frame() -> Frame {
 }
 
 fn each(text: &str) -> Result<Value, RefusalCode> {
-    let values = Expression::of_cell(&frame(), text).and_then(|found| found.values(&frame(), ""));
+    let values = Expression::of_cell(&frame(), text).and_then(|found| found.values(&frame(), "", 0..2));
     values.map(|values| json!([values.get(0), values.get(1)])).map_err(|refusal| refusal.code)
 }
 
@@ -44,6 +46,7 @@ fn an_aggregate_passes_over_nothing() {
         [MissingValue, MissingValue, NotNumeric].map(Err)
     );
     assert_eq!(whole("avg(a / b) filter (where b > 0)"), Ok(json!(0.5)));
+    assert_eq!(whole("count(*) filter (where a / b > 0)"), Err(MissingValue));
     assert_eq!(whole("sum(distinct a) + count(distinct order)"), Ok(json!(6)));
     assert_eq!([whole("sum(a) > b"), whole("max(a, b)")], [Err(InvalidPlan), Err(InvalidPlan)]);
 }
@@ -78,4 +81,15 @@ fn an_order_is_split_at_its_own_commas() {
     let terms: Vec<_> = terms.iter().map(|(term, descends)| (term.text.as_str(), *descends)).collect();
     assert_eq!(terms, [("round(avg(a), 1)", true), ("order", false)]);
     assert_eq!(names("round(avg(a), 1) DESC, order"), ["a", "order"]);
+}
+
+#[test]
+fn text_is_never_taken_for_a_number() {
+    for text in ["order >= 0.5", "1 < order", "order not in (0, 1)", "a != '1'", "order + 1", "a < order", "mixed > 3"]
+    {
+        assert_eq!(each(text), Err(NotNumeric), "{text}");
+    }
+    assert_eq!(whole("min(order) > 0"), Err(NotNumeric));
+    assert_eq!(each("iif(mixed = 'NA', 0, mixed > 3)"), Ok(json!([1, 0])));
+    assert_eq!(each("cast(a as text) = '1' and a || 'x' = '1x' and length(order) > 3"), Ok(json!([1, 0])));
 }

@@ -16,6 +16,9 @@ const FIELD_CHARS: usize = 120;
 const LOOKUP: &str = r"\providecommand{\sealrun}[1]{\ifcsname sealrun@\detokenize{#1}\endcsname
   \csname sealrun@\detokenize{#1}\endcsname
   \else\PackageError{sealrun}{There is no number \detokenize{#1}}{numbers.tex lists them all.}\fi}";
+/// Scales box 0 down to the line's width, if the document has graphicx.
+const SHRINK: &str =
+    r"\ifdim\wd0>\linewidth\ifdefined\resizebox\setbox0=\hbox{\resizebox{\linewidth}{!}{\copy0}}\fi\fi";
 
 /// Text that compiles, and shows as it is, under pdfLaTeX, XeLaTeX and LuaLaTeX.
 fn escape(text: &str) -> String {
@@ -57,6 +60,17 @@ fn number(text: &str) -> String {
     }
 }
 
+fn words(text: &str) -> String {
+    escape(&text::shorten(text, FIELD_CHARS))
+}
+
+fn field(field: &Field) -> String {
+    match field {
+        Field::Text(text) => words(text),
+        Field::Number(text) => number(text),
+    }
+}
+
 fn preamble(analysis: &Analysis, usage: &str) -> String {
     let stamps: String = analysis.stamps.iter().map(|stamp| format!("% Stamp: {}\n", flat(&stamp.message))).collect();
     format!("% Written by `audit analyze` from the evidence {}.\n% {usage}\n{stamps}", analysis.root)
@@ -64,12 +78,12 @@ fn preamble(analysis: &Analysis, usage: &str) -> String {
 
 /// A `tabular` with its methods and stamps below it, or several if it is longer than a page.
 pub fn table(analysis: &Analysis, sheet: &Sheet) -> String {
-    let usage = "Needs \\usepackage{booktabs}. \\input it in a table, under a caption of your own.";
+    let usage = "Needs \\usepackage{booktabs,graphicx}. \\input it in a table, under a caption of your own.";
     let note = escape(format!("{} Stamps: {}.", sheet.note, stamp_labels(analysis)).trim_start());
     // The note is set as wide as the table.
     let framed = |tabular: String| {
         format!(
-            "\\begingroup\\small\n\\setbox0=\\hbox{{{tabular}}}%\n\\dimen0=\\ifdim\\wd0<18em 18em\\else\\wd0\\fi\n\
+            "\\begingroup\\small\n\\setbox0=\\hbox{{{tabular}}}%\n{SHRINK}\n\\dimen0=\\ifdim\\wd0<18em 18em\\else\\wd0\\fi\n\
              \\begin{{minipage}}{{\\dimen0}}\\centering\\leavevmode\\box0\\par\\smallskip\n\
              \\raggedright\\footnotesize {note}\\par\n\\end{{minipage}}\\endgroup\n"
         )
@@ -81,11 +95,6 @@ pub fn table(analysis: &Analysis, sheet: &Sheet) -> String {
 
 fn tabular(sheet: &Sheet, rows: &[Vec<Field>]) -> String {
     let columns: String = (0..sheet.header.len()).map(|n| if sheet.is_numeric(n) { 'r' } else { 'l' }).collect();
-    let words = |text: &str| escape(&text::shorten(text, FIELD_CHARS));
-    let field = |field: &Field| match field {
-        Field::Text(text) => words(text),
-        Field::Number(text) => number(text),
-    };
     let line = |fields: Vec<String>| format!("{} \\\\\n", fields.join(" & "));
     let header = line(sheet.header.iter().map(|heading| words(heading)).collect());
     let body: String = rows.iter().map(|row| line(row.iter().map(field).collect())).collect();
@@ -109,7 +118,7 @@ pub fn macros(analysis: &Analysis, sheets: &[Sheet]) -> String {
     define("failed_attempts", &number(&analysis.failed_attempts.to_string()));
     define("alpha", &number(&analysis.alpha.to_string()));
     for (parts, value) in sheets.iter().flat_map(|sheet| &sheet.macros) {
-        define(&parts.iter().map(|part| slug(part, "_-./=:+")).collect::<Vec<_>>().join("/"), &number(value));
+        define(&parts.iter().map(|part| slug(part, "_-./=:+")).collect::<Vec<_>>().join("/"), &field(value));
     }
     out
 }
@@ -126,7 +135,8 @@ pub fn document(analysis: &Analysis, sheets: &[Sheet], figures: &[(&str, &str)])
         sheets.iter().map(|sheet| format!("\\subsection*{{{}}}\n\\input{{{}}}\n", escape(&sheet.title), sheet.key)),
     );
     out.extend(figures.iter().map(|(key, title)| {
-        format!("\\subsection*{{{}}}\n\\includegraphics{{../figures/{key}.pdf}}\n", escape(title))
+        let figure = format!("\\setbox0=\\hbox{{\\includegraphics{{../figures/{key}.pdf}}}}%\n{SHRINK}");
+        format!("\\subsection*{{{}}}\n\\leavevmode{figure}\\box0\n", escape(title))
     }));
     out + "\\end{document}\n"
 }

@@ -1,5 +1,6 @@
 //! How results are worded and rounded. Every table, macro and figure takes its digits from here.
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::{
@@ -24,11 +25,20 @@ impl Digits {
     }
 
     pub fn of_summaries(summaries: &[Summary]) -> Self {
-        Self::of(summaries.iter().map(|summary| summary.estimate))
+        let digits = Self::of(summaries.iter().map(|summary| summary.estimate));
+        summaries.iter().fold(digits, |digits, summary| digits.resolving(summary.ci_low, summary.ci_high))
     }
 
     pub fn of_contrast(contrast: &Contrast) -> Self {
         Self::of([contrast.estimate].into_iter().chain(contrast.ci_low).chain(contrast.ci_high))
+            .resolving(contrast.ci_low, contrast.ci_high)
+    }
+
+    /// Enough of them to show two digits of an interval's width.
+    fn resolving(self, low: Option<f64>, high: Option<f64>) -> Self {
+        let width = low.zip(high).map(|(low, high)| high - low).filter(|&width| width > 0.0);
+        let steps = [10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6];
+        Self(self.0.max(width.map_or(0, |width| steps.iter().take_while(|&&step| width < step).count())))
     }
 
     pub fn show(self, value: f64) -> String {
@@ -97,6 +107,26 @@ pub fn quantity(plan: &AnalysisPlan, summary: &Summary) -> String {
         (.., Some(k)) => format!("{endpoint}, pass^{k}"),
         _ => endpoint.to_owned(),
     }
+}
+
+/// Says which cells contrasts are about, where their names don't.
+pub fn filters(contrasts: &[&Contrast]) -> String {
+    let mut names = IndexMap::<_, Vec<_>>::new();
+    for contrast in contrasts {
+        let is_named = |condition: &str| {
+            let level =
+                condition.split_once(" = ").or(condition.split_once(" is ")).map(|(_, level)| level.trim_matches('\''));
+            level.is_some_and(|level| level == "null" || contrast.name.split('/').any(|part| part == level))
+        };
+        if let Some(filter) = contrast.filter.as_ref().filter(|filter| !filter.split(" and ").all(is_named)) {
+            names.entry(filter).or_default().push(contrast.name.as_str());
+        }
+    }
+    let sentence = |(filter, names): (&String, Vec<_>)| match names.len() == contrasts.len() {
+        true => format!(" Where {filter}."),
+        false => format!(" Where {filter}: {}.", names.join(", ")),
+    };
+    names.into_iter().map(sentence).collect()
 }
 
 pub fn interval_name(interval: Interval, cluster: Option<&String>) -> String {

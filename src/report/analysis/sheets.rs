@@ -36,8 +36,8 @@ pub struct Sheet {
     pub rows: Vec<Vec<Field>>,
     /// Its methods.
     pub note: String,
-    /// Each number by the parts of its name.
-    pub macros: Vec<(Vec<String>, String)>,
+    /// Each result by the parts of its name.
+    pub macros: Vec<(Vec<String>, Field)>,
 }
 
 impl Sheet {
@@ -88,7 +88,7 @@ impl Row<'_> {
 
     /// A number that has a macro and no column.
     fn name(&mut self, key: &str, number: impl ToString) -> &mut Self {
-        self.sheet.macros.push(([&self.path[..], &[key.to_owned()]].concat(), number.to_string()));
+        self.sheet.macros.push(([&self.path[..], &[key.to_owned()]].concat(), Field::Number(number.to_string())));
         self
     }
 
@@ -224,6 +224,7 @@ fn family(analysis: &Analysis, members: &[&Contrast]) -> Sheet {
     ["hypothesis", "test", "interval"].into_iter().for_each(|heading| sheet.fold(heading));
     sheet.note +=
         &format!("Adjustment: {}, over {}.", numbers::adjust_name(first.adjust), count(members.len(), "test"));
+    sheet.note += &numbers::filters(members);
     sheet
 }
 
@@ -273,6 +274,9 @@ fn gate(groups: &[Gate]) -> Sheet {
             },
         );
     }
+    sheet.macros.extend(groups.iter().map(|group| {
+        ([path("gate", &group.name, &group.group), row!["selected"]].concat(), Field::Text(level(&group.selected)))
+    }));
     let require = first.require.as_ref().map(|require| format!("Requires {require}. ")).unwrap_or_default();
     let unfilled: IndexSet<_> = groups
         .iter()
@@ -300,7 +304,7 @@ fn regression(analysis: &Analysis, fit: &Regression) -> Sheet {
         let digits = if term.sd < 0.005 { Digits::of([term.estimate, term.sd]) } else { digits };
         row.number("log odds", "estimate", digits.show(term.estimate)).number("sd", "sd", digits.show(term.sd));
     }
-    sheet.macros.push((row!["regression", fit.name, "group_sd"], digits.maybe(fit.group_sd)));
+    sheet.macros.push((row!["regression", fit.name, "group_sd"], Field::Number(digits.maybe(fit.group_sd))));
     let method = match fit.method {
         Method::Laplace => "Maximum likelihood with Laplace's approximation",
         Method::Variational => "Mean-field variational Bayes, whose intervals are too narrow",

@@ -45,9 +45,18 @@ fn drawn(label: &str) -> String {
 
 /// A long label without its middle, since names often differ at their ends.
 pub fn fit(label: &str) -> String {
+    fit_in(label, LABEL_CHARS)
+}
+
+/// The same for one of two names that share a label.
+pub fn fit_half(label: &str) -> String {
+    fit_in(label, LABEL_CHARS * 2 / 3)
+}
+
+fn fit_in(label: &str, most: usize) -> String {
     let chars: Vec<_> = drawn(label).chars().collect();
-    match chars.len().checked_sub(LABEL_CHARS / 2).filter(|_| chars.len() > LABEL_CHARS) {
-        Some(tail) => chars[..LABEL_CHARS / 2 - 1].iter().chain(&['…']).chain(&chars[tail..]).collect(),
+    match chars.len().checked_sub(most / 2).filter(|_| chars.len() > most) {
+        Some(tail) => chars[..most / 2 - 1].iter().chain(&['…']).chain(&chars[tail..]).collect(),
         None => chars.into_iter().collect(),
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 /// A line has more points than a page can show beyond this, and keeps evenly spaced ones.
 const MAX_POINTS: usize = 1000;
 const MAX_PLOT: f64 = 430.0;
-const GUTTER: f64 = 16.0;
+const GUTTER: f64 = 20.0;
 
 pub fn draw(plan: &AnalysisPlan, curves: &[&Curve]) -> Canvas {
     let layout = Arrangement::of(&curves.iter().map(|curve| &curve.group).collect::<Vec<_>>(), true);
@@ -75,8 +75,9 @@ pub fn draw(plan: &AnalysisPlan, curves: &[&Curve]) -> Canvas {
     canvas.height = bottom + 28.0;
     let panels = if alone { String::new() } else { format!(" Panels: {}.", layout.places.0) };
     let filter = curves[0].filter.as_ref().map(|filter| format!(" Where {filter}.")).unwrap_or_default();
-    canvas.note =
-        format!("Means and {}s over the tasks that report each step.{panels}{filter}", numbers::coverage(plan.alpha));
+    let bands =
+        points().any(|point| point.ci_low.is_some()).then(|| format!(" and {}s", numbers::coverage(plan.alpha)));
+    canvas.note = format!("Means{} over the tasks that report each step.{panels}{filter}", bands.unwrap_or_default());
     canvas
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     COLOURS,
-    canvas::{Anchor, Canvas, INK, MARGIN, fit, minus, widest, width},
+    canvas::{Anchor, Canvas, INK, MARGIN, fit, fit_half, minus, widest, width},
     scale::Scale,
 };
 use crate::{
@@ -38,12 +38,17 @@ pub fn contrasts(plan: &AnalysisPlan, contrasts: &[&Contrast]) -> Canvas {
             || format!("{} ({standing}adjustment: {})", fit(&found.family), numbers::adjust_name(found.adjust));
         let (left, right) = (numbers::level(&found.left), numbers::level(&found.right));
         let own = found.name.strip_prefix(&prefix).unwrap_or(&found.name);
+        let levels =
+            |scope: &str| format!("{}{} − {}", fit_half(&scope.replace('/', ": ")), fit_half(&left), fit_half(&right));
+        let label = own.strip_suffix(&format!("{left}-{right}")).map_or_else(|| fit(own), levels);
         let ends = found.ci_low.map(|_| digits.interval(found.ci_low, found.ci_high)).unwrap_or_default();
         Row {
             section: (n == 0 || contrasts[n - 1].family != found.family).then(section),
-            label: fit(&own
-                .strip_suffix(&format!("{left}-{right}"))
-                .map_or(own.into(), |scope| format!("{}{left} − {right}", scope.replace('/', ": ")))),
+            label: match found.hypothesis {
+                Hypothesis::Difference => label,
+                Hypothesis::Equivalence => label + " (equivalence)",
+                Hypothesis::NonInferiority => label + " (non-inferiority)",
+            },
             estimate: found.estimate,
             ends: found.ci_low.zip(found.ci_high),
             margins: match found.hypothesis {
@@ -64,6 +69,7 @@ pub fn contrasts(plan: &AnalysisPlan, contrasts: &[&Contrast]) -> Canvas {
     let mut canvas = draw(&rows, Scale::linear(values(&rows), 0.0), &headings, &fit(&title));
     let ticks = if margins { " Orange ticks: margins." } else { "" };
     canvas.note = format!("Intervals are not adjusted. Filled: adjusted p at most {}.{ticks}", plan.alpha);
+    canvas.note += &numbers::filters(contrasts);
     canvas
 }
 

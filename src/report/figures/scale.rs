@@ -73,7 +73,7 @@ impl Scale {
 
     /// The length at which its labels don't touch, if they stand side by side.
     pub fn least_length(&self) -> f64 {
-        (self.label_width() + 6.0) * (self.ticks.len() as f64 - 1.0)
+        (self.label_width() + 9.0) * (self.ticks.len() as f64 - 1.0)
     }
 
     /// Draws it upright at `left`, with grid lines as far as `right`.

@@ -34,7 +34,8 @@ impl Model {
     }
 
     fn maximize(&self) -> Result<(Vec<f64>, Cholesky), &'static str> {
-        let mut point = [vec![0.0; self.terms], vec![1.0]].concat();
+        // The slope at a deviation of zero is always zero. From 1, a bounded step that is halved would land just there.
+        let mut point = [vec![0.0; self.terms], vec![0.7]].concat();
         let (mut height, mut slope) = self.likelihood(&point);
         for _ in 0..MAX_STEPS {
             let curvature = self.curvature(&point);
@@ -126,4 +127,27 @@ fn mode(group: &[Trial], fixed: &[f64], sd: f64) -> f64 {
         (mode, last) = if closing { (mode + step, step.abs()) } else { (low.midpoint(high), high - low) };
     }
     mode
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::Stream;
+
+    #[test]
+    fn groups_that_differ_a_little_have_a_fit() {
+        for seed in 0..60 {
+            let mut stream = Stream::new(seed);
+            let mut uniform = || stream.below(1 << 30) as f64 / f64::from(1 << 30);
+            let group = |_| {
+                let intercept = (uniform() - 0.5) * (1.0 + (seed % 3) as f64 / 2.0);
+                let trial = |n| {
+                    let arm = f64::from(n % 2);
+                    Trial { terms: vec![1.0, arm], success: uniform() < logistic(intercept + 0.3 * arm) }
+                };
+                (0..4 + 2 * (seed as i32 % 5)).map(trial).collect()
+            };
+            assert_eq!(Model::new((0..40).map(group).collect()).unwrap().laplace().err(), None, "{seed}");
+        }
+    }
 }
