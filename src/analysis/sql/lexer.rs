@@ -38,8 +38,8 @@ pub fn tokens(whole: &str) -> Result<Vec<Token<'_>>, Refusal> {
         let in_word = |c: char| c.is_alphanumeric() || c == '_';
         let length = if rest.starts_with("--") {
             rest.find('\n').unwrap_or(rest.len())
-        } else if rest.starts_with("/*") {
-            rest[2..].find("*/").map_or(rest.len(), |end| end + 4)
+        } else if let Some(comment) = rest.strip_prefix("/*") {
+            comment.find("*/").map_or(rest.len(), |end| end + 4)
         } else if "'\"`".contains(first) {
             let length = quoted(rest, first)
                 .ok_or_else(|| wrong("leaves a quote open", "within quotes, write a quote twice"))?;

@@ -136,7 +136,7 @@ pub fn document(analysis: &Analysis, sheets: &[Sheet], figures: &[(&str, &str)])
     );
     out.extend(figures.iter().map(|(key, title)| {
         let figure = format!("\\setbox0=\\hbox{{\\includegraphics{{../figures/{key}.pdf}}}}%\n{SHRINK}");
-        format!("\\subsection*{{{}}}\n\\leavevmode{figure}\\box0\n", escape(title))
+        format!("\\subsection*{{{}}}\n\\leavevmode{figure}\\box0\\par\n", escape(title))
     }));
     out + "\\end{document}\n"
 }
