@@ -43,6 +43,18 @@ mcp_sdk() {
     (umask 022 && pip -q --disable-pip-version-check install --target "$MCP_PACKAGES" "$(grep ^mcp== .ci/requirements.txt)")
 }
 
+# Sets HARNESS_PYTHON, which has the providers' SDKs, Inspect AI and ControlArena; NODE_PATH, which has the `openai`
+# package; and MINI_PACKAGES, a copy of mini-swe-agent that a sandbox's user can read.
+harnesses() {
+  export HARNESS_PYTHON=$cache/harnesses/bin/python NODE_PATH=$cache/node/node_modules MINI_PACKAGES=/var/tmp/sealrun-ci-mini
+  local install=(uv pip install -q --compile-bytecode --python "$HARNESS_PYTHON")
+  [ -x "$HARNESS_PYTHON" ] || python3 -m venv "$cache/harnesses"
+  "${install[@]}" -r .ci/harnesses.txt
+  (umask 022 && "${install[@]}" --link-mode copy --target "$MINI_PACKAGES" mini-swe-agent==2.4.6)
+  command -v npm >/dev/null || debian npm
+  [ -d "$NODE_PATH/openai" ] || npm install --silent --no-audit --no-fund --prefix "$cache/node" openai@7.79.0
+}
+
 # Sets TORCH_PYTHON.
 transformers() {
   export TORCH_PYTHON=$cache/torch/bin/python

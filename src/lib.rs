@@ -75,6 +75,8 @@ pub mod backend;
 
 pub mod tools;
 
+mod proxy;
+
 pub mod run;
 
 pub mod import;

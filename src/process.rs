@@ -61,7 +61,7 @@ impl Captured {
         Self { total: text.len() as u64, bytes: text.into_bytes() }
     }
 
-    fn push(&mut self, more: &[u8], keep: Keep) {
+    pub fn push(&mut self, more: &[u8], keep: Keep) {
         self.total += more.len() as u64;
         match keep {
             Keep::First(keep) => self.bytes.extend_from_slice(&more[..more.len().min(keep - self.bytes.len())]),

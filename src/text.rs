@@ -25,6 +25,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
+/// Text as one word of a shell command that the user may paste.
+pub fn word(text: &str) -> String {
+    let plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+=:,@".contains(c));
+    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 /// "1 cell", "2 cells".
 pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     let n = n.try_into().unwrap_or(u64::MAX);

@@ -3,6 +3,7 @@
 
 mod mock;
 mod protocol;
+mod proxy;
 mod sandbox;
 mod support;
 mod turns;
@@ -13,11 +14,13 @@ use support::Figure;
 
 type Bench = (&'static str, fn() -> Vec<Figure>);
 
-const BENCHES: [Bench; 5] = [
+const BENCHES: [Bench; 7] = [
     ("turns", turns::per_turn),
     ("long", turns::long_episode),
     ("sandbox", sandbox::per_call),
     ("concurrent", sandbox::concurrent),
+    ("proxy", proxy::delay),
+    ("streams", proxy::streams),
     ("protocol", protocol::against_the_reference),
 ];
 

@@ -22,20 +22,24 @@ pub fn start(reply: impl Fn(&str) -> ChatReply + Send + Sync + 'static) -> Strin
     url
 }
 
+/// The body of the next request or response, or none if the connection has ended.
+pub fn read_message(reader: &mut impl BufRead) -> io::Result<Option<String>> {
+    let (mut head, mut body) = (String::new(), String::new());
+    while !head.ends_with("\r\n\r\n") {
+        if reader.read_line(&mut head)? == 0 {
+            return Ok(None);
+        }
+    }
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    reader.take(length.unwrap_or(0)).read_to_string(&mut body).map(|_| Some(body))
+}
+
 fn serve(mut stream: &TcpStream, reply: &dyn Fn(&str) -> ChatReply) -> io::Result<()> {
     let mut reader = BufReader::new(stream);
-    loop {
-        let mut head = String::new();
-        while !head.ends_with("\r\n\r\n") {
-            if reader.read_line(&mut head)? == 0 {
-                return Ok(());
-            }
-        }
-        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        let mut request = String::new();
-        reader.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request)?;
+    while let Some(request) = read_message(&mut reader)? {
         let Response::Http { body, .. } = reply(&request).finish(request.len() as u64 / 4, 8) else { unreachable!() };
         let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", body.bytes().len());
         stream.write_all(&[head.as_bytes(), body.bytes()].concat())?;
     }
+    Ok(())
 }

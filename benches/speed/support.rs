@@ -24,9 +24,14 @@ pub fn figure(what: impl Into<String>, value: f64, limit: impl Into<Option<f64>>
     Figure { what: what.into(), value, limit: limit.into() }
 }
 
-/// A folder with `study.json` and its tasks. It is on the build's disk, where a sync is a real one.
+/// It is on the build's disk, where a sync is a real one.
+pub fn folder() -> TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+/// A folder with `study.json` and its tasks.
 pub fn study(tasks: usize, mut study: Value) -> TempDir {
-    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let dir = folder();
     study["tasks"] = json!({"path": "tasks.jsonl"});
     study["scorers"] = json!({"correct": {"type": "includes"}});
     fs::write(dir.path().join("tasks.jsonl"), format!("{}\n", json!({"input": INPUT, "target": 42})).repeat(tasks))
@@ -55,10 +60,19 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 
 /// Runs an `audit` command in a process of its own, and gives that process's peak memory in MiB.
 pub fn audit(dir: &Path, words: &str) -> f64 {
+    let output = command(dir, words).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    peak(dir)
+}
+
+pub fn command(dir: &Path, words: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(words.split(' ')).current_dir(dir).env("AUDIT_HOME", "home").env(PEAK_FILE, "peak");
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{output:?}");
+    command
+}
+
+/// That of the last command that ended in `dir`, in MiB.
+pub fn peak(dir: &Path) -> f64 {
     fs::read_to_string(dir.join("peak")).unwrap().parse::<f64>().unwrap() / 1024.0
 }
 

@@ -12,8 +12,7 @@ use crate::{
 /// The findings on evidence that doesn't verify.
 pub fn unverified(report: &Report) -> Vec<Refusal> {
     let (details, again) = ("`audit verify RUN` has the details", "no waiver mends evidence; run the study again");
-    let findings =
-        report.findings.iter().filter(|found| ![Code::UnknownSigner, Code::UnknownAuthority].contains(&found.code));
+    let findings = report.findings.iter().filter(|found| !found.code.is_distrust());
     let refusals = findings.map(|finding| {
         let (code, hint) = match finding.code {
             Code::ChangedCode => (RefusalCode::MixedRevisions, again),
@@ -33,7 +32,9 @@ pub fn unverified(report: &Report) -> Vec<Refusal> {
 /// Refuses each model that was not one and the same throughout, or gives its stamp if the plan waives that.
 pub fn drift(run: &VerifiedRun, plan: &AnalysisPlan, refusals: &mut Refusals) -> Vec<Stamp> {
     let (mut first, mut changes) = (IndexMap::new(), IndexMap::new());
-    for (name, now) in run.preflights().flat_map(|found| &found.models) {
+    // A rescore's replies are those of its source.
+    let runs = std::iter::successors(Some(run), |run| run.source().filter(|_| run.plan().rescores()));
+    for (name, now) in runs.flat_map(VerifiedRun::preflights).flat_map(|found| &found.models) {
         if let Some(change) = now.change_from(first.entry(name).or_insert(now)) {
             changes.entry(name).or_insert(change);
         }

@@ -5,11 +5,14 @@ mod analyze;
 mod cells;
 mod check;
 mod demo;
+mod derive;
+mod diff;
 mod import;
 mod init;
 mod key;
 mod output;
 mod power;
+mod record;
 mod register;
 mod replay;
 mod run;
@@ -32,7 +35,8 @@ const EXIT_CODES: &str = "Exit codes:
   0  all holds
   1  the evidence is wrong, a replay diverged, an analysis is refused, or outputs are not the true ones
   2  bad usage, bad input, or an I/O error
-  3  nothing is wrong, but something is unproved: an incomplete run, an unknown signer, a newer format";
+  3  nothing is wrong, but something is unproved: an incomplete run, an unknown signer, a newer format
+`audit record` passes on its program's exit status, unless that is 0.";
 
 /// Run experiments on LLM agents into signed journals, and check them offline
 #[derive(Parser)]
@@ -59,6 +63,8 @@ enum Command {
     Register(register::Args),
     /// Execute a study
     Run(run::Args),
+    /// Journal the model calls of any program
+    Record(record::Args),
     /// Seal a table of results from elsewhere into a run
     Import(import::Args),
     /// Record a deliberate change to the plan of an open run
@@ -67,8 +73,14 @@ enum Command {
     Close(amend::Close),
     /// Check signatures, chains, completeness, the ledger and every decision
     Verify(verify::Args),
-    /// Rebuild every trajectory offline, and show the first divergence of each
+    /// Rebuild every trajectory offline, or run a recorded program again, and show what diverges
     Replay(replay::Args),
+    /// Go on from the middle of an episode, with something changed
+    Fork(derive::Fork),
+    /// Score a run's answers and workspaces again, without calling its agent
+    Rescore(derive::Rescore),
+    /// Align two runs or two episodes: the plan's changes, the cells that flipped, and where they part
+    Diff(diff::Args),
     /// Verify a run, and carry out the analysis that its plan fixed
     Analyze(analyze::Args),
     /// Print one row for each cell
@@ -77,14 +89,19 @@ enum Command {
     Show(show::Args),
     /// Print your public key, or trust someone else's
     Key(key::Args),
+    /// Serve the tools behind the recorder over stdio
+    #[command(hide = true)]
+    Mcp,
 }
 
 /// How a command ends, apart from an error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Exit {
-    Holds = 0,
-    Fails = 1,
-    Unproved = 3,
+    Holds,
+    Fails,
+    Unproved,
+    /// A recorded program's own exit status, which is not 0.
+    Program(u8),
 }
 
 impl From<Verdict> for Exit {
@@ -147,6 +164,7 @@ impl Reading {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     output::start_logs(cli.verbose);
+    let _ = std::env::current_exe().map(|program| crate::proxy::BRIDGE.set(program));
     let result = match cli.command {
         Command::Demo(args) => demo::run(&args),
         Command::Init(args) => init::run(&args),
@@ -163,6 +181,17 @@ pub fn main() -> ExitCode {
         Command::Cells(args) => cells::run(&args),
         Command::Show(args) => show::run(&args),
         Command::Key(args) => key::run(&args),
+        Command::Record(args) => record::run(&args),
+        Command::Fork(args) => derive::fork(&args),
+        Command::Rescore(args) => derive::rescore(&args),
+        Command::Diff(args) => diff::run(&args),
+        Command::Mcp => record::bridge(),
     };
-    result.map_or_else(|error| output::fail(&error), |exit| ExitCode::from(exit as u8))
+    match result {
+        Ok(Exit::Holds) => ExitCode::SUCCESS,
+        Ok(Exit::Fails) => ExitCode::from(1),
+        Ok(Exit::Unproved) => ExitCode::from(3),
+        Ok(Exit::Program(status)) => ExitCode::from(status),
+        Err(error) => output::fail(&error),
+    }
 }

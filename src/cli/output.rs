@@ -54,9 +54,7 @@ pub fn fail(error: &Error) -> ExitCode {
 
 /// A path as a word of a shell command that the user may paste.
 pub fn word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+=:,@".contains(c));
-    if plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    text::word(&path.to_string_lossy())
 }
 
 /// Only this program's own logs are shown: a library's could hold a request's headers.

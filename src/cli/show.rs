@@ -24,7 +24,19 @@ pub fn run(args: &Args) -> Result<Exit> {
     })
 }
 
-fn find<'a>(run: &'a VerifiedRun, name: &str) -> Result<CellResult<'a>> {
+/// The cell of this name, or else the only one.
+pub fn chosen<'a>(run: &'a VerifiedRun, name: Option<&str>) -> Result<CellResult<'a>> {
+    let several = || {
+        Error::new("the run has several cells")
+            .hint(format!("give --cell, with one of {}", text::list(run.cells().map(|it| it.cell.label()))))
+    };
+    name.map_or_else(
+        || run.cells().next().filter(|_| run.cells().len() == 1).ok_or_else(several),
+        |name| find(run, name),
+    )
+}
+
+pub fn find<'a>(run: &'a VerifiedRun, name: &str) -> Result<CellResult<'a>> {
     let named = |result: &CellResult| {
         let cell = result.cell;
         let point = cell.setup.point_label();

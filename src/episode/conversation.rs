@@ -36,6 +36,8 @@ pub struct Conversation {
     pending: Vec<Message>,
     /// The messages that were new in the latest request.
     told: Vec<Message>,
+    /// All that this session's requests have held, if a fork will want it.
+    history: Option<Vec<Message>>,
 }
 
 /// The pending messages with a note, not yet part of the conversation.
@@ -65,10 +67,11 @@ impl Conversation {
             journaled: 0,
             pending: Vec::new(),
             told: Vec::new(),
+            history: None,
         }
     }
 
-    pub fn of_agent(cell: &Cell, system: &str, tools: &[Arc<ToolSpec>]) -> Self {
+    pub fn of_agent(cell: &Cell, system: &str, tools: &[Arc<ToolSpec>], remembers: bool) -> Self {
         let (setup, task) = (&*cell.setup, &*cell.task);
         let offers = tools.iter().map(|tool| Offer {
             name: &tool.name,
@@ -76,7 +79,13 @@ impl Conversation {
             parameters: tool.parameters.get(),
         });
         let offers: Vec<_> = offers.chain(setup.can_restart().then_some(texts::RESTART)).collect();
-        Self::new(&setup.model, system, &offers, &[&setup.messages[..], &task.messages].concat(), cell.seed)
+        let examples = [&setup.messages[..], &task.messages].concat();
+        Self { history: remembers.then(Vec::new), ..Self::new(&setup.model, system, &offers, &examples, cell.seed) }
+    }
+
+    /// The session's messages, of a conversation that remembers them.
+    pub fn messages(&self) -> Vec<Message> {
+        self.history.iter().flatten().chain(&self.pending).cloned().collect()
     }
 
     /// Goes back to where the task is put.
@@ -84,6 +93,7 @@ impl Conversation {
         self.body.truncate(self.start.0);
         self.hasher = self.start.1.clone();
         self.pending.clear();
+        self.history.iter_mut().for_each(Vec::clear);
     }
 
     pub fn push(&mut self, message: Message) {
@@ -113,6 +123,7 @@ impl Conversation {
         self.hasher.update(&draft.bytes);
         self.body.extend(draft.bytes);
         self.pending.clear();
+        self.history.iter_mut().for_each(|history| history.extend_from_slice(&draft.messages));
         self.told = draft.messages;
         self.tail.clear();
         wire::write_tail(&mut self.tail, &self.model, &Tail { cap, seed: self.seed, phase, has_tools: self.has_tools });

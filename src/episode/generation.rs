@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     event::{GenerationFinished, GenerationStarted, Limit, ReportStarted, Response, Settlement, Status},
-    ledger::{Ledger, Overrun},
+    ledger::Ledger,
     plan::Api,
     text,
     wire::{self, Reading, Reply, Stop, Trouble},
@@ -22,6 +22,10 @@ const MAX_REQUEST_BYTES: u64 = 32 << 20;
 impl Machine {
     /// Makes the next generation due: as work if that fits, or else as the report.
     pub(super) fn prepare_generation(&mut self) {
+        if self.aside.is_none() && self.known.halt == Some(self.call + 1) {
+            self.state = State::Halted;
+            return;
+        }
         if self.ends_on_time() {
             return;
         }
@@ -163,15 +167,7 @@ impl Machine {
     /// Settles a reply, and tells why the server can't be believed, if it can't.
     fn book(&mut self, generation: Generation, reply: &Reply) -> Result<(), String> {
         let (reserved, usage) = (generation.reserved, reply.usage);
-        self.speaker().1.settle(reserved, usage).map_err(|overrun| match overrun {
-            Overrun::Cap => {
-                format!("the reply has {} tokens, above its cap of {}", usage.output_tokens, reserved.output_tokens)
-            }
-            Overrun::Limit(limit) => format!(
-                "the reply reports {} input tokens, above their bound of {}, which breaks the `{limit}` limit",
-                usage.input_tokens, reserved.input_tokens
-            ),
-        })?;
+        self.speaker().1.settle(reserved, usage).map_err(|overrun| overrun.explain(reserved, usage))?;
         match reply.receipt {
             _ if self.speaking().model.receipts.is_none() => Ok(()),
             Some(ids) if ids == (usage.input_tokens, usage.output_tokens) => Ok(()),
@@ -184,7 +180,7 @@ impl Machine {
     }
 
     /// Holds a reply to what the preflight found, or else to the conversation's first reply.
-    fn check_origin(&mut self, reply: &Reply) -> Result<(), String> {
+    pub(super) fn check_origin(&mut self, reply: &Reply) -> Result<(), String> {
         let identity = self.known.models.get(&self.speaking().model.name);
         let (found, context) = identity.map_or((None, None), |found| (found.model.clone(), found.context_tokens));
         // The last token that is generated is never fed back, and so needs no room.

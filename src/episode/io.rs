@@ -5,11 +5,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::Request;
+use super::{Prefix, Request};
 use crate::{
-    event::{EnvironmentReady, Identities, ProgramResult, Reservation, Response, Status, ToolResult, WorkspaceSaved},
+    event::{
+        Answer, Asked, EnvironmentReady, Identities, ProgramResult, Reservation, Response, Status, ToolResult,
+        WorkspaceSaved,
+    },
     journal::{Digest, Payload},
-    plan::{Message, Model, Program, Reporter, ScorerSpec, ToolSpec},
+    plan::{Agent, Message, Model, Program, Reporter, ScorerSpec, ToolSpec},
     wire::Trouble,
 };
 
@@ -23,6 +26,10 @@ pub struct Known {
     pub models: Identities,
     /// The outcome that the attempt before could not score. Then only that is left to do.
     pub unscored: Option<Arc<Unscored>>,
+    /// The episode that a fork goes on from.
+    pub(crate) prefix: Option<Arc<Prefix>>,
+    /// The episode is another's source: all that was said is kept, and the machine stops before the generation of this number.
+    pub(crate) halt: Option<u64>,
 }
 
 /// An outcome whose scoring failed.
@@ -42,7 +49,7 @@ impl Known {
     pub fn of(cell: &crate::plan::Cell, targets: &crate::plan::Targets, models: &Identities) -> Self {
         let found = |model: &Model| Some((model.name.clone(), models.get(&model.name)?.clone()));
         let target = targets.get(cell.task.target).cloned().unwrap_or_default();
-        Self { target, models: cell.setup.models().filter_map(found).collect(), unscored: None }
+        Self { target, models: cell.setup.models().filter_map(found).collect(), ..Self::default() }
     }
 }
 
@@ -60,6 +67,15 @@ pub enum Effect<'a> {
     },
     /// Run a program cell's program, and feed [`Input::Finished`].
     Program(&'a Reporter),
+    /// Run an outside program as the agent. Feed what it asks and what it is told, and then [`Input::Finished`].
+    Agent {
+        /// The program.
+        agent: &'a Agent,
+        /// Its system prompt.
+        system: &'a str,
+        /// What it is asked.
+        input: &'a str,
+    },
     /// A generation is due. The driver may wait or pause here; [`Input::Proceed`] starts it.
     Ready {
         /// The model that it is for.
@@ -110,6 +126,8 @@ pub struct Work {
     pub trajectory: Vec<Message>,
     /// The final workspace.
     pub workspace: Option<WorkspaceSaved>,
+    /// The scores that an outside program gave itself.
+    pub reported: IndexMap<String, f64>,
 }
 
 /// What the world tells the machine. Secrets are masked by then.
@@ -144,6 +162,24 @@ pub enum Input {
         masked: bool,
         /// The episode's clock.
         elapsed_ms: u64,
+    },
+    /// An outside program has sent this request.
+    Asked(Box<Asked>),
+    /// What became of such a request that was forwarded.
+    Answered {
+        /// The call's number.
+        call: u64,
+        /// The answer.
+        answer: Answer,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// An outside program calls a tool.
+    ToolAsked {
+        /// The tool.
+        name: String,
+        /// Its arguments. The journal of a call that a limit denied has none.
+        arguments: Option<Payload>,
     },
     /// What the tool gave.
     Tool {

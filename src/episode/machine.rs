@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! [prepare] → [intervene] → generate ⇄ call tools → [save] → outcome → score → [teardown] → end
+//!           |             ↘ host an outside agent ↗           ↑
 //!           ↘ run a program ─────────────────────────────────↗
 //! ```
 
@@ -14,6 +15,7 @@ use super::{
     aside::Aside,
     calls::Queued,
     conversation::{Conversation, Request},
+    host::Host,
 };
 use crate::{
     event::{
@@ -39,6 +41,7 @@ pub struct Machine {
     pub(super) system: String,
     pub(super) input: String,
     pub(super) aside: Option<Box<Aside>>,
+    pub(super) host: Option<Box<Host>>,
     pub(super) state: State,
     pub(super) events: VecDeque<Event>,
     /// The number of the latest generation or tool call.
@@ -56,7 +59,9 @@ pub struct Machine {
     /// What was said, if a scorer will want it.
     pub(super) trajectory: Option<Vec<Message>>,
     pub(super) scores: IndexMap<String, f64>,
-    /// The outcome, if its scoring has failed.
+    /// The scores that an outside agent gave itself.
+    pub(super) reported: IndexMap<String, f64>,
+    /// The outcome, if its scoring has failed or another run will score it.
     pub(super) unscored: Option<Arc<Work>>,
 }
 
@@ -64,12 +69,24 @@ pub(super) enum State {
     Preparing,
     Intervening,
     Running,
-    Ready { generation: Generation, refusal: Option<(Trouble, String)> },
+    Hosting,
+    /// At the place of a fork, where it takes no input.
+    Halted,
+    Ready {
+        generation: Generation,
+        refusal: Option<(Trouble, String)>,
+    },
     Generating(Generation),
-    Calling { call: Queued, r#try: u64 },
+    Calling {
+        call: Queued,
+        r#try: u64,
+    },
     Saving(Outcome),
     Scoring(Scoring),
-    TearingDown { status: Status, reason: String },
+    TearingDown {
+        status: Status,
+        reason: String,
+    },
     Ended(Status),
 }
 
@@ -95,11 +112,12 @@ impl Machine {
     pub fn new(cell: Cell, known: Known) -> Self {
         let (setup, tools) = (&cell.setup, cell.tools().cloned().collect::<Vec<_>>());
         // An amendment may give it to a scorer that has failed without it.
-        let wants_trajectory =
-            setup.scorers.iter().any(|scorer| matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_)));
+        let wants_trajectory = known.halt.is_some()
+            || setup.scorers.iter().any(|scorer| matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_)));
         let prepares = cell.task.workspace.is_some()
             || !setup.servers.is_empty()
             || setup.observer.is_some()
+            || known.prefix.is_some()
             || setup.models().any(|model| model.require.any());
         let mut machine = Self {
             ledger: Ledger::new(setup.limits, setup.model.price, setup.model.min_cap),
@@ -111,6 +129,8 @@ impl Machine {
             tools,
             environment: None,
             aside: None,
+            host: None,
+            reported: IndexMap::new(),
             requests: 0,
             scores: IndexMap::new(),
             unscored: None,
@@ -138,7 +158,7 @@ impl Machine {
     /// whether that generation fits the limits.
     pub(crate) fn unprepared(cell: Cell) -> Self {
         let mut machine = Self::new(cell, Known::default());
-        if machine.cell.setup.program.is_some() {
+        if machine.cell.setup.program.is_some() || machine.cell.setup.agent.is_some() {
             return machine;
         }
         if machine.aside.take().is_some() || matches!(machine.state, State::Preparing | State::Intervening) {
@@ -182,6 +202,7 @@ impl Machine {
             let usage = if self.ledger().phase() == Phase::Judge { &mut totals.judge_usage } else { &mut totals.usage };
             *usage += generation.reserved.unsettled();
         }
+        self.host.iter().for_each(|host| totals.usage += host.reserved);
         totals
     }
 
@@ -216,6 +237,16 @@ impl Machine {
         self.environment.as_deref()
     }
 
+    /// The agent's system prompt, after any intervention or fork.
+    pub(crate) fn system(&self) -> &str {
+        &self.system
+    }
+
+    /// The tools that are offered.
+    pub(crate) fn tools(&self) -> &[Arc<ToolSpec>] {
+        &self.tools
+    }
+
     /// The tools whose state the episode depends on, each with the number of its latest call.
     pub fn tool_state(&self) -> impl Iterator<Item = (&ToolSpec, u64)> {
         self.touched.iter().filter_map(|(name, &call)| Some((self.tool(name)?, call)))
@@ -230,7 +261,11 @@ impl Machine {
     pub fn effect(&self) -> Effect<'_> {
         let conversation = self.speaking();
         match &self.state {
-            State::Preparing => Effect::Prepare,
+            State::Preparing | State::Halted => Effect::Prepare,
+            State::Hosting => match &self.cell.setup.agent {
+                Some(agent) => Effect::Agent { agent, system: &self.system, input: &self.input },
+                None => unreachable!("only a set-up with an agent gets here"),
+            },
             State::Intervening | State::Running => {
                 let setup = &self.cell.setup;
                 match (&setup.program, setup.intervention.as_ref().map(|intervention| &intervention.by)) {
@@ -281,6 +316,7 @@ impl Machine {
                 let program = self.cell.setup.program.clone().ok_or_else(|| self.unexpected())?;
                 self.finish_program(&program, result, artifacts, elapsed_ms);
             }
+            (State::Hosting, input) => self.feed_host(input)?,
             (&State::Ready { generation, .. }, Input::Proceed) => self.start_generation(generation),
             (&State::Generating(generation), Input::Response { response, masked, elapsed_ms }) => {
                 self.finish_generation(generation, response, masked, elapsed_ms)?;
@@ -315,6 +351,7 @@ impl Machine {
             Effect::Prepare => "`environment_ready`, with the cell's workspace, servers and required models",
             Effect::Intervene { .. } => "`intervention_finished`",
             Effect::Program(_) => "`program_finished`",
+            Effect::Agent { .. } => "a request, a tool call, the end of one, or `program_finished`",
             Effect::Ready { .. } => "`generation_started`",
             Effect::Generate(_) => "`generation_finished`",
             Effect::Tool { .. } => "`tool_finished`",
@@ -355,6 +392,10 @@ impl Machine {
     /// Starts whatever comes first in a prepared environment.
     pub(super) fn begin(&mut self) {
         let setup = self.cell.setup.clone();
+        if let Some(prefix) = self.known.prefix.clone() {
+            let inherited = if setup.agent.is_some() { self.restart_from(&prefix) } else { self.inherit(&prefix) };
+            return inherited.unwrap_or_else(|cause| self.fail(cause));
+        }
         match (&setup.program, &setup.intervention) {
             (Some(_), _) => {
                 self.emit(ProgramStarted {});
@@ -366,7 +407,10 @@ impl Machine {
     }
 
     pub(super) fn begin_agent(&mut self) {
-        self.conversation = Conversation::of_agent(&self.cell, &self.system, &self.tools);
+        if self.cell.setup.agent.is_some() {
+            return self.begin_hosting();
+        }
+        self.conversation = Conversation::of_agent(&self.cell, &self.system, &self.tools, self.known.halt.is_some());
         self.begin_session();
     }
 
@@ -404,7 +448,9 @@ impl Machine {
         let (status, answer, trajectory) = (outcome.status, outcome.answer.clone(), self.trajectory.take());
         self.emit(outcome);
         self.touched.clear();
-        let work = Arc::new(Work { status, answer, trajectory: trajectory.unwrap_or_default(), workspace });
+        let reported = std::mem::take(&mut self.reported);
+        let work = Arc::new(Work { status, answer, trajectory: trajectory.unwrap_or_default(), workspace, reported });
+        self.unscored = self.known.halt.map(|_| work.clone());
         self.begin_scoring(Scoring { work, scorer: 0, r#try: 1 });
     }
 

@@ -8,7 +8,9 @@
 mod aside;
 mod calls;
 mod conversation;
+mod fork;
 mod generation;
+mod host;
 mod intervention;
 mod io;
 mod machine;
@@ -19,12 +21,14 @@ mod scoring;
 mod texts;
 
 pub use conversation::Request;
+pub(crate) use fork::Prefix;
+pub(crate) use host::{Admission, Outgoing, REPORT, Recorded, Recording};
 pub use io::{Effect, Input, Known, Unexpected, Unscored, Work};
 pub use machine::Machine;
 pub(crate) use preparation::all_tools;
 pub use retrace::{Mismatch, Retrace};
 pub(crate) use scoring::SCORING_TRIES;
-pub(crate) use texts::without_clock;
+pub(crate) use texts::{denial, result as result_text, without_clock};
 
 /// The version of the machine's texts, the ledger, the reply parsers and the built-in scorers.
 /// Released rules never change: a fix is a new version.

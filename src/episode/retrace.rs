@@ -1,7 +1,11 @@
 //! Checking a journal by feeding its inputs to a fresh machine.
 
 use super::{Effect, Input, Known, Machine};
-use crate::{event::Event, plan::Cell, score};
+use crate::{
+    event::{Denial, Event},
+    plan::Cell,
+    score,
+};
 
 /// A machine that follows a journal.
 pub struct Retrace {
@@ -62,6 +66,16 @@ impl Retrace {
         Some(match (effect, recorded) {
             (_, Event::Interrupted(_)) => Input::Interrupt,
             (Effect::Ready { .. }, _) => Input::Proceed,
+            (Effect::Agent { .. }, Event::ToolAdmitted(event)) => {
+                Input::ToolAsked { name: event.name.clone(), arguments: Some(event.arguments.clone()) }
+            }
+            (Effect::Agent { .. }, Event::ToolDenied(event)) => {
+                let arguments = (event.reason == Denial::BrokenArguments).then(Default::default);
+                Input::ToolAsked { name: event.name.clone(), arguments }
+            }
+            (_, Event::RequestFinished(event)) => {
+                Input::Answered { call: event.call, answer: event.answer.clone(), elapsed_ms: event.elapsed_ms }
+            }
             (_, Event::GenerationFinished(event)) => {
                 Input::Response { response: event.response.clone(), masked: event.masked, elapsed_ms: event.elapsed_ms }
             }
@@ -90,7 +104,7 @@ impl Retrace {
             (_, Event::ScoringFailed(event)) => {
                 Input::ScoringFailed { error: event.error.clone(), masked: event.masked }
             }
-            _ => return None,
+            _ => Input::Asked(Box::new(recorded.asked()?.1.clone())),
         })
     }
 }

@@ -29,6 +29,11 @@ impl Machine {
                 self.begin_scoring(Scoring { scorer: scoring.scorer + 1, ..scoring });
             }
             Some(spec @ ScorerSpec { kind: ScorerKind::Judge(judge), .. }) => self.ask_judge(scoring, spec, judge),
+            Some(spec @ ScorerSpec { kind: ScorerKind::Reported, .. }) => {
+                let reported = |name: &String| Some((name.clone(), *scoring.work.reported.get(name)?));
+                let scores = spec.columns().iter().map(reported).collect::<Option<_>>();
+                self.finish_scoring(scoring, scores.ok_or_else(|| "the program didn't report it".into()), false);
+            }
             Some(_) => self.state = State::Scoring(scoring),
         }
     }

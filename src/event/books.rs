@@ -32,7 +32,7 @@ words! {
         ScoringFailure = "scoring_failure",
         /// Failure: the arm's change to a prompt could not be made.
         InterventionFailure = "intervention_failure",
-        /// Failure: a program cell's reports are malformed, not finite, or not the study's metrics.
+        /// Failure: a program's reports are malformed, not finite or not the study's metrics, or an outside agent crashed.
         ProgramFailure = "program_failure",
     }
 }
@@ -184,6 +184,9 @@ pub struct Totals {
     /// The part of that which an intervention spent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub intervention_usage: Spend,
+    /// The part that a fork's source spent before the fork.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inherited_usage: Spend,
     /// The part of the clock that an intervention took.
     #[serde(default, skip_serializing_if = "is_default")]
     pub intervention_ms: u64,
@@ -205,7 +208,7 @@ pub struct Totals {
 impl Totals {
     /// All that a provider may bill.
     pub fn billed(&self) -> Spend {
-        let mut sum = self.usage;
+        let mut sum = Spend::between(self.inherited_usage, self.usage);
         sum += self.judge_usage;
         sum
     }

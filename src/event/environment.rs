@@ -19,6 +19,9 @@ pub struct EnvironmentReady {
     /// The workspace's tree hash.
     #[serde(skip_serializing_if = "is_default")]
     pub workspace: Option<Digest>,
+    /// In a fork, its tree hash once the source's tool calls have been run again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rebuilt: Option<Digest>,
     /// What the task's set-up printed, the one time that it ran.
     #[serde(skip_serializing_if = "is_default")]
     pub setup: Option<ToolResult>,
@@ -147,22 +150,22 @@ pub struct Intervened {
     pub inserted: Payload,
 }
 
-/// A program cell's program is about to run.
+/// A program cell's program, or an outside agent, is about to run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ProgramStarted {}
 
-/// It is over. Its metrics and its series are read from its output.
+/// It is over. A program cell's metrics and series are read from its output.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ProgramFinished {
     /// The episode's clock.
     pub elapsed_ms: u64,
-    /// What it gave, with all of its standard output.
+    /// What it gave, with all of a program cell's standard output.
     pub result: ProgramResult,
-    /// The files that it asked to keep, by their paths.
+    /// The files that it asked to keep, by their paths; of an agent, its `report`.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
     pub artifacts: IndexMap<String, Payload>,
 }

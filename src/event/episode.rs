@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     EnvironmentFailed, EnvironmentReady, GenerationFinished, GenerationStarted, Intervened, InterventionFinished,
-    Limit, Origin, ProgramFinished, ProgramStarted, Response, Status, ToolAdmitted, ToolDenied, ToolEnd, ToolFinished,
-    TornDown, Totals, WorkspaceSaved,
+    Limit, Origin, ProgramFinished, ProgramStarted, RequestFinished, RequestInherited, RequestRefused, RequestStarted,
+    Response, Status, ToolAdmitted, ToolDenied, ToolEnd, ToolFinished, TornDown, Totals, WorkspaceSaved,
 };
 use crate::{
     journal::{Digest, Payload, PublicKey, RunId},
@@ -30,6 +30,10 @@ vocabulary! {
         "program_finished" => ProgramFinished,
         "generation_started" => GenerationStarted,
         "generation_finished" => GenerationFinished,
+        "request_started" => RequestStarted,
+        "request_refused" => RequestRefused,
+        "request_inherited" => RequestInherited,
+        "request_finished" => RequestFinished,
         "tool_admitted" => ToolAdmitted,
         "tool_denied" => ToolDenied,
         "tool_finished" => ToolFinished,
@@ -47,6 +51,16 @@ vocabulary! {
 }
 
 impl Event {
+    /// The call's number and the request, if this is an outside program's.
+    pub fn asked(&self) -> Option<(u64, &super::Asked)> {
+        match self {
+            Self::RequestStarted(RequestStarted { call, request, .. })
+            | Self::RequestRefused(RequestRefused { call, request, .. })
+            | Self::RequestInherited(RequestInherited { call, request, .. }) => Some((*call, request)),
+            _ => None,
+        }
+    }
+
     /// The parts of the event that may be stored as blobs.
     pub(crate) fn payloads_mut(&mut self) -> Vec<&mut Payload> {
         match self {
@@ -65,6 +79,12 @@ impl Event {
             Self::GenerationFinished(GenerationFinished {
                 response: Response::Http { body, attachments, .. }, ..
             }) => attachments.values_mut().chain([body]).collect(),
+            Self::RequestStarted(RequestStarted { request, .. })
+            | Self::RequestRefused(RequestRefused { request, .. }) => {
+                vec![&mut request.body.text]
+            }
+            Self::RequestInherited(event) => vec![&mut event.request.body.text, &mut event.answer.body],
+            Self::RequestFinished(event) => vec![&mut event.answer.body],
             Self::ToolAdmitted(event) => vec![&mut event.arguments],
             Self::ToolFinished(ToolFinished { result, .. }) | Self::TornDown(TornDown { result }) => {
                 vec![&mut result.output]
@@ -100,7 +120,7 @@ pub struct EpisodeStarted {
     pub origin: Origin,
     /// The version of the machine's texts, the ledger, the reply parsers and the built-in scorers.
     pub rules: u32,
-    /// No agent runs: this attempt only scores the outcome that the one before it could not.
+    /// No agent runs: this attempt only scores the outcome that the one before it could not, or that of the run's source.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rescores: bool,
     /// The cell, in full.

@@ -74,6 +74,7 @@ mod budget;
 mod environment;
 mod episode;
 mod generation;
+mod request;
 mod run;
 mod tool;
 
@@ -82,5 +83,6 @@ pub use budget::*;
 pub use environment::*;
 pub use episode::*;
 pub use generation::*;
+pub use request::*;
 pub use run::*;
 pub use tool::*;

@@ -38,6 +38,8 @@ words! {
     Origin {
         /// This program's episode machine.
         Executed = "executed",
+        /// An outside program, whose calls went through the proxy.
+        Observed = "observed",
         /// Another program, whose results were sealed afterwards.
         Imported = "imported",
     }

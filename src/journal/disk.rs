@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Digest, Salt, device::Device, layout, reader::Reader};
+use super::{Digest, Salt, device::Device, evidence::Evidence, layout, reader::Reader};
 use crate::{Error, Result, error::IoContext};
 
 const GIT_ATTRIBUTES: &str = ".gitattributes";
@@ -118,6 +118,26 @@ impl RunDir {
         // Whoever else wrote it may not have synced its name yet.
         if path.exists() { self.device.sync_dir(parent(&path)) } else { replace_on(&self.device, &path, bytes) }
             .context("write", &path)
+    }
+
+    /// Copies a run, with the runs within it, to `folder`.
+    pub fn embed(&self, source: &Evidence, folder: &str) -> Result<()> {
+        let mut folders = BTreeSet::from([self.root.clone()]);
+        for file in source.files() {
+            let path = self.root.join(folder).join(file);
+            let above: Vec<_> = path.ancestors().skip(1).take_while(|dir| !folders.contains(*dir)).collect();
+            for dir in above.into_iter().rev() {
+                self.device.make_dir(dir).context("create", dir)?;
+                folders.insert(dir.to_owned());
+            }
+            let mut to = self.device.open(&path).context("create", &path)?;
+            source.with_file(file, |mut from| io::copy(&mut from, &mut to))?;
+            self.device.sync_file(&to, &path).context("write", &path)?;
+        }
+        for inner in source.sources() {
+            source.source(inner)?.iter().try_for_each(|run| self.embed(run, &format!("{folder}/{inner}")))?;
+        }
+        folders.iter().try_for_each(|dir| self.device.sync_dir(dir).context("sync", dir))
     }
 
     pub fn put_checkpoint(&self, note: &str) -> Result<()> {

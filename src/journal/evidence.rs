@@ -26,6 +26,8 @@ pub struct Evidence {
     files: BTreeSet<String>,
     /// Links, devices, pipes, and folders that are too deep.
     irregular: Vec<String>,
+    /// The folders of the runs within it, which are not listed.
+    sources: Vec<String>,
 }
 
 /// Why a blob can't be used.
@@ -50,10 +52,24 @@ impl Evidence {
         if parts.iter().all(|part| root.join(part).symlink_metadata().is_err()) {
             return Err(not_a_run("it holds no journal"));
         }
-        let mut evidence = Self { root: root.to_owned(), files: BTreeSet::new(), irregular: Vec::new() };
+        Self::listed(root.to_owned())
+    }
+
+    fn listed(root: PathBuf) -> Result<Self> {
+        let mut evidence = Self { root, files: BTreeSet::new(), irregular: Vec::new(), sources: Vec::new() };
         evidence.list("", 1)?;
         evidence.irregular.sort();
+        evidence.sources.sort();
         Ok(evidence)
+    }
+
+    pub fn sources(&self) -> &[String] {
+        &self.sources
+    }
+
+    /// The run in one of [`Evidence::sources`].
+    pub fn source(&self, folder: &str) -> Result<Option<Self>> {
+        self.sources.iter().any(|known| known == folder).then(|| Self::listed(self.root.join(folder))).transpose()
     }
 
     fn list(&mut self, prefix: &str, depth: usize) -> Result<()> {
@@ -66,6 +82,9 @@ impl Evidence {
                 Some(name) if kind.is_file() && layout::IGNORED.contains(&name) => {}
                 Some(".git") if depth == 1 => {}
                 Some(_) if kind.is_file() => drop(self.files.insert(path)),
+                Some(_) if kind.is_dir() && prefix.strip_suffix('/') == Some(layout::SOURCES) => {
+                    self.sources.push(path)
+                }
                 Some(_) if kind.is_dir() && depth < MAX_DEPTH => self.list(&format!("{path}/"), depth + 1)?,
                 _ => self.irregular.push(path),
             }

@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
-use super::Digest;
+use super::{Digest, RunId};
 
 pub const RUN_JOURNAL: &str = "run.jsonl";
 pub const CHECKPOINT: &str = "checkpoint";
 pub const EPISODES: &str = "episodes";
+pub const SOURCES: &str = "sources";
 pub const BLOBS: &str = "blobs";
 /// Ends the name of a file that is still being written and will be renamed.
 pub const PARTIAL: &str = ".partial";
@@ -17,6 +18,11 @@ pub const IGNORED: [&str; 3] = [".DS_Store", "Thumbs.db", ".gitattributes"];
 /// The journal of an attempt. The cell id's first two digits keep folders small.
 pub fn episode(cell: impl Display, attempt: u32) -> String {
     format!("{EPISODES}/{cell:.2}/{cell}.{attempt}.jsonl")
+}
+
+/// The folder of a run that this one builds on.
+pub fn source(run: RunId) -> String {
+    format!("{SOURCES}/{run}")
 }
 
 pub fn blob(digest: Digest) -> String {

@@ -6,6 +6,7 @@
 //!   checkpoint                          signed size and Merkle root of run.jsonl
 //!   episodes/ab/<cell>.<attempt>.jsonl  one journal per attempt at a cell
 //!   blobs/<sha256>                      the plan, the targets, large or binary payloads
+//!   sources/<run>/                      in a fork or a rescore, the run that it builds on
 //! ```
 //!
 //! This module knows nothing of what events mean. `docs/format.md` describes the same bytes for

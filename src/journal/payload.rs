@@ -37,6 +37,14 @@ impl Payload {
         Self { content, blob }
     }
 
+    /// A payload that stays in its line up to 1 MiB, since a blob's two further syncs would delay a program that waits.
+    pub(crate) fn in_line(content: Vec<u8>) -> Self {
+        match content.len() <= 1 << 20 && str::from_utf8(&content).is_ok() {
+            true => Self { content: content.into(), blob: None },
+            false => Self::new(content),
+        }
+    }
+
     /// A payload that is stored as a file of its own, whatever its size.
     pub(crate) fn as_file(content: Vec<u8>) -> Self {
         Self {

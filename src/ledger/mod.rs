@@ -4,6 +4,10 @@
 //! the books in full, but doesn't count against the episode: a lost connection is not the agent's
 //! doing.
 
+mod concurrent;
+
+pub(crate) use concurrent::{Need, UNBOUNDED_TOKENS};
+
 use crate::{
     event::{Denial, Limit, Phase, Reservation, Spend, Totals, Usage},
     plan::{Judge, Limits, Model, Price},
@@ -57,6 +61,20 @@ pub enum Overrun {
     Limit(Limit),
 }
 
+impl Overrun {
+    pub(crate) fn explain(self, reserved: Reservation, usage: Usage) -> String {
+        match self {
+            Self::Cap => {
+                format!("the reply has {} tokens, above its cap of {}", usage.output_tokens, reserved.output_tokens)
+            }
+            Self::Limit(limit) => format!(
+                "the reply reports {} input tokens, above their bound of {}, which breaks the `{limit}` limit",
+                usage.input_tokens, reserved.input_tokens
+            ),
+        }
+    }
+}
+
 impl Ledger {
     /// Empty books. No cap below `min_cap` is ever reserved.
     pub fn new(limits: Limits, price: Option<Price>, min_cap: u64) -> Self {
@@ -82,6 +100,20 @@ impl Ledger {
     pub(crate) fn lend(&self, model: &Model, tokens: u64) -> Self {
         let limits = Limits { per_call_tokens: tokens.min(self.limits.per_call_tokens), ..self.limits };
         Self { limits, price: model.price, min_cap: model.min_cap.max(1), phase: Phase::Intervention, ..self.clone() }
+    }
+
+    /// These books as a fork goes on with them. What they hold counts against its limits, and is not billed again.
+    pub(crate) fn forked(&self, limits: Limits, model: &Model) -> Self {
+        let totals = Totals { inherited_usage: self.totals.usage, ..self.totals };
+        Self { totals, phase_tokens: self.phase_tokens, ..Self::new(limits, model.price, model.min_cap) }
+    }
+
+    /// Books one reply in that way.
+    pub(crate) fn inherit(&mut self, price: Option<Price>, usage: Usage) {
+        let before = self.totals.usage;
+        // It was held to its cap in the source.
+        let _ = self.settle_at(price, Reservation { output_tokens: 0, input_tokens: 0, cost_nanos: 0 }, usage);
+        self.totals.inherited_usage += Spend::between(before, self.totals.usage);
     }
 
     /// Takes in the books of a judge, which stay apart, or takes back those that were lent.

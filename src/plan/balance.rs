@@ -114,6 +114,7 @@ fn differences(a: &Setup, b: &Setup) -> impl Iterator<Item = (&'static str, Opti
         intervention,
         observer,
         program,
+        agent,
         tools,
         servers,
         sandbox,
@@ -124,7 +125,11 @@ fn differences(a: &Setup, b: &Setup) -> impl Iterator<Item = (&'static str, Opti
     } = a;
     let without_params = Model { params: model.params.clone(), min_cap: model.min_cap, ..b.model.clone() };
     let same_model = *model == without_params;
-    let files = |setup: &Setup| setup.program.as_ref().map(|cell| cell.program.files.clone());
+    let files = |setup: &Setup| {
+        let program =
+            setup.program.as_ref().map(|cell| &cell.program).or(setup.agent.as_ref().map(|agent| &agent.program));
+        program.map(|program| program.files.clone())
+    };
     [
         (!same_model, "its model", Some(Vary::Model)),
         (same_model && *model != b.model, "its model's `params`", Some(Vary::Parameters)),
@@ -137,7 +142,7 @@ fn differences(a: &Setup, b: &Setup) -> impl Iterator<Item = (&'static str, Opti
         (*tools != b.tools || *servers != b.servers, "its tools", Some(Vary::Tools)),
         (*limits != b.limits, "its limits", Some(Vary::Limits)),
         (files(a) != files(b), "its program's files", None),
-        (*program != b.program, "its program's command", Some(Vary::Parameters)),
+        (*program != b.program || *agent != b.agent, "its program's command", Some(Vary::Parameters)),
         (*observer != b.observer, "its observer", None),
         (*sandbox != b.sandbox, "its sandbox", None),
         (*on_invalid != b.on_invalid, "`on_invalid`", None),

@@ -167,6 +167,9 @@ impl Cell {
         for (table, reporter) in [("observe", &setup.observer), ("program", &setup.program)] {
             found.extend(reporter.iter().map(|reporter| (vec![table, "command"], &reporter.program)));
         }
+        found.extend(
+            setup.agent.iter().filter(|agent| !agent.recording).map(|agent| (vec!["agent", "command"], &agent.program)),
+        );
         found.into_iter()
     }
 

@@ -11,17 +11,23 @@ impl Cell {
     /// What an amendment has changed that an attempt at `self` depends on. Only its scorers, its
     /// target and its labels may change, and it must keep its scores' names.
     pub fn changed_in(&self, amended: &Self) -> Option<&'static str> {
-        let (before, after) = (&*self.setup, &*amended.setup);
         let names =
             |setup: &Setup| setup.scorers.iter().flat_map(|scorer| scorer.columns()).cloned().collect::<BTreeSet<_>>();
-        let task = Task { target: self.task.target, labels: self.task.labels.clone(), ..(*amended.task).clone() };
+        (names(&self.setup) != names(&amended.setup))
+            .then_some("the names of its scores")
+            .or(self.work_changed_in(amended))
+    }
+
+    /// What `other` has changed that the agent's work depends on.
+    pub fn work_changed_in(&self, other: &Self) -> Option<&'static str> {
+        let (before, after) = (&*self.setup, &*other.setup);
+        let task = Task { target: self.task.target, labels: self.task.labels.clone(), ..(*other.task).clone() };
         [
-            (names(before) != names(after), "the names of its scores"),
             (
                 *before != Setup { scorers: before.scorers.clone(), ..after.clone() },
                 "its model, prompts, tools or limits",
             ),
-            (*self.task != task || self.texts != amended.texts, "its task"),
+            (*self.task != task || self.texts != other.texts, "its task"),
         ]
         .into_iter()
         .find_map(|(changed, what)| changed.then_some(what))
@@ -57,7 +63,7 @@ pub fn first_change(plans: [(&Plan, &Targets); 2]) -> Option<(String, [Value; 2]
 }
 
 /// A task with what its hashes stand for.
-fn whole_task((plan, targets): (&Plan, &Targets), block: &[Cell]) -> Value {
+pub(crate) fn whole_task((plan, targets): (&Plan, &Targets), block: &[Cell]) -> Value {
     let (task, mut whole) = (&block[0].task, json::to_value(&block[0].task));
     let texts: Vec<_> = block.iter().filter_map(|cell| cell.texts.as_ref().map(Arc::as_ref)).collect();
     whole["target"] = json!({"value": targets.get(task.target), "hidden": targets.hidden(task.target)});

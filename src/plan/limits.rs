@@ -31,6 +31,14 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Stands for no limit on tokens or tool calls.
+    pub const UNLIMITED: u64 = (1 << 53) - 1;
+
+    /// No limit at all.
+    pub fn none() -> Self {
+        Self { report_tokens: 0, tool_calls: Self::UNLIMITED, ..Self::with_tokens(Self::UNLIMITED) }
+    }
+
     /// The defaults that go with this many tokens.
     pub fn with_tokens(tokens: u64) -> Self {
         Self {

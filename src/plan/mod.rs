@@ -12,6 +12,7 @@
 //!
 //! Addresses, key variables and concurrency are not in it, and neither are the [`Targets`].
 
+mod agent;
 mod analysis;
 mod arm;
 mod balance;
@@ -28,11 +29,12 @@ mod targets;
 mod tool;
 mod workspace;
 
+pub use agent::{Agent, Derivation, EXIT_STATUS, Edit, Edited, Fork};
 pub use analysis::*;
 pub use arm::{Intervener, Intervention, Placement, Prompt, Reporter};
 pub use balance::{Imbalance, Vary};
 pub use cell::{Cell, CellId, Named, Task, Texts};
-pub(crate) use change::first_change;
+pub(crate) use change::{first_change, whole_task};
 pub use limits::{Limits, Price};
 pub(crate) use lines::{MAX_CELLS, MAX_PLAN_BYTES, PlanLine};
 pub use message::{Carried, Message, ToolCall};
@@ -107,8 +109,35 @@ pub struct Outline {
     /// In a study of a table from elsewhere, that table's design. Such a plan has no set-up, task or cell.
     #[serde(default, skip_serializing_if = "is_default")]
     pub table: Option<TablePlan>,
+    /// The run that this one builds on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub derived: Option<Derivation>,
     /// The analysis, fixed before the run.
     pub analysis: AnalysisPlan,
+}
+
+impl Outline {
+    /// That of a study without any cell.
+    pub(crate) fn empty(name: String) -> Self {
+        Self {
+            name,
+            models: Vec::new(),
+            arms: Vec::new(),
+            baseline: String::new(),
+            vary: prompts(),
+            order_seed: 0,
+            parameters: Vec::new(),
+            selected: None,
+            seeds: Vec::new(),
+            tasks: TaskSource::default(),
+            labels: Vec::new(),
+            max_attempts: 0,
+            targets: Digest::ZERO,
+            table: None,
+            derived: None,
+            analysis: AnalysisPlan::default(),
+        }
+    }
 }
 
 pub(crate) fn prompts() -> Vec<Vary> {
@@ -140,24 +169,31 @@ pub struct TaskSource {
 impl Plan {
     /// The plan of a table from elsewhere.
     pub(crate) fn of_table(name: String, table: TablePlan, analysis: AnalysisPlan) -> Self {
-        let study = Outline {
-            name,
-            models: Vec::new(),
-            arms: Vec::new(),
-            baseline: String::new(),
-            vary: prompts(),
-            order_seed: 0,
-            parameters: Vec::new(),
-            selected: None,
-            seeds: Vec::new(),
-            tasks: TaskSource::default(),
-            labels: Vec::new(),
-            max_attempts: 0,
-            targets: Digest::ZERO,
-            table: Some(table),
-            analysis,
-        };
+        let study = Outline { table: Some(table), analysis, ..Outline::empty(name) };
         Self { study, setups: Vec::new(), cells: Vec::new(), files: HashMap::new() }
+    }
+
+    /// Whether its agents are outside programs.
+    pub fn is_observed(&self) -> bool {
+        self.setups.iter().any(|setup| setup.agent.is_some())
+    }
+
+    /// Whether it only scores another run's outcomes.
+    pub fn rescores(&self) -> bool {
+        self.study.derived.as_ref().is_some_and(|derived| derived.fork.is_none())
+    }
+
+    /// Where its cells go on from, if it is a fork.
+    pub fn fork(&self) -> Option<&Fork> {
+        self.study.derived.as_ref()?.fork.as_deref()
+    }
+
+    /// The models that its episodes call under this set-up, each with whether it is the agent's.
+    pub(crate) fn called<'a>(&self, setup: &'a Setup) -> impl Iterator<Item = (&'a Model, bool)> + use<'a> {
+        let agent = (!self.rescores()).then_some((&setup.model, true));
+        // A fork comes after the intervention.
+        let rewriter = setup.rewriter().filter(|_| self.study.derived.is_none());
+        agent.into_iter().chain(rewriter.into_iter().chain(setup.judges()).map(|model| (model, false)))
     }
 
     /// The name of every tool that some cell is known to be offered. An MCP server may bring more.

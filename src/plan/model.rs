@@ -80,6 +80,8 @@ pub enum Source {
     },
     /// A backend of the program that ran the study.
     Custom,
+    /// Whichever model a recorded program asks for, at the addresses in `run_started`.
+    Forwarded,
     /// Nowhere: the cell is a program.
     None,
 }

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Intervener, Intervention, Limits, Message, Model, Reporter, Sandbox, ScorerKind, ScorerSpec, ServerSpec, ToolSpec,
+    Agent, Intervener, Intervention, Limits, Message, Model, Reporter, Sandbox, ScorerKind, ScorerSpec, ServerSpec,
+    ToolSpec,
 };
 use crate::json::{self, RawJson, is_default};
 
@@ -47,6 +48,9 @@ pub struct Setup {
     /// What runs in the place of an agent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub program: Option<Box<Reporter>>,
+    /// The agent, if it is an outside program.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<Box<Agent>>,
     /// The tools, in the order in which they are offered.
     pub tools: Vec<Arc<ToolSpec>>,
     /// The MCP servers, whose tools are offered after those.
@@ -76,6 +80,7 @@ impl Setup {
             intervention: None,
             observer: None,
             program: None,
+            agent: None,
             system: String::new(),
             messages: Vec::new(),
             prepend_input: String::new(),

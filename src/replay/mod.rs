@@ -5,6 +5,12 @@
 //! change would touch. It never calls a model or a tool.
 
 pub(crate) mod diff;
+mod difference;
+pub(crate) mod program;
+mod steps;
+
+pub use difference::{CellDifference, Difference, PlanChange, difference, difference_of};
+pub(crate) use program::Stray;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -36,8 +42,12 @@ pub struct Replay {
     pub verdict: Verdict,
     /// Episodes that were rebuilt.
     pub episodes: u64,
-    /// The first divergence of each episode that has one.
+    /// The first divergence of each episode that has one; where something was run, each of them.
     pub divergences: Vec<Divergence>,
+    /// The rules for what was allowed to differ.
+    pub ignored: Vec<String>,
+    /// What is no divergence, and worth knowing.
+    pub notes: Vec<String>,
     /// What verification found.
     pub findings: Vec<Finding>,
     /// The run's stamps.
@@ -60,6 +70,8 @@ pub struct Divergence {
     pub message: String,
     /// A unified diff, with `-` for what was recorded and `+` for what the replay gives.
     pub diff: String,
+    /// Rules to ignore under which the two would be the same, if all that differs looks incidental.
+    pub suggestions: Vec<String>,
 }
 
 /// Replays a run under its own plan.
@@ -100,17 +112,26 @@ pub fn replay_changed(verification: &Verification, plan: &Plan, targets: &Target
 }
 
 impl Replay {
-    fn new(verification: &Verification, divergences: Vec<Divergence>) -> Self {
+    pub(crate) fn new(verification: &Verification, divergences: Vec<Divergence>) -> Self {
         let report = &verification.report;
         let verdict = if divergences.is_empty() { report.verdicts.overall() } else { Verdict::Fails };
         let (findings, stamps) = (report.findings.clone(), report.stamps.clone());
-        Self { ok: verdict == Verdict::Holds, verdict, episodes: report.episodes, divergences, findings, stamps }
+        Self {
+            ok: verdict == Verdict::Holds,
+            verdict,
+            episodes: report.episodes,
+            divergences,
+            ignored: Vec::new(),
+            notes: Vec::new(),
+            findings,
+            stamps,
+        }
     }
 }
 
 impl Divergence {
-    fn new(cell: &Cell, attempt: Option<u32>, seq: u64, message: String, diff: String) -> Self {
-        Self { cell: cell.id, label: cell.label(), attempt, seq, message, diff }
+    pub(crate) fn new(cell: &Cell, attempt: Option<u32>, seq: u64, message: String, diff: String) -> Self {
+        Self { cell: cell.id, label: cell.label(), attempt, seq, message, diff, suggestions: Vec::new() }
     }
 }
 
@@ -194,6 +215,10 @@ fn replaced_source(event: &Event, sides: [(&Cell, &Targets); 2]) -> Option<(Stri
             Event::InterventionFinished(_) => (
                 "intervention".into(),
                 json!({"intervention": setup.intervention, "system": cell.system(), "input": cell.input()}),
+            ),
+            Event::ProgramStarted(_) if setup.agent.is_some() => (
+                "agent".into(),
+                json!({"agent": setup.agent, "system": cell.system(), "input": cell.input(), "source": setup.model.source}),
             ),
             Event::ProgramStarted(_) => {
                 let task = json!({"input": cell.asked(), "labels": cell.task.labels});

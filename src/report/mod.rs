@@ -4,7 +4,9 @@
 mod analysis;
 mod blocks;
 mod cells;
+mod difference;
 mod figures;
+mod observed;
 mod outputs;
 mod overview;
 mod power;
@@ -14,6 +16,7 @@ mod verdict;
 
 pub use analysis::{analysis, comparison, refusals};
 pub use cells::{CellFormat, write_cells, write_series};
+pub use difference::difference;
 pub use outputs::{Manifest, check, save};
 pub use overview::overview;
 pub use power::power;

@@ -45,6 +45,10 @@ pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
         row!["signer", run.key().fingerprint()],
         row!["root", run.root()],
     ];
+    facts.extend(plan.setups[0].agent.as_ref().map(|agent| {
+        row!["agent", agent.program.command.iter().map(|word| text::word(word)).collect::<Vec<_>>().join(" ")]
+    }));
+    facts.extend(run.source().map(|source| row!["source", source.path().display()]));
     if run.preflight_usage() != Default::default() {
         facts.push(row!["preflight", usage(&run.preflight_usage())]);
     }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{
+    observed::Observer,
     sections, stamps,
     table::{align, flat, row},
 };
@@ -12,10 +13,10 @@ use crate::{
     event::{Event, GenerationFinished, Response, ScorerFinished, ToolEnd},
     journal::Digest,
     json,
-    plan::{Api, Cell, Message, ToolCall},
+    plan::{Api, Cell, Limits, Message, ToolCall},
     text::count,
     verify::{Attempt, CellResult, VerifiedRun},
-    wire::{self, Reading},
+    wire::{self, Reading, Reply},
 };
 
 /// Every attempt at a cell: the messages, each decision, the scores and the books.
@@ -43,7 +44,8 @@ pub fn transcript(run: &VerifiedRun, result: CellResult) -> Result<String> {
             let (_, began, known) = run.began(cell, attempt);
             Retrace::new(began, known)
         };
-        let mut api = setup.model.api;
+        let (mut api, mut observer) = (setup.model.api, Observer::default());
+        let mut inherits = run.plan().fork().is_some();
         let mut steps =
             format!("Attempt {}{}\n", attempt.number, if attempt.rescores { ", which only scores" } else { "" });
         for (seq, event) in run.events(cell, attempt)? {
@@ -52,16 +54,20 @@ pub fn transcript(run: &VerifiedRun, result: CellResult) -> Result<String> {
             if let Effect::Generate(request) = retrace.machine().effect() {
                 api = request.model.api;
             }
-            steps += &step(seq, &event, api, retrace.machine());
+            let is_first = matches!(event, Event::GenerationStarted(_)) && std::mem::take(&mut inherits);
+            steps += &observer.step(seq, &event).unwrap_or_else(|| step(seq, &event, api, retrace.machine(), is_first));
         }
         parts.extend([steps, ledger(attempt, cell)]);
     }
-    parts.extend([block("target", &json::plain(target)), stamps(run.stamps())]);
+    parts.extend([
+        if target.is_null() { String::new() } else { block("target", &json::plain(target)) },
+        stamps(run.stamps()),
+    ]);
     Ok(sections(parts))
 }
 
 /// A heading and its text. The bar keeps a model's text from passing for a heading.
-fn block(heading: &str, text: &str) -> String {
+pub(super) fn block(heading: &str, text: &str) -> String {
     let lines = text.trim_end().lines().map(|line| format!("{}\n", format!("  | {line}").trim_end()));
     std::iter::once(format!("{}\n", flat(heading))).chain(lines).collect()
 }
@@ -74,27 +80,36 @@ fn message(message: &Message, prefix: &str) -> String {
     }
 }
 
-fn with_calls(text: &str, calls: &[ToolCall]) -> String {
+pub(super) fn with_calls(text: &str, calls: &[ToolCall]) -> String {
     let calls = calls.iter().map(|call| format!("→ {} {}", call.name, call.arguments));
     (!text.trim().is_empty()).then(|| text.to_owned()).into_iter().chain(calls).collect::<Vec<_>>().join("\n")
 }
 
-fn step(seq: u64, event: &Event, api: Api, machine: &Machine) -> String {
+/// `inherits` says that this is a fork's first request, which holds all that was said before it.
+fn step(seq: u64, event: &Event, api: Api, machine: &Machine, inherits: bool) -> String {
     let line = |heading: String, text: &str| block(&format!("[{seq}] {heading}"), text);
     match event {
         Event::GenerationStarted(started) => {
-            let told =
-                machine.told().iter().filter(|told| started.r#try == 1 && !matches!(told, Message::Assistant { .. }));
+            let told = machine
+                .told()
+                .iter()
+                .filter(|told| started.r#try == 1 && (inherits || !matches!(told, Message::Assistant { .. })));
+            let changed = Some(machine.system()).filter(|&system| inherits && system != machine.cell().system());
             let again = if started.r#try > 1 { format!(", try {}", started.r#try) } else { String::new() };
             let (cap, left) = (started.reserved.output_tokens, machine.ledger().tokens_left());
-            told.map(|told| message(told, "")).collect::<String>()
+            changed.map(|system| block("system, from here on", system)).unwrap_or_default()
+                + &told.map(|told| message(told, if inherits { "inherited: " } else { "" })).collect::<String>()
                 + &line(format!("request: cap {cap} of {left} {} tokens left{again}", started.phase), "")
         }
         Event::GenerationFinished(finished) => {
             let (heading, text) = response(finished, api);
             line(heading + if finished.masked { " (a secret was masked)" } else { "" }, &text)
         }
-        Event::ToolAdmitted(admitted) => line(format!("admitted: {}", admitted.name), ""),
+        Event::ToolAdmitted(admitted) => {
+            // Our own agent's arguments are shown with its reply.
+            let arguments = machine.cell().setup.agent.as_ref().map(|_| admitted.arguments.text());
+            line(format!("admitted: {}", admitted.name), &arguments.unwrap_or_default())
+        }
         Event::ToolDenied(denied) => line(
             format!("denied: {} ({}){}", denied.name, denied.reason, if denied.charged { ", charged" } else { "" }),
             "",
@@ -152,10 +167,10 @@ fn step(seq: u64, event: &Event, api: Api, machine: &Machine) -> String {
         }
         Event::ProgramStarted(_) => line("program started".into(), ""),
         Event::ProgramFinished(done) => {
-            let kept = done
-                .artifacts
-                .iter()
-                .map(|(path, file)| format!("artifact {path}: blobs/{}\n", Digest::of(file.bytes())));
+            let kept = done.artifacts.iter().map(|(path, file)| match machine.cell().setup.agent {
+                Some(_) => format!("{path}: {}\n", file.text()),
+                None => format!("artifact {path}: blobs/{}\n", Digest::of(file.bytes())),
+            });
             let text: String =
                 [done.result.stdout.text().into(), done.result.stderr.text().into()].into_iter().chain(kept).collect();
             line(format!("program finished: {}, at {:.1} s", done.result.end, done.elapsed_ms as f64 / 1e3), &text)
@@ -181,26 +196,28 @@ fn step(seq: u64, event: &Event, api: Api, machine: &Machine) -> String {
         Event::EpisodeStarted(_) | Event::EnvironmentFailed(_) | Event::Interrupted(_) | Event::EpisodeEnded(_) => {
             String::new()
         }
+        Event::RequestStarted(_)
+        | Event::RequestRefused(_)
+        | Event::RequestInherited(_)
+        | Event::RequestFinished(_) => String::new(),
     }
+}
+
+/// A reply's heading and its text.
+pub(super) fn reply(reply: &Reply, elapsed_ms: u64) -> (String, String) {
+    let (usage, seconds) = (reply.usage, elapsed_ms as f64 / 1e3);
+    let reasoning =
+        if reply.reasoning.is_empty() { String::new() } else { format!("(reasoning) {}\n\n", reply.reasoning) };
+    let heading =
+        format!("assistant: {} tokens for {} of input, at {seconds:.1} s", usage.output_tokens, usage.input_tokens);
+    (heading, reasoning + &with_calls(&reply.text, &reply.calls))
 }
 
 fn response(finished: &GenerationFinished, api: Api) -> (String, String) {
     let cause = match &finished.response {
         Response::Http { status, body, .. } => match wire::read(api, *status, body.bytes()) {
             Reading::Trouble(_, cause) => cause,
-            Reading::Reply(reply) => {
-                let (usage, seconds) = (reply.usage, finished.elapsed_ms as f64 / 1e3);
-                let reasoning = if reply.reasoning.is_empty() {
-                    String::new()
-                } else {
-                    format!("(reasoning) {}\n\n", reply.reasoning)
-                };
-                let heading = format!(
-                    "assistant: {} tokens for {} of input, at {seconds:.1} s",
-                    usage.output_tokens, usage.input_tokens
-                );
-                return (heading, reasoning + &with_calls(&reply.text, &reply.calls));
-            }
+            Reading::Reply(found) => return reply(&found, finished.elapsed_ms),
         },
         Response::NotSent { error } | Response::Rejected { error } | Response::Lost { error } => error.clone(),
         Response::Cancelled { confirmed } => {
@@ -214,6 +231,7 @@ fn response(finished: &GenerationFinished, api: Api) -> (String, String) {
 fn ledger(attempt: &Attempt, cell: &Cell) -> String {
     let (totals, limits) = (attempt.episode.totals, cell.setup.limits);
     let entry = |name: &str, used: u64, limit: Option<u64>, unit: f64| {
+        let limit = limit.filter(|&limit| limit != Limits::UNLIMITED);
         row![name, used as f64 / unit, limit.map_or("-".into(), |limit| (limit as f64 / unit).to_string())]
     };
     let mut rows = vec![
@@ -234,6 +252,8 @@ fn ledger(attempt: &Attempt, cell: &Cell) -> String {
     );
     let intervened = totals.intervention_usage.output_tokens;
     rows.extend((intervened > 0).then(|| entry("of the tokens, the intervention's", intervened, None, 1.0)));
+    let inherited = totals.inherited_usage.output_tokens;
+    rows.extend((inherited > 0).then(|| entry("of the tokens, the source's", inherited, None, 1.0)));
     let judged = totals.judge_usage.output_tokens;
     rows.extend((judged > 0).then(|| entry("judges' tokens", judged, None, 1.0)));
     align(&rows)

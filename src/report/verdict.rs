@@ -8,7 +8,7 @@ use super::{
 use crate::{
     event::Origin,
     replay::Replay,
-    text::count,
+    text::{self, count},
     verify::{Finding, Property, RegistrationReport, Report, Verdict},
 };
 
@@ -39,6 +39,9 @@ pub fn verification(report: &Report) -> String {
             }
             (Property::Completeness, _) => format!("{} of {} scored", report.scored, count(report.cells, "cell")),
             (Property::Accounting, _) => usage(&report.usage),
+            (Property::Replay, Verdict::NotApplicable) => {
+                "an outside program made the decisions; `audit replay` can run it again".into()
+            }
             (Property::Replay, _) => "every request, decision and built-in score follows from its inputs".into(),
             (Property::Registration, _) => match &report.registration {
                 Some(RegistrationReport { timestamp: Some(time), .. }) => {
@@ -66,11 +69,22 @@ pub fn replay(replay: &Replay) -> String {
             .map(|attempt| format!(", attempt {attempt}, event {}", divergence.seq))
             .unwrap_or_default();
         let (label, message) = (flat(&divergence.label), flat(&divergence.message));
-        format!(
-            "Cell {} ({label}){attempt}: {message}\n--- recorded\n+++ replayed\n{}",
-            divergence.cell, divergence.diff
-        )
+        let diff = if divergence.diff.is_empty() {
+            String::new()
+        } else {
+            format!("--- recorded\n+++ replayed\n{}", divergence.diff)
+        };
+        let rules: String =
+            divergence.suggestions.iter().map(|rule| format!(" --ignore {}", text::word(rule))).collect();
+        let hint = if rules.is_empty() {
+            rules
+        } else {
+            format!("hint: if that is only text which varies, add{}", flat(&rules))
+        };
+        format!("Cell {} ({label}){attempt}: {message}\n{diff}{hint}", divergence.cell)
     });
+    let ignored = (!replay.ignored.is_empty()).then(|| format!("Ignored: {}\n", flat(&text::list(&replay.ignored))));
+    let notes: String = ignored.into_iter().chain(replay.notes.iter().map(|note| format!("Note: {note}\n"))).collect();
     let episodes = count(replay.episodes, "episode");
     let conclusion = match (replay.divergences.len(), replay.verdict) {
         (0, Verdict::Holds) if replay.episodes == 0 => "The evidence holds, and has no episode to replay.".into(),
@@ -79,7 +93,7 @@ pub fn replay(replay: &Replay) -> String {
         (0, _) => "UNPROVED: nothing that could be replayed diverged, but not everything could be shown.".into(),
         (n, _) => format!("DIVERGED: {} in {episodes}.", count(n, "divergence")),
     };
-    sections(divergences.chain([findings(&replay.findings), stamps(&replay.stamps), conclusion]))
+    sections(divergences.chain([findings(&replay.findings), notes + &stamps(&replay.stamps), conclusion]))
 }
 
 pub(crate) fn findings(findings: &[Finding]) -> String {

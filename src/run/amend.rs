@@ -36,6 +36,9 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
     let (opened, plan) = (open(out.as_ref(), signer, "amended")?, study.plan().to_bytes());
     let (run, masker) = (&opened.run, Masker::new(mask::secrets_in_environment()));
     let reason = checked_reason(reason)?;
+    if run.source().is_some() || run.plan().is_observed() != study.plan().is_observed() {
+        return Err(opened.refuse("it builds on another run, or has another kind of agent").hint("make a new run"));
+    }
     let keys = study.connections.values().filter_map(|(_, connection)| connection.key());
     if let Some(name) =
         [masker, Masker::new(keys)].iter().find_map(|masker| masker.find(&plan).or(masker.find(&study.targets_blob)))

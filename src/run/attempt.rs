@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Result,
-    episode::{Effect, Input, Machine, Work},
+    episode::{Effect, Input, Machine, Work, all_tools},
     event::{Event, Reservation, Spend, Status},
     plan::{Cell, ScorerKind, ScorerSpec},
     score,
@@ -22,14 +22,14 @@ use crate::{
 };
 
 pub struct Attempt<'a> {
-    session: &'a Session,
-    cell: &'a Cell,
+    pub session: &'a Session,
+    pub cell: &'a Cell,
     number: u32,
     pub account: Account,
     pub machine: Machine,
     pub journal: EpisodeJournal,
     /// The episode's clock, finer than the machine's.
-    clock: Duration,
+    pub clock: Duration,
     /// The waits for the current generation. `None` until this program has tried it.
     backoff: Option<Backoff>,
     /// The backend's leave to send the next request.
@@ -105,6 +105,7 @@ impl<'a> Attempt<'a> {
                     let (result, artifacts) = environment.run_program(program).await;
                     Input::Finished { result, artifacts, elapsed_ms: elapsed_ms() }
                 }
+                Effect::Agent { .. } => self.host(environment, time_left).await?,
                 Effect::Generate(request) => {
                     let (response, masked) = session.generate(request, time_left).await;
                     self.backoff.get_or_insert_default().heed(&response);
@@ -129,10 +130,12 @@ impl<'a> Attempt<'a> {
             if self.machine.totals().elapsed_ms == now.as_millis() as u64 {
                 self.clock = now;
             }
+            // A fork goes on with its source's clock.
+            self.clock = self.clock.max(Duration::from_millis(self.machine.totals().elapsed_ms));
         }
     }
 
-    fn feed(&mut self, input: Input) -> Result<()> {
+    pub fn feed(&mut self, input: Input) -> Result<()> {
         let (before, answers) = (self.machine.settled_totals().billed(), matches!(input, Input::Response { .. }));
         self.machine.feed(input)?;
         let after = self.machine.settled_totals().billed();
@@ -145,7 +148,7 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
-    fn claimant(&self) -> Claimant {
+    pub fn claimant(&self) -> Claimant {
         Claimant {
             cell: self.cell.id,
             attempt: self.number,
@@ -197,6 +200,12 @@ impl<'a> Attempt<'a> {
             Ok(ready) => ready,
             Err(cause) => return self.broken(cause),
         };
+        if let Some(prefix) = self.machine.known().prefix.as_ref().filter(|_| self.cell.setup.agent.is_none()) {
+            match environment.redo(&all_tools(self.cell, &ready).unwrap_or_default(), prefix.earlier_calls()).await {
+                Ok(tree) => ready.rebuilt = tree,
+                Err(cause) => return self.broken(cause),
+            }
+        }
         for model in self.cell.setup.models().filter(|model| model.require.any()) {
             let id = self.session.identities.get(&model.name).and_then(|first| first.model.clone());
             ready.models.insert(model.name.clone(), self.session.describe(model, id).await);

@@ -31,6 +31,15 @@ struct Books {
     lenders: usize,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cover {
+    Granted,
+    /// It may fit once something has been given back.
+    Wait,
+    /// It never will, and the run pauses.
+    Spent,
+}
+
 /// What one attempt holds.
 pub struct Account {
     held: Amount,
@@ -100,6 +109,10 @@ impl Bank {
         })
     }
 
+    pub fn is_set(&self) -> bool {
+        self.budget.is_set()
+    }
+
     /// Makes the account's grant cover a request, and tells whether it could. If not, the run pauses.
     pub async fn cover(
         &self,
@@ -108,9 +121,26 @@ impl Bank {
         worst: Amount,
         session: &Session,
     ) -> Result<bool> {
+        loop {
+            let returned = self.returned.notified();
+            match self.try_cover(account, claimant, worst, true, session).await? {
+                Cover::Wait => returned.await,
+                done => return Ok(done == Cover::Granted),
+            }
+        }
+    }
+
+    /// The same without waiting for others. Only an attempt that `is_idle`, with no request open, gives anything back.
+    pub async fn try_cover(
+        &self,
+        account: &mut Account,
+        claimant: &Claimant,
+        worst: Amount,
+        is_idle: bool,
+        session: &Session,
+    ) -> Result<Cover> {
         let need = claimant.spent + worst;
         while !account.covers(self, need) {
-            let returned = self.returned.notified();
             let granted = {
                 let mut books = self.books();
                 let others = books.committed - account.held;
@@ -124,20 +154,20 @@ impl Bank {
                         // It takes its place in the journal under the lock, so that the journal has this order too.
                         Some(session.journal.append(claimant.grant(self.budget.like(account.held))))
                     }
-                    Some(cause) if books.lenders == 0 => {
+                    Some(cause) if books.lenders == 0 && is_idle => {
                         session.pauser.pause_for(Pause::Budget, Some(cause));
-                        return Ok(false);
+                        return Ok(Cover::Spent);
                     }
                     Some(_) => None,
                 }
             };
             match granted {
                 Some(durable) => durable.await?,
-                None if account.lends => self.give_back(account, claimant, &session.journal).await?,
-                None => returned.await,
+                None if account.lends && is_idle => self.give_back(account, claimant, &session.journal).await?,
+                None => return Ok(Cover::Wait),
             }
         }
-        Ok(true)
+        Ok(Cover::Granted)
     }
 
     /// Returns what an attempt that waits or pauses hasn't used.

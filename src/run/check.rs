@@ -167,6 +167,7 @@ impl Checker {
             answer: Payload::new(answer.to_owned()),
             trajectory: Vec::new(),
             workspace,
+            reported: Default::default(),
         };
         let (target, mut shortfall) = (self.targets.get(cell.task.target).unwrap_or(&Value::Null), None);
         for scorer in

@@ -19,11 +19,19 @@ pub struct EpisodeJournal {
     chain: Chain,
     /// The blobs that the open batch names.
     blobs: Vec<(Digest, Payload)>,
+    sealed_bytes: u64,
 }
 
 impl EpisodeJournal {
     pub fn new(dir: RunDir, name: String, signer: Signer, position: Position) -> Self {
-        Self { dir, name, file: None, chain: Chain::new(signer, position), blobs: Vec::new() }
+        Self {
+            dir,
+            name,
+            file: None,
+            chain: Chain::new(signer, position),
+            blobs: Vec::new(),
+            sealed_bytes: position.bytes,
+        }
     }
 
     /// Adds an event to the open batch.
@@ -37,6 +45,7 @@ impl EpisodeJournal {
     /// Seals the open batch, and returns when it and the blobs that it names are durable.
     pub async fn commit(&mut self) -> Result<()> {
         let Some(batch) = self.chain.seal() else { return Ok(()) };
+        self.sealed_bytes = self.position().bytes;
         let (dir, name, file, blobs) =
             (self.dir.clone(), self.name.clone(), self.file.take(), std::mem::take(&mut self.blobs));
         let write = tokio::task::spawn_blocking(move || {
@@ -47,6 +56,12 @@ impl EpisodeJournal {
         self.file =
             Some(write.await.map_err(|error| Error::new(format!("writing {} was cut short: {error}", self.name)))??);
         Ok(())
+    }
+
+    /// The size of the open batch, with its blobs.
+    pub fn unsealed_bytes(&self) -> u64 {
+        self.position().bytes - self.sealed_bytes
+            + self.blobs.iter().map(|(_, blob)| blob.bytes().len() as u64).sum::<u64>()
     }
 
     pub fn position(&self) -> Position {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::{
     episode::{Effect, Machine, SCORING_TRIES},
     event::{Amount, Budget},
-    ledger::worst_cost,
+    ledger::{UNBOUNDED_TOKENS, worst_cost},
     plan::{Cell, CellId, Intervener, Material, Model, PromptPart, ScorerKind},
     study::Study,
 };
@@ -61,7 +61,12 @@ pub fn forecast(study: &Study) -> Forecast {
 /// Each call is taken to have the longest conversation that the limits allow, at a token for each byte.
 fn worst(cell: &Cell) -> Amount {
     let (setup, limits, machine) = (&cell.setup, cell.setup.limits, Machine::unprepared(cell.clone()));
-    let Effect::Ready { reserved, .. } = machine.effect() else { return Amount::default() };
+    // An outside program may send any request, as often as it has a token left.
+    let first = match machine.effect() {
+        Effect::Ready { reserved, .. } => reserved.input_tokens,
+        _ if setup.agent.is_some() => UNBOUNDED_TOKENS,
+        _ => return Amount::default(),
+    };
     let outputs = cell
         .tools()
         .map(|tool| tool.max_output_bytes)
@@ -70,7 +75,8 @@ fn worst(cell: &Cell) -> Amount {
     let tool_calls =
         if output.is_some() || setup.on_invalid == crate::plan::OnInvalid::Tell { limits.tool_calls } else { 0 };
     // A denied verification costs no tool call, but it does cost a token.
-    let turns = if limits.verification_runs.is_some() { limits.tokens } else { tool_calls + 1 };
+    let turns =
+        if limits.verification_runs.is_some() || setup.agent.is_some() { limits.tokens } else { tool_calls + 1 };
     let turns = turns.min(limits.tokens).min(limits.model_calls.unwrap_or(u64::MAX));
     let rendered = cell
         .texts
@@ -87,7 +93,7 @@ fn worst(cell: &Cell) -> Amount {
         .saturating_mul(output.unwrap_or(0))
         .saturating_add((tool_calls + turns - 1).saturating_mul(FRAME_TOKENS))
         .saturating_add(tokens);
-    let first = reserved.input_tokens + added + UNKNOWN_TOKENS * setup.servers.len() as u64;
+    let first = first + added + UNKNOWN_TOKENS * setup.servers.len() as u64;
     let input = first.saturating_mul(turns).saturating_add(said.saturating_mul(turns - 1)).saturating_add(asked);
     let input_tokens = input.min(limits.input_tokens.unwrap_or(u64::MAX));
     let cost = |model: &Model, input, output| model.price.map_or(0, |price| worst_cost(price, input, output));

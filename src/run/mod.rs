@@ -5,12 +5,15 @@ mod attempt;
 mod backoff;
 mod bank;
 mod check;
+mod derive;
 mod episode_journal;
 mod forecast;
+mod hosting;
 mod pace;
 mod preflight;
 mod progress;
 mod reopen;
+mod rerun;
 mod resume;
 mod revision;
 mod run_journal;
@@ -21,8 +24,11 @@ mod world;
 
 pub use amend::{Amendment, amend, close};
 pub use check::{BrokenTask, Check, check};
+pub use derive::{Change, fork};
 pub use forecast::{CellForecast, Forecast, forecast};
 pub use progress::{Pauser, Progress, Projection, RunSummary};
+pub(crate) use rerun::refuse_on_host;
+pub use rerun::{Matching, replay_program, rerun_tools};
 
 use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
 
@@ -80,6 +86,7 @@ pub struct Runner<'a> {
     stop_after: Option<NonZeroU32>,
     waiver: Option<String>,
     registration: Option<Registration>,
+    aside: bool,
     device: Device,
 }
 
@@ -108,6 +115,7 @@ impl<'a> Runner<'a> {
             stop_after: None,
             waiver: None,
             registration: None,
+            aside: false,
             device: Device::default(),
         }
     }
@@ -136,6 +144,11 @@ impl<'a> Runner<'a> {
     /// Commits the run, in its first line, to this registration of its plan.
     pub fn registration(self, registration: Option<Registration>) -> Self {
         Self { registration, ..self }
+    }
+
+    /// Shows a recorded program's standard output on standard error.
+    pub fn output_aside(self, aside: bool) -> Self {
+        Self { aside, ..self }
     }
 
     /// Supplies the backend of the model of this name, whose `api` is `"custom"`.
@@ -175,12 +188,14 @@ impl<'a> Runner<'a> {
 
     async fn begin(self, out: &Path) -> Result<RunSummary> {
         let (study, plan) = (self.study, self.study.plan().to_bytes());
-        let (key, run, origin) = (self.signer.public(), RunId::random(), Origin::Executed);
+        let origin = if study.plan().is_observed() { Origin::Observed } else { Origin::Executed };
+        let (key, run) = (self.signer.public(), RunId::random());
         let hash = Digest::of(&plan);
         self.registration.iter().try_for_each(|registration| registration.require(study.plan(), hash))?;
         let registered = self.registration.as_ref().map(Registration::to_bytes);
-        let stamps =
+        let mut stamps =
             [Stamp::of_plan(study.plan()), vec![Stamp::of_registration(self.registration.as_ref(), false)]].concat();
+        Stamp::derive(&mut stamps, study.plan(), study.source.as_deref());
         let (world, started) = self.prepare(run, out, &plan, revision::of(study)).await?;
         let (dir, _lock) = RunDir::create(out, self.device.clone())?;
         let registration = registered.as_deref().map(Digest::of);
@@ -189,6 +204,10 @@ impl<'a> Runner<'a> {
         dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
         dir.put_blob(created.plan, &plan)?;
         drop(plan);
+        study
+            .source
+            .iter()
+            .try_for_each(|source| dir.embed(&source.run.contents.evidence, &layout::source(source.run.id())))?;
         dir.prepare(study.plan().cells.iter().map(|cell| layout::episode(cell.id, 1)))?;
         let file = dir.journal(layout::RUN_JOURNAL)?;
         let journal = RunJournal::start(dir.clone(), file, self.signer.clone(), run, Position::START, Tree::default());

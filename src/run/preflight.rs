@@ -124,8 +124,8 @@ fn probes(plan: &Plan, toolbox: &Toolbox) -> Vec<Cell> {
         let listed = EnvironmentReady { servers: servers.collect(), ..EnvironmentReady::default() };
         // The toolbox has refused tools that don't go together.
         let tools = all_tools(&Cell::new(task.clone(), setup.clone(), 0), &listed).unwrap_or_default();
-        for (n, model) in setup.models().enumerate().filter(|(_, model)| model.source.is_live()) {
-            let (tools, sessions) = if n == 0 { (tools.clone(), setup.limits.sessions) } else { (Vec::new(), 1) };
+        for (model, is_agent) in plan.called(setup).filter(|(model, _)| model.source.is_live()) {
+            let (tools, sessions) = if is_agent { (tools.clone(), setup.limits.sessions) } else { (Vec::new(), 1) };
             let limits = Limits { report_tokens: 0, sessions, ..Limits::with_tokens(CAP.max(model.min_cap)) };
             let model = Model { require: Requirements::default(), ..model.clone() };
             if seen.insert(json::to_vec(&(&model, &tools))) {

@@ -31,7 +31,7 @@ pub struct Progress {
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunSummary {
-    /// Every cell is scored, and the run will never change.
+    /// Every cell that can be is scored, and the run will never change.
     pub closed: bool,
     /// Why it stopped otherwise.
     pub pause: Option<Pause>,
@@ -45,6 +45,8 @@ pub struct RunSummary {
     pub projection: Option<Projection>,
     /// What a reader of the run should know.
     pub stamps: Vec<crate::verify::Stamp>,
+    /// Requests that came to a proxy without its token, and were turned away.
+    pub unauthorized: u64,
     /// The counts.
     #[serde(flatten)]
     pub progress: Progress,

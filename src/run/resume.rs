@@ -7,7 +7,7 @@
 //! | in a generation | leaving that try unsettled, and repeating it |
 //! | in a stateless call, a restart or an intervention's program | repeating it |
 //! | with state only in a workspace that is still there | going on in that workspace |
-//! | in a call with state or in a cell's program, or with any other state | ending as `interrupted`, which earns a new attempt |
+//! | in a call with state or in a cell's or an agent's program, or with any other state | ending as `interrupted`, which earns a new attempt |
 
 use std::{collections::HashSet, ops::ControlFlow, path::Path};
 
@@ -42,6 +42,10 @@ impl Runner<'_> {
         let (opened, plan) =
             (Reopened::open(out, &self.signer, self.device.clone(), "resumed")?, study.plan().to_bytes());
         let (run, hash) = (&opened.run, Digest::of(&plan));
+        if run.plan_hash() != hash && run.source().is_some() {
+            let hint = "give the same `audit fork` or `audit rescore` command again, with --resume";
+            return Err(opened.refuse("it builds on another run, and this is not its plan").hint(hint));
+        }
         if run.plan_hash() != hash {
             let hint = format!(
                 "undo the change, start a new run, or record it: `audit amend {} --study STUDY --reason TEXT`",
@@ -73,6 +77,7 @@ impl Runner<'_> {
                 root,
                 projection: None,
                 stamps: run.stamps().to_vec(),
+                unauthorized: 0,
                 progress,
             });
         }
@@ -180,7 +185,7 @@ fn restore(run: &VerifiedRun, cell: &Cell, attempt: &Attempt) -> Result<Open> {
         Effect::Tool { .. } | Effect::Reset => {
             Some(Input::Tool { result: ToolResult::new(ToolEnd::Crashed, ""), elapsed_ms })
         }
-        Effect::Program(_) => {
+        Effect::Program(_) | Effect::Agent { .. } => {
             Some(Input::Finished { result: ProgramResult::crashed(), artifacts: Default::default(), elapsed_ms })
         }
         _ => None,

@@ -16,6 +16,7 @@ use crate::{
     journal::{Digest, Salt, line::Position},
     json,
     plan::{Cell, Plan},
+    text,
     verify::Stamp,
 };
 
@@ -66,7 +67,9 @@ impl Session {
         mut jobs: Vec<Job>,
         stamps: Vec<Stamp>,
     ) -> Result<RunSummary> {
-        let before = self.meter.update(|_| ());
+        let (before, planned) = (self.meter.update(|_| ()), jobs.len());
+        jobs.retain(|job| self.source.as_ref().is_none_or(|source| source.has(&job.cell)));
+        let barren = (planned - jobs.len()) as u64;
         if !jobs.is_empty() {
             self.preflight(plan, first).await?;
         }
@@ -109,19 +112,22 @@ impl Session {
             session.pauser.pause_for(Pause::StopAfter, session.first_failure.get().cloned());
         }
         let projection = project(&before, &progress, began.elapsed().as_secs_f64());
-        session.finish(progress, projection, stamps).await
+        session.finish(progress, projection, stamps, barren).await
     }
 
+    /// `barren` cells have no outcome in the source of a rescore, and so can never be scored.
     async fn finish(
         &self,
         progress: Progress,
         projection: Option<Projection>,
         stamps: Vec<Stamp>,
+        barren: u64,
     ) -> Result<RunSummary> {
-        let (closed, salt) = (progress.scored == progress.cells, Salt::random());
+        let reason = (barren > 0).then(|| format!("the source has no outcome for {}", text::count(barren, "cell")));
+        let (closed, salt) = (progress.scored + barren == progress.cells, Salt::random());
         let failures = || (Pause::Failures, self.first_failure.get().cloned());
         let (pause, cause) = (!closed).then(|| self.pauser.reason().unwrap_or_else(failures)).unzip();
-        let close = RunClosed { scored: progress.scored, reason: None, salt };
+        let close = RunClosed { scored: progress.scored, reason: reason.clone(), salt };
         let root = self
             .journal
             .append_checkpointed(vec![pause.map_or(close.into(), |reason| RunPaused { reason, salt }.into())])
@@ -130,11 +136,12 @@ impl Session {
         Ok(RunSummary {
             closed,
             pause,
-            cause: cause.flatten(),
+            cause: cause.flatten().or(reason),
             run: self.created.run,
             root,
             projection,
             stamps,
+            unauthorized: self.strangers.load(std::sync::atomic::Ordering::Relaxed),
             progress,
         })
     }

@@ -88,7 +88,13 @@ impl Session {
 
     /// What a model's server says now. `id` is what its replies call it, which counts for more than a list.
     pub(super) async fn describe(&self, model: &Model, id: Option<String>) -> Identity {
-        let mut said = json::to_vec(&self.world.models[&model.name].backend.describe().await);
+        // A fork doesn't call the model of its source's intervention, and so takes it as it was.
+        let Some(served) = self.world.models.get(&model.name) else {
+            let earlier =
+                self.source.as_ref().and_then(|source| source.run.preflight()?.models.get(&model.name).cloned());
+            return earlier.unwrap_or_default();
+        };
+        let mut said = json::to_vec(&served.backend.describe().await);
         self.world.masker.mask(&mut said);
         // No honest server needs more, and it has to fit in a line.
         let found: Identity = serde_json::from_slice(&said).ok().filter(|_| said.len() <= 64 << 10).unwrap_or_default();

@@ -4,8 +4,8 @@ use std::{
     collections::HashMap,
     num::NonZeroU32,
     sync::{
-        Mutex, OnceLock, PoisonError,
-        atomic::{AtomicU32, Ordering},
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicU32, AtomicU64, Ordering},
     },
 };
 
@@ -25,6 +25,7 @@ use crate::{
     event::{Amount, AttemptEnded, AttemptPaused, AttemptStarted, Identities, Pause, RunCreated, Status},
     journal::{Digest, Salt, Signer, disk::RunDir, layout, line::Position},
     plan::{Cell, Targets},
+    verify::Source,
 };
 
 pub struct Session {
@@ -50,6 +51,12 @@ pub struct Session {
     pub first_failure: OnceLock<String>,
     pub meter: Meter,
     pub pauser: Pauser,
+    /// The run that this one builds on.
+    pub source: Option<Arc<Source>>,
+    /// A recorded program's standard output goes to standard error.
+    pub aside: bool,
+    /// How many requests came to a proxy without its token.
+    pub strangers: AtomicU64,
 }
 
 impl Session {
@@ -82,6 +89,9 @@ impl Session {
             first_failure: OnceLock::new(),
             meter: Meter::new(progress, runner.observer),
             pauser: runner.pauser,
+            source: study.source.clone(),
+            aside: runner.aside,
+            strangers: AtomicU64::new(0),
         }
     }
 
@@ -95,7 +105,10 @@ impl Session {
             if self.pauser.reason().is_some() {
                 break;
             }
-            let known = Known { unscored: unscored.take(), ..Known::of(&cell, &self.targets, &self.identities) };
+            let mut known = Known { unscored: unscored.take(), ..Known::of(&cell, &self.targets, &self.identities) };
+            if let Some(source) = self.source.as_ref().filter(|_| known.unscored.is_none()) {
+                source.bequeath(&cell, &mut known)?;
+            }
             let open = match open.take() {
                 Some(open) => *open,
                 None => {

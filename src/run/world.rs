@@ -23,12 +23,15 @@ use crate::{
     },
     json,
     plan::{Model, Program, ScorerKind, Source, ToolKind},
+    proxy::Upstream,
     study::{Connection, Study},
     tools::Toolbox,
 };
 
 pub struct World {
     pub models: IndexMap<String, Served>,
+    /// By model, what answers an outside program.
+    pub upstreams: HashMap<String, Upstream>,
     pub toolbox: Toolbox,
     pub scorers: HashMap<String, Arc<dyn Scorer>>,
     pub masker: Arc<Masker>,
@@ -56,14 +59,26 @@ impl World {
             Ok::<_, Error>(key)
         };
         let (mut models, mut endpoints, mut addresses) = (IndexMap::new(), IndexMap::new(), HashMap::new());
+        let mut upstreams = HashMap::new();
         for (name, (model, connection)) in &study.connections {
             let backend: Arc<dyn Backend> = match connection {
                 Connection::Live(endpoint) => {
                     endpoints.insert(name.clone(), endpoint.clone());
-                    Arc::new(Http::new(model, endpoint, key("models", name, endpoint)?)?)
+                    let key = key("models", name, endpoint)?;
+                    upstreams.insert(name.clone(), Upstream::of_server(model.api, endpoint, &key));
+                    Arc::new(Http::new(model, endpoint, key)?)
+                }
+                Connection::Forwarded(both) => {
+                    let [openai, anthropic] = both.each_ref().map(|endpoint| key("models", name, endpoint));
+                    upstreams.insert(name.clone(), Upstream::of_providers(both, [openai?, anthropic?]));
+                    endpoints.extend(["openai", "anthropic"].map(String::from).into_iter().zip((**both).clone()));
+                    continue;
                 }
                 Connection::Worker { python, timeout_ms } => Arc::new(worker(study, model, python, *timeout_ms)),
-                Connection::Scripted(script) => Arc::new(Scripted(script.clone())),
+                Connection::Scripted(script) => {
+                    upstreams.insert(name.clone(), Upstream::Scripted(Scripted(script.clone())));
+                    Arc::new(Scripted(script.clone()))
+                }
                 Connection::Recorded(run, cells) => Arc::new(Recorded::new(run.clone(), cells.clone())),
                 Connection::Custom => supplied(study, &extensions.backends, ["models", name], "backend")?,
             };
@@ -86,13 +101,13 @@ impl World {
             return Err(study.error(&[], &problem, hint));
         }
         let toolbox = Toolbox::new(study, (run, Some(out)), extensions.tools.clone(), addresses, masker.clone())?;
-        Ok(Self { models, toolbox, scorers: extensions.scorers.clone(), masker, endpoints, sandbox: None })
+        Ok(Self { models, upstreams, toolbox, scorers: extensions.scorers.clone(), masker, endpoints, sandbox: None })
     }
 
     /// The part of the preflight that costs nothing: sandboxes, servers and workers start.
     pub(super) async fn start(mut self, study: &Study) -> Result<Self> {
         let started = async {
-            self.sandbox = self.toolbox.probe(study, true).await?;
+            self.sandbox = self.toolbox.probe(study, !study.plan().rescores()).await?;
             for (name, served) in &self.models {
                 served.backend.start().await.map_err(|cause| {
                     let hint = "a worker needs its program; the one for Transformers needs a `python` with torch and transformers";
@@ -107,6 +122,32 @@ impl World {
         }
         Ok(self)
     }
+}
+
+/// The tools of a study, checked, for work outside any run. It needs no model's key.
+pub async fn toolbox(study: &Study) -> Result<Toolbox> {
+    let tools = study.plan().cells.iter().flat_map(|cell| cell.tools());
+    if let Some(tool) = { tools }.find(|tool| tool.kind == ToolKind::Custom) {
+        return Err(study.error(
+            &["tools", &tool.name],
+            "is custom, and can't be run again here",
+            "replay without running the tools",
+        ));
+    }
+    let (mut secrets, mut addresses) = (mask::secrets_in_environment(), HashMap::new());
+    secrets.extend(study.connections.values().filter_map(|(_, connection)| connection.key()));
+    for (name, endpoint) in &study.servers {
+        let key = endpoint.api_key_env.as_ref().map(|variable| api_key(study, ["mcp", name], variable)).transpose()?;
+        secrets.extend(endpoint.api_key_env.clone().zip(key.clone()));
+        addresses.insert(name.clone(), (endpoint.base_url.clone(), key));
+    }
+    let mut toolbox =
+        Toolbox::new(study, (RunId::random(), None), HashMap::new(), addresses, Arc::new(Masker::new(secrets)))?;
+    if let Err(error) = toolbox.probe(study, false).await {
+        toolbox.close(false).await;
+        return Err(error);
+    }
+    Ok(toolbox)
 }
 
 fn worker(study: &Study, model: &Model, python: &[String], timeout_ms: u64) -> Worker {
@@ -140,7 +181,7 @@ fn check_extensions(study: &Study, extensions: &Extensions) -> Result<()> {
     let models = study.connections.iter().filter(|(_, (_, connection))| matches!(connection, Connection::Custom));
     let mut custom: Vec<_> = models.map(|(name, _)| ("backend", name)).collect();
     let tools = plan.setups.iter().flat_map(|setup| &setup.tools).chain(plan.tasks().flat_map(|task| task.own_tools()));
-    for tool in tools.filter(|tool| tool.kind == ToolKind::Custom) {
+    for tool in tools.filter(|tool| tool.kind == ToolKind::Custom && !plan.rescores()) {
         supplied(study, &extensions.tools, ["tools", &tool.name], "tool")?;
         custom.push(("tool", &tool.name));
     }

@@ -13,7 +13,7 @@ use crate::{
     event::Phase,
     journal::line::MAX_LINE_BYTES,
     json,
-    plan::{Builtin, Intervener, Plan, ToolKind},
+    plan::{Builtin, Intervener, Plan, ScorerKind, ToolKind},
     text,
 };
 
@@ -37,7 +37,7 @@ pub fn placement(root: &Key, file: &StudyFile, plan: &Plan) -> Result<()> {
     for cell in &plan.cells {
         for (key, _) in cell.programs().filter(|(_, program)| !program.on_host) {
             let risk = match key[0] {
-                "arms" => "could open the targets",
+                "arms" | "agent" => "could open the targets",
                 "tools" | "scorers" if cell.tools().any(|tool| writes(&tool.kind)) => {
                     "runs on files that the model writes"
                 }
@@ -93,6 +93,7 @@ pub fn columns(root: &Key, file: &StudyFile, plan: &Plan) -> Result<()> {
         let scorer = plan.setups[0].scorers.iter().find(|scorer| named(scorer.columns()).is_some());
         let key = match (scorer, named(&plan.study.parameters)) {
             (Some(_), _) if file.program.is_some() => root.at("program").at("metrics"),
+            (Some(scorer), _) if scorer.kind == ScorerKind::Reported => root.at("agent").at("metrics"),
             (Some(scorer), _) => root.at("scorers").at(&scorer.name),
             (_, Some(name)) => root.at(if file.grid.axes.contains_key(&name) { "grid" } else { "parameters" }).at(name),
             _ if named(plan.observed_names()).is_some() => root.at("observe").at("metrics"),
@@ -125,7 +126,7 @@ pub fn cells(root: &Key, plan: &Plan, connections: &Connections) -> Result<()> {
                 .at("path")
                 .error(&problem, "it must cover every cell of the study"));
         }
-        if cell.setup.limits.input_tokens.or(cell.setup.limits.cost_nanos).is_some() {
+        if cell.setup.limits.input_tokens.or(cell.setup.limits.cost_nanos).is_some() && cell.setup.agent.is_none() {
             let machine = Machine::unprepared(cell.clone());
             let fits = matches!(machine.effect(), Effect::Ready { .. }) && machine.ledger().phase() == Phase::Work;
             let hint = "a request reserves its size in bytes plus about 600 as input tokens, and its whole cap as output; \

@@ -57,6 +57,11 @@ impl Document {
         Ok(Self { text: input::read_text(&path, MAX_BYTES)?, path, notation })
     }
 
+    /// An empty document, for settings that come from flags and variables.
+    pub fn of_flags() -> Self {
+        Self { path: PathBuf::new(), text: String::new(), notation: Notation::Toml }
+    }
+
     pub fn root(&self) -> Key<'_> {
         Key { document: self, steps: Vec::new(), row: None, noun: "task" }
     }
@@ -167,7 +172,12 @@ impl<'a> Key<'a> {
         }
         let line = (1..=self.steps.len()).rev().find_map(|depth| document.feed(Seek(&self.steps[..depth])).err()?.0);
         let subject = if self.steps.is_empty() { "the study" } else { &name };
-        Error::new(format!("{subject} {problem}")).at(&document.path, line).quoting(&document.text).hint(hint)
+        let error = Error::new(format!("{subject} {problem}")).hint(hint);
+        if document.path.as_os_str().is_empty() {
+            error
+        } else {
+            error.at(&document.path, line).quoting(&document.text)
+        }
     }
 
     pub fn require(&self, holds: bool, problem: &str, hint: &str) -> Result<()> {

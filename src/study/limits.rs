@@ -14,26 +14,35 @@ use crate::{
 const MAX_COUNT: u64 = 1 << 40;
 
 pub fn resolve(key: &Key, file: &LimitsFile, model: &Model) -> Result<Limits> {
+    resolve_over(key, file, model, file.tokens.map_or_else(Limits::default, Limits::with_tokens))
+}
+
+/// The same, with `defaults` for what the file leaves out.
+pub fn resolve_over(key: &Key, file: &LimitsFile, model: &Model, defaults: Limits) -> Result<Limits> {
     let count = |name: &str, value: Option<u64>, least: u64| {
         let fits = value.is_none_or(|value| (least..=MAX_COUNT).contains(&value));
         key.at(name)
             .require(fits, &format!("must be from {least} to 2^40"), "leave it out for its default")
             .map(|()| value)
     };
-    let defaults = count("tokens", file.tokens, 1)?.map_or_else(Limits::default, Limits::with_tokens);
+    let tokens = count("tokens", file.tokens, 1)?.unwrap_or(defaults.tokens);
     let limits = Limits {
-        tokens: defaults.tokens,
+        tokens,
         report_tokens: file.report_tokens.unwrap_or(defaults.report_tokens),
-        per_call_tokens: count("per_call_tokens", file.per_call_tokens, 1)?.unwrap_or(defaults.per_call_tokens),
+        per_call_tokens: count("per_call_tokens", file.per_call_tokens, 1)?
+            .unwrap_or(defaults.per_call_tokens.min(tokens)),
         tool_calls: count("tool_calls", file.tool_calls, 0)?.unwrap_or(defaults.tool_calls),
-        verification_runs: count("verification_runs", file.verification_runs, 0)?,
+        verification_runs: count("verification_runs", file.verification_runs, 0)?.or(defaults.verification_runs),
         sessions: count("sessions", file.sessions, 1)?.unwrap_or(defaults.sessions),
-        time_ms: file.seconds.map(|seconds| milliseconds(&key.at("seconds"), seconds)).transpose()?,
-        model_calls: count("model_calls", file.model_calls, 1)?,
-        input_tokens: count("input_tokens", file.input_tokens, 1)?,
-        cost_nanos: file.cost.map(|dollars| nanos(&key.at("cost"), dollars)).transpose()?,
+        time_ms: file
+            .seconds
+            .map(|seconds| milliseconds(&key.at("seconds"), seconds))
+            .transpose()?
+            .or(defaults.time_ms),
+        model_calls: count("model_calls", file.model_calls, 1)?.or(defaults.model_calls),
+        input_tokens: count("input_tokens", file.input_tokens, 1)?.or(defaults.input_tokens),
+        cost_nanos: file.cost.map(|dollars| nanos(&key.at("cost"), dollars)).transpose()?.or(defaults.cost_nanos),
     };
-    let tokens = limits.tokens;
     key.at("report_tokens").require(
         limits.report_tokens < tokens,
         &format!("leaves none of the {tokens} `tokens` for the work"),
@@ -110,7 +119,8 @@ pub fn check(key: &Key, plan: &Plan) -> Result<()> {
 
 fn priced<'m>(key: &Key, mut models: impl Iterator<Item = &'m Model>) -> Result<()> {
     let hint = "give it `price = { input = …, output = … }`, in dollars for a million tokens";
-    let unpriced = models.find(|model| model.price.is_none() && model.source != Source::None);
+    let unpriced =
+        models.find(|model| model.price.is_none() && !matches!(model.source, Source::None | Source::Forwarded));
     unpriced.map_or(Ok(()), |model| Err(key.error(&format!("needs the price of the model `{}`", model.name), hint)))
 }
 

@@ -1,8 +1,10 @@
 //! From a study file to a checked plan. Every mistake is found here, before anything is spent.
 
+mod agent;
 mod arms;
 mod builtin;
 mod checks;
+mod derived;
 mod document;
 mod file;
 mod grid;
@@ -10,6 +12,7 @@ mod limits;
 mod messages;
 mod models;
 mod program;
+mod recording;
 mod sandbox;
 mod scorers;
 pub(crate) mod script;
@@ -20,14 +23,16 @@ mod tools;
 
 pub(crate) use file::StudyFile;
 pub(crate) use models::Connection;
+pub use recording::Recording;
 pub(crate) use table::TableStudyFile;
 pub use table::{TableStudy, load_analysis, load_plan};
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     num::NonZeroU32,
+    ops::Range,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use indexmap::{IndexMap, IndexSet};
@@ -37,6 +42,7 @@ use crate::{
     event::{Budget, Endpoint, Rate},
     journal::Digest,
     plan::{Cell, MAX_PLAN_BYTES, Outline, Plan, Setup, Targets, Task},
+    verify,
 };
 use document::{Document, Key};
 use models::Connections;
@@ -61,6 +67,10 @@ pub struct Study {
     pub(crate) max_failure_streak: NonZeroU32,
     /// The files and folders that hold targets or hidden tests.
     pub(crate) sources: Vec<PathBuf>,
+    /// The run that it builds on.
+    pub(crate) source: Option<Arc<verify::Source>>,
+    /// Where the cells of each task are, once that was asked.
+    blocks: OnceLock<HashMap<String, Range<usize>>>,
     images: sandbox::Images,
     document: Document,
 }
@@ -135,6 +145,7 @@ impl Study {
             max_attempts: file.max_attempts,
             targets: Digest::of(&targets_blob),
             table: None,
+            derived: None,
             analysis: file.analysis.clone(),
         };
         let mut plan = Plan { study, setups, cells, files: read.files };
@@ -147,6 +158,7 @@ impl Study {
         checks::balance(&root, &file, &plan)?;
         limits::check(&root.at("limits"), &plan)?;
         checks::columns(&root, &file, &plan)?;
+        agent::check(&root, &plan)?;
         checks::cells(&root, &plan, &connections)?;
         checks::interventions(&root, &plan, &read.secrets)?;
         checks::placement(&root, &file, &plan)?;
@@ -159,6 +171,8 @@ impl Study {
             max_failure_streak: file.max_failure_streak.unwrap_or(FAILURE_STREAK),
             servers: endpoints,
             sources: read.secrets,
+            source: None,
+            blocks: OnceLock::new(),
             plan,
             targets,
             targets_blob,

@@ -57,6 +57,8 @@ pub enum Connection {
     /// The run, and the index of each of its cells.
     Recorded(VerifiedRun, Arc<HashMap<CellId, usize>>),
     Custom,
+    /// In a recording, where OpenAI's APIs are, and where Anthropic's is.
+    Forwarded(Box<[Endpoint; 2]>),
 }
 
 /// Each of a study's models by its name, with what answers it.
@@ -73,7 +75,7 @@ impl Connection {
         match self {
             Self::Scripted(script) => script.replies(cell).is_some(),
             Self::Recorded(_, cells) => cells.contains_key(&cell.id),
-            Self::Live(_) | Self::Worker { .. } | Self::Custom => true,
+            Self::Live(_) | Self::Worker { .. } | Self::Custom | Self::Forwarded(_) => true,
         }
     }
 }
@@ -109,10 +111,7 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connec
                 endpoint(key, "base_url", file.base_url.as_deref(), file.api_key_env.as_deref())?;
             endpoint.timeout_ms = milliseconds(&key.at("timeout"), file.timeout.unwrap_or(600.0))?;
             endpoint.patience_ms = milliseconds(&key.at("patience"), file.patience.unwrap_or(60.0))?;
-            if host == "api.openai.com" || host.ends_with(".api.openai.com") || host.ends_with(".openai.azure.com") {
-                model.cap_field = CapField::MaxCompletionTokens;
-            }
-            model.source = Source::Live;
+            (model.cap_field, model.source) = (cap_field(&host), Source::Live);
             Connection::Live(endpoint)
         }
         ApiFile::Worker => {
@@ -141,6 +140,12 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connec
     model.retries = file.retries.unwrap_or(model.retries);
     model.price = file.price.as_ref().map(|given| price(&key.at("price"), given)).transpose()?.or(model.price);
     Ok((model, connection))
+}
+
+pub fn cap_field(host: &str) -> CapField {
+    let is_openai =
+        host == "api.openai.com" || host.ends_with(".api.openai.com") || host.ends_with(".openai.azure.com");
+    if is_openai { CapField::MaxCompletionTokens } else { CapField::MaxTokens }
 }
 
 /// Refuses the keys that mean nothing for this `api`.
@@ -260,7 +265,7 @@ pub fn with_params(key: &Key, model: &Model, params: Option<&Object>) -> Result<
     Ok(Model { min_cap: budgets.max().unwrap_or(0).saturating_add(1), ..model })
 }
 
-fn price(key: &Key, file: &PriceFile) -> Result<Price> {
+pub fn price(key: &Key, file: &PriceFile) -> Result<Price> {
     Ok(Price {
         input: nanos(&key.at("input"), file.input)?,
         cached_input: nanos(&key.at("cached_input"), file.cached_input.unwrap_or(file.input))?,

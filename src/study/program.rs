@@ -55,7 +55,7 @@ pub fn add_named_files(program: &mut Program, key: &Key, words: &[String], at_ho
     Ok(())
 }
 
-fn is_script(word: &str) -> bool {
+pub fn is_script(word: &str) -> bool {
     !word.starts_with('-')
         && !word.contains(char::is_whitespace)
         && SCRIPT_ENDINGS.iter().any(|end| word.ends_with(end))

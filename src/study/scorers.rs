@@ -23,16 +23,21 @@ const MATERIALS: [&str; 5] = ["input", "target", "answer", "trajectory", "diff"]
 /// Gives the study's model of a name that is written at a key.
 type Models<'a> = dyn Fn(&Key, &str) -> Result<Model> + 'a;
 
-/// `workspace` says whether episodes have one.
+/// `own` stands for an agent's own report, and `workspace` says whether episodes have one.
 pub fn resolve(
     key: &Key,
+    own: Option<ScorerSpec>,
     files: &IndexMap<String, ScorerFile>,
     models: &Models,
     workspace: bool,
 ) -> Result<Vec<ScorerSpec>> {
-    key.require(!files.is_empty(), "is missing", "add a table such as [scorers.correct], with `type = \"includes\"`")?;
+    key.require(
+        !files.is_empty() || own.is_some(),
+        "is missing",
+        "add a table such as [scorers.correct], with `type = \"includes\"`",
+    )?;
     let scorers = files.iter().map(|(name, file)| resolve_one(&key.at(name), name, file, models, workspace));
-    let scorers = scorers.collect::<Result<Vec<_>>>()?;
+    let scorers = own.map(Ok).into_iter().chain(scorers).collect::<Result<Vec<_>>>()?;
     let mut seen = std::collections::HashSet::new();
     for scorer in &scorers {
         if let Some(column) = scorer.columns().iter().find(|column| !seen.insert(*column)) {

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::{
-    StudyFile, arms,
+    StudyFile, agent, arms,
     document::Key,
-    file::ArmFile,
+    file::{ArmFile, LimitsFile},
     grid::{self, Level},
     limits, messages,
     models::{self, Connections},
@@ -71,10 +71,13 @@ impl Common<'_> {
             Some(_) => Model::named(arms::PROGRAM, Source::None),
             None => models::with_params(&key.at("params"), &model(&key, &level.model)?, arm.params.as_ref())?,
         };
-        let limits = match &arm.limits {
-            Some(own) => limits::resolve(&key.at("limits"), &own.over(&file.limits), &agent)?,
-            None => limits::resolve(&root.at("limits"), &file.limits, &agent)?,
+        let (limits_key, mut given) = match &arm.limits {
+            Some(own) => (key.at("limits"), own.over(&file.limits)),
+            None => (root.at("limits"), LimitsFile::default().over(&file.limits)),
         };
+        let outside = agent::resolve(root, file, &given)?;
+        given.report_tokens = given.report_tokens.or(outside.as_ref().map(|_| 0));
+        let limits = limits::resolve(&limits_key, &given, &agent)?;
         let (examples_key, examples) = match &arm.messages {
             Some(own) => (key.at("messages"), own),
             None => (root.at("agent").at("messages"), &file.agent.messages),
@@ -92,7 +95,10 @@ impl Common<'_> {
                 metrics: program.metrics.clone(),
                 kind: ScorerKind::Reported,
             }],
-            None => scorers::resolve(&root.at("scorers"), &file.scorers, &model, toolset.workspace)?,
+            None => {
+                let own = outside.as_deref().and_then(agent::scorer);
+                scorers::resolve(&root.at("scorers"), own, &file.scorers, &model, toolset.workspace)?
+            }
         };
         let intervention = arm
             .intervention
@@ -117,12 +123,13 @@ impl Common<'_> {
             intervention: intervention.transpose()?.map(Box::new),
             observer: observer.transpose()?,
             program,
+            agent: outside,
             tools,
             servers: self.servers.to_vec(),
             sandbox: self.sandbox.cloned(),
             limits,
-            on_invalid: file.agent.on_invalid,
-            tell_budget: file.agent.tell_budget,
+            on_invalid: file.agent.on_invalid.unwrap_or_default(),
+            tell_budget: file.agent.tell_budget.unwrap_or(true),
             scorers,
         };
         Ok((setup, toolset))

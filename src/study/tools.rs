@@ -23,6 +23,7 @@ use crate::{
 const MAX_OUTPUT_BYTES: u64 = 4 << 20;
 
 /// The study's own tools, and what is needed to resolve further ones.
+#[derive(Default)]
 pub struct Tools {
     declared: IndexMap<String, Arc<ToolSpec>>,
     sandbox: Option<SandboxType>,
@@ -48,6 +49,7 @@ impl Tools {
         let mut types = file.tools.iter().map(|(name, tool)| type_of(name, tool)).chain(builtin);
         let workspace = file.workspace.is_some()
             || file.program.is_some()
+            || file.agent.command.is_some()
             || sandbox.is_some_and(|sandbox| sandbox != SandboxType::None)
             || types.any(|kind| ![ToolType::Command, ToolType::Custom, ToolType::Submit].contains(&kind));
         Self { declared: IndexMap::new(), sandbox, workspace }

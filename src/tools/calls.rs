@@ -1,12 +1,12 @@
 //! Running the calls that the machine admits, and restarts.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 
 use super::{Environment, ToolError, files, output::Output, sandbox::Call, workspace::blocking};
 use crate::{
-    event::{ToolEnd, ToolResult},
+    event::{ToolAdmitted, ToolEnd, ToolResult},
     journal::Digest,
     json,
     plan::{Builtin, Program, ToolKind, ToolSpec},
@@ -50,6 +50,28 @@ impl Environment<'_> {
             output.end = if gone { ToolEnd::Cancelled } else { ToolEnd::CancelledUnconfirmed };
         }
         ToolResult { refused_generations, ..output.into_result(tool.max_output_bytes as usize, &self.toolbox.masker) }
+    }
+
+    /// Runs the calls that left state behind again, and gives the workspace's tree hash after them.
+    pub async fn redo<'c>(
+        &mut self,
+        tools: &[Arc<ToolSpec>],
+        calls: impl Iterator<Item = &'c ToolAdmitted>,
+    ) -> Result<Option<Digest>, String> {
+        for ToolAdmitted { call, name, arguments, .. } in calls {
+            let tool = tools
+                .iter()
+                .find(|tool| tool.name == *name)
+                .ok_or_else(|| format!("the study has no tool `{name}`"))?;
+            if !tool.stateless
+                && let done @ ToolResult { end: ToolEnd::Broken, .. } =
+                    self.call(*call, tool, &arguments.text(), None).await
+            {
+                return Err(format!("the tool `{name}` is broken: {}", done.output.text()));
+            }
+        }
+        self.open_room().await?;
+        self.tree_hash().await
     }
 
     async fn answer(

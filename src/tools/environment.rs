@@ -96,7 +96,7 @@ impl<'a> Environment<'a> {
         Ok(())
     }
 
-    pub(super) async fn tree_hash(&self) -> Result<Option<Digest>, String> {
+    pub async fn tree_hash(&self) -> Result<Option<Digest>, String> {
         let Some(room) = &self.room else { return Ok(None) };
         base::manifest(self.episode.cell, room).await.map(|manifest| Some(manifest.hash())).map_err(unreadable)
     }
@@ -123,6 +123,13 @@ impl<'a> Environment<'a> {
         };
         let script = cell.task.workspace.as_ref().map_or("", |workspace| &workspace.teardown);
         self.toolbox.script(cell, room, script, false, vec![("AUDIT_EPISODE", self.episode.key())]).await
+    }
+
+    /// The same outside a run, where nobody looks at its result.
+    pub async fn tear_down_if_needed(&mut self) {
+        if self.episode.cell.task.workspace.as_ref().is_some_and(|workspace| !workspace.teardown.is_empty()) {
+            self.tear_down().await;
+        }
     }
 
     /// Leaves only a workspace with work in it, for a resume.

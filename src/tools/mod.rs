@@ -1,5 +1,6 @@
 //! What episodes work with: tools, MCP servers, workspaces and the sandboxes around them.
 
+mod agent;
 mod base;
 mod calls;
 mod environment;
@@ -14,7 +15,9 @@ mod servers;
 mod toolbox;
 mod workspace;
 
+pub(crate) use agent::{AGENT_OUTPUT_BYTES, Access};
 pub(crate) use environment::Environment;
+pub(crate) use output::program_result;
 pub(crate) use toolbox::{Toolbox, forget};
 
 use serde_json::Value;

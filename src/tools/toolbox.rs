@@ -218,6 +218,10 @@ impl Toolbox {
         cell.programs().find_map(|(_, program)| self.launcher.fingerprints.changed(&self.launcher.dir, program))
     }
 
+    pub fn masker(&self) -> Arc<Masker> {
+        self.masker.clone()
+    }
+
     /// Masks and shortens an error, and tells whether it held a secret.
     pub fn tidy(&self, mut error: String) -> (String, bool) {
         let masked = self.masker.mask_text(&mut error);
@@ -249,6 +253,14 @@ fn programs(cell: &Cell) -> Vec<(Vec<&str>, &str, bool)> {
             _ => None,
         });
     }
+    // The relay to the proxy is written in it.
+    found.extend(
+        cell.setup
+            .agent
+            .as_ref()
+            .and(cell.setup.sandbox.as_ref())
+            .map(|_| (vec!["agent", "command"], "python3", false)),
+    );
     found.extend(
         cell.task
             .workspace

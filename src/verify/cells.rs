@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 
 use super::{
-    Attempt, Code, Finding, Tally,
+    Attempt, Code, Finding, Source, Tally,
     episode::{Context, Planned},
     run_log::{Claim, RunLog},
 };
@@ -26,7 +26,7 @@ pub struct Version {
 
 /// Returns the attempts at each cell of the last of `versions`.
 pub fn check(
-    evidence: &Evidence,
+    (evidence, source): (&Evidence, Option<&Source>),
     log: &mut RunLog,
     versions: &[Version],
     tally: &mut Tally,
@@ -46,7 +46,7 @@ pub fn check(
             false => about(&claims[0], Code::UnexpectedEpisode, format!("the plan has no cell {cell}")),
         });
     }
-    let context = Context { evidence, log };
+    let context = Context { evidence, log, source };
     let checked = last.plan.cells.par_iter().zip(claims).map(|(current, claims)| {
         let (mut tally, mut attempts) = (Tally::default(), Vec::with_capacity(claims.len()));
         for (n, claim) in claims.iter().enumerate() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Attempt, Code, Episode, Finding, Tally,
+    Attempt, Code, Episode, Finding, Source, Tally,
     explain::{difference, explain, first_difference},
     grants::Allowance,
     journals,
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Result,
     episode::{Effect, Known, Machine, RULES, Retrace},
-    event::{EpisodeStarted, Event, Identities, Spend},
+    event::{EpisodeStarted, Event, GenerationStarted, Identities, RequestStarted, Spend},
     journal::{Digest, evidence::Evidence, layout, line::Line, line::Position},
     json,
     plan::{Cell, Targets},
@@ -22,6 +22,7 @@ use crate::{
 pub struct Context<'a> {
     pub evidence: &'a Evidence,
     pub log: &'a RunLog,
+    pub source: Option<&'a Source>,
 }
 
 /// An attempt as the plan that was then in force has it.
@@ -56,20 +57,25 @@ impl Context<'_> {
         let file = &layout::episode(cell.id, claim.attempt);
         let found = claim.found.as_ref().map(|found| &found.models);
         let superseded = found != self.log.held().map(|held| &held.models);
-        let known = Known { unscored, ..Known::of(cell, planned.targets, found.unwrap_or(&Identities::new())) };
+        let mut known = Known { unscored, ..Known::of(cell, planned.targets, found.unwrap_or(&Identities::new())) };
+        let mut episode = before
+            .filter(|_| known.unscored.is_some())
+            .map(|before| Episode { failure: None, ..before.episode.clone() });
+        if let Some(source) = self.source.filter(|_| episode.is_none()) {
+            episode = source.bequeath(cell, &mut known)?;
+            let barren = || Finding::new(Code::BadSource, file, None, "the source has no outcome for this cell");
+            tally.findings.extend(episode.is_none().then(barren));
+        }
         let rescores = known.unscored.is_some();
         let mut attempt = Attempt {
             number: claim.attempt,
             status: claim.end.map(|(status, _)| status),
             rescores,
-            episode: before
-                .filter(|_| rescores)
-                .map(|before| Episode { failure: None, ..before.episode.clone() })
-                .unwrap_or_default(),
+            episode: episode.unwrap_or_default(),
             spend: Spend::default(),
             sealed: Position::START,
             granted: claim.allowance.is_set() || !claim.grants.is_empty(),
-            began: (planned.outdated || rescores || superseded)
+            began: (planned.outdated || rescores || superseded || self.source.is_some())
                 .then(|| Arc::new((planned.plan, cell.clone(), known.clone()))),
             unscored: None,
         };
@@ -152,8 +158,10 @@ impl Context<'_> {
                 return Ok(Err(finding.comparing(expected, Digest::of(list.bytes()))));
             }
         }
-        if let Event::GenerationStarted(started) = &event
-            && let Err(finding) = following.grants.admit(following.retrace.machine(), started, following.file, line.seq)
+        if let Event::GenerationStarted(GenerationStarted { reserved, .. })
+        | Event::RequestStarted(RequestStarted { reserved, .. }) = event
+            && let Err(finding) =
+                following.grants.admit(following.retrace.machine(), reserved, following.file, line.seq)
         {
             return Ok(Err(finding));
         }

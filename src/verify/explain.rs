@@ -15,8 +15,10 @@ pub fn explain(file: &str, seq: u64, mismatch: &Mismatch, recorded: &Event) -> F
         }
     };
     let (field, wanted, found) = difference(expected, recorded);
-    let ledger_fields = ["reserved", "phase", "settlement", "usage", "totals", "charged", "elapsed_ms", "session"];
-    let decides = |event: &Event| matches!(event, Event::ToolDenied(_) | Event::ReportStarted(_));
+    let ledger_fields =
+        ["reserved", "phase", "settlement", "usage", "totals", "charged", "elapsed_ms", "session", "edits"];
+    let decides =
+        |event: &Event| matches!(event, Event::ToolDenied(_) | Event::ReportStarted(_) | Event::RequestRefused(_));
     let (code, source) = if matches!(expected, Event::Scored(_)) {
         (Code::ScoreMismatch, "the scorer gives for the stored answer")
     } else if decides(expected)

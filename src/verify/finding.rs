@@ -118,6 +118,8 @@ codes! {
     NoPreflight = "no_preflight", Completeness Fails,
     /// An import's rows are not what its original bytes give.
     ImportMismatch = "import_mismatch", Integrity Fails,
+    /// The run that a fork or a rescore builds on is missing, is another one, or doesn't fit its plan.
+    BadSource = "bad_source", Integrity Fails,
     /// The registration is for another plan, or its signature or its timestamp is wrong.
     BadRegistration = "bad_registration", Registration Fails,
     /// None of the reader's roots vouches for the registration's timestamp.
@@ -126,6 +128,13 @@ codes! {
     UnknownRules = "unknown_rules", Replay Unproved,
     /// A journal has a kind of event that this program doesn't know.
     UnknownKind = "unknown_kind", Replay Unproved,
+}
+
+impl Code {
+    /// Whether it says only that the reader lacks a key or a root.
+    pub(crate) fn is_distrust(self) -> bool {
+        matches!(self, Self::UnknownSigner | Self::UnknownAuthority)
+    }
 }
 
 /// Something wrong or unproved, with its evidence.

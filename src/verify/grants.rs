@@ -4,7 +4,7 @@
 use super::{Code, Finding, run_log::Claim};
 use crate::{
     episode::Machine,
-    event::{Amount, Budget, GenerationStarted, Grant},
+    event::{Amount, Budget, Grant, Reservation},
     journal::layout::RUN_JOURNAL,
     json,
 };
@@ -66,16 +66,10 @@ impl<'a> Allowance<'a> {
     }
 
     /// Checks a request that `machine` is about to start.
-    pub fn admit(
-        &mut self,
-        machine: &Machine,
-        started: &GenerationStarted,
-        file: &str,
-        seq: u64,
-    ) -> Result<(), Finding> {
+    pub fn admit(&mut self, machine: &Machine, reserved: Reservation, file: &str, seq: u64) -> Result<(), Finding> {
         self.advance(machine, machine.requests())?;
         let Some((name, bound, amount)) =
-            self.total.exceeded_by(Amount::from(machine.totals().billed()) + started.reserved.into())
+            self.total.exceeded_by(Amount::from(machine.totals().billed()) + reserved.into())
         else {
             return Ok(());
         };

@@ -17,7 +17,7 @@ use crate::{
 /// Gives the table of an import that holds.
 pub fn check(evidence: &Evidence, log: &RunLog, plan: &Plan, tally: &mut Tally) -> Result<Option<Table>> {
     let (design, (seq, imported)) = match (log.created.origin, &plan.study.table, &log.imported) {
-        (Origin::Executed, None, _) => return Ok(None),
+        (Origin::Executed | Origin::Observed, None, _) => return Ok(None),
         (Origin::Imported, Some(design), Some(imported)) => (design, imported),
         _ => {
             let message = "only an import has a table's plan, and it must record that table";

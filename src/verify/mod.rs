@@ -17,11 +17,13 @@ mod preflight;
 mod registration;
 mod report;
 mod run_log;
+mod source;
 mod stamp;
 mod verified;
 
 pub use finding::{Code, Finding, Property, Verdict};
 pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
+pub(crate) use source::{MAX_DEPTH as MAX_SOURCES, Source, prefix};
 pub use stamp::{Stamp, StampCode};
 pub(crate) use verified::Contents;
 pub use verified::{Attempt, CellResult, Episode, ToolUse, VerifiedRun};
@@ -30,6 +32,7 @@ use std::{collections::HashSet, path::Path, sync::Arc};
 
 use crate::{
     Result,
+    event::Origin,
     journal::{Digest, Trust, evidence::Evidence, layout},
     plan::{MAX_PLAN_BYTES, Plan, Targets},
     registration::Roots,
@@ -65,19 +68,23 @@ pub fn verify(run: impl AsRef<Path>, trust: &Trust) -> Result<Verification> {
 
 /// The same for a reader who trusts `roots` to vouch for a registration's timestamp.
 pub fn verify_with_roots(run: impl AsRef<Path>, trust: &Trust, roots: &Roots) -> Result<Verification> {
-    let evidence = Evidence::open(run.as_ref())?;
+    check_run(Evidence::open(run.as_ref())?, (trust, roots), 0)
+}
+
+/// `depth` is how many runs this one lies within.
+fn check_run(evidence: Evidence, reader: (&Trust, &Roots), depth: usize) -> Result<Verification> {
     let irregular =
         |file: &String| Finding::new(Code::IrregularFile, file, None, "this is a link, a device or a folder too deep");
     let mut tally = Tally { findings: evidence.irregular().iter().map(irregular).collect(), ..Tally::default() };
     let log = run_log::read(&evidence, &mut tally)?;
     let created = log.as_ref().map(|log| log.created.clone());
     let contents = match log {
-        Some(log) => check_contents(evidence, log, &mut tally)?,
+        Some(log) => check_contents(evidence, log, depth, &mut tally)?,
         None => None,
     };
     tally.unchecked |= contents.is_none();
     let sound = !tally.unchecked && tally.findings.iter().all(|finding| finding.verdict != Verdict::Fails);
-    let report = Report::new(created.as_ref(), contents.as_ref(), tally, (trust, roots));
+    let report = Report::new(created.as_ref(), contents.as_ref(), tally, reader);
     Ok(Verification { report, contents: contents.map(Arc::new), sound })
 }
 
@@ -111,7 +118,7 @@ impl Tally {
     }
 }
 
-fn check_contents(evidence: Evidence, mut log: RunLog, tally: &mut Tally) -> Result<Option<Contents>> {
+fn check_contents(evidence: Evidence, mut log: RunLog, depth: usize, tally: &mut Tally) -> Result<Option<Contents>> {
     let mut versions = Vec::new();
     for hash in log.plans() {
         let Some(version) = read_plan(&evidence, hash, tally)? else { return Ok(None) };
@@ -119,7 +126,22 @@ fn check_contents(evidence: Evidence, mut log: RunLog, tally: &mut Tally) -> Res
     }
     let preflight_usage =
         preflight::check(&evidence, &log, &versions.iter().map(|version| &version.plan).collect::<Vec<_>>(), tally)?;
-    let attempts = cells::check(&evidence, &mut log, &versions, tally)?;
+    let first = &versions[0].plan;
+    let is_observed = log.created.origin == Origin::Observed;
+    if versions
+        .iter()
+        .any(|it| it.plan.is_observed() != is_observed || (versions.len() > 1 && it.plan.study.derived.is_some()))
+    {
+        let message = "the run's origin is not its plan's, or a plan that builds on another run was amended";
+        tally.stop(Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(0), message));
+        return Ok(None);
+    }
+    let source = source::check(&evidence, first, depth, tally)?;
+    if source.is_none() && first.study.derived.is_some() {
+        tally.unchecked = true;
+        return Ok(None);
+    }
+    let attempts = cells::check((&evidence, source.as_ref()), &mut log, &versions, tally)?;
     let registration = registration::check(&evidence, &log.created, &versions[0].plan, tally)?;
     let changes = versions
         .windows(2)
@@ -136,6 +158,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, tally: &mut Tally) -> Res
         registration,
         analysis_changed,
         table,
+        source,
         attempts,
         preflight_usage,
         leftovers,

@@ -65,11 +65,16 @@ fn spent(model: &Model, started: &ProbeStarted, answer: Option<&(u16, Vec<u8>)>,
 }
 
 fn unmet(found: &Preflight, plan: &Plan) -> Option<String> {
-    plan.setups.iter().flat_map(|setup| setup.models()).filter(|model| model.source.is_live()).find_map(|model| {
-        let cause = found
-            .models
-            .get(&model.name)
-            .map_or(Some("it was not probed".into()), |found| model.require.unmet_by(found));
-        Some(format!("the model `{}` is not as required: {}", model.name, cause?))
-    })
+    plan.setups
+        .iter()
+        .flat_map(|setup| plan.called(setup))
+        .map(|(model, _)| model)
+        .filter(|model| model.source.is_live())
+        .find_map(|model| {
+            let cause = found
+                .models
+                .get(&model.name)
+                .map_or(Some("it was not probed".into()), |found| model.require.unmet_by(found));
+            Some(format!("the model `{}` is not as required: {}", model.name, cause?))
+        })
 }

@@ -1,5 +1,6 @@
 //! The verdicts on a run.
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -133,15 +134,23 @@ impl Report {
         });
         let mut stamps = contents.map(|contents| Stamp::of_run(contents, doubt.is_none())).unwrap_or_default();
         tally.findings.extend(doubt);
-        if let Some(SignerReport { key, fingerprint, trusted: false }) = &signer {
-            let message = Stamp::unknown_signer(*key).message;
-            tally.findings.push(Finding::new(Code::UnknownSigner, layout::RUN_JOURNAL, Some(0), &message).hint(
-                format!(
+        let sources =
+            std::iter::successors(contents.and_then(|it| it.source.as_ref()).map(|it| &it.run), |run| run.source());
+        let (mut keys, mut folder) =
+            (IndexMap::<_, _>::from_iter(created.map(|created| (created.key, String::new()))), String::new());
+        for source in sources {
+            folder += &format!("{}/", layout::source(source.id()));
+            keys.entry(source.key()).or_insert(folder.clone());
+        }
+        for (key, folder) in keys.into_iter().filter(|(key, _)| !trust.contains(key)) {
+            let (stamp, fingerprint) = (Stamp::unknown_signer(key), key.fingerprint());
+            tally.findings.push(
+                Finding::new(Code::UnknownSigner, folder + layout::RUN_JOURNAL, Some(0), &stamp.message).hint(format!(
                     "ask the author for their key (`audit key` prints it); if it is this one, \
                  add `--trust {fingerprint}`, or keep it with `audit key trust {fingerprint}`"
-                ),
-            ));
-            stamps.push(Stamp::unknown_signer(*key));
+                )),
+            );
+            stamps.push(stamp);
         }
         tally.findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict));
         // A property holds only if all the evidence that bears on it was looked at.
@@ -151,8 +160,9 @@ impl Report {
             found.fold(if checked { Verdict::Holds } else { Verdict::Unproved }, Verdict::max)
         };
         let listed = contents.is_some_and(|contents| !contents.log.damaged);
-        // An import claims only that it is unchanged.
-        let executed = created.is_none_or(|created| created.origin == Origin::Executed);
+        // An import claims only that it is unchanged, and nothing is claimed of an outside program's decisions.
+        let origin = created.map_or(Origin::Executed, |created| created.origin);
+        let executed = origin != Origin::Imported;
         let claimed =
             |is: bool, verdict| if verdict == Verdict::Holds && !is { Verdict::NotApplicable } else { verdict };
         let verdicts = Verdicts {
@@ -160,7 +170,7 @@ impl Report {
             signer: verdict(Property::Signer, signer.is_some()),
             completeness: claimed(executed, verdict(Property::Completeness, !tally.unchecked)),
             accounting: claimed(executed, verdict(Property::Accounting, !tally.unchecked)),
-            replay: claimed(executed, verdict(Property::Replay, !tally.unchecked)),
+            replay: claimed(origin == Origin::Executed, verdict(Property::Replay, !tally.unchecked)),
             registration: match created.and_then(|created| created.registration) {
                 Some(_) => claimed(executed, verdict(Property::Registration, registration.is_some())),
                 None => Verdict::NotApplicable,

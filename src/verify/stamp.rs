@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Contents;
+use super::{CellResult, Contents};
 use crate::{
     event::{Revision, words},
     journal::PublicKey,
-    plan::{Plan, ScorerKind, Setup, Source},
+    plan::{Fork, Plan, ScorerKind, Setup, Source},
     registration::Registration,
     text,
 };
@@ -37,6 +37,14 @@ words! {
         MissingCells = "missing_cells",
         /// The results come from another program.
         Imported = "imported",
+        /// The agent is an outside program.
+        Observed = "observed",
+        /// A recorded program made no call through the proxy.
+        NoCalls = "no_calls",
+        /// The cells go on from the middle of another run's episode.
+        Forked = "forked",
+        /// The outcomes are another run's.
+        Rescored = "rescored",
         /// A third party that the reader trusts saw the plan before the run's journals were written.
         Timestamped = "timestamped",
         /// The registration has a timestamp for which none of the reader's roots vouches.
@@ -72,6 +80,10 @@ impl StampCode {
             Self::ModelWaived => "model change waived",
             Self::MissingCells => "cells missing",
             Self::Imported => "imported",
+            Self::Observed => "outside agent",
+            Self::NoCalls => "no call recorded",
+            Self::Forked => "forked",
+            Self::Rescored => "rescored",
             Self::Timestamped => "registration timestamped",
             Self::UnknownAuthority => "timestamp not checked",
             Self::RegistrationNotVerifiable => "registration not verifiable",
@@ -126,7 +138,33 @@ impl Stamp {
         if contents.analysis_changed {
             Self::unregister(&mut stamps, "an amendment changed the analysis");
         }
+        let ended = || contents.cells().filter(CellResult::is_scored).filter_map(|result| result.episode());
+        if contents.plan.is_observed() && ended().any(|episode| episode.requests.0 == 0) {
+            stamps.push(Self::new(StampCode::NoCalls, "the program made NO CALL to a model through the proxy"));
+        }
+        Self::derive(&mut stamps, &contents.plan, contents.source.as_ref());
         stamps
+    }
+
+    /// Adds what goes with a run that builds on `source`, whose own caveats stay.
+    pub(crate) fn derive(stamps: &mut Vec<Self>, plan: &Plan, source: Option<&super::Source>) {
+        let Some(run) = source.map(|source| &source.run) else { return };
+        let outdated =
+            [StampCode::UncheckedScores, StampCode::ModelLabelled, StampCode::MixedScorers, StampCode::UnknownSigner];
+        let kept = run.stamps().iter().filter(|stamp| !outdated.contains(&stamp.code) && !stamps.contains(stamp));
+        stamps.extend(kept.cloned().collect::<Vec<_>>());
+        let (why, own) = match plan.fork() {
+            Some(Fork { cell, at, .. }) => (
+                "it is a fork",
+                Self::new(StampCode::Forked, format!("forked at event {at} of cell {cell} in run {}", run.id())),
+            ),
+            None => (
+                "it is a rescore",
+                Self::new(StampCode::Rescored, format!("the outcomes of run {}, scored again", run.id())),
+            ),
+        };
+        stamps.push(own);
+        Self::unregister(stamps, why);
     }
 
     pub(crate) fn of_registration(registration: Option<&Registration>, vouched: bool) -> Self {
@@ -188,7 +226,8 @@ impl Stamp {
         );
         let scores = |from: fn(&ScorerKind) -> bool| {
             move |setup: &Setup| {
-                let scorers = setup.scorers.iter().filter(|scorer| from(&scorer.kind));
+                let is_recording = setup.agent.as_ref().is_some_and(|agent| agent.recording);
+                let scorers = setup.scorers.iter().filter(|scorer| from(&scorer.kind) && !is_recording);
                 scorers.flat_map(|scorer| scorer.columns()).cloned().collect()
             }
         };
@@ -196,6 +235,8 @@ impl Stamp {
             scores(|kind| matches!(kind, ScorerKind::Custom | ScorerKind::Command(_) | ScorerKind::Reported));
         stamp(StampCode::UncheckedScores, "scores from a program that verification doesn't run again", &unchecked);
         stamp(StampCode::ModelLabelled, "model-labelled scores", &scores(|kind| matches!(kind, ScorerKind::Judge(_))));
+        let observed = "an outside program made the decisions; any call that it made around the proxy is not seen";
+        stamps.extend(plan.is_observed().then(|| Self::new(StampCode::Observed, observed)));
         stamps
     }
 }

@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, path::Path, sync::Arc};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Stamp, run_log::RunLog};
+use super::{Source, Stamp, run_log::RunLog};
 use crate::{
     Error, Result,
     episode::{Known, Unscored},
@@ -37,6 +37,8 @@ pub(crate) struct Contents {
     pub analysis_changed: bool,
     /// The rows of an import.
     pub table: Option<Table>,
+    /// The run that it builds on.
+    pub source: Option<Source>,
     /// The attempts at each of the plan's cells.
     pub attempts: Vec<Vec<Attempt>>,
     /// What the probes spent.
@@ -63,7 +65,7 @@ pub struct Attempt {
     pub number: u32,
     /// How it ended, if `run.jsonl` records that it did.
     pub status: Option<Status>,
-    /// No agent ran: it only scored the outcome that the attempt before could not.
+    /// No agent ran: it only scored the outcome that the attempt before could not, or that of the run's source.
     pub rescores: bool,
     /// What its journal adds up to, together with that of the attempt which it scores again.
     pub episode: Episode,
@@ -94,6 +96,8 @@ pub struct Episode {
     pub workspace: Option<Digest>,
     /// The values of its block's observer, in the plan's order.
     pub observed: Vec<Value>,
+    /// How many requests an outside program sent, and how many of those were refused.
+    pub requests: (u64, u64),
     /// The cause of a failure.
     pub failure: Option<String>,
     /// The task's teardown ended in an error.
@@ -138,6 +142,8 @@ impl Episode {
                     .unwrap_or_default();
                 self.workspace = ready.workspace;
             }
+            Event::RequestStarted(_) | Event::RequestInherited(_) => self.requests.0 += 1,
+            Event::RequestRefused(_) => self.requests = (self.requests.0 + 1, self.requests.1 + 1),
             Event::Outcome(_) => self.has_outcome = true,
             Event::TornDown(done) => self.teardown_failed = done.result.end != ToolEnd::Ok,
             Event::Scored(scored) => self.scores.extend(scored.scores.clone()),
@@ -203,7 +209,8 @@ impl Contents {
     pub fn known(&self, cell: &Cell, attempt: &Attempt, targets: &Targets) -> Known {
         let (began, none) = (attempt.began.as_ref().map(|began| &began.2), Identities::new());
         let models = began.map(|known| &known.models).or(self.log.held().map(|held| &held.models)).unwrap_or(&none);
-        Known { unscored: began.and_then(|known| known.unscored.clone()), ..Known::of(cell, targets, models) }
+        let (unscored, prefix) = began.map(|known| (known.unscored.clone(), known.prefix.clone())).unwrap_or_default();
+        Known { unscored, prefix, ..Known::of(cell, targets, models) }
     }
 
     /// See [`VerifiedRun::began`].
@@ -310,6 +317,11 @@ impl VerifiedRun {
     /// The table that it seals, if it is an import. It then has no [`cells`](VerifiedRun::cells) of its own.
     pub fn imported(&self) -> Option<&Imported> {
         self.contents.log.imported.as_ref().map(|(_, imported)| imported)
+    }
+
+    /// The run that it builds on, if it is a fork or a rescore.
+    pub fn source(&self) -> Option<&Self> {
+        self.contents.source.as_ref().map(|source| &source.run)
     }
 
     /// What the preflights' probes spent.

@@ -10,6 +10,7 @@
 mod anthropic;
 mod builder;
 mod error;
+pub(crate) mod foreign;
 mod openai_chat;
 mod openai_responses;
 mod stream;

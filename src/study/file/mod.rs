@@ -95,7 +95,7 @@ fn three() -> u32 {
 }
 
 /// How the agent is prompted, and how its mistakes are treated.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentFile {
     /// The system prompt.
@@ -104,16 +104,22 @@ pub struct AgentFile {
     pub messages: Vec<MessageFile>,
     /// The tools that are offered: those under `[tools]` or built-in ones, by name. By default all under `[tools]`.
     pub tools: Option<Vec<String>>,
-    /// What a broken, unknown or cut call leads to.
-    pub on_invalid: OnInvalid,
-    /// Whether the model is told what it has left before each generation.
-    pub tell_budget: bool,
-}
-
-impl Default for AgentFile {
-    fn default() -> Self {
-        Self { system: String::new(), messages: Vec::new(), tools: None, on_invalid: OnInvalid::End, tell_budget: true }
-    }
+    /// What a broken, unknown or cut call leads to. By default the episode ends.
+    pub on_invalid: Option<OnInvalid>,
+    /// Whether the model is told what it has left before each generation. By default it is.
+    pub tell_budget: Option<bool>,
+    /// A program of your own as the agent. It gets the task's input on its standard input, and as `{{ input }}`.
+    pub command: Option<Vec<String>>,
+    /// Variables for that program.
+    pub env: IndexMap<String, String>,
+    /// Files that it depends on, beyond those that `command` names.
+    pub files: Vec<String>,
+    /// Seconds after which it has failed. By default an hour more than the `seconds` limit.
+    pub timeout: Option<f64>,
+    /// The scores that it writes to the file AUDIT_REPORT.
+    pub metrics: Vec<String>,
+    /// The value of each of those, if a limit stops it before it has written them.
+    pub at_limit: Option<f64>,
 }
 
 /// One message of a worked example.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     Result,
     json::{self, Object},
-    study::document::Key,
+    study::{agent, document::Key},
     text,
 };
 
@@ -27,7 +27,12 @@ pub fn fill(root: &Key, mut tree: Value, names: &[String], settings: Option<&Obj
     let (filler, Some(study)) = (Filler { names, settings }, tree.as_object_mut()) else { return Ok(tree) };
     for (name, part) in study.iter_mut().filter(|_| !names.is_empty()) {
         if FILLED.contains(&name.as_str()) {
-            filler.fill(&root.at(name), part, name == "program")?;
+            let own: &[&str] = match name.as_str() {
+                "program" => &["seed", "task"],
+                "agent" if part.get("command").is_some() => &agent::PLACES,
+                _ => &[],
+            };
+            filler.fill(&root.at(name), part, own)?;
         } else if name == "models" {
             for (name, params) in part
                 .as_object_mut()
@@ -35,7 +40,7 @@ pub fn fill(root: &Key, mut tree: Value, names: &[String], settings: Option<&Obj
                 .flatten()
                 .filter_map(|(name, model)| Some((name, model.get_mut("params")?)))
             {
-                filler.fill(&root.at("models").at(name).at("params"), params, false)?;
+                filler.fill(&root.at("models").at(name).at("params"), params, &[])?;
             }
         }
     }
@@ -48,8 +53,8 @@ struct Filler<'a> {
 }
 
 impl Filler<'_> {
-    /// In a `program`, `{{ seed }}` and `{{ task }}` are left for each cell to fill.
-    fn fill(&self, key: &Key, value: &mut Value, program: bool) -> Result<()> {
+    /// The places in `own` are left for each cell to fill.
+    fn fill(&self, key: &Key, value: &mut Value, own: &[&str]) -> Result<()> {
         match value {
             Value::Object(fields) => {
                 for (name, mut inner) in std::mem::take(fields) {
@@ -62,15 +67,15 @@ impl Filler<'_> {
                         // A variable is text, whatever the parameter is.
                         Some(Some(value)) if !key.ends_with("env") => inner = value.clone(),
                         _ if TEMPLATES.contains(&name.as_str()) && inner.is_string() => {}
-                        _ => self.fill(&key.at(&name), &mut inner, program)?,
+                        _ => self.fill(&key.at(&name), &mut inner, own)?,
                     }
                     fields.insert(name, inner);
                 }
             }
             Value::Array(items) => {
-                items.iter_mut().enumerate().try_for_each(|(n, item)| self.fill(&key.at(n), item, program))?
+                items.iter_mut().enumerate().try_for_each(|(n, item)| self.fill(&key.at(n), item, own))?
             }
-            Value::String(text) if self.settings.is_some() => *text = self.spell(key, text, program)?,
+            Value::String(text) if self.settings.is_some() => *text = self.spell(key, text, own)?,
             _ => {}
         }
         Ok(())
@@ -82,10 +87,10 @@ impl Filler<'_> {
         self.names.iter().any(|known| known == name).then(|| self.settings?.get(name))
     }
 
-    fn spell(&self, key: &Key, text: &str, program: bool) -> Result<String> {
+    fn spell(&self, key: &Key, text: &str, own: &[&str]) -> Result<String> {
         text::fill_places(text, |name| match self.settings.and_then(|settings| settings.get(name)) {
             Some(value) => Ok(Some(json::plain(value))),
-            None if program && ["seed", "task"].contains(&name) => Ok(None),
+            None if own.contains(&name) => Ok(None),
             None if self.names.iter().any(|known| known == name) => {
                 Err(key.error(&format!("uses `{name}`, which is not set"), "give it a `default` under [parameters]"))
             }

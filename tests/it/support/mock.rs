@@ -31,6 +31,8 @@ pub enum Act {
     Hang,
     /// Closes the connection without a word.
     Drop,
+    /// Sends each event as soon as there is one, and ends the stream whole only after `[DONE]`.
+    Stream(Box<dyn Iterator<Item = String>>),
 }
 
 impl Act {
@@ -146,5 +148,13 @@ fn serve(stream: TcpStream, all: &Mutex<Vec<Seen>>, handler: &Handler) -> io::Re
         ),
         Act::Hang => reader.read(&mut [0]).map(drop),
         Act::Drop => Ok(()),
+        Act::Stream(events) => {
+            let head = "connection: close\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
+            write!(&stream, "HTTP/1.1 200 OK\r\n{head}\r\n\r\n")?;
+            events.into_iter().try_for_each(|event| {
+                let end = if event == "[DONE]" { "0\r\n\r\n" } else { "" };
+                (&stream).write_all(format!("{:x}\r\ndata: {event}\n\n\r\n{end}", event.len() + 8).as_bytes())
+            })
+        }
     }
 }

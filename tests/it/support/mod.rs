@@ -2,6 +2,7 @@
 
 pub mod forge;
 pub mod mock;
+pub mod puppet;
 
 use std::{
     collections::HashMap,

@@ -1,0 +1,177 @@
+//! `audit fork` and `audit rescore`
+
+use std::{num::NonZeroU32, path::PathBuf};
+
+use super::{
+    Exit, Reading,
+    output::{self, word},
+    record::{self, LimitFlags},
+    run, show,
+};
+use crate::{
+    Error, Result, input,
+    journal::{Home, disk::RunDir},
+    report,
+    run::{Change, Runner},
+    study::{Recording, Study},
+    verify::{Verification, VerifiedRun},
+};
+
+const MAX_TEXT_BYTES: u64 = 4 << 20;
+
+#[derive(clap::Args)]
+pub struct Fork {
+    #[command(flatten)]
+    making: Making,
+    /// The cell, as `audit show` takes it; needed if the run has several
+    #[arg(long)]
+    cell: Option<String>,
+    /// The event, as `audit show` numbers it; its generation, or else the next one, is the first that is made anew
+    #[arg(long, value_name = "N")]
+    at: u64,
+    /// The study with the commands and the addresses, which may have changed
+    #[arg(long, required_unless_present = "program")]
+    study: Option<PathBuf>,
+    /// Go on with this one of the study's models; in a recording, the provider's name for one
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// Go on with this system prompt, or with that in @FILE
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Go on with this in the place of the task's input, or with that in @FILE
+    #[arg(long, value_name = "TEXT")]
+    input: Option<String>,
+    /// Give the tool call at that event this result, or that in @FILE
+    #[arg(long, value_name = "TEXT")]
+    result: Option<String>,
+    #[command(flatten)]
+    limits: LimitFlags,
+    /// How often to go on from there, each time with the next seed
+    #[arg(long, value_name = "N", default_value_t = NonZeroU32::MIN)]
+    times: NonZeroU32,
+    /// Let an outside program's earlier requests differ, as in `audit replay`
+    #[arg(long, value_name = "RULE")]
+    ignore: Vec<String>,
+    /// For a recording: the program and its arguments
+    #[arg(last = true)]
+    program: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Rescore {
+    #[command(flatten)]
+    making: Making,
+    /// The run's study, with other scorers, targets, labels or analysis
+    #[arg(long, value_name = "NEW")]
+    study: PathBuf,
+}
+
+/// The arguments of a command that makes one run from another.
+#[derive(clap::Args)]
+struct Making {
+    #[command(flatten)]
+    reading: Reading,
+    /// The folder for the new run, which embeds the other; one that holds anything is never overwritten
+    #[arg(long, value_name = "RUN2")]
+    out: PathBuf,
+    /// Go on with the paused or crashed run that this same command began there
+    #[arg(long)]
+    resume: bool,
+    /// How many episodes run at once
+    #[arg(short, long, value_name = "N", default_value_t = Runner::DEFAULT_JOBS)]
+    jobs: NonZeroU32,
+    /// Print one JSON object (schemas/run.json)
+    #[arg(long)]
+    json: bool,
+}
+
+impl Making {
+    /// The source, unless its evidence is wrong.
+    fn source(&self) -> Result<Option<(Verification, VerifiedRun)>> {
+        if !self.resume {
+            RunDir::check_unused(&self.out)?;
+        }
+        let verification = self.reading.verify()?;
+        let Some(run) = verification.run() else {
+            output::note(&format!(
+                "Nothing is made, since the evidence doesn't verify:\n\n{}",
+                report::findings(&verification.report.findings)
+            ));
+            return Ok(None);
+        };
+        if run.imported().is_some() {
+            return Err(Error::new("an import has no episode to build on")
+                .hint("`audit analyze --plan` gives it another analysis"));
+        }
+        Ok(Some((verification, run)))
+    }
+
+    fn execute(&self, study: &Study, is_recording: bool) -> Result<Exit> {
+        let runner = Runner::new(study, Home::locate()?.signer()?).jobs(self.jobs).output_aside(self.json);
+        let summary = if is_recording { record::execute } else { run::execute }(runner, &self.out, self.resume)?;
+        let (source, out) = (word(&self.reading.run), word(&self.out));
+        let next = match summary.closed {
+            true => format!("Next: audit diff {source} {out}"),
+            false => format!(
+                "Next: `audit show {out}` lists any failures. Mend the cause, then give this command again with --resume"
+            ),
+        };
+        let text = format!("{}\n{}\n{next}", run::describe(&summary), report::stamps(&summary.stamps));
+        match (self.json, is_recording) {
+            (true, _) => output::print_json(&summary)?,
+            (false, true) => output::note(&text),
+            (false, false) => output::print(&text)?,
+        }
+        let is_whole = summary.closed && summary.progress.scored == summary.progress.cells;
+        Ok(if is_whole && summary.stamps.iter().all(|stamp| !stamp.code.is_distrust()) {
+            Exit::Holds
+        } else {
+            Exit::Unproved
+        })
+    }
+}
+
+/// A text, or the one in `@FILE`. One that begins with `@` is written with two.
+fn text(given: &Option<String>) -> Result<Option<String>> {
+    let read = |given: &String| match given.strip_prefix('@') {
+        Some(rest) if rest.starts_with('@') => Ok(rest.to_owned()),
+        Some(file) => input::read_text(file.as_ref(), MAX_TEXT_BYTES),
+        None => Ok(given.clone()),
+    };
+    given.as_ref().map(read).transpose()
+}
+
+pub fn fork(args: &Fork) -> Result<Exit> {
+    let Some((verification, run)) = args.making.source()? else { return Ok(Exit::Fails) };
+    let cell = show::chosen(&run, args.cell.as_deref())?.cell;
+    let study = match (cell.setup.agent.as_ref().is_some_and(|agent| agent.recording), &args.study, &args.program[..]) {
+        (true, _, [_, ..]) => {
+            record::study_of(&Recording { study: args.study.clone(), ..Recording::of(args.program.clone()) })?
+        }
+        (false, Some(study), []) => Study::load(study)?,
+        (true, ..) => {
+            return Err(Error::new("the run is a recording, and no command is taken from the evidence")
+                .hint("give its program after `--`"));
+        }
+        (false, ..) => return Err(Error::new("the run is not a recording").hint("give its --study, and no program")),
+    };
+    let (system, input, result) = (text(&args.system)?, text(&args.input)?, text(&args.result)?);
+    let change = Change {
+        model: args.model.clone(),
+        system,
+        input,
+        result,
+        limits: args.limits.keys(),
+        ignore: args.ignore.clone(),
+    };
+    let study =
+        run::runtime()?.block_on(crate::run::fork(study, &verification, (cell.id, args.at), &change, args.times))?;
+    args.making.execute(&study, !args.program.is_empty())
+}
+
+pub fn rescore(args: &Rescore) -> Result<Exit> {
+    let study = Study::load(&args.study)?;
+    let Some((verification, run)) = args.making.source()? else { return Ok(Exit::Fails) };
+    crate::run::refuse_on_host(&study, &verification)?;
+    args.making.execute(&study.rescoring(run)?, false)
+}

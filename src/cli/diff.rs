@@ -1,0 +1,54 @@
+//! `audit diff`
+
+use std::path::PathBuf;
+
+use super::{Exit, Reading, Trusting, output, show};
+use crate::{Error, Result, replay, report, verify::Verdict};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's folder
+    a: PathBuf,
+    /// Another's; by default the same
+    #[arg(required_unless_present = "with")]
+    b: Option<PathBuf>,
+    /// Compare only this cell, as `audit show` takes it
+    #[arg(long)]
+    cell: Option<String>,
+    /// Compare it with this cell of B, and not with the same one
+    #[arg(long, value_name = "CELL", requires = "cell")]
+    with: Option<String>,
+    #[command(flatten)]
+    trusting: Trusting,
+    /// Print one JSON object (schemas/diff.json)
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let (mut runs, mut verdict) = (Vec::new(), Verdict::Holds);
+    for run in [&args.a, args.b.as_ref().unwrap_or(&args.a)] {
+        let verification = Reading { run: run.clone(), trusting: args.trusting.clone() }.verify()?;
+        if !verification.report.findings.is_empty() {
+            output::note(&format!("In {}:\n{}\n", run.display(), report::findings(&verification.report.findings)));
+        }
+        verdict = verdict.max(verification.report.verdicts.overall());
+        runs.extend(verification.run());
+    }
+    let [a, b] = &runs[..] else {
+        output::note("Nothing is compared, since the evidence doesn't verify.");
+        return Ok(verdict.into());
+    };
+    if a.imported().or(b.imported()).is_some() {
+        return Err(Error::new("an import has no episodes to align").hint("`audit cells RUN` prints its rows"));
+    }
+    let found = match &args.cell {
+        Some(cell) => replay::difference_of(
+            [a, b],
+            &[[show::find(a, cell)?, show::find(b, args.with.as_ref().unwrap_or(cell))?]],
+        )?,
+        None => replay::difference(a, b)?,
+    };
+    if args.json { output::print_json(&found) } else { output::print(&report::difference(&found)) }?;
+    Ok(verdict.into())
+}

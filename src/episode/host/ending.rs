@@ -1,0 +1,137 @@
+//! What the end of an outside program means: an outcome with its answer and its own scores, or a failure.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Host;
+use crate::{
+    episode::{Machine, Unexpected},
+    event::{Answer, AnswerEnd, ProgramFinished, ProgramResult, Status, ToolEnd, ToolResult},
+    journal::Payload,
+    json,
+    plan::{Agent, Carried, EXIT_STATUS, Message},
+    score::verdict::Scores,
+    text,
+    wire::foreign::conversation,
+};
+
+/// The name under which the file that a program reports in is kept.
+pub const REPORT: &str = "report";
+/// The exit status of a program that was stopped at its deadline, as `timeout` has it.
+const TIMED_OUT: i32 = 124;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Report {
+    #[serde(deserialize_with = "json::value")]
+    answer: Value,
+    #[serde(deserialize_with = "json::map")]
+    metrics: IndexMap<String, Value>,
+}
+
+impl Machine {
+    pub(super) fn finish_hosting(
+        &mut self,
+        result: ProgramResult,
+        artifacts: IndexMap<String, Payload>,
+        elapsed_ms: u64,
+    ) -> Result<(), Unexpected> {
+        let (timed_out, crashed) = (result.end == ToolEnd::Cancelled, result.end == ToolEnd::Crashed);
+        if timed_out {
+            self.require_deadline(elapsed_ms)?;
+        }
+        if !crashed && self.in_flight() != (0, false) {
+            return Err(Unexpected { expected: "the end of each request and tool call before the program's" });
+        }
+        self.ledger.advance_clock(elapsed_ms);
+        let (elapsed_ms, report) = (self.ledger.totals().elapsed_ms, artifacts.get(REPORT).cloned());
+        self.emit(ProgramFinished { elapsed_ms, result: result.clone(), artifacts });
+        while let Some(&call) = self.host().open.keys().next() {
+            self.take_answer(call, Answer::none(AnswerEnd::Crashed, ""), elapsed_ms)?;
+        }
+        if let Some(call) = self.host().tool {
+            self.take_result(call, ToolResult::new(ToolEnd::Crashed, ""), elapsed_ms);
+        }
+        let (mut host, agent) =
+            (self.host.take().unwrap_or_default(), self.cell.setup.agent.clone().unwrap_or_default());
+        if timed_out {
+            host.limited = Some((Status::TimeExhausted, "the `seconds` limit ran out".into()));
+        }
+        let unanswered = host.troubled.values().next().map(|cause| format!("a request was never answered: {cause}"));
+        let broken = (result.end == ToolEnd::Broken).then(|| format!("the agent's program: {}", result.trouble()));
+        match (host.fault.take().or(broken).or(unanswered).or_else(|| self.unreached(&host)), crashed) {
+            (_, true) => self.interrupt(),
+            (Some(cause), _) => self.fail(cause),
+            (None, _) => match read(&agent, &host, &result, report.as_ref()) {
+                Ok((answer, scores)) => self.leave_work(*host, answer, scores),
+                // It is final: another attempt would be a second draw.
+                Err(cause) => self.end(Status::ProgramFailure, format!("the agent's program failed: {cause}")),
+            },
+        }
+        Ok(())
+    }
+
+    /// Says so if a fork's program never came to the place of the fork.
+    fn unreached(&self, host: &Host) -> Option<String> {
+        let (source, prefix) = host.inheritance.as_ref().zip(self.known.prefix.as_ref())?;
+        let call = source.entries[source.first_unanswered()?].call;
+        (call < prefix.fork.call).then(|| format!("the program never sent the source's request {call}"))
+    }
+
+    fn leave_work(&mut self, host: Host, answer: Option<String>, scores: Scores) {
+        let mut said = String::new();
+        if let Some((_, body, reply)) = host.last {
+            said.clone_from(&reply.text);
+            if let Some(trajectory) = &mut self.trajectory {
+                let earlier = conversation(&json::parse(&body).unwrap_or_default());
+                trajectory.extend(earlier.into_iter().filter(|said| !said.is_system).map(|said| said.message));
+                trajectory.push(Message::Assistant {
+                    content: reply.text,
+                    calls: reply.calls,
+                    carried: Carried::default(),
+                });
+            }
+        }
+        // As with our own agent, an episode that a limit ended has no final reply.
+        let answer = answer.or(host.limited.is_none().then_some(said)).unwrap_or_default();
+        let (status, reason) = host.limited.unwrap_or((Status::Completed, String::new()));
+        self.reported = scores;
+        self.conclude(status, &reason, answer);
+    }
+}
+
+/// The answer and the scores that the program reports.
+fn read(
+    agent: &Agent,
+    host: &Host,
+    result: &ProgramResult,
+    report: Option<&Payload>,
+) -> Result<(Option<String>, Scores), String> {
+    if agent.recording {
+        return Ok((None, [(EXIT_STATUS.to_owned(), result.code.unwrap_or(TIMED_OUT).into())].into()));
+    }
+    if result.end != ToolEnd::Ok && host.limited.is_none() {
+        return Err(result.trouble());
+    }
+    if host.asked == 0 {
+        return Err(
+            "it made no call through the proxy; it must use OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and their keys"
+                .into(),
+        );
+    }
+    let shape = "its report is not a JSON object of an `answer` and `metrics`";
+    let report: Report =
+        report.map_or(Ok(Report::default()), |file| serde_json::from_slice(file.bytes()).map_err(|_| shape))?;
+    let fallback = agent.at_limit.filter(|_| host.limited.is_some());
+    let score = |name: &String| {
+        let value = report
+            .metrics
+            .get(name)
+            .map(|value| value.as_f64().or(value.as_bool().map(|truth| u8::from(truth).into())));
+        let missing = || format!("its report has no number for `{name}`, among {}", text::list(report.metrics.keys()));
+        Ok::<_, String>((name.clone(), value.unwrap_or(fallback).ok_or_else(missing)?))
+    };
+    let scores = agent.metrics.iter().map(score).collect::<Result<_, _>>()?;
+    Ok(((!report.answer.is_null()).then(|| json::plain(&report.answer)), scores))
+}

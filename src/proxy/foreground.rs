@@ -1,0 +1,155 @@
+//! Running a program as its user would have: with their folder, variables and input, and with its output shown as it comes.
+
+use std::{
+    env, fs, io,
+    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
+    path::PathBuf,
+    process::{ExitStatus, Stdio},
+    sync::OnceLock,
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    process::{Child, Command},
+    signal::unix::{SignalKind, signal},
+};
+
+use crate::{
+    process::{Captured, Ending, Finished, Keep},
+    text,
+    tools::{AGENT_OUTPUT_BYTES, Access},
+};
+
+/// The `audit` program, if that is what is running. Its `mcp` command is the proxy's tools over stdio.
+pub static BRIDGE: OnceLock<PathBuf> = OnceLock::new();
+
+const KEYS: [&str; 3] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+/// How long the output of a process that outlives the program is waited for.
+const GRACE: Duration = Duration::from_secs(1);
+/// How long a program has to end after it was asked to.
+const NOTICE: Duration = Duration::from_secs(2);
+
+pub struct Foreground {
+    pub command: Vec<String>,
+    pub access: Access,
+    pub limit: Option<Duration>,
+    /// Its standard output goes to standard error, which leaves ours to a result.
+    pub aside: bool,
+}
+
+impl Foreground {
+    /// `spare` is how many more bytes to keep of each stream, for masking.
+    pub async fn run(self, spare: usize) -> Finished {
+        let started = self.shim().and_then(|shim| Ok((self.spawn(shim.as_ref())?, shim)));
+        let (mut child, _shim) = match started {
+            Ok(started) => started,
+            Err(error) => return Finished::broken(format!("`{}` can't be run: {error}", self.command[0])),
+        };
+        let (stdout, stderr, keep) = (child.stdout.take(), child.stderr.take(), Keep::Last(AGENT_OUTPUT_BYTES + spare));
+        let (mut out, mut err) = (Captured::default(), Captured::default());
+        let shown: Box<dyn AsyncWrite + Unpin + Send> =
+            if self.aside { Box::new(tokio::io::stderr()) } else { Box::new(tokio::io::stdout()) };
+        let (exited, after) = tokio::sync::watch::channel(false);
+        let wait = async {
+            let ending = wait(&mut child, self.limit.unwrap_or(Duration::MAX)).await;
+            exited.send_replace(true);
+            ending
+        };
+        let (ending, ..) = tokio::join!(
+            wait,
+            tee(stdout, shown, |more| out.push(more, keep), after.clone()),
+            tee(stderr, tokio::io::stderr(), |more| err.push(more, keep), after)
+        );
+        Finished { ending, out, err }
+    }
+
+    fn spawn(&self, shim: Option<&tempfile::TempDir>) -> io::Result<Child> {
+        let (mut command, token) = (Command::new(&self.command[0]), &self.access.token);
+        // The real keys stay here, under whatever name the program would have found them.
+        let keys: Vec<_> = KEYS.iter().filter_map(env::var_os).filter(|key| key.len() >= 8).collect();
+        let holds_key = |(name, value): &(_, _)| keys.contains(value) || KEYS.iter().any(|key| name == key);
+        command.envs(env::vars_os().filter(holds_key).map(|(name, _)| (name, token))).envs(self.access.env());
+        if ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].iter().any(|name| env::var_os(name).is_some()) {
+            let others = env::var("no_proxy").or(env::var("NO_PROXY")).unwrap_or_default();
+            command.envs(
+                ["no_proxy", "NO_PROXY"]
+                    .map(|name| (name, format!("127.0.0.1,{others}").trim_end_matches(',').to_owned())),
+            );
+        }
+        if let Some(shim) = shim {
+            let path = env::var_os("PATH").unwrap_or_default();
+            command.env(
+                "PATH",
+                env::join_paths([shim.path().into()].into_iter().chain(env::split_paths(&path)))
+                    .map_err(io::Error::other)?,
+            );
+        }
+        command.args(&self.command[1..]).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()
+    }
+
+    /// A folder with the command `audit-mcp`. A client gives a server its `PATH`, but few other variables.
+    fn shim(&self) -> io::Result<Option<tempfile::TempDir>> {
+        let address = self.access.env().into_iter().find(|(name, _)| *name == "AUDIT_MCP_URL");
+        let Some((program, (name, address))) = BRIDGE.get().zip(address) else { return Ok(None) };
+        let folder = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
+        let (path, program) = (folder.path().join("audit-mcp"), text::word(&program.to_string_lossy()));
+        fs::write(&path, format!("#!/bin/sh\n{name}='{address}' exec {program} mcp\n"))?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700)).map(|()| Some(folder))
+    }
+}
+
+/// The terminal gives the program its Ctrl-C, and what it makes of that is its own matter. A request to terminate is passed on.
+async fn wait(child: &mut Child, limit: Duration) -> Ending {
+    let (pid, deadline) = (child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), tokio::time::sleep(limit));
+    let terminate = || pid.map(|pid| rustix::process::kill_process(pid, Signal::TERM));
+    let (_interrupts, mut terminations) = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()).ok());
+    tokio::pin!(deadline);
+    loop {
+        tokio::select! {
+            biased;
+            status = child.wait() => {
+                // A shell reports a signal in this way.
+                let coded = |status: ExitStatus| status.signal().map_or(status, |signal| ExitStatus::from_raw((128 + signal) << 8));
+                return status.map_or_else(|error| Ending::Broken(error.to_string()), |status| Ending::Exited(coded(status)));
+            }
+            Some(()) = async { terminations.as_mut()?.recv().await } => drop(terminate()),
+            () = &mut deadline => {
+                terminate();
+                if tokio::time::timeout(NOTICE, child.wait()).await.is_err() {
+                    let _ = child.kill().await;
+                }
+                return Ending::TimedOut;
+            }
+        }
+    }
+}
+
+/// If nobody reads `to` any more, the program learns so from its own pipe.
+async fn tee(
+    from: Option<impl AsyncRead + Unpin>,
+    mut to: impl AsyncWrite + Unpin,
+    mut keep: impl FnMut(&[u8]),
+    mut exited: tokio::sync::watch::Receiver<bool>,
+) {
+    let (Some(mut from), mut buffer, mut left) = (from, Vec::with_capacity(64 << 10), GRACE) else { return };
+    loop {
+        let began = tokio::time::Instant::now();
+        let overdue = async {
+            let _ = exited.wait_for(|&exited| exited).await;
+            tokio::time::sleep(left).await;
+        };
+        let read = tokio::select! {
+            biased;
+            read = from.read_buf(&mut buffer) => read.unwrap_or(0),
+            () = overdue => 0,
+        };
+        left = if *exited.borrow() { left.saturating_sub(began.elapsed().min(GRACE / 4)) } else { left };
+        keep(&buffer);
+        if read == 0 || to.write_all(&buffer).await.and(to.flush().await).is_err() {
+            return;
+        }
+        buffer.clear();
+    }
+}

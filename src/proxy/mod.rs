@@ -1,0 +1,22 @@
+//! The endpoint that outside programs take for their provider.
+//!
+//! ```text
+//! program → server → whoever keeps the books → upstream, or a recording
+//! ```
+//!
+//! The server only checks the token and reads requests. Nothing is forwarded until its receiver says so, which is what
+//! lets an event be durable first.
+
+mod foreground;
+mod mcp;
+mod playback;
+mod reply;
+mod scripted;
+mod server;
+mod upstream;
+
+pub use foreground::{BRIDGE, Foreground};
+pub use mcp::{ToolRequest, bridge};
+pub use playback::Playback;
+pub use server::{Arrival, Exchange, Proxy};
+pub use upstream::Upstream;

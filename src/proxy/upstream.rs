@@ -1,0 +1,305 @@
+//! Forwarding one request, with the real key, and passing its answer on as it arrives.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use hyper::{
+    HeaderMap,
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue},
+};
+use url::Url;
+
+use super::{
+    Exchange,
+    reply::{self, Replier, whole_events, without_usage},
+    scripted,
+};
+use crate::{
+    backend::{MAX_REPLY_BYTES, Scripted},
+    episode::Outgoing,
+    event::{Answer, AnswerEnd, Endpoint},
+    journal::{
+        Payload,
+        mask::{MASK, MIN_SECRET_CHARS, Masker},
+    },
+    net::{self, root_cause},
+    plan::{Api, Cell},
+    text,
+    wire::{
+        self,
+        foreign::{ANTHROPIC, OPENAI, Route},
+    },
+};
+
+/// Headers that are about one connection, that would make a body unreadable or lead a client elsewhere, or that are credentials.
+const DROPPED: [&str; 16] = [
+    "accept-encoding",
+    "api-key",
+    "authorization",
+    "connection",
+    "content-length",
+    "cookie",
+    "expect",
+    "host",
+    "keep-alive",
+    "location",
+    "proxy-authorization",
+    "set-cookie",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+    "x-api-key",
+];
+/// The headers of an answer that are journaled.
+pub const KEPT: [&str; 7] = [
+    "content-type",
+    "content-encoding",
+    "retry-after",
+    "retry-after-ms",
+    "x-should-retry",
+    "x-request-id",
+    "request-id",
+];
+
+/// What answers an outside program.
+pub enum Upstream {
+    /// Where OpenAI's routes lead, and where Anthropic's do.
+    Servers(Box<[Target; 2]>),
+    Scripted(Scripted),
+}
+
+pub struct Target {
+    /// What a route's own path is replaced with.
+    base: Url,
+    key: Option<String>,
+    /// The key goes in `x-api-key`, and not in `Authorization`.
+    in_own_header: bool,
+    timeout: Option<Duration>,
+    /// Made when it is first needed, since loading the system's roots takes a while.
+    client: OnceLock<reqwest::Result<reqwest::Client>>,
+}
+
+impl Target {
+    /// `path` changes the path of the endpoint's address, which the study has checked.
+    fn new(endpoint: &Endpoint, key: Option<String>, in_own_header: bool, path: impl Fn(&str) -> String) -> Self {
+        let mut base = Url::parse(&endpoint.base_url).expect("an endpoint has an address");
+        base.set_path(&path(base.path().trim_end_matches('/')));
+        let timeout = (endpoint.timeout_ms > 0).then(|| Duration::from_millis(endpoint.timeout_ms));
+        Self { base, key, in_own_header, timeout, client: OnceLock::new() }
+    }
+
+    /// `path` is below the route.
+    fn request(&self, exchange: &Exchange, path: &str, body: bytes::Bytes) -> Result<reqwest::RequestBuilder, String> {
+        let (mut url, (path, query)) = (self.base.clone(), path.split_once('?').unwrap_or((path, "")));
+        url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
+        let query: Vec<_> = self.base.query().into_iter().chain([query]).filter(|part| !part.is_empty()).collect();
+        url.set_query(Some(&*query.join("&")).filter(|query| !query.is_empty()));
+        let mut headers = passed_on(&exchange.headers);
+        if let Some(key) = &self.key {
+            let (name, value) = match self.in_own_header {
+                true => (HeaderName::from_static("x-api-key"), key.clone()),
+                false => (AUTHORIZATION, format!("Bearer {key}")),
+            };
+            let mut value = HeaderValue::from_str(&value).map_err(|error| error.to_string())?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        let client =
+            self.client.get_or_init(|| net::client(&self.base).build()).as_ref().map_err(|error| root_cause(error))?;
+        let request =
+            client.request(exchange.method.parse().map_err(|_| "the method is unknown")?, url).headers(headers);
+        let request = if body.is_empty() && exchange.method != "POST" { request } else { request.body(body) };
+        Ok(self.timeout.into_iter().fold(request, reqwest::RequestBuilder::timeout))
+    }
+
+    /// Masks an error's body, which may quote a key that is too short for the general masking.
+    fn mask_key(&self, status: u16, body: &mut Vec<u8>) -> bool {
+        let key = self.key.as_ref().filter(|key| matches!(status, 401 | 403) && key.len() < MIN_SECRET_CHARS);
+        let masked = key
+            .map(|key| String::from_utf8_lossy(body).replace(key, MASK).into_bytes())
+            .filter(|masked| masked != body);
+        masked.map(|masked| *body = masked).is_some()
+    }
+}
+
+fn passed_on(headers: &HeaderMap) -> HeaderMap {
+    let passed = headers.iter().filter(|(name, _)| !DROPPED.contains(&name.as_str()));
+    passed.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+impl Upstream {
+    /// One server for all routes. Its address is as a study gives it for this API.
+    pub fn of_server(api: Api, endpoint: &Endpoint, key: &Option<String>) -> Self {
+        let is_anthropic = api == Api::Anthropic;
+        let base = |path: &str| {
+            ["/chat/completions", "/responses", "/messages"]
+                .iter()
+                .fold(path, |path, route| path.trim_end_matches(route))
+                .to_owned()
+        };
+        let root = |path: &str| base(path).trim_end_matches(OPENAI).to_owned();
+        Self::Servers(Box::new([
+            Target::new(endpoint, key.clone(), is_anthropic, |path| {
+                if is_anthropic { root(path) + OPENAI } else { base(path) }
+            }),
+            Target::new(endpoint, key.clone(), is_anthropic, root),
+        ]))
+    }
+
+    /// OpenAI's address and Anthropic's, as their SDKs take them.
+    pub fn of_providers([openai, anthropic]: &[Endpoint; 2], [first, second]: [Option<String>; 2]) -> Self {
+        let is_key = anthropic.api_key_env.as_ref().is_some_and(|name| name.ends_with("_KEY"));
+        Self::Servers(Box::new([
+            Target::new(openai, first, false, str::to_owned),
+            Target::new(anthropic, second, is_key, str::to_owned),
+        ]))
+    }
+
+    /// Answers the program, and gives what came. `turn` is how many generations the episode has had.
+    pub async fn forward(
+        &self,
+        mut exchange: Exchange,
+        sent: Outgoing,
+        (cell, turn): (&Cell, u64),
+        masker: &Arc<Masker>,
+    ) -> Answer {
+        (exchange.body, exchange.room) = (None, None);
+        let targets = match self {
+            Self::Servers(targets) => targets,
+            Self::Scripted(script) => return scripted::answer(script, exchange, &sent, cell, turn),
+        };
+        let (target, path) = match exchange.path.strip_prefix(ANTHROPIC) {
+            Some(path) => (&targets[1], path),
+            None => (&targets[0], exchange.path.strip_prefix(OPENAI).unwrap_or_default()),
+        };
+        let (request, route) =
+            (target.request(&exchange, path, sent.body), Route::of(&exchange.method, &exchange.path));
+        let (mut replier, failed) = (exchange.replier, |end, mut cause: String| {
+            let masked = masker.mask_text(&mut cause);
+            Answer { masked, ..Answer::none(end, text::shorten(&cause, 2000)) }
+        });
+        let response = async {
+            let sent = request.map_err(|cause| failed(AnswerEnd::NotSent, cause))?.send().await;
+            sent.map_err(|error| match error.is_connect() {
+                true => failed(AnswerEnd::NotSent, format!("no connection: {}", root_cause(&error))),
+                false => failed(AnswerEnd::Lost, lost(&error)),
+            })
+        };
+        let response = tokio::select! {
+            response = response => response,
+            () = replier.left() => Err(Answer::none(AnswerEnd::HungUp, "")),
+        };
+        let response = match response {
+            Ok(response) => response,
+            Err(answer) => {
+                replier.fail(&answer.error);
+                return answer;
+            }
+        };
+        let (status, mut headers) = (response.status().as_u16(), passed_on(response.headers()));
+        let secret: Vec<_> = headers
+            .iter()
+            .filter(|(_, value)| masker.find(value.as_bytes()).is_some())
+            .map(|(name, _)| name.clone())
+            .collect();
+        secret.iter().for_each(|name| drop(headers.remove(name)));
+        let kept = KEPT
+            .iter()
+            .filter_map(|&name| Some((name.into(), text::shorten(headers.get(name)?.to_str().ok()?, 200).into())));
+        let kept = kept.collect();
+        let streams = status == 200
+            && headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        let (mut body, usage_withheld) = (Vec::new(), streams && sent.withhold_usage);
+        let (ended, mut masked) = if streams {
+            let ended = pass_events(response, replier, headers, &mut body, usage_withheld, masker).await;
+            // A stream gives a secret in pieces. Such a reply is stored put together, so that it can be masked.
+            let whole = route
+                .api()
+                .and_then(|api| wire::assemble(api, &body).ok())
+                .filter(|whole| masker.find(whole).is_some());
+            if let Some(whole) = whole.filter(|_| masker.find(&body).is_none()) {
+                body = whole.into_owned();
+            }
+            (ended, masker.mask(&mut body))
+        } else {
+            let ended = tokio::select! {
+                ended = read_all(response, &mut body) => ended,
+                () = replier.left() => Err(None),
+            };
+            let masked = masker.mask(&mut body) | target.mask_key(status, &mut body);
+            match &ended {
+                Ok(()) => replier.send(reply::whole(status, headers, body.clone())),
+                Err(cause) => replier.fail(cause.as_deref().unwrap_or_default()),
+            }
+            (ended, masked)
+        };
+        let answer = match ended {
+            Ok(()) => Answer::none(AnswerEnd::Whole, ""),
+            Err(None) => Answer::none(AnswerEnd::HungUp, ""),
+            Err(Some(cause)) => failed(AnswerEnd::Lost, cause),
+        };
+        masked |= answer.masked || !secret.is_empty();
+        Answer { status: Some(status), headers: kept, body: Payload::in_line(body), usage_withheld, masked, ..answer }
+    }
+}
+
+/// An error is why the body broke off, or none if the program left.
+type Ended = Result<(), Option<String>>;
+
+fn lost(error: &reqwest::Error) -> String {
+    if error.is_timeout() {
+        "no whole answer came within the model's `timeout`".into()
+    } else {
+        format!("the connection was lost: {}", root_cause(error))
+    }
+}
+
+/// Adds the next piece of a body, and tells whether there was one.
+async fn read_more(response: &mut reqwest::Response, body: &mut Vec<u8>) -> Result<bool, Option<String>> {
+    let Some(chunk) = response.chunk().await.map_err(|error| lost(&error))? else { return Ok(false) };
+    if body.len() + chunk.len() > MAX_REPLY_BYTES {
+        return Err(Some("the answer is larger than 64 MiB".into()));
+    }
+    body.extend_from_slice(&chunk);
+    Ok(true)
+}
+
+async fn read_all(mut response: reqwest::Response, body: &mut Vec<u8>) -> Ended {
+    while read_more(&mut response, body).await? {}
+    Ok(())
+}
+
+/// Passes each event on as soon as it is whole.
+async fn pass_events(
+    mut response: reqwest::Response,
+    replier: Replier,
+    headers: HeaderMap,
+    body: &mut Vec<u8>,
+    withhold_usage: bool,
+    masker: &Masker,
+) -> Ended {
+    let (stream, mut passed) = (replier.stream(200, headers), 0);
+    loop {
+        let before = body.len();
+        let more = tokio::select! {
+            biased;
+            more = read_more(&mut response, body) => more,
+            () = stream.left() => return Err(None),
+        };
+        let end = if more == Ok(true) { passed + whole_events(&body[passed..], before - passed) } else { body.len() };
+        let events = &body[std::mem::replace(&mut passed, end)..end];
+        let mut events = if withhold_usage { without_usage(events) } else { events.to_vec() };
+        masker.mask(&mut events);
+        match (stream.send(events).await, more) {
+            (true, Ok(true)) => {}
+            (_, Ok(false)) => return Ok(()),
+            (false, Ok(true)) => return Err(None),
+            (_, Err(cause)) => {
+                stream.abort().await;
+                return Err(cause);
+            }
+        }
+    }
+}

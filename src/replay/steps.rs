@@ -1,0 +1,138 @@
+//! An episode as the steps that two episodes can be compared by: what was said and what came of it, without ids and clocks.
+
+use std::collections::{HashMap, VecDeque};
+
+use serde_json::{Value, json};
+
+use crate::{
+    Result,
+    episode::{Effect, Retrace, without_clock},
+    event::{Answer, Event, Phase, Response},
+    journal::Digest,
+    json,
+    plan::{Message, ToolCall},
+    verify::{CellResult, VerifiedRun},
+    wire::{
+        self, Reading,
+        foreign::{Bodies, Ignore, Route},
+    },
+};
+
+pub struct Step {
+    /// The event, unless the step is from the run's source.
+    pub seq: Option<u64>,
+    pub what: Value,
+}
+
+fn said(text: &str, calls: &[ToolCall]) -> Value {
+    let call = |call: &ToolCall| json!({"name": call.name, "arguments": json::parse(call.arguments.as_bytes()).unwrap_or(call.arguments.clone().into())});
+    if calls.is_empty() {
+        json!({"assistant": text})
+    } else {
+        json!({"assistant": text, "calls": calls.iter().map(call).collect::<Vec<_>>()})
+    }
+}
+
+fn message(message: &Message) -> Value {
+    match message {
+        Message::User { content } => json!({"user": without_clock(content)}),
+        Message::Tool { content, .. } => json!({"tool": without_clock(content)}),
+        Message::Assistant { content, calls, .. } => said(content, calls),
+    }
+}
+
+fn answered(route: Route, answer: &Answer) -> Value {
+    match route.api().zip(answer.status).map(|(api, status)| wire::read(api, status, answer.body.bytes())) {
+        Some(Reading::Reply(reply)) => said(&reply.text, &reply.calls),
+        _ => json!({"status": answer.status, "body": Digest::of(answer.body.bytes())}),
+    }
+}
+
+/// The steps of the attempt that stands for a cell, with any later ones that only score it.
+pub fn of(run: &VerifiedRun, result: CellResult) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    if let Some(source) = run.source().filter(|_| run.plan().rescores())
+        && let Some(theirs) = source.cells().find(|theirs| theirs.cell.id == result.cell.id)
+    {
+        let work = of(source, theirs)?.into_iter().filter(|step| step.what.get("scores").is_none());
+        steps.extend(work.map(|step| Step { seq: None, ..step }));
+    }
+    let first = result.attempts.iter().rposition(|attempt| !attempt.rescores).unwrap_or(0);
+    for attempt in &result.attempts[first..] {
+        let (_, cell, known) = run.began(result.cell, attempt);
+        let (mut retrace, mut bodies, mut open) = (Retrace::new(cell, known), Bodies::default(), HashMap::new());
+        let (mut api, mut has_begun) = (None, false);
+        for (seq, event) in run.events(result.cell, attempt)? {
+            // The run is verified, so the machine agrees with every event.
+            let _ = retrace.step(&event);
+            let (machine, count) = (retrace.machine(), steps.len());
+            let mut add = |what| steps.push(Step { seq: Some(seq), what });
+            if let Some((call, request)) = event.asked() {
+                let view = Ignore::default().view(&request.method, &request.path, &bodies.follow(call, &request.body));
+                let route = Route::of(&request.method, &request.path);
+                add(json!({"asked": view, "answered": match &event {
+                    Event::RequestRefused(refused) => json!({"refused": refused.reason}),
+                    Event::RequestInherited(inherited) => answered(route, &inherited.answer),
+                    _ => Value::Null,
+                }}));
+                open.insert(call, (count, route));
+                continue;
+            }
+            match (&event, machine.effect()) {
+                (Event::GenerationStarted(started), Effect::Generate(request)) => {
+                    api = matches!(started.phase, Phase::Work | Phase::Report).then_some(request.model.api);
+                    if api.is_some() && started.r#try == 1 {
+                        // A fork's first request holds all that was said before it.
+                        let is_first = !std::mem::replace(&mut has_begun, true);
+                        is_first.then(|| add(json!({"system": machine.system()})));
+                        let told =
+                            machine.told().iter().filter(|told| is_first || !matches!(told, Message::Assistant { .. }));
+                        told.for_each(|told| add(message(told)));
+                    }
+                }
+                (Event::GenerationFinished(finished), _) => {
+                    if let Some((api, Response::Http { status, body, .. })) = api.map(|api| (api, &finished.response))
+                        && let Reading::Reply(reply) = wire::read(api, *status, body.bytes())
+                    {
+                        add(said(&reply.content, &reply.calls));
+                    }
+                }
+                (Event::RequestFinished(finished), _) => {
+                    if let Some((step, route)) = open.remove(&finished.call) {
+                        steps[step].what["answered"] = answered(route, &finished.answer);
+                    }
+                }
+                (Event::ToolFinished(finished), Effect::Agent { .. }) => {
+                    add(json!({"tool": finished.result.output.text()}))
+                }
+                (Event::ProgramFinished(finished), _) => {
+                    add(json!({"exit_status": finished.result.code, "output": finished.result.stdout.text()}));
+                }
+                (Event::WorkspaceSaved(saved), _) => add(json!({"workspace": saved.diff.text()})),
+                (Event::Outcome(outcome), _) => {
+                    add(json!({"outcome": outcome.status, "answer": outcome.answer.text()}))
+                }
+                (Event::Scored(scored), _) => add(json!({"scores": scored.scores})),
+                (Event::EpisodeEnded(ended), _) if !ended.status.is_scored() => {
+                    add(json!({"failure": ended.status, "reason": ended.reason}))
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(steps)
+}
+
+/// The first steps in which two episodes differ; none for one that has ended by then. An outside program's requests are
+/// paired by their content, since those that it sends at once arrive in any order.
+pub fn parting<'a>(a: &'a [Step], b: &'a [Step]) -> Option<[Option<&'a Step>; 2]> {
+    let key = |step: &Step| step.what.get("asked").map(|asked| Digest::of(&json::to_vec(asked)));
+    let (mut alike, mut taken) = (HashMap::<_, VecDeque<_>>::new(), vec![false; b.len()]);
+    b.iter().enumerate().for_each(|(n, step)| alike.entry(key(step)).or_default().push_back(n));
+    let pairs: Vec<_> = a.iter().map(|step| key(step).and_then(|key| alike.get_mut(&Some(key))?.pop_front())).collect();
+    pairs.iter().flatten().for_each(|&n| taken[n] = true);
+    let mut rest = b.iter().zip(taken).filter(|(_, taken)| !taken).map(|(step, _)| step);
+    let mut sides = a.iter().zip(pairs).map(|(step, pair)| [Some(step), pair.map(|n| &b[n]).or_else(|| rest.next())]);
+    let differing = sides.find(|[a, b]| a.map(|step| &step.what) != b.map(|step| &step.what));
+    differing.or_else(|| rest.next().map(|more| [None, Some(more)]))
+}

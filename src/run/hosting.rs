@@ -1,0 +1,344 @@
+//! Driving an outside program's episode: its requests come at any time, and many are open at once.
+//!
+//! One loop keeps the books. It admits all that has come, makes that durable with one sync, and hands it to the loops
+//! that forward requests and run tools, which a sync doesn't hold up.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use indexmap::IndexMap;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::{attempt::Attempt, bank::Cover, session::Session};
+use crate::{
+    Result,
+    episode::{Admission, Effect, Input, Outgoing},
+    event::{Answer, AnswerEnd, Asked, Event, Pause, ProgramResult, Reservation, Spend, ToolResult},
+    journal::Payload,
+    plan::{Api, Cell, ToolSpec},
+    process::Finished,
+    proxy::{Arrival, Exchange, Foreground, Proxy, ToolRequest},
+    tools::Environment,
+    wire::{self, Reading, Trouble, foreign::Route},
+};
+
+/// An answer admits no effect, so it can wait this long for the next request's sync.
+const LINGER: Duration = Duration::from_millis(200);
+/// How often a request that waits for other episodes' grants looks again.
+const GLANCE: Duration = Duration::from_millis(20);
+/// Keeps a batch far below the format's limit.
+const BATCH_BYTES: u64 = 8 << 20;
+
+type Ran = (ProgramResult, IndexMap<String, Payload>);
+
+/// What has been admitted.
+enum Work {
+    Forward(Forward),
+    Call(Call),
+    /// An answer that needs nothing but its event to be durable.
+    Tell(Box<dyn FnOnce() + Send + Sync>),
+}
+
+struct Forward {
+    call: u64,
+    exchange: Exchange,
+    sent: Outgoing,
+    reserved: Reservation,
+    turn: u64,
+}
+
+struct Call {
+    number: u64,
+    tool: Arc<ToolSpec>,
+    request: ToolRequest,
+    time_left: Option<Duration>,
+}
+
+enum Done {
+    Answer(u64, Box<Answer>, Reservation),
+    Tool(ToolResult),
+}
+
+/// The book-keeping loop's own state.
+struct Desk {
+    proxy: Proxy,
+    requests: VecDeque<Box<Exchange>>,
+    calls: VecDeque<ToolRequest>,
+    admitted: Vec<Work>,
+    forwards: UnboundedSender<Forward>,
+    tools: UnboundedSender<Call>,
+    generations: u64,
+    /// The episode's clock at an instant.
+    began: (Instant, Duration),
+}
+
+impl Desk {
+    fn elapsed_ms(&self) -> u64 {
+        (self.began.1 + self.began.0.elapsed()).as_millis() as u64
+    }
+
+    fn take(&mut self, arrival: Arrival) {
+        match arrival {
+            Arrival::Request(exchange) => self.requests.push_back(exchange),
+            Arrival::Tool(call) => self.calls.push_back(call),
+        }
+    }
+}
+
+impl Attempt<'_> {
+    /// Runs the program to its end, and gives the input that says so.
+    pub(super) async fn host(
+        &mut self,
+        environment: &mut Environment<'_>,
+        time_left: Option<Duration>,
+    ) -> Result<Input> {
+        let (session, cell, began) = (self.session, self.cell, (Instant::now(), self.clock));
+        let (toolbox, masker) = (&session.world.toolbox, &session.world.masker);
+        let proxy = environment.proxy_socket().await.and_then(|socket| {
+            Proxy::start(socket.as_deref(), self.machine.tools(), masker.clone())
+                .map_err(|error| format!("the proxy can't listen: {error}"))
+        });
+        let (proxy, Effect::Agent { agent, system, input }) = (proxy, self.machine.effect()) else {
+            unreachable!("it hosts an agent")
+        };
+        let proxy = match proxy {
+            Ok(proxy) => proxy,
+            Err(cause) => {
+                let result = toolbox.agent_result(Finished::broken(cause), false);
+                return Ok(Input::Finished { result, artifacts: IndexMap::new(), elapsed_ms: 0 });
+            }
+        };
+        let program = if agent.recording {
+            let (command, access) = (agent.program.command.clone(), proxy.access.clone());
+            let run = Foreground { command, access, limit: time_left, aside: session.aside }.run(masker.longest());
+            run.map(|finished| (toolbox.agent_result(finished, true), IndexMap::new())).boxed()
+        } else {
+            environment.run_agent(agent, [system, input], &proxy.access, time_left).boxed()
+        };
+        let ((forwards, to_forward), (tools, to_call), (done, results)) =
+            (unbounded_channel(), unbounded_channel(), unbounded_channel());
+        let (requests, calls, admitted) = Default::default();
+        let desk = Desk { proxy, requests, calls, admitted, forwards, tools, generations: 0, began };
+        let helpers = async {
+            tokio::join!(forward_all(session, cell, to_forward, &done), call_all(environment, to_call, &done));
+            std::future::pending().await
+        };
+        tokio::select! {
+            finished = self.keep_books(desk, program, results) => finished,
+            never = helpers => never,
+        }
+    }
+
+    async fn keep_books(
+        &mut self,
+        mut desk: Desk,
+        program: impl Future<Output = Ran> + Unpin,
+        mut results: UnboundedReceiver<Done>,
+    ) -> Result<Input> {
+        let (mut program, mut ran, mut due) = (Some(program), None, None);
+        loop {
+            let waits = !desk.requests.is_empty() && self.session.bank.is_set();
+            let wake = due.into_iter().chain(waits.then(|| Instant::now() + GLANCE)).min();
+            tokio::select! {
+                biased;
+                Some(done) = results.recv() => self.take_done(&desk, done).await?,
+                Some(arrival) = desk.proxy.arrivals.recv(), if ran.is_none() => desk.take(arrival),
+                Some(ended) = async { Some(program.as_mut()?.await) } => ran = Some((ended, desk.elapsed_ms())),
+                () = async { tokio::time::sleep_until(wake.unwrap_or_else(Instant::now).into()).await }, if wake.is_some() => {}
+            }
+            while let Ok(done) = results.try_recv() {
+                self.take_done(&desk, done).await?;
+            }
+            while let Ok(arrival) = desk.proxy.arrivals.try_recv() {
+                desk.take(arrival);
+            }
+            if ran.is_none() && !self.admit_all(&mut desk).await? {
+                // A program can't be paused, so its attempt is given up, and the resume makes another.
+                ran = Some(((ProgramResult::crashed(), IndexMap::new()), desk.elapsed_ms()));
+            }
+            if !desk.admitted.is_empty() || due.is_some_and(|due| due <= Instant::now()) {
+                self.hand_out(&mut desk).await?;
+            }
+            due = (self.journal.unsealed_bytes() > 0).then(|| due.unwrap_or_else(|| Instant::now() + LINGER));
+            if ran.is_some() {
+                program = None;
+                desk.proxy.close();
+                desk.requests.clear();
+            }
+            if let Some(((result, artifacts), elapsed_ms)) = ran.take_if(|_| self.machine.in_flight() == (0, false)) {
+                self.session.strangers.fetch_add(desk.proxy.strangers(), std::sync::atomic::Ordering::Relaxed);
+                return Ok(Input::Finished { result, artifacts, elapsed_ms });
+            }
+        }
+    }
+
+    /// Feeds an input, journals its events, and gives the first of them.
+    fn record(&mut self, input: Input) -> Result<Option<Event>> {
+        self.feed(input)?;
+        let events: Vec<_> = std::iter::from_fn(|| self.machine.next_event()).collect();
+        events.iter().for_each(|event| self.journal.push(event.clone()));
+        Ok(events.into_iter().next())
+    }
+
+    async fn take_done(&mut self, desk: &Desk, done: Done) -> Result<()> {
+        let (elapsed_ms, session, model) = (desk.elapsed_ms(), self.session, &self.cell.setup.model);
+        match done {
+            Done::Tool(result) => drop(self.record(Input::Tool { result, elapsed_ms })?),
+            Done::Answer(call, answer, reserved) => {
+                let refusal = answer
+                    .status
+                    .filter(|&status| status >= 400)
+                    .map(|status| wire::read(Api::OpenaiChat, status, answer.body.bytes()));
+                // Every other episode would fail in the same way.
+                if let Some(Reading::Trouble(Trouble::Blocked, cause)) =
+                    refusal.filter(|_| model.source.is_live() && reserved.input_tokens > 0)
+                {
+                    session.pauser.pause_for(Pause::Blocked, Some(format!("the model `{}`: {cause}", model.name)));
+                }
+                let before = self.machine.settled_totals().billed();
+                self.record(Input::Answered { call, answer: *answer, elapsed_ms })?;
+                let spent = Spend::between(before, self.machine.settled_totals().billed());
+                session.world.models.get(&model.name).inspect(|served| served.pace.settle(reserved, spent));
+            }
+        }
+        if self.journal.unsealed_bytes() > BATCH_BYTES { self.journal.commit().await } else { Ok(()) }
+    }
+
+    /// Admits the requests in their order, as far as they fit, and the next tool call. Tells whether the budget allows going on.
+    async fn admit_all(&mut self, desk: &mut Desk) -> Result<bool> {
+        while let Some(exchange) = desk.requests.front() {
+            // One that was given up while it waited has reached nobody.
+            if exchange.replier.has_left() {
+                desk.requests.pop_front();
+                continue;
+            }
+            let metered =
+                self.session.bank.is_set() || self.machine.in_flight().0 > 0 && self.machine.ledger().limits().meter();
+            match metered.then(|| self.machine.admission(&exchange.method, &exchange.path, exchange.body.as_deref())) {
+                Some(Admission::Wait) => break,
+                Some(Admission::Forward(reserved)) => match self.cover(reserved).await? {
+                    Cover::Granted => {}
+                    Cover::Wait => break,
+                    Cover::Spent => return Ok(false),
+                },
+                _ => {}
+            }
+            let exchange = desk.requests.pop_front().expect("it was just looked at");
+            let work = self.admit_request(*exchange, &mut desk.generations)?;
+            desk.admitted.push(work);
+            if self.journal.unsealed_bytes() > BATCH_BYTES {
+                self.hand_out(desk).await?;
+            }
+        }
+        while !self.machine.in_flight().1
+            && let Some(request) = desk.calls.pop_front()
+        {
+            let (name, arguments) = (request.name.clone(), Some(Payload::new(request.arguments.clone())));
+            let (event, tools) = (self.record(Input::ToolAsked { name, arguments })?, self.machine.tools().to_vec());
+            let time_left = self
+                .machine
+                .ledger()
+                .limits()
+                .time_ms
+                .map(|limit| Duration::from_millis(limit.saturating_sub(desk.elapsed_ms())));
+            desk.admitted.push(match (event, tools.iter().find(|tool| tool.name == request.name).cloned()) {
+                (Some(Event::ToolAdmitted(admitted)), Some(tool)) => {
+                    Work::Call(Call { number: admitted.call, tool, request, time_left })
+                }
+                (Some(Event::ToolDenied(denied)), _) => {
+                    Work::Tell(Box::new(move || request.deny(denied.reason, &tools)))
+                }
+                _ => unreachable!("a call is admitted or denied"),
+            });
+        }
+        Ok(true)
+    }
+
+    async fn cover(&mut self, reserved: Reservation) -> Result<Cover> {
+        let (session, claimant) = (self.session, self.claimant());
+        if self.account.covers(&session.bank, claimant.spent + reserved.into()) {
+            return Ok(Cover::Granted);
+        }
+        // A grant must not run ahead of what it says was spent.
+        self.journal.commit().await?;
+        let is_idle = self.machine.in_flight().0 == 0;
+        session.bank.try_cover(&mut self.account, &claimant, reserved.into(), is_idle, session).await
+    }
+
+    fn admit_request(&mut self, exchange: Exchange, generations: &mut u64) -> Result<Work> {
+        let (method, path, masked) = (exchange.method.clone(), exchange.path.clone(), exchange.masked);
+        let (body, oversized) =
+            (self.machine.delta(exchange.body.as_deref().unwrap_or_default()), exchange.body.is_none());
+        let (turn, generates) = (*generations, u64::from(Route::of(&method, &path).api().is_some()));
+        let event = self.record(Input::Asked(Box::new(Asked { method, path, body, oversized, masked })))?;
+        Ok(match (event, self.machine.take_outgoing()) {
+            (Some(Event::RequestStarted(started)), Some(sent)) => {
+                *generations += generates;
+                Work::Forward(Forward { call: started.call, exchange, sent, reserved: started.reserved, turn })
+            }
+            (Some(Event::RequestInherited(inherited)), _) => {
+                *generations += generates;
+                Work::Tell(Box::new(move || exchange.replier.repeat(&inherited.answer, 0)))
+            }
+            (Some(Event::RequestRefused(refused)), _) => {
+                Work::Tell(Box::new(move || exchange.replier.refuse(refused.reason, &refused.message)))
+            }
+            _ => unreachable!("a request is started, inherited or refused"),
+        })
+    }
+
+    async fn hand_out(&mut self, desk: &mut Desk) -> Result<()> {
+        self.journal.commit().await?;
+        // The other two loops last as long as this one.
+        for work in desk.admitted.drain(..) {
+            match work {
+                Work::Forward(forward) => drop(desk.forwards.send(forward)),
+                Work::Call(call) => drop(desk.tools.send(call)),
+                Work::Tell(tell) => tell(),
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn forward_all(
+    session: &Session,
+    cell: &Cell,
+    mut admitted: UnboundedReceiver<Forward>,
+    done: &UnboundedSender<Done>,
+) {
+    let (world, name) = (&session.world, &cell.setup.model.name);
+    let forward = |Forward { call, mut exchange, sent, reserved, turn }| async move {
+        let paced = async { Some(world.models.get(name)?.turn(reserved).await) };
+        let answer = tokio::select! {
+            biased;
+            _permit = paced => world.upstreams[name].forward(exchange, sent, (cell, turn), &world.masker).await,
+            () = exchange.replier.left() => Answer::none(AnswerEnd::NotSent, "the program left while the request waited for its `rate`"),
+        };
+        let _ = done.send(Done::Answer(call, Box::new(answer), reserved));
+    };
+    let mut open = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            Some(next) = admitted.recv() => open.push(forward(next)),
+            Some(()) = open.next() => {}
+            else => return,
+        }
+    }
+}
+
+async fn call_all(
+    environment: &mut Environment<'_>,
+    mut admitted: UnboundedReceiver<Call>,
+    done: &UnboundedSender<Done>,
+) {
+    while let Some(Call { number, tool, request, time_left }) = admitted.recv().await {
+        let result = environment.call(number, &tool, &request.arguments, time_left).await;
+        request.answer(&result);
+        let _ = done.send(Done::Tool(result));
+    }
+}

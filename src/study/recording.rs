@@ -1,0 +1,212 @@
+//! The study of `audit record`: one cell, whose agent is the user's command.
+
+use std::{env, fs::File, path::PathBuf, sync::Arc};
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::{
+    Connection, FAILURE_STREAK, Study, cells,
+    document::{Document, Key},
+    file::{BudgetFile, LimitsFile, PriceFile},
+    limits, models, name_of,
+    program::is_script,
+    tasks::Draft,
+    tools::Tools,
+};
+use crate::{
+    Error, Result, analysis,
+    event::Endpoint,
+    journal::{Digest, evidence},
+    json::Object,
+    plan::{Agent, EXIT_STATUS, Limits, Model, Outline, Plan, Program, ScorerKind, ScorerSpec, Setup, Source, Task},
+    process,
+};
+
+const NAME: &str = "recording";
+/// The name in the place of a model's.
+const UPSTREAM: &str = "upstream";
+/// The parts of a study file that a recording takes.
+const TAKEN: [&str; 5] = ["name", "limits", "budget", "models", "mcp"];
+/// A program's tools have no reason to be cut short.
+const TOOL_OUTPUT_BYTES: u64 = 4 << 20;
+
+/// What to record, and under which limits.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Recording {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// A study file, of which `name`, `[limits]`, `[budget]`, `[mcp]` and the models' prices are taken.
+    pub study: Option<PathBuf>,
+    /// Keys of `[limits]`, over that file's.
+    pub limits: Object,
+    /// Dollars for a million input and output tokens of any model that the file gives no price.
+    pub price: Option<[f64; 2]>,
+    /// Further MCP servers: each one's name and command.
+    pub servers: Vec<(String, Vec<String>)>,
+}
+
+impl Recording {
+    /// A recording of this command, without any limit.
+    pub fn of(command: Vec<String>) -> Self {
+        Self { command, ..Self::default() }
+    }
+}
+
+impl Study {
+    /// The study that records a program. Its models are wherever `OPENAI_BASE_URL` and `ANTHROPIC_BASE_URL` say.
+    /// The list has the parts of the recording's study file that play no part.
+    pub fn recording(recording: &Recording) -> Result<(Self, Vec<String>)> {
+        let document = recording.study.as_deref().map_or_else(|| Ok(Document::of_flags()), Document::read)?;
+        let (mut tree, root) = (document.tree()?, document.root());
+        root.require(tree.is_object(), "is not a table of keys", "write such as [limits] with `tokens = 1000`")?;
+        let unused = tree.as_object().into_iter().flatten().map(|(name, _)| name.clone());
+        let unused = unused.filter(|name| !TAKEN.contains(&name.as_str())).collect();
+        for table in ["limits", "budget", "models", "mcp"] {
+            tree[table] = root.at(table).read::<Option<Object>>(tree[table].take())?.unwrap_or_default().into();
+        }
+        recording.limits.iter().for_each(|(name, value)| tree["limits"][name] = value.clone());
+        for (name, command) in &recording.servers {
+            tree["mcp"][name] = serde_json::json!({"command": command});
+        }
+        for server in tree["mcp"].as_object_mut().into_iter().flatten().filter_map(|(_, server)| server.as_object_mut())
+        {
+            server.entry("max_output_bytes").or_insert(TOOL_OUTPUT_BYTES.into());
+        }
+        let (servers, endpoints) =
+            Tools::default().servers(&root.at("mcp"), &root.at("mcp").read(tree["mcp"].take())?)?;
+        let finishing = servers.iter().find(|server| !server.finish.is_empty());
+        finishing
+            .map_or(Ok(()), |server| root.at("mcp").at(&server.name).forbid(&[("finish", true)], "in a recording"))?;
+
+        let upstreams =
+            [upstream("OPENAI", "https://api.openai.com/v1")?, upstream("ANTHROPIC", "https://api.anthropic.com")?];
+        let price =
+            recording.price.map(|[input, output]| PriceFile { input, output, cached_input: None, cache_write: None });
+        let model = Model {
+            model: String::new(),
+            send_seed: false,
+            cap_field: models::cap_field(&upstreams[0].1),
+            price: price.map(|given| models::price(&root.at("price"), &given)).transpose()?,
+            ..Model::named(UPSTREAM, Source::Forwarded)
+        };
+        let agent = Agent {
+            program: program(&recording.command)?,
+            recording: true,
+            prices: prices(&root, &tree)?,
+            ..Agent::default()
+        };
+        let limits = limits_of(&root, &mut tree, &model, !servers.is_empty())?;
+        root.at("limits").at("cost").require(
+            limits.cost_nanos.is_none() || model.price.is_some() || !agent.prices.is_empty(),
+            "needs a price",
+            "give --price INPUT,OUTPUT in dollars for a million tokens, or each model's `price` in the study",
+        )?;
+        let scorers = vec![ScorerSpec { name: EXIT_STATUS.into(), metrics: Vec::new(), kind: ScorerKind::Reported }];
+        let setup = Setup {
+            arm: NAME.into(),
+            agent: Some(Box::new(agent)),
+            servers,
+            scorers,
+            ..Setup::bare(model.clone(), Vec::new(), limits)
+        };
+        let (setups, task) = (vec![Arc::new(setup)], Task::plain("program".into(), String::new()));
+        let (cells, targets, targets_blob) =
+            cells(vec![Draft { task, target: Value::Null, hidden: None, texts: Vec::new() }], &setups, &[0]);
+        let study = Outline {
+            models: vec![UPSTREAM.into()],
+            arms: vec![NAME.into()],
+            baseline: NAME.into(),
+            seeds: vec![0],
+            max_attempts: 1,
+            targets: Digest::of(&targets_blob),
+            ..Outline::empty(name_of(
+                &root,
+                Some(root.at("name").read::<Option<String>>(tree["name"].take())?.unwrap_or(NAME.into())),
+            )?)
+        };
+        let mut plan = Plan { study, setups, cells, files: Default::default() };
+        plan.study.analysis =
+            analysis::settle(&plan, Default::default(), None).map_err(|refusals| document.refuse(&refusals))?;
+        let connection = Connection::Forwarded(Box::new(upstreams.map(|(endpoint, _)| endpoint)));
+        let study = Self {
+            plan,
+            targets,
+            targets_blob,
+            connections: [(UPSTREAM.to_owned(), (model, connection))].into(),
+            servers: endpoints,
+            rates: IndexMap::new(),
+            budget: Default::default(),
+            max_failure_streak: FAILURE_STREAK,
+            sources: Vec::new(),
+            source: None,
+            blocks: Default::default(),
+            images: Default::default(),
+            document,
+        };
+        Ok((study, unused))
+    }
+}
+
+/// Where a provider's SDK would have gone, with the variable of its key, and that address's host.
+fn upstream(provider: &str, usual: &str) -> Result<(Endpoint, String)> {
+    let set = |ending: &str| {
+        let name = format!("{provider}_{ending}");
+        env::var(&name).ok().filter(|value| !value.trim().is_empty()).map(|value| (name, value))
+    };
+    let (name, address) = set("BASE_URL").or_else(|| set("API_BASE")).unwrap_or((String::new(), usual.into()));
+    let key = set("API_KEY").or_else(|| set("AUTH_TOKEN")).map(|(name, _)| name);
+    models::endpoint(&Document::of_flags().root(), &name, Some(address.trim()), key.as_deref())
+}
+
+/// The command, with the hashes of the scripts that it names.
+fn program(command: &[String]) -> Result<Program> {
+    let name = command.first().ok_or_else(|| Error::new("there is no program").hint("give it after `--`"))?;
+    let absent =
+        || Error::new(format!("there is no program `{name}`")).hint("check its name, and that it is executable");
+    process::find(name, ".".as_ref()).ok_or_else(absent)?;
+    let scripts = command.iter().filter(|word| is_script(word) && std::path::Path::new(word).is_file());
+    let files =
+        scripts.filter_map(|word| Some((word.clone(), File::open(word).and_then(evidence::hash).ok()?))).collect();
+    Ok(Program { command: command.to_vec(), files, on_host: true, ..Program::default() })
+}
+
+fn prices(root: &Key, tree: &Value) -> Result<IndexMap<String, crate::plan::Price>> {
+    let priced = tree["models"].as_object().into_iter().flatten().filter(|(_, model)| !model["price"].is_null());
+    let read = |(name, model): (&String, &Value)| {
+        let key = root.at("models").at(name).at("price");
+        Ok((
+            model["model"].as_str().unwrap_or(name).to_owned(),
+            models::price(&key, &key.read(model["price"].clone())?)?,
+        ))
+    };
+    priced.map(read).collect()
+}
+
+/// A recording is one episode, so its budget is a limit like the others.
+fn limits_of(root: &Key, tree: &mut Value, model: &Model, has_tools: bool) -> Result<Limits> {
+    let key = root.at("limits");
+    let (given, budget): (LimitsFile, BudgetFile) =
+        (key.read(tree["limits"].take())?, root.at("budget").read(tree["budget"].take())?);
+    key.forbid(
+        &[("report_tokens", given.report_tokens.is_some()), ("sessions", given.sessions.is_some())],
+        "in a recording",
+    )?;
+    key.at("tool_calls").require(
+        given.tool_calls.is_none() || has_tools,
+        "limits nothing: it counts calls to MCP servers behind the recorder, and not to the program's own tools",
+        "limit `model_calls` instead",
+    )?;
+    fn least<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
+        a.into_iter().chain(b).reduce(|a, b| if b < a { b } else { a })
+    }
+    let given = LimitsFile {
+        tokens: least(given.tokens, budget.tokens),
+        input_tokens: least(given.input_tokens, budget.input_tokens),
+        cost: least(given.cost, budget.cost),
+        report_tokens: Some(0),
+        ..given
+    };
+    limits::resolve_over(&key, &given, model, Limits::none())
+}

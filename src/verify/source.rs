@@ -1,0 +1,146 @@
+//! The run that a fork or a rescore builds on, and what each of its cells takes from it.
+
+use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
+
+use super::{CellResult, Code, Episode, Finding, Tally, VerifiedRun, check_run};
+use crate::{
+    Result,
+    episode::{Known, Prefix, Retrace, Unscored},
+    event::Event,
+    journal::{Trust, evidence::Evidence, layout},
+    plan::{Cell, CellId, Fork, Plan},
+    registration::Roots,
+    wire::foreign::Ignore,
+};
+
+/// How many runs may lie within each other.
+pub const MAX_DEPTH: usize = 8;
+
+/// A source that verifies, and that fits the plan which names it.
+#[derive(Debug)]
+pub struct Source {
+    pub run: VerifiedRun,
+    index: HashMap<CellId, usize>,
+    /// Where a fork's cells go on from, and what the episode had come to by then.
+    fork: Option<(Arc<Prefix>, Episode)>,
+}
+
+/// Verifies the source that `plan` names, against its own signer.
+pub(super) fn check(evidence: &Evidence, plan: &Plan, depth: usize, tally: &mut Tally) -> Result<Option<Source>> {
+    let named = plan.study.derived.as_ref().map(|derived| layout::source(derived.run));
+    for folder in evidence.sources().iter().filter(|folder| Some(*folder) != named.as_ref()) {
+        tally.findings.push(Finding::new(Code::UnexpectedFile, folder, None, "the plan doesn't name this source"));
+    }
+    let Some((derived, folder)) = plan.study.derived.as_ref().zip(named) else { return Ok(None) };
+    let wrong = |message: String| Finding::new(Code::BadSource, &folder, None, message);
+    let embedded = evidence.source(&folder)?.filter(|_| depth < MAX_DEPTH);
+    let Some(embedded) = embedded else {
+        tally.stop(wrong("the plan builds on this run, and it is not there or lies too deep".into()));
+        return Ok(None);
+    };
+    let verification = check_run(embedded, (&Trust::default(), &Roots::default()), depth + 1)?;
+    let Some(run) = verification.run() else {
+        let own = verification.report.findings.into_iter().filter(|found| !found.code.is_distrust());
+        own.for_each(|found| tally.stop(Finding { file: format!("{folder}/{}", found.file), ..found }));
+        return Ok(None);
+    };
+    if (run.id(), run.root()) != (derived.run, derived.root) {
+        tally
+            .stop(wrong("this is not the evidence that the plan builds on".into()).comparing(derived.root, run.root()));
+        return Ok(None);
+    }
+    Ok(Source::new(run, plan)?.map_err(|cause| tally.stop(wrong(cause))).ok())
+}
+
+impl Source {
+    /// The inner error says why `plan` can't build on `run`.
+    pub fn new(run: VerifiedRun, plan: &Plan) -> Result<Result<Self, String>> {
+        let index = run.cells().enumerate().map(|(n, result)| (result.cell.id, n)).collect();
+        let mut source = Self { run, index, fork: None };
+        let Some(fork) = plan.fork() else { return Ok(source.misfit(plan).map_or(Ok(source), Err)) };
+        let Some(prefix) = prefix(&source.run, fork)? else { return Ok(Err("the source has no such attempt".into())) };
+        let (theirs, is_observed) = (&prefix.cell, prefix.cell.setup.agent.is_some());
+        if plan.cells.iter().any(|cell| cell.task.id != theirs.task.id || cell.setup.agent.is_some() != is_observed) {
+            return Ok(Err("a cell has another task or another kind of agent than the source's".into()));
+        }
+        if let Err(cause) = Ignore::new(&fork.ignore) {
+            return Ok(Err(cause));
+        }
+        // An outside program's tools run again, and are counted then.
+        let mut episode = Episode::default();
+        if !is_observed {
+            episode = source.run.contents.source.as_ref().map(Self::inherited).unwrap_or_default();
+            let is_later =
+                |event: &Event| matches!(event, Event::GenerationStarted(started) if started.call >= fork.call);
+            prefix
+                .events
+                .iter()
+                .take_while(|(_, event)| !is_later(event))
+                .for_each(|(_, event)| episode.count(event, theirs));
+        }
+        source.fork = Some((Arc::new(prefix), episode));
+        Ok(Ok(source))
+    }
+
+    /// A rescore has the same cells, with nothing changed that their work depends on.
+    fn misfit(&self, plan: &Plan) -> Option<String> {
+        let of_cell = |cell: &Cell| match self.result(cell.id) {
+            None => Some(format!("the run has no cell {}", cell.label())),
+            Some(_) if cell.setup.program.is_some() => Some("its cells are programs, which score themselves".into()),
+            Some(theirs) => theirs.cell.work_changed_in(cell).map(|what| format!("{} differs in {what}", cell.label())),
+        };
+        let (ours, theirs) = (plan.cells.len(), self.index.len());
+        let fewer = || (ours != theirs).then(|| format!("the study has {ours} of the run's {theirs} cells"));
+        plan.cells.iter().find_map(of_cell).or_else(fewer)
+    }
+
+    fn result(&self, cell: CellId) -> Option<CellResult<'_>> {
+        let (contents, n) = (&self.run.contents, *self.index.get(&cell)?);
+        Some(CellResult { cell: &contents.plan.cells[n], attempts: &contents.attempts[n] })
+    }
+
+    fn inherited(&self) -> Episode {
+        self.fork.as_ref().map(|(_, episode)| episode.clone()).unwrap_or_default()
+    }
+
+    /// Whether the source leaves this cell something to go on from.
+    pub fn has(&self, cell: &Cell) -> bool {
+        self.fork.is_some()
+            || self.result(cell.id).is_some_and(|result| result.episode().is_some_and(|it| it.has_outcome))
+    }
+
+    /// Adds to `known` what an attempt at `cell` takes over, and gives what its episode begins with.
+    pub fn bequeath(&self, cell: &Cell, known: &mut Known) -> Result<Option<Episode>> {
+        if let Some((prefix, episode)) = &self.fork {
+            known.prefix = Some(prefix.clone());
+            return Ok(Some(episode.clone()));
+        }
+        let reached = |result: CellResult<'_>| result.attempts.iter().position(|attempt| attempt.episode.has_outcome);
+        let Some((result, n)) = self.result(cell.id).and_then(|result| Some((result, reached(result)?))) else {
+            return Ok(None);
+        };
+        let (attempt, (_, began, theirs)) = (&result.attempts[n], self.run.began(result.cell, &result.attempts[n]));
+        let mut unscored = theirs.unscored.clone();
+        if unscored.is_none() {
+            let mut retrace = Retrace::new(began, Known { halt: Some(u64::MAX), ..theirs });
+            self.run.visit_events(result.cell, attempt, |_, event| {
+                retrace.step(&event).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+            })?;
+            unscored =
+                retrace.machine().unscored().map(|found| Arc::new(Unscored { scores: Default::default(), ..found }));
+        }
+        known.unscored = unscored;
+        let mut episode = Episode { scores: Vec::new(), failure: None, ..attempt.episode.clone() };
+        episode.totals.judge_usage = Default::default();
+        Ok(Some(episode))
+    }
+}
+
+/// The episode that `fork` names, if the run has it.
+pub fn prefix(run: &VerifiedRun, fork: &Fork) -> Result<Option<Prefix>> {
+    let result = run.cells().find(|result| result.cell.id == fork.cell);
+    let attempt = result.and_then(|result| result.attempts.iter().find(|attempt| attempt.number == fork.attempt));
+    let Some((result, attempt)) = result.zip(attempt) else { return Ok(None) };
+    let ((_, cell, known), events) = (run.began(result.cell, attempt), run.events(result.cell, attempt)?);
+    Ok(Some(Prefix { fork: fork.clone(), cell, known, events }))
+}

@@ -1,0 +1,130 @@
+//! When two requests are the same one: if they say the same, whatever their spelling and whatever is to be ignored.
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::{journal::Digest, json};
+
+/// Rules with a name, for text that often varies between two runs of one program.
+pub const PRESETS: [(&str, &str); 5] = [
+    ("uuid", r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
+    ("temp", r#"(/private)?(/var)?/(tmp|folders/[^/\s]+/[^/\s]+/T)/[^/\s"'\\]+"#),
+    ("date", r"\d{4}-\d\d-\d\d"),
+    ("time", r"\d\d?:\d\d:\d\d([.,]\d+)?"),
+    ("hex", r"(?i)\b(0x[0-9a-f]{6,}|[0-9a-f]{12,})\b"),
+];
+const FIELD: &str = "field:";
+const MAX_RULES: usize = 100;
+
+/// What requests may differ in.
+#[derive(Debug, Clone, Default)]
+pub struct Ignore {
+    patterns: Vec<Regex>,
+    fields: Vec<Vec<String>>,
+}
+
+impl Ignore {
+    /// Each rule is a preset's name, `field:` and a dotted path, or a regular expression.
+    pub fn new(rules: &[String]) -> Result<Self, String> {
+        let mut ignore = Self::default();
+        if rules.len() > MAX_RULES {
+            return Err("there are more than 100 rules".into());
+        }
+        for rule in rules {
+            if let Some(path) = rule.strip_prefix(FIELD) {
+                ignore.fields.push(path.split('.').map(str::to_owned).collect());
+                continue;
+            }
+            let pattern = PRESETS.iter().find(|(name, _)| name == rule).map_or(&**rule, |(_, pattern)| pattern);
+            let wrong = |error: regex::Error| {
+                format!(
+                    "`{rule}` is not a regular expression ({})",
+                    error.to_string().lines().last().unwrap_or_default()
+                )
+            };
+            ignore.patterns.push(Regex::new(pattern).map_err(wrong)?);
+        }
+        Ok(ignore)
+    }
+
+    /// The rule for the field at this path.
+    pub fn of_field(path: &str) -> String {
+        format!("{FIELD}{path}")
+    }
+
+    /// A request with its keys in order, and without what is ignored.
+    pub fn view(&self, method: &str, path: &str, body: &[u8]) -> Value {
+        let mut body = json::parse(body).unwrap_or_else(|_| opaque(body));
+        for (last, outer) in self.fields.iter().filter_map(|path| path.split_last()) {
+            let holder = outer.iter().try_fold(&mut body, |value, step| match step.parse::<usize>() {
+                Ok(index) if value.is_array() => value.get_mut(index),
+                _ => value.get_mut(step),
+            });
+            holder.and_then(Value::as_object_mut).map(|fields| fields.shift_remove(last));
+        }
+        let mut view = json!({"request": format!("{method} {path}"), "with": body});
+        self.tidy(&mut view);
+        view
+    }
+
+    pub fn key(&self, method: &str, path: &str, body: &[u8]) -> Digest {
+        Digest::of(&json::to_vec(&self.view(method, path, body)))
+    }
+
+    /// Text without what is ignored.
+    pub fn text(&self, text: &mut String) {
+        for pattern in &self.patterns {
+            if let std::borrow::Cow::Owned(changed) = pattern.replace_all(text, "‹ignored›") {
+                *text = changed;
+            }
+        }
+    }
+
+    fn tidy(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.text(text),
+            Value::Number(number) if number.is_f64() => *value = json::number(number.as_f64().unwrap_or_default()),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.tidy(item)),
+            Value::Object(fields) => {
+                fields.sort_keys();
+                fields.values_mut().for_each(|field| self.tidy(field));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A body that is not JSON. A form's parts are divided by a line that its sender draws at random.
+fn opaque(body: &[u8]) -> Value {
+    let first = body.split(|&byte| byte == b'\r').next().unwrap_or_default();
+    let boundary = Some(first).filter(|line| line.starts_with(b"--") && line.len() <= 72);
+    let divider = boundary.and_then(|line| regex::bytes::Regex::new(&regex::escape(str::from_utf8(line).ok()?)).ok());
+    let body = divider.map_or(body.into(), |divider| divider.replace_all(body, b"--"));
+    match str::from_utf8(&body) {
+        Ok(text) => json!([text]),
+        Err(_) => json!([body.len(), Digest::of(&body).as_bytes()]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn same(rules: &[&str], a: &str, b: &str) -> bool {
+        let ignore = Ignore::new(&rules.iter().map(|&rule| rule.into()).collect::<Vec<_>>()).unwrap();
+        ignore.key("POST", "/v1/x", a.as_bytes()) == ignore.key("POST", "/v1/x", b.as_bytes())
+    }
+
+    #[test]
+    fn only_spelling_and_what_a_rule_names_may_differ() {
+        assert!(same(&[], r#"{"a":1.0,"b":{"c":"\u00e9","d":2}}"#, r#"{ "b": {"d": 2, "c": "é"}, "a": 1 }"#));
+        assert!(same(&[], "--x1\r\nfile\r\n--x1--", "--y22\r\nfile\r\n--y22--"));
+        assert!(!same(&[], r#"{"a":[1,2]}"#, r#"{"a":[2,1]}"#));
+        let [a, b] = [
+            r#"{"m":"in /tmp/ab/x on 2026-01-02","u":{"id":1}}"#,
+            r#"{"m":"in /tmp/cd/x on 2027-03-04","u":{"id":2}}"#,
+        ];
+        assert!(same(&["temp", "date", "field:u.id"], a, b));
+        assert!(!same(&["temp", "date"], a, b) && !same(&["temp", "field:u.id"], a, b));
+    }
+}
