@@ -36,11 +36,11 @@ def run(task: inspect_ai.Task, sample: Sample, model: str) -> None:
     with tempfile.TemporaryDirectory() as logs:
         task = inspect_ai.task_with(task, dataset=[sample], epochs=1)
         [log] = inspect_ai.eval(task, model=model, display="none", log_dir=logs)
-        if log.status != "success":
+        if log.status != "success" or not log.samples:
             sys.exit(log.error.message if log.error else log.status)
         [result] = log.samples
-    metrics = {}
-    for name, score in result.scores.items():
+    metrics: dict[str, float] = {}
+    for name, score in (result.scores or {}).items():
         values = score.value if isinstance(score.value, dict) else {name: score.value}
         metrics |= {key: value_to_float()(value) for key, value in values.items() if value is not None}
     Path(os.environ["AUDIT_REPORT"]).write_text(json.dumps({"answer": result.output.completion, "metrics": metrics}))

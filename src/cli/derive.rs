@@ -36,13 +36,13 @@ pub struct Fork {
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// Go on with this system prompt, or with that in @FILE
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system: Option<String>,
     /// Go on with this in the place of the task's input, or with that in @FILE
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     input: Option<String>,
     /// Give the tool call at that event this result, or that in @FILE
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     result: Option<String>,
     #[command(flatten)]
     limits: LimitFlags,
@@ -106,14 +106,16 @@ impl Making {
         Ok(Some((verification, run)))
     }
 
-    fn execute(&self, study: &Study, is_recording: bool) -> Result<Exit> {
+    fn execute(&self, study: &Study, source: &Verification, is_recording: bool) -> Result<Exit> {
         let runner = Runner::new(study, Home::locate()?.signer()?).jobs(self.jobs).output_aside(self.json);
-        let summary = if is_recording { record::execute } else { run::execute }(runner, &self.out, self.resume)?;
+        let mut summary = if is_recording { record::execute } else { run::execute }(runner, &self.out, self.resume)?;
+        summary.stamps.retain(|stamp| !stamp.code.is_distrust());
+        summary.stamps.extend(source.report.stamps.iter().filter(|stamp| stamp.code.is_distrust()).cloned());
         let (source, out) = (word(&self.reading.run), word(&self.out));
         let next = match summary.closed {
             true => format!("Next: audit diff {source} {out}"),
             false => format!(
-                "Next: `audit show {out}` lists any failures. Mend the cause, then give this command again with --resume"
+                "Next: `audit show {out}` lists any failures. Add --resume to go on after a pause or a failed scorer; anything else needs a new --out"
             ),
         };
         let text = format!("{}\n{}\n{next}", run::describe(&summary), report::stamps(&summary.stamps));
@@ -166,12 +168,12 @@ pub fn fork(args: &Fork) -> Result<Exit> {
     };
     let study =
         run::runtime()?.block_on(crate::run::fork(study, &verification, (cell.id, args.at), &change, args.times))?;
-    args.making.execute(&study, !args.program.is_empty())
+    args.making.execute(&study, &verification, !args.program.is_empty())
 }
 
 pub fn rescore(args: &Rescore) -> Result<Exit> {
     let study = Study::load(&args.study)?;
     let Some((verification, run)) = args.making.source()? else { return Ok(Exit::Fails) };
-    crate::run::refuse_on_host(&study, &verification)?;
-    args.making.execute(&study.rescoring(run)?, false)
+    crate::run::refuse_on_host(&study, &verification, false)?;
+    args.making.execute(&study.rescoring(run)?, &verification, false)
 }

@@ -9,14 +9,14 @@ use super::{
 };
 use crate::{
     Error, Result,
-    journal::{Home, Trust, disk::RunDir},
+    journal::{Home, Trust, disk::RunDir, layout},
     json::Object,
     plan::EXIT_STATUS,
     proxy, report,
     run::{RunSummary, Runner},
     study::{Recording, Study},
     text::{self, count},
-    verify::verify,
+    verify::{Requests, StampCode, verify},
 };
 
 #[derive(clap::Args)]
@@ -109,7 +109,10 @@ pub fn execute(runner: Runner, out: &std::path::Path, resume: bool) -> Result<Ru
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    RunDir::check_unused(&args.out)?;
+    RunDir::check_unused(&args.out).map_err(|error| match args.out.join(layout::RUN_JOURNAL).exists() {
+        true => error.hint("choose another --out"),
+        false => error,
+    })?;
     let (study, limits, servers) = (args.study.clone(), args.limits.keys(), args.mcp.clone());
     let study =
         study_of(&Recording { study, limits, price: args.price, servers, ..Recording::of(args.program.clone()) })?;
@@ -121,10 +124,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     })?;
     summary.stamps = run.stamps().iter().filter(|stamp| !stamp.code.is_distrust()).cloned().collect();
     let result = run.cells().next().expect("a recording has its cell");
-    let ((requests, refused), status) =
+    let (Requests { sent, calls, refused, masked, unpriced: _ }, status) =
         (result.episode().map(|it| it.requests).unwrap_or_default(), result.score(EXIT_STATUS).unwrap_or(0.0));
-    let mut lines =
-        vec![format!("recorded {} into {out}: {}.", count(requests, "request"), report::usage(&run.usage()))];
+    let mut lines = vec![format!("recorded {} into {out}: {}.", count(sent, "request"), report::usage(&run.usage()))];
     lines.extend((refused > 0).then(|| format!("{refused} of them REFUSED; `audit show {out} program` says why.")));
     lines.extend(
         (result.status_word() == "time_exhausted").then(|| "the program was stopped at the `seconds` limit.".into()),
@@ -134,7 +136,15 @@ pub fn run(args: &Args) -> Result<Exit> {
         let strangers = count(summary.unauthorized, "request");
         lines.push(format!("WARNING: {strangers} came without the proxy's key. The program must take its key from OPENAI_API_KEY or ANTHROPIC_API_KEY."));
     }
-    if requests == 0 {
+    lines.extend(
+        (masked > 0).then(|| format!("a secret was masked in {}, before it was forwarded.", count(masked, "request"))),
+    );
+    let unpriced = summary.stamps.iter().find(|stamp| stamp.code == StampCode::Unpriced);
+    lines.extend(unpriced.map(|stamp| format!("WARNING: {}.", stamp.message)));
+    if calls > refused && run.usage().model_calls == 0 {
+        lines.push(format!("WARNING: no call got an answer with its usage; `audit show {out} program` says why."));
+    }
+    if calls == 0 {
         lines.push("WARNING: the program made NO CALL to a model through the proxy. It must take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL.".into());
     }
     lines.iter().for_each(|line| output::note(&format!("audit: {line}")));
@@ -142,7 +152,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         output::print_json(&summary)?;
     }
     Ok(match status as u8 {
-        0 if summary.closed && requests > 0 => Exit::Holds,
+        0 if summary.closed && calls > 0 => Exit::Holds,
         0 => Exit::Unproved,
         status => Exit::Program(status),
     })

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Known, Machine, Recording, Retrace, conversation::Conversation, machine::State};
 use crate::{
     event::{Event, ToolAdmitted, ToolEnd},
-    plan::{Carried, Cell, Edited, Fork, Message},
+    plan::{Carried, Cell, Edited, Fork, Message, RESTART_TOOL},
     wire::foreign::Ignore,
 };
 
@@ -48,7 +48,7 @@ impl Prefix {
         let mut calls: Vec<_> = self.known.prefix.iter().flat_map(|older| older.earlier_calls()).collect();
         for (_, event) in &self.events {
             match event {
-                Event::ToolAdmitted(admitted) => calls.push(admitted),
+                Event::ToolAdmitted(admitted) if admitted.name != RESTART_TOOL => calls.push(admitted),
                 Event::ToolFinished(finished) if finished.result.end == ToolEnd::Crashed => drop(calls.pop()),
                 Event::SessionReset(reset) if reset.call < self.fork.call => calls.clear(),
                 Event::SessionReset(_) => break,

@@ -24,6 +24,9 @@ pub struct Asked {
     /// The body was too large, and is not stored.
     #[serde(default, skip_serializing_if = "is_default")]
     pub oversized: bool,
+    /// The program left while it waited for its turn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub abandoned: bool,
     /// A secret in the request was masked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub masked: bool,
@@ -58,6 +61,9 @@ pub struct RequestStarted {
     /// The fields of the body that the proxy adds or changes, such as a cap.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
     pub edits: IndexMap<String, RawJson>,
+    /// Which of a fork's edits were put into it, counted from 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaced: Vec<usize>,
     /// The hash of the body that is forwarded, if that is not the program's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sent: Option<Digest>,
@@ -82,6 +88,8 @@ words! {
         TooLarge = "too_large",
         /// A fork's program sent another request than the recorded ones, before the place of the fork.
         Diverged = "diverged",
+        /// The program left before the request could be admitted.
+        Abandoned = "abandoned",
         /// The episode has failed already.
         Failed = "failed",
     }

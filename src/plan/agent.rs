@@ -105,3 +105,20 @@ pub enum Edited {
         was: Digest,
     },
 }
+
+impl Edit {
+    /// The text that it replaces in an outside program's request, and the hash that this must have.
+    pub(crate) fn place<'a>(&self, body: &'a mut serde_json::Value) -> Option<(&'a mut String, Digest)> {
+        let Edited::Field { pointer, was } = &self.of else { return None };
+        if let serde_json::Value::String(text) = body.pointer_mut(pointer)? { Some((text, *was)) } else { None }
+    }
+}
+
+impl Fork {
+    /// Puts these of its edits into an outside program's request.
+    pub(crate) fn replace(&self, edits: &[usize], body: &mut serde_json::Value) {
+        for edit in edits.iter().filter_map(|&n| self.edits.get(n)) {
+            edit.place(body).into_iter().for_each(|(text, _)| text.clone_from(&edit.text));
+        }
+    }
+}

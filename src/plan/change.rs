@@ -23,6 +23,7 @@ impl Cell {
         let (before, after) = (&*self.setup, &*other.setup);
         let task = Task { target: self.task.target, labels: self.task.labels.clone(), ..(*other.task).clone() };
         [
+            (before.agent != after.agent, "its agent's program, scripts or keys under [agent]"),
             (
                 *before != Setup { scorers: before.scorers.clone(), ..after.clone() },
                 "its model, prompts, tools or limits",

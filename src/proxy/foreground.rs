@@ -17,6 +17,7 @@ use tokio::{
 };
 
 use crate::{
+    journal::mask::MIN_SECRET_CHARS,
     process::{Captured, Ending, Finished, Keep},
     text,
     tools::{AGENT_OUTPUT_BYTES, Access},
@@ -70,7 +71,14 @@ impl Foreground {
         // The real keys stay here, under whatever name the program would have found them.
         let keys: Vec<_> = KEYS.iter().filter_map(env::var_os).filter(|key| key.len() >= 8).collect();
         let holds_key = |(name, value): &(_, _)| keys.contains(value) || KEYS.iter().any(|key| name == key);
-        command.envs(env::vars_os().filter(holds_key).map(|(name, _)| (name, token))).envs(self.access.env());
+        command.envs(env::vars_os().filter(holds_key).map(|(name, _)| (name, token)));
+        for key in keys.iter().filter_map(|key| key.to_str()).filter(|key| key.len() >= MIN_SECRET_CHARS) {
+            let texts = env::vars_os().filter_map(|(name, value)| Some((name, value.into_string().ok()?)));
+            command.envs(
+                texts.filter(|(_, text)| text.contains(key)).map(|(name, text)| (name, text.replace(key, token))),
+            );
+        }
+        command.envs(self.access.env());
         if ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].iter().any(|name| env::var_os(name).is_some()) {
             let others = env::var("no_proxy").or(env::var("NO_PROXY")).unwrap_or_default();
             command.envs(

@@ -113,7 +113,7 @@ impl Replier {
                 stream.abort().await;
             } else {
                 let _ = tokio::time::timeout(wait, self.left()).await;
-                self.fail(&cause);
+                self.fail(if cause.is_empty() { "the recording has no answer to this request" } else { &cause });
             }
         });
     }

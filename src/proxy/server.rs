@@ -111,7 +111,7 @@ impl Proxy {
         self.listening.abort();
     }
 
-    /// How many requests came without the token.
+    /// How many calls came without the token.
     pub fn strangers(&self) -> u64 {
         self.shared.strangers.load(Ordering::Relaxed)
     }
@@ -169,7 +169,7 @@ impl Shared {
         let for_tools = head.uri.path().strip_prefix("/mcp/");
         let mut given = named.map(|value| value.rsplit(' ').next().unwrap_or_default()).chain(for_tools);
         if !given.any(|token| Digest::of(token.as_bytes()) == self.token) {
-            self.strangers.fetch_add(1, Ordering::Relaxed);
+            self.strangers.fetch_add((head.method == "POST" && is_routed(head.uri.path())).into(), Ordering::Relaxed);
             return reply::error(
                 401,
                 "token",

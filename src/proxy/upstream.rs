@@ -116,7 +116,9 @@ impl Target {
 
     /// Masks an error's body, which may quote a key that is too short for the general masking.
     fn mask_key(&self, status: u16, body: &mut Vec<u8>) -> bool {
-        let key = self.key.as_ref().filter(|key| matches!(status, 401 | 403) && key.len() < MIN_SECRET_CHARS);
+        let may_quote =
+            |key: &String| matches!(status, 401 | 403) || status >= 400 && key.len() >= MIN_SECRET_CHARS / 2;
+        let key = self.key.as_ref().filter(|key| key.len() < MIN_SECRET_CHARS && may_quote(key));
         let masked = key
             .map(|key| String::from_utf8_lossy(body).replace(key, MASK).into_bytes())
             .filter(|masked| masked != body);

@@ -5,6 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::TextDiff;
 
+use crate::text;
+
+const LINE_CHARS: usize = 400;
+const RUN_LINES: usize = 16;
 /// Past this, the diff is still right but may not be the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -18,6 +22,33 @@ pub fn values(recorded: &Value, replayed: &Value) -> String {
         text
     });
     TextDiff::configure().timeout(PATIENCE).diff_lines(&before, &after).unified_diff().context_radius(2).to_string()
+}
+
+/// The same, cut to a size that a person reads. What is kept of a long line is around its first difference.
+pub fn brief(recorded: &Value, replayed: &Value) -> String {
+    let (whole, mut brief) = (values(recorded, replayed), String::new());
+    let lines: Vec<_> = whole.split_terminator('\n').collect();
+    let runs: Vec<_> = lines.chunk_by(|a, b| a.as_bytes().first() == b.as_bytes().first()).collect();
+    for (n, run) in runs.iter().enumerate() {
+        let (sign, _) = run[0].split_at_checked(1).unwrap_or_default();
+        let other = match sign {
+            "-" => runs.get(n + 1).filter(|next| next[0].starts_with('+')),
+            "+" => runs[..n].last().filter(|last| last[0].starts_with('-')),
+            _ => None,
+        };
+        for (n, line) in run.iter().enumerate().take(RUN_LINES) {
+            let theirs = other.and_then(|other| other.get(n)).map_or("", |other| &other[1..]);
+            let line = &line[sign.len()..];
+            let shared = line.chars().zip(theirs.chars()).take_while(|(a, b)| a == b).count();
+            let skipped = if shared > LINE_CHARS / 2 { shared - LINE_CHARS / 4 } else { 0 };
+            let kept: String = line.chars().skip(skipped).collect();
+            brief += &format!("{sign}{}{}\n", if skipped > 0 { "…" } else { "" }, text::shorten(&kept, LINE_CHARS));
+        }
+        if run.len() > RUN_LINES {
+            brief += &format!("{sign}… and {}\n", text::count(run.len() - RUN_LINES, "more line"));
+        }
+    }
+    text::shorten(&brief, 2 * (RUN_LINES + 4) * LINE_CHARS).into()
 }
 
 fn outline(out: &mut String, depth: usize, name: Option<&str>, value: &Value) {

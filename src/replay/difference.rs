@@ -12,11 +12,8 @@ use super::{diff, steps};
 use crate::{
     Result, json,
     plan::{CellId, whole_task},
-    text,
     verify::{CellResult, Stamp, VerifiedRun},
 };
-
-const SHOWN_CHARS: usize = 4000;
 
 /// What `audit diff --json` prints. Each pair has the first run's value first.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -85,17 +82,16 @@ pub fn difference(a: &VerifiedRun, b: &VerifiedRun) -> Result<Difference> {
         });
         let outlines = [a, b].map(|run| {
             let mut outline = json::to_value(&run.plan().study);
-            (outline["targets"], outline["derived"]) = (Value::Null, Value::Null);
+            outline
+                .as_object_mut()
+                .into_iter()
+                .for_each(|keys| keys.retain(|key, _| key != "targets" && key != "derived"));
             outline
         });
-        let diff = shown(&outlines[0], &outlines[1]);
+        let diff = diff::brief(&outlines[0], &outlines[1]);
         found.plan.splice(..0, (!diff.is_empty()).then(|| PlanChange { parts: vec!["the study".into()], diff }));
     }
     Ok(found)
-}
-
-fn shown(a: &Value, b: &Value) -> String {
-    text::shorten(&diff::values(a, b), SHOWN_CHARS).into()
 }
 
 /// The same for chosen pairs of cells, one from each run.
@@ -103,7 +99,7 @@ pub fn difference_of(runs: [&VerifiedRun; 2], pairs: &[[CellResult; 2]]) -> Resu
     let (mut changes, mut seen) = (IndexMap::<_, IndexSet<_>>::new(), HashSet::new());
     let mut compare = |part: String, sides: &dyn Fn(usize) -> Value| {
         if let Some(diff) =
-            seen.insert(part.clone()).then(|| shown(&sides(0), &sides(1))).filter(|diff| !diff.is_empty())
+            seen.insert(part.clone()).then(|| diff::brief(&sides(0), &sides(1))).filter(|diff| !diff.is_empty())
         {
             changes.entry(diff).or_default().insert(part);
         }
@@ -134,7 +130,7 @@ pub fn difference_of(runs: [&VerifiedRun; 2], pairs: &[[CellResult; 2]]) -> Resu
                 || scores.values().any(|[a, b]| a.is_some() && b.is_some()),
             scores,
             seq: parting.map(|step| step?.seq),
-            diff: shown(before, after),
+            diff: diff::brief(before, after),
         }))
     };
     let mut cells: Vec<_> = pairs.par_iter().map(of_pair).filter_map(Result::transpose).collect::<Result<_>>()?;

@@ -89,7 +89,17 @@ pub fn replay(verification: &Verification) -> Result<Replay> {
             divergences.extend(first_divergence(contents, cell, attempt, None)?);
         }
     }
-    Ok(Replay::new(verification, divergences))
+    let mut replay = Replay::new(verification, divergences);
+    if let Some(run) = verification.run().filter(|run| run.plan().is_observed()) {
+        let is_recording =
+            run.plan().setups.iter().filter_map(|setup| setup.agent.as_ref()).any(|agent| agent.recording);
+        let how = if is_recording { "give it after `--`" } else { "add --rerun-tools and --study" };
+        replay.notes.push(format!("the program was NOT RUN, and only its books were rebuilt; to run it, {how}"));
+        if is_recording && replay.ok {
+            (replay.ok, replay.verdict) = (false, Verdict::Unproved);
+        }
+    }
+    Ok(replay)
 }
 
 /// Replays a run under the plan of a changed study. Evidence that is wrong is not compared with it.

@@ -15,7 +15,6 @@ use crate::{
 
 /// Fields that clients fill with something new on each run, and that a model never sees.
 const INCIDENTAL: [&str; 5] = ["user", "metadata", "seed", "prompt_cache_key", "safety_identifier"];
-const SHOWN_CHARS: usize = 4000;
 
 /// A request that was not recorded, as [`Ignore::view`] shows it.
 pub struct Stray(pub Value);
@@ -46,13 +45,7 @@ pub fn divergences(
         unused.extend((!entry.used).then(|| (entry.seq, (unused.len() <= strays.len()).then_some(view))));
     }
     let parted = |seq, message: String, sides: [&Value; 2]| {
-        Divergence::new(
-            cell,
-            Some(attempt),
-            seq,
-            message,
-            text::shorten(&diff::values(sides[0], sides[1]), SHOWN_CHARS).into(),
-        )
+        Divergence::new(cell, Some(attempt), seq, message, diff::brief(sides[0], sides[1]))
     };
     let mut found = Vec::new();
     for (Stray(view), nearest) in strays.iter().zip(&nearest) {

@@ -10,8 +10,8 @@ use crate::{
     event::{Answer, Event, Phase, Response},
     journal::Digest,
     json,
-    plan::{Message, ToolCall},
-    verify::{CellResult, VerifiedRun},
+    plan::{Fork, Message, ToolCall},
+    verify::{self, CellResult, VerifiedRun},
     wire::{
         self, Reading,
         foreign::{Bodies, Ignore, Route},
@@ -57,6 +57,9 @@ pub fn of(run: &VerifiedRun, result: CellResult) -> Result<Vec<Step>> {
         let work = of(source, theirs)?.into_iter().filter(|step| step.what.get("scores").is_none());
         steps.extend(work.map(|step| Step { seq: None, ..step }));
     }
+    if let Some((source, fork)) = run.source().zip(run.plan().fork()) {
+        steps = earlier_sessions(source, fork)?;
+    }
     let first = result.attempts.iter().rposition(|attempt| !attempt.rescores).unwrap_or(0);
     for attempt in &result.attempts[first..] {
         let (_, cell, known) = run.began(result.cell, attempt);
@@ -68,7 +71,11 @@ pub fn of(run: &VerifiedRun, result: CellResult) -> Result<Vec<Step>> {
             let (machine, count) = (retrace.machine(), steps.len());
             let mut add = |what| steps.push(Step { seq: Some(seq), what });
             if let Some((call, request)) = event.asked() {
-                let view = Ignore::default().view(&request.method, &request.path, &bodies.follow(call, &request.body));
+                let mut view =
+                    Ignore::default().view(&request.method, &request.path, &bodies.follow(call, &request.body));
+                if let Some((fork, Event::RequestStarted(started))) = run.plan().fork().zip(Some(&event)) {
+                    fork.replace(&started.replaced, &mut view["with"]);
+                }
                 let route = Route::of(&request.method, &request.path);
                 add(json!({"asked": view, "answered": match &event {
                     Event::RequestRefused(refused) => json!({"refused": refused.reason}),
@@ -108,6 +115,10 @@ pub fn of(run: &VerifiedRun, result: CellResult) -> Result<Vec<Step>> {
                 (Event::ProgramFinished(finished), _) => {
                     add(json!({"exit_status": finished.result.code, "output": finished.result.stdout.text()}));
                 }
+                (Event::SessionReset(reset), _) => {
+                    has_begun = false;
+                    add(json!({"session": reset.session}));
+                }
                 (Event::WorkspaceSaved(saved), _) => add(json!({"workspace": saved.diff.text()})),
                 (Event::Outcome(outcome), _) => {
                     add(json!({"outcome": outcome.status, "answer": outcome.answer.text()}))
@@ -121,6 +132,19 @@ pub fn of(run: &VerifiedRun, result: CellResult) -> Result<Vec<Step>> {
         }
     }
     Ok(steps)
+}
+
+/// The steps of a fork's source up to the start of the session that the fork goes on in.
+fn earlier_sessions(source: &VerifiedRun, fork: &Fork) -> Result<Vec<Step>> {
+    let Some((prefix, theirs)) = verify::prefix(source, fork)?.zip(source.cells().find(|it| it.cell.id == fork.cell))
+    else {
+        return Ok(Vec::new());
+    };
+    let is_fork = |(_, event): &&(u64, Event)| matches!(event, Event::GenerationStarted(it) if it.call == fork.call);
+    let (end, mut steps) = (prefix.events.iter().find(is_fork).map(|(seq, _)| *seq), of(source, theirs)?);
+    let last = steps.iter().rposition(|step| step.what.get("session").is_some() && step.seq < end);
+    steps.truncate(last.map_or(0, |last| last + 1));
+    Ok(steps.into_iter().map(|step| Step { seq: None, ..step }).collect())
 }
 
 /// The first steps in which two episodes differ; none for one that has ended by then. An outside program's requests are

@@ -53,7 +53,7 @@ pub fn difference(found: &Difference) -> String {
         (0, _) => "The runs have no cell in common; --cell and --with pair any two.".into(),
         (_, 0) => format!("No episode differs, in {pairs} of cells."),
         (_, differing) => {
-            format!("Of {pairs} of cells, {differing} differ, and {flipped} flipped. In each diff, - is A and + is B.")
+            format!("Of {pairs} of cells, {differing} parted, and {flipped} flipped. In each diff, - is A and + is B.")
         }
     };
     let table = if found.cells.is_empty() { String::new() } else { align(&table) };

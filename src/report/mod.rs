@@ -57,6 +57,9 @@ pub(crate) fn usage(usage: &Spend) -> String {
             usage.unsettled_tokens,
             text::count(usage.unsettled_calls, "unsettled call")
         );
+        if usage.unsettled_cost_nanos > 0 {
+            line += &format!(", for up to ${:.4}", usage.unsettled_cost_nanos as f64 / 1e9);
+        }
     }
     line
 }

@@ -44,7 +44,7 @@ pub fn transcript(run: &VerifiedRun, result: CellResult) -> Result<String> {
             let (_, began, known) = run.began(cell, attempt);
             Retrace::new(began, known)
         };
-        let (mut api, mut observer) = (setup.model.api, Observer::default());
+        let (mut api, mut observer) = (setup.model.api, Observer::new(run.plan().fork()));
         let mut inherits = run.plan().fork().is_some();
         let mut steps =
             format!("Attempt {}{}\n", attempt.number, if attempt.rescores { ", which only scores" } else { "" });

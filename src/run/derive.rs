@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use super::{rerun::refuse_on_host, world};
+use super::{refuse_on_host, world};
 use crate::{
     Error, Result,
     episode::{Prefix, all_tools},
@@ -48,7 +48,7 @@ pub async fn fork(
     times: NonZeroU32,
 ) -> Result<Study> {
     let run = source.run().ok_or_else(|| Error::new("the run's evidence doesn't verify").hint("see `audit verify`"))?;
-    refuse_on_host(&study, source)?;
+    refuse_on_host(&study, source, true)?;
     let result = run.cells().find(|result| result.cell.id == cell && result.cell.setup.program.is_none());
     let attempt = result.and_then(|result| result.attempts.iter().rfind(|attempt| !attempt.rescores));
     let barren = || {
@@ -74,6 +74,12 @@ pub async fn fork(
         Error::new(format!("event {at} {cause}")).hint("`audit show RUN CELL` gives each event's number in brackets")
     };
     if prefix.cell.setup.agent.is_some() {
+        if (own.system(), own.input()) != (prefix.cell.system(), prefix.cell.input()) {
+            return Err(Error::new(
+                "the study's prompts have changed, and a program must be started with the source's",
+            )
+            .hint("put them back, and give the new text with --system or --input"));
+        }
         locate_request(&mut prefix, change).map_err(wrong)?;
     } else {
         locate_generation(&mut prefix, change).map_err(wrong)?;
@@ -107,7 +113,12 @@ fn locate_generation(prefix: &mut Prefix, change: &Change) -> Result<(), &'stati
         .events
         .iter()
         .any(|(_, event)| matches!(event, Event::SessionReset(it) if Some(it.call) >= own && it.call < call));
-    let edited = own.filter(|&own| own < call && !restarts).map(Edited::Result);
+    let is_tool = prefix.events.iter().any(|(_, event)| match event {
+        Event::ToolAdmitted(it) => own == Some(it.call),
+        Event::ToolDenied(it) => own == Some(it.call),
+        _ => false,
+    });
+    let edited = own.filter(|&own| is_tool && own < call && !restarts).map(Edited::Result);
     let edited =
         change.result.as_ref().map(|_| edited.ok_or("is not a tool call whose result the model saw")).transpose()?;
     let texts =
@@ -124,7 +135,8 @@ fn locate_generation(prefix: &mut Prefix, change: &Change) -> Result<(), &'stati
 
 /// The same for an outside program, whose texts are found in that request.
 fn locate_request(prefix: &mut Prefix, change: &Change) -> Result<(), &'static str> {
-    let (own, recording) = (call_at(prefix)?, prefix.recording());
+    // The result of a call in an answer is in the request after it.
+    let (own, recording) = (call_at(prefix)?.filter(|_| change.result.is_none()), prefix.recording());
     let is_request = |seq: u64| prefix.events.iter().any(|(at, event)| *at == seq && event.asked().is_some());
     let mut later = recording.bodies().filter(|(entry, _)| entry.seq >= prefix.fork.at || own == Some(entry.call));
     let (entry, body) = later
@@ -159,9 +171,10 @@ fn locate_request(prefix: &mut Prefix, change: &Change) -> Result<(), &'static s
 async fn rehearse(study: &Study, cell: &Cell, prefix: &Prefix) -> Result<Option<Digest>> {
     let machine = prefix.machine();
     let first = machine.as_ref().and_then(|machine| machine.environment()?.workspace);
-    if first.is_none() || machine.is_some_and(|machine| machine.tool_state().next().is_none()) {
-        return Ok(first);
+    if first.is_none() {
+        return Ok(None);
     }
+    let touched = machine.is_none_or(|machine| machine.tool_state().next().is_some());
     let refuse =
         |cause: String| Error::new(format!("the workspace at event {} can't be rebuilt: {cause}", prefix.fork.at));
     let known = prefix.events.iter().find_map(|(_, event)| match event {
@@ -169,13 +182,16 @@ async fn rehearse(study: &Study, cell: &Cell, prefix: &Prefix) -> Result<Option<
         Event::WorkspaceSaved(saved) => Some(saved.tree),
         _ => None,
     });
-    let known = known.ok_or_else(|| {
+    let known = if touched { known } else { first }.ok_or_else(|| {
         refuse("the episode left no later hash to check it against".into()).hint("fork an episode that has an outcome")
     })?;
     let toolbox = world::toolbox(study).await?;
     let mut environment = Environment::new(&toolbox, cell, 1);
     let trees = async {
         let ready = environment.prepare().await?;
+        if !touched {
+            return Ok([ready.workspace; 3]);
+        }
         let (tools, later) =
             (all_tools(cell, &ready)?, prefix.calls().into_iter().filter(|it| it.call > prefix.fork.call));
         Ok([

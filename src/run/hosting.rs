@@ -167,7 +167,9 @@ impl Attempt<'_> {
             if ran.is_some() {
                 program = None;
                 desk.proxy.close();
-                desk.requests.clear();
+                while let Some(exchange) = desk.requests.pop_front() {
+                    self.admit_request(*exchange, true, &mut 0)?;
+                }
             }
             if let Some(((result, artifacts), elapsed_ms)) = ran.take_if(|_| self.machine.in_flight() == (0, false)) {
                 self.session.strangers.fetch_add(desk.proxy.strangers(), std::sync::atomic::Ordering::Relaxed);
@@ -211,14 +213,12 @@ impl Attempt<'_> {
     /// Admits the requests in their order, as far as they fit, and the next tool call. Tells whether the budget allows going on.
     async fn admit_all(&mut self, desk: &mut Desk) -> Result<bool> {
         while let Some(exchange) = desk.requests.front() {
-            // One that was given up while it waited has reached nobody.
-            if exchange.replier.has_left() {
-                desk.requests.pop_front();
-                continue;
-            }
+            let abandoned = exchange.replier.has_left();
             let metered =
                 self.session.bank.is_set() || self.machine.in_flight().0 > 0 && self.machine.ledger().limits().meter();
-            match metered.then(|| self.machine.admission(&exchange.method, &exchange.path, exchange.body.as_deref())) {
+            match (metered && !abandoned)
+                .then(|| self.machine.admission(&exchange.method, &exchange.path, exchange.body.as_deref()))
+            {
                 Some(Admission::Wait) => break,
                 Some(Admission::Forward(reserved)) => match self.cover(reserved).await? {
                     Cover::Granted => {}
@@ -228,7 +228,7 @@ impl Attempt<'_> {
                 _ => {}
             }
             let exchange = desk.requests.pop_front().expect("it was just looked at");
-            let work = self.admit_request(*exchange, &mut desk.generations)?;
+            let work = self.admit_request(*exchange, abandoned, &mut desk.generations)?;
             desk.admitted.push(work);
             if self.journal.unsealed_bytes() > BATCH_BYTES {
                 self.hand_out(desk).await?;
@@ -269,12 +269,12 @@ impl Attempt<'_> {
         session.bank.try_cover(&mut self.account, &claimant, reserved.into(), is_idle, session).await
     }
 
-    fn admit_request(&mut self, exchange: Exchange, generations: &mut u64) -> Result<Work> {
+    fn admit_request(&mut self, exchange: Exchange, abandoned: bool, generations: &mut u64) -> Result<Work> {
         let (method, path, masked) = (exchange.method.clone(), exchange.path.clone(), exchange.masked);
         let (body, oversized) =
             (self.machine.delta(exchange.body.as_deref().unwrap_or_default()), exchange.body.is_none());
         let (turn, generates) = (*generations, u64::from(Route::of(&method, &path).api().is_some()));
-        let event = self.record(Input::Asked(Box::new(Asked { method, path, body, oversized, masked })))?;
+        let event = self.record(Input::Asked(Box::new(Asked { method, path, body, oversized, abandoned, masked })))?;
         Ok(match (event, self.machine.take_outgoing()) {
             (Some(Event::RequestStarted(started)), Some(sent)) => {
                 *generations += generates;

@@ -20,6 +20,7 @@ mod run_journal;
 mod schedule;
 mod served;
 mod session;
+mod strangers;
 mod world;
 
 pub use amend::{Amendment, amend, close};
@@ -27,8 +28,8 @@ pub use check::{BrokenTask, Check, check};
 pub use derive::{Change, fork};
 pub use forecast::{CellForecast, Forecast, forecast};
 pub use progress::{Pauser, Progress, Projection, RunSummary};
-pub(crate) use rerun::refuse_on_host;
 pub use rerun::{Matching, replay_program, rerun_tools};
+pub(crate) use strangers::refuse_on_host;
 
 use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
 

@@ -7,14 +7,17 @@ use std::{collections::HashMap, num::NonZeroU32, sync::Arc, time::Duration};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::world;
+use super::{refuse_on_host, world};
 use crate::{
     Error, Result,
     episode::{Effect, Machine, Recorded, Recording, Retrace, all_tools},
-    event::{EnvironmentReady, Event, ProgramResult, ToolEnd, ToolResult},
-    journal::mask::{self, Masker},
+    event::{EnvironmentReady, Event, ProgramResult, Status, ToolEnd, ToolResult},
+    journal::{
+        Digest,
+        mask::{self, Masker},
+    },
     json,
-    plan::{Builtin, Cell, CellId, Intervener, ScorerKind, ToolKind, ToolSpec},
+    plan::{Cell, CellId, Intervener, ScorerKind, ToolSpec},
     process,
     proxy::{Arrival, Foreground, Playback, Proxy},
     replay::{self, Divergence, Replay, diff, program},
@@ -22,7 +25,7 @@ use crate::{
     study::Study,
     text,
     tools::{Environment, Toolbox, program_result},
-    verify::{Attempt, Code, Verification, VerifiedRun},
+    verify::{Attempt, Verification, VerifiedRun},
     wire::foreign::Ignore,
 };
 
@@ -71,15 +74,39 @@ pub async fn replay_program(
     let mut playback = playback(cell, &events, &ignore);
     let mut proxy = Proxy::start(None, &playback.tools, masker.clone())
         .map_err(|error| Error::new(format!("the proxy can't listen: {error}")))?;
-    let foreground = Foreground { command: command.to_vec(), access: proxy.access.clone(), limit: None, aside };
+    // A program that was stopped at its limit is stopped there again.
+    let was_stopped = attempt.status == Some(Status::TimeExhausted);
+    let limit = cell.setup.limits.time_ms.filter(|_| was_stopped).map(Duration::from_millis);
+    let foreground = Foreground { command: command.to_vec(), access: proxy.access.clone(), limit, aside };
     let now = program_result(playback.serve(&mut proxy, foreground.run(masker.longest())).await, &masker);
     let mut comparer = Comparer { cell, attempt: attempt.number, ignore: &ignore, found: Vec::new() };
     let mut notes = Vec::from_iter(comparer.program(&playback, &events, &now, matching.same_output));
-    notes.extend(
-        (proxy.strangers() > 0)
-            .then(|| format!("{} came without the proxy's key", text::count(proxy.strangers(), "request"))),
-    );
+    notes.extend(caveats(&events, matching).map(String::from));
+    if proxy.strangers() > 0 {
+        let message = format!(
+            "{} came without the proxy's key, and can't be recorded ones",
+            text::count(proxy.strangers(), "call")
+        );
+        comparer.found.push(Divergence::new(cell, Some(attempt.number), 0, message, String::new()));
+    }
     Ok(Replay { episodes: 1, ignored: matching.ignore.clone(), notes, ..Replay::new(verification, comparer.found) })
+}
+
+/// What a recording lacks of what its program met or did.
+fn caveats(events: &Events, matching: &Matching) -> impl Iterator<Item = &'static str> {
+    let caveat = |(_, event): &(u64, Event)| match event {
+        Event::RequestFinished(it) if it.answer.masked => Some("a secret is masked in a recorded answer"),
+        Event::ProgramFinished(it) if it.result.end == ToolEnd::Cancelled => {
+            Some("the recorded program was stopped at its limit, so its exit status and output are not compared")
+        }
+        Event::ProgramFinished(it) if matching.same_output && it.result.cut_bytes > 0 => {
+            Some("only the last 1 MiB of the output is recorded and compared")
+        }
+        _ => event.asked().filter(|(_, request)| request.masked).map(
+            |_| "a secret is masked in a recorded request, which matches only if a variable holds that secret here too",
+        ),
+    };
+    events.iter().filter_map(caveat).collect::<std::collections::BTreeSet<_>>().into_iter()
 }
 
 fn playback(cell: &Cell, events: &Events, ignore: &Ignore) -> Playback {
@@ -99,7 +126,7 @@ pub async fn rerun_tools(
     jobs: NonZeroU32,
 ) -> Result<Replay> {
     let (ignore, Some(run)) = (matching.rules()?, verification.run()) else { return replay::replay(verification) };
-    refuse_on_host(study, verification)?;
+    refuse_on_host(study, verification, true)?;
     let attempts = run.contents.each_attempt().filter(|(_, attempt)| attempt.episode.has_outcome);
     let own = |(cell, attempt)| {
         let absent = || {
@@ -128,7 +155,8 @@ pub async fn rerun_tools(
     }
     toolbox.close(false).await;
     let skipped = run.cells().filter(|result| result.episode().is_none_or(|episode| !episode.has_outcome)).count();
-    let notes = Vec::from_iter(
+    let mut notes = vec!["the tools, the recorded command scorers and any outside agent were run again".to_owned()];
+    notes.extend(
         (skipped > 0).then(|| format!("{} without an outcome, and not run again", text::count(skipped, "cell"))),
     );
     Ok(Replay {
@@ -137,21 +165,6 @@ pub async fn rerun_tools(
         notes,
         ..Replay::new(verification, divergences?)
     })
-}
-
-/// A model's code is part of the evidence, and so a stranger's runs only in a sandbox.
-pub fn refuse_on_host(study: &Study, verification: &Verification) -> Result<()> {
-    let is_stranger = verification.report.findings.iter().any(|found| found.code == Code::UnknownSigner);
-    let runs_code = |cell: &Cell| {
-        let is_builtin = |tool: &Arc<ToolSpec>| matches!(tool.kind, ToolKind::Builtin(kind) if ![Builtin::Read, Builtin::Submit].contains(&kind));
-        cell.setup.sandbox.is_none()
-            && (cell.setup.agent.as_ref().is_some_and(|agent| !agent.recording) || cell.tools().any(is_builtin))
-    };
-    if is_stranger && study.plan().cells.iter().any(runs_code) {
-        let problem = "would run code from the evidence with your rights, and you don't trust its signer";
-        return Err(study.error(&["sandbox"], problem, "give the study a sandbox, or add --trust KEY"));
-    }
-    Ok(())
 }
 
 struct Comparer<'a> {
@@ -169,10 +182,17 @@ impl Comparer<'_> {
     fn compare(&mut self, seq: u64, what: &str, sides: [Value; 2]) {
         let [recorded, now] = self.views(sides);
         if recorded != now {
-            let diff = text::shorten(&diff::values(&recorded, &now), 4000).into();
+            let diff = diff::brief(&recorded, &now);
             let found = Divergence::new(self.cell, Some(self.attempt), seq, format!("{what} differs"), diff);
             self.found.push(Divergence { suggestions: program::suggest(&recorded, &now).unwrap_or_default(), ..found });
         }
+    }
+
+    /// Our own hashes look like text that varies, and no rule excuses them.
+    fn trees(&mut self, seq: u64, what: &str, [then, now]: [Option<Digest>; 2]) {
+        let diff = diff::values(&json!({"tree": then}), &json!({"tree": now}));
+        let found = || Divergence::new(self.cell, Some(self.attempt), seq, format!("{what} differs"), diff);
+        self.found.extend((then != now).then(found));
     }
 
     fn tool(&mut self, seq: u64, name: &str, sides: [&ToolResult; 2]) {
@@ -337,9 +357,11 @@ impl Again<'_> {
                         .as_ref()
                         .zip(ready.observed.as_ref())
                         .map(|(observer, it)| verdict::of_observer(observer, it).ok());
-                    json!({"workspace": ready.workspace, "rebuilt": ready.rebuilt, "servers": servers, "observed": observed})
+                    json!({"servers": servers, "observed": observed})
                 };
                 self.comparer.compare(seq, "the environment", [then, &now].map(view));
+                self.comparer.trees(seq, "the workspace after the set-up", [then.workspace, now.workspace]);
+                self.comparer.trees(seq, "the workspace at the fork", [then.rebuilt, now.rebuilt]);
             }
             (Effect::Intervene { .. }, Event::InterventionFinished(then)) => {
                 let Some(Intervener::Command { program, timeout_ms }) =
@@ -365,20 +387,18 @@ impl Again<'_> {
             }
             (Effect::Reset, Event::SessionReset(then)) => {
                 let [now, _] = self.environment.reset().await.map_err(|failed| failed.output.text().into_owned())?;
-                self.comparer.compare(
-                    seq,
-                    "the workspace before the restart",
-                    [then.before, now].map(|tree| json!({"tree": tree})),
-                );
+                self.comparer.trees(seq, "the workspace before the restart", [then.before, now]);
             }
             (Effect::Save, Event::WorkspaceSaved(then)) => {
                 let now = self.environment.save().await?;
                 // The hash stands for what the diff doesn't show, and so counts only if that is the same.
-                let tree = |saved: &crate::event::WorkspaceSaved| (then.diff == now.diff).then_some(saved.tree);
+                if then.diff == now.diff {
+                    self.comparer.trees(seq, "the final workspace", [Some(then.tree), Some(now.tree)]);
+                }
                 self.comparer.compare(
                     seq,
                     "the final workspace",
-                    [then, &now].map(|saved| json!({"diff": saved.diff.text(), "tree": tree(saved)})),
+                    [then, &now].map(|saved| json!({"diff": saved.diff.text()})),
                 );
             }
             (Effect::Score { scorer, work }, Event::ScorerFinished(then)) => {

@@ -14,14 +14,23 @@ use crate::{
 impl Study {
     /// This study as one that calls no agent, and only scores the outcomes of `run`. It must have the same cells, and may
     /// differ in its scorers, its targets, its labels and its analysis.
-    pub fn rescoring(self, run: VerifiedRun) -> Result<Self> {
+    pub fn rescoring(mut self, run: VerifiedRun) -> Result<Self> {
+        if std::iter::successors(Some(&run), |run| run.source()).any(|run| run.plan().fork().is_some()) {
+            let cells = &run.plan().cells;
+            let cell = self.forked_cell(&cells[0], true)?;
+            self = self.narrowed(&cell, cells.len())?;
+        }
         let hint = "a rescore may change scorers, targets, labels and the analysis; `audit replay RUN --study STUDY` shows what else has";
         self.build_on(run, None).map_err(|error| error.hint(hint))
     }
 
     /// This study with nothing but `times` cells that go on from `fork`. They are `cell`, at further seeds.
-    pub(crate) fn forking(mut self, run: VerifiedRun, fork: Fork, cell: &Cell, times: u32) -> Result<Self> {
-        let (setup, seeds): (_, Vec<_>) = (cell.setup.clone(), (cell.seed..).take(times as usize).collect());
+    pub(crate) fn forking(self, run: VerifiedRun, fork: Fork, cell: &Cell, times: u32) -> Result<Self> {
+        self.narrowed(cell, times as usize)?.build_on(run, Some(Box::new(fork)))
+    }
+
+    fn narrowed(mut self, cell: &Cell, times: usize) -> Result<Self> {
+        let (setup, seeds): (_, Vec<_>) = (cell.setup.clone(), (cell.seed..).take(times).collect());
         let cells = seeds
             .iter()
             .map(|&seed| Cell { texts: cell.texts.clone(), ..Cell::new(cell.task.clone(), setup.clone(), seed) });
@@ -39,7 +48,7 @@ impl Study {
         self.plan.study.analysis = analysis::settle(&self.plan, Default::default(), None)
             .map_err(|refusals| self.document.refuse(&refusals))?;
         limits::check(&self.document.root().at("limits"), &self.plan)?;
-        self.build_on(run, Some(Box::new(fork)))
+        Ok(self)
     }
 
     /// This study's cell for the task, the arm and the point of a run's, at that one's seed, and of its model if it has one.
@@ -102,10 +111,15 @@ impl Study {
         let flags = Document::of_flags();
         let (key, before) = (flags.root().at("limits"), setup.limits);
         let given: LimitsFile = key.read(given.clone().into())?;
-        // A cap that was only the default follows the tokens.
+        // What was only the default follows the tokens.
         let per_call_tokens =
             given.tokens.filter(|_| before.per_call_tokens == before.tokens).unwrap_or(before.per_call_tokens);
-        setup.limits = limits::resolve_over(&key, &given, &setup.model, Limits { per_call_tokens, ..before })?;
+        let report_tokens = given
+            .tokens
+            .filter(|_| before.report_tokens == before.tokens / 16)
+            .map_or(before.report_tokens, |tokens| tokens / 16);
+        let defaults = Limits { per_call_tokens, report_tokens, ..before };
+        setup.limits = limits::resolve_over(&key, &given, &setup.model, defaults)?;
         Ok(Cell { texts: cell.texts.clone(), ..Cell::new(cell.task.clone(), Arc::new(setup), cell.seed) })
     }
 

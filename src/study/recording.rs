@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
-    Connection, FAILURE_STREAK, Study, cells,
+    Connection, FAILURE_STREAK, Study, StudyFile, cells,
     document::{Document, Key},
     file::{BudgetFile, LimitsFile, PriceFile},
     limits, models, name_of,
@@ -20,7 +20,7 @@ use crate::{
     journal::{Digest, evidence},
     json::Object,
     plan::{Agent, EXIT_STATUS, Limits, Model, Outline, Plan, Program, ScorerKind, ScorerSpec, Setup, Source, Task},
-    process,
+    process, text,
 };
 
 const NAME: &str = "recording";
@@ -62,7 +62,12 @@ impl Study {
         let (mut tree, root) = (document.tree()?, document.root());
         root.require(tree.is_object(), "is not a table of keys", "write such as [limits] with `tokens = 1000`")?;
         let unused = tree.as_object().into_iter().flatten().map(|(name, _)| name.clone());
-        let unused = unused.filter(|name| !TAKEN.contains(&name.as_str())).collect();
+        let unused: Vec<_> = unused.filter(|name| !TAKEN.contains(&name.as_str())).collect();
+        let schema = schemars::schema_for!(StudyFile);
+        for name in &unused {
+            let is_known = schema.get("properties").is_some_and(|keys| keys.get(name).is_some());
+            root.at(name).require(is_known, "is not a key of a study", &text::suggest(name, TAKEN))?;
+        }
         for table in ["limits", "budget", "models", "mcp"] {
             tree[table] = root.at(table).read::<Option<Object>>(tree[table].take())?.unwrap_or_default().into();
         }

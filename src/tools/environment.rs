@@ -75,7 +75,7 @@ impl<'a> Environment<'a> {
         let Some(workspace) = &self.episode.cell.task.workspace else { return Ok(None) };
         let base = self.toolbox.base(self.episode.cell, workspace).await?;
         if self.first_tree.is_some_and(|tree| tree != base.tree) {
-            return Err("the set-up was run again after a stop, and made another workspace".into());
+            return Err("the set-up was run again, and made another workspace than the episode began with".into());
         }
         Ok(Some(base))
     }

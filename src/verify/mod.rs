@@ -16,6 +16,7 @@ mod journals;
 mod preflight;
 mod registration;
 mod report;
+mod requests;
 mod run_log;
 mod source;
 mod stamp;
@@ -23,6 +24,7 @@ mod verified;
 
 pub use finding::{Code, Finding, Property, Verdict};
 pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
+pub use requests::Requests;
 pub(crate) use source::{MAX_DEPTH as MAX_SOURCES, Source, prefix};
 pub use stamp::{Stamp, StampCode};
 pub(crate) use verified::Contents;

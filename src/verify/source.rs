@@ -94,9 +94,8 @@ impl Source {
         plan.cells.iter().find_map(of_cell).or_else(fewer)
     }
 
-    fn result(&self, cell: CellId) -> Option<CellResult<'_>> {
-        let (contents, n) = (&self.run.contents, *self.index.get(&cell)?);
-        Some(CellResult { cell: &contents.plan.cells[n], attempts: &contents.attempts[n] })
+    pub fn result(&self, cell: CellId) -> Option<CellResult<'_>> {
+        Some(self.run.contents.result(*self.index.get(&cell)?))
     }
 
     fn inherited(&self) -> Episode {

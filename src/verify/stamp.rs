@@ -41,6 +41,8 @@ words! {
         Observed = "observed",
         /// A recorded program made no call through the proxy.
         NoCalls = "no_calls",
+        /// The cost leaves out calls to a model without a price.
+        Unpriced = "unpriced",
         /// The cells go on from the middle of another run's episode.
         Forked = "forked",
         /// The outcomes are another run's.
@@ -82,6 +84,7 @@ impl StampCode {
             Self::Imported => "imported",
             Self::Observed => "outside agent",
             Self::NoCalls => "no call recorded",
+            Self::Unpriced => "cost incomplete",
             Self::Forked => "forked",
             Self::Rescored => "rescored",
             Self::Timestamped => "registration timestamped",
@@ -139,8 +142,16 @@ impl Stamp {
             Self::unregister(&mut stamps, "an amendment changed the analysis");
         }
         let ended = || contents.cells().filter(CellResult::is_scored).filter_map(|result| result.episode());
-        if contents.plan.is_observed() && ended().any(|episode| episode.requests.0 == 0) {
+        if contents.plan.is_observed() && ended().any(|episode| episode.requests.calls == 0) {
             stamps.push(Self::new(StampCode::NoCalls, "the program made NO CALL to a model through the proxy"));
+        }
+        let unpriced: u64 = contents.each_attempt().map(|(_, attempt)| attempt.episode.requests.unpriced).sum();
+        if unpriced > 0 && contents.usage().cost_nanos > 0 {
+            let calls = text::count(unpriced, "call");
+            stamps.push(Self::new(
+                StampCode::Unpriced,
+                format!("the cost leaves out {calls} to a model without a price"),
+            ));
         }
         Self::derive(&mut stamps, &contents.plan, contents.source.as_ref());
         stamps

@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, path::Path, sync::Arc};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Source, Stamp, run_log::RunLog};
+use super::{Requests, Source, Stamp, run_log::RunLog};
 use crate::{
     Error, Result,
     episode::{Known, Unscored},
@@ -55,6 +55,8 @@ pub struct CellResult<'a> {
     pub cell: &'a Cell,
     /// In order. After one with an outcome, any further ones only score it.
     pub attempts: &'a [Attempt],
+    /// In a rescore, the attempts at the cell whose work it has.
+    pub(super) worked: &'a [Attempt],
 }
 
 /// One attempt at a cell.
@@ -96,8 +98,8 @@ pub struct Episode {
     pub workspace: Option<Digest>,
     /// The values of its block's observer, in the plan's order.
     pub observed: Vec<Value>,
-    /// How many requests an outside program sent, and how many of those were refused.
-    pub requests: (u64, u64),
+    /// What an outside program sent.
+    pub requests: Requests,
     /// The cause of a failure.
     pub failure: Option<String>,
     /// The task's teardown ended in an error.
@@ -123,6 +125,7 @@ pub struct ToolUse {
 impl Episode {
     /// Takes in an event that the machine agrees with.
     pub(super) fn count(&mut self, event: &Event, cell: &Cell) {
+        self.requests.count(event);
         match event {
             Event::ToolAdmitted(admitted) => {
                 self.running = self.tools.iter().position(|tool| tool.name == admitted.name).unwrap_or_else(|| {
@@ -142,8 +145,6 @@ impl Episode {
                     .unwrap_or_default();
                 self.workspace = ready.workspace;
             }
-            Event::RequestStarted(_) | Event::RequestInherited(_) => self.requests.0 += 1,
-            Event::RequestRefused(_) => self.requests = (self.requests.0 + 1, self.requests.1 + 1),
             Event::Outcome(_) => self.has_outcome = true,
             Event::TornDown(done) => self.teardown_failed = done.result.end != ToolEnd::Ok,
             Event::Scored(scored) => self.scores.extend(scored.scores.clone()),
@@ -161,7 +162,9 @@ impl<'a> CellResult<'a> {
 
     /// The status as a word; `pending` before the first attempt and `unfinished` during one.
     pub fn status_word(&self) -> &'static str {
-        self.status().map_or(if self.attempts.is_empty() { "pending" } else { "unfinished" }, Status::as_str)
+        // A rescore has nothing to do for a cell that has failed.
+        let failed = self.worked.last().and_then(|attempt| attempt.status).filter(|status| !status.has_outcome());
+        self.status().or(failed).map_or(if self.attempts.is_empty() { "pending" } else { "unfinished" }, Status::as_str)
     }
 
     /// Whether the cell has an outcome and all its scores.
@@ -171,7 +174,7 @@ impl<'a> CellResult<'a> {
 
     /// How often an agent or a program was run.
     pub fn runs(&self) -> usize {
-        self.attempts.iter().filter(|attempt| !attempt.rescores).count()
+        self.attempts.iter().chain(self.worked).filter(|attempt| !attempt.rescores).count()
     }
 
     /// The last attempt's episode.
@@ -188,7 +191,14 @@ impl<'a> CellResult<'a> {
 
 impl Contents {
     pub fn cells(&self) -> impl ExactSizeIterator<Item = CellResult<'_>> {
-        self.plan.cells.iter().zip(&self.attempts).map(|(cell, attempts)| CellResult { cell, attempts })
+        (0..self.plan.cells.len()).map(|n| self.result(n))
+    }
+
+    pub fn result(&self, n: usize) -> CellResult<'_> {
+        let cell = &self.plan.cells[n];
+        let theirs = self.source.as_ref().filter(|_| self.plan.rescores()).and_then(|source| source.result(cell.id));
+        let worked = theirs.map_or(&[][..], |it| if it.worked.is_empty() { it.attempts } else { it.worked });
+        CellResult { cell, attempts: &self.attempts[n], worked }
     }
 
     pub fn each_attempt(&self) -> impl Iterator<Item = (&Cell, &Attempt)> {

@@ -157,3 +157,54 @@ fn a_strangers_commands_do_not_run_on_the_host() {
     lab.audit("replay source --rerun-tools --study study.json").exits(2).says("sandbox");
     fork(&lab, "generation_started", 2, "").exits(2).says("sandbox");
 }
+
+#[test]
+fn a_strangers_texts_reach_no_tool_or_scorer_on_the_host_and_stamp_what_is_derived() {
+    let lab = Lab::new();
+    lab.audit("run study.json --out source").exits(0);
+    std::fs::remove_dir_all(lab.path("home")).unwrap();
+    lab.audit("replay source --rerun-tools --study study.json").exits(2).says("`echo`");
+    let stamps = lab.audit("rescore source --study study.json --out run --json").exits(3);
+    stamps.says("unknown_signer");
+    lab.patch(json!({"scorers": {"own": {"type": "command", "command": ["cat"]}}}));
+    lab.audit("rescore source --study study.json --out other").exits(2).says("`own`");
+}
+
+#[test]
+fn a_fork_goes_on_before_or_after_a_restart_and_is_rescored_with_its_study() {
+    let lab = Lab::with(json!({
+        "tools": null, "agent": {"tools": ["bash"]}, "sandbox": {"type": "none"}, "limits": {"sessions": 2},
+    }));
+    let bash = |command: &str| json!({"tool": "bash", "arguments": {"command": command}});
+    lab.tasks(2).script(json!([bash("echo 1 >a"), {"tool": "restart_session"}, bash("echo 2 >b"), "42"]));
+    lab.audit("run study.json --out source").exits(0);
+    for n in [1, 3] {
+        let _ = std::fs::remove_dir_all(lab.path("run"));
+        fork(&lab, "generation_started", n, " --cell t1").exits(0);
+        has(&lab.json("diff source run", 0), json!({"cells": [], "pairs": 1}));
+    }
+    lab.patch(json!({"scorers": {"kept": {"type": "command", "command": ["cat", "b"]}}}));
+    lab.audit("rescore run --study study.json --out again").exits(0);
+    lab.audit("cells again --format jsonl").exits(0).says(r#""kept":2"#);
+}
+
+#[test]
+fn a_rescore_keeps_a_failure_and_changes_no_plan_by_itself() {
+    let mock = Mock::start(|seen| {
+        if seen.body.contains("Task 2") { crate::support::mock::Act::error(400, "no") } else { answer("42") }
+    });
+    let lab = Lab::served(&mock.url);
+    lab.tasks(2).patch(json!({"max_attempts": 1})).audit("run study.json --out source").exits(3);
+    lab.audit("rescore source --study study.json --out run").exits(3);
+    has(&lab.cells()[0], json!({"status": "completed", "attempts": 1}));
+    has(&lab.cells()[1], json!({"status": "infrastructure_failure", "attempts": 1, "correct": null}));
+    lab.audit("diff source run --json").says(r#""plan": []"#);
+}
+
+#[test]
+fn no_rule_excuses_another_workspace() {
+    let (lab, _mock) = writer("printf 4 >n");
+    lab.patch(json!({"workspace": {"files": {"new": "file"}}}));
+    let said = lab.audit("replay source --rerun-tools --study study.json --ignore hex").exits(1);
+    assert!(!said.says("the workspace after the set-up differs").out.contains("hint"));
+}

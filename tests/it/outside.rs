@@ -99,12 +99,14 @@ fn a_cell_of_a_program_is_forked_and_rescored() {
     });
     let lab = hosting(Lab::served(&mock.url), "plain");
     lab.audit("run study.json --out source").exits(0);
-    let at = crate::derived::seq(&lab, "source", "request_started", 1);
+    let at = crate::derived::seq(&lab, "source", "request_finished", 0);
     lab.audit(&format!("fork source --study study.json --at {at} --result 41 --out run")).exits(0);
     has(&lab.cell(), json!({"correct": 0}));
     lab.patch(json!({"scorers": {"kept": {"type": "command", "command": ["cat", "n"]}}}));
     lab.audit("rescore source --study study.json --out again").exits(0);
     lab.audit("cells again --format jsonl").exits(0).says(r#""kept":42"#);
+    lab.patch(json!({"agent": {"system": "Another."}}));
+    lab.audit(&format!("fork source --study study.json --at {at} --out other")).exits(2).says("--system");
     assert_eq!(mock.count(), 3);
 }
 
@@ -150,4 +152,18 @@ fn what_would_never_reach_the_program_is_refused() {
         let lab = hosting(Lab::new(), "plain");
         lab.patch(patch).audit("run study.json --dry-run").exits(2).says(cause);
     }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_servers_failure_is_no_score_even_if_the_program_swallows_it() {
+    let mock = Mock::start(|seen| match seen.n {
+        0 => Act::error(400, "no such parameter"),
+        1 => Act::Hang,
+        _ => answer("42"),
+    });
+    let lab = hosting(Lab::served(&mock.url), "careless");
+    let statuses = lab.patch(json!({"max_attempts": 9})).run().each("attempt_ended", "/status");
+    assert_eq!(statuses.as_array().unwrap()[..2], ["infrastructure_failure"; 2]);
+    has(&lab.cell(), json!({"correct": 1}));
 }

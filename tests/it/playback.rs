@@ -131,10 +131,47 @@ fn a_fork_of_a_recording_inherits_the_earlier_answers_and_goes_on_with_the_chang
     program.end().exits(0);
     let found = lab.json("diff source run", 0);
     holds(&found["plan"].to_string().into(), "Ramble.");
-    holds(&found["cells"][0]["diff"], r#"+  assistant: "3""#);
+    holds(&found["cells"][0]["diff"], "Ramble.");
+    lab.audit("show run program").says("Ramble.").says("with the fork's text");
 
     let program = lab.puppet(&format!("fork source --at {at} --out other"));
     assert_eq!(program.post(CHAT, chat("something else")).status, 403);
     program.end().exits(3);
     assert_eq!(mock.count(), 5);
+}
+
+#[test]
+fn a_request_that_was_given_up_while_it_waited_is_recorded_too() {
+    let mock = Mock::start(|_| Act::Hang);
+    let lab = Lab::upstream(&mock.url);
+    for words in ["record --out run --tokens 100", "replay run"] {
+        let program = lab.puppet(words);
+        let first = program.begin(CHAT, chat("a"));
+        crate::support::eventually(|| mock.count() == 1);
+        let waiting = program.begin(CHAT, chat("b"));
+        // The proxy reads its connections in their order, so this one's answer comes after those were read.
+        assert_eq!(program.post("/nowhere", "").status, 404);
+        program.end().exits(0);
+        drop((first, waiting));
+    }
+    assert_eq!(lab.each("request_refused", "/reason"), json!(["abandoned"]));
+}
+
+#[test]
+fn a_difference_deep_in_a_long_line_is_shown() {
+    let long = "Some words. ".repeat(1000);
+    let (lab, _mock) = recorded(&[&format!("{long}Add.{long}")]);
+    let program = lab.puppet("replay run");
+    program.post(CHAT, chat(&format!("{long}Subtract.{long}")));
+    assert!(program.end().exits(1).says("Add.").says("Subtract.").err.len() < 3000);
+}
+
+#[test]
+fn a_call_with_another_key_diverges_and_a_replay_without_the_program_proves_nothing() {
+    let (lab, _mock) = recorded(&["a"]);
+    let program = lab.puppet("replay run");
+    program.ask(chat("a"));
+    program.send(&format!("POST {CHAT}"), "authorization: Bearer mine", "{}").finish();
+    program.end().exits(1).says("without the proxy's key");
+    lab.audit("replay run --").exits(3).says("NOT RUN");
 }

@@ -290,7 +290,7 @@ fn a_transcript_marks_the_programs_own_tools_as_observed() {
     program.ask(body);
     program.end().exits(0);
     let shown = lab.audit("show run program").exits(0).says("observed, not admitted").says("-3 C").says("Cold.").out;
-    assert_eq!(shown.matches("How is Oslo?").count(), 1);
+    assert_eq!(["How is Oslo?", "weather"].map(|text| shown.matches(text).count()), [1, 1]);
     has(&lab.cell(), json!({"tool_calls": 0}));
 }
 
@@ -313,4 +313,56 @@ fn the_key_holder_cannot_lower_the_usage_raise_a_cap_or_change_a_request() {
     }
     forge::reseal(lab.copy("kept", "run"));
     lab.audit("verify run").exits(0);
+}
+
+#[test]
+fn an_answer_of_a_kind_that_we_do_not_read_is_settled_by_its_usage() {
+    let custom = json!({"tool_calls": [{"id": "c", "type": "custom", "custom": {"name": "sql", "input": "select 1"}}]});
+    let mock = Mock::start(move |_| Act::ok(crate::support::mock::completion(custom.clone(), 9)));
+    let lab = Lab::upstream(&mock.url);
+    let program = lab.puppet("record --out run --tokens 100 --per-call-tokens 20");
+    program.ask(with(chat("hi"), json!({"max_tokens": 10, "max_completion_tokens": 50})));
+    let hosted =
+        json!({"model": "m", "input": "", "tools": [{"type": "shell", "environment": {"type": "container_auto"}}]});
+    assert_eq!(program.post("/v1/responses", hosted).status, 403);
+    program.end().exits(0);
+    has(&mock.seen()[0].json, json!({"max_tokens": 10, "max_completion_tokens": 20}));
+    has(&usage(&lab), json!({"output_tokens": 9, "unsettled_tokens": 0}));
+    lab.audit("show run program").says("select 1");
+}
+
+#[test]
+fn a_cost_that_leaves_a_model_out_says_so() {
+    let mock = Mock::start(|_| answer("x"));
+    let lab = Lab::upstream(&mock.url);
+    lab.write("s.toml", "[limit]").audit("record --out run --study s.toml -- true").exits(2).says("`limits`");
+    let program = lab
+        .write("s.toml", "[models.mock]\nprice = { input = 1, output = 1 }")
+        .puppet("record --out run --study s.toml");
+    program.ask(chat("hi"));
+    program.ask(with(chat("hi"), json!({"model": "other"})));
+    program.end().exits(0).says("the cost leaves out 1 call");
+    lab.audit("verify run").exits(0).says("the cost leaves out 1 call");
+}
+
+#[test]
+fn a_list_of_models_is_no_call_and_a_key_within_a_variable_is_replaced() {
+    let mut lab = Lab::upstream(&Mock::start(|_| answer("")).url);
+    lab.env.push(("HEADER".into(), format!("Bearer {}", KEYS[0])));
+    let program = lab.puppet("record --out run");
+    assert_eq!(program.env["HEADER"], format!("Bearer {}", program.env["OPENAI_API_KEY"]));
+    program.send("GET /v1/models", &program.bearer(), "").finish();
+    program.end().exits(3).says("recorded 1 request").says("NO CALL");
+}
+
+#[test]
+fn a_transcript_shows_a_call_that_the_model_never_made() {
+    let lab = Lab::upstream(&Mock::start(|_| answer("Hello.")).url);
+    let (program, mut body) = (lab.puppet("record --out run"), chat("Hi."));
+    program.ask(&body);
+    let call = json!({"id": "c", "function": {"name": "delete_all", "arguments": "{}"}});
+    body["messages"].as_array_mut().unwrap().push(json!({"role": "assistant", "tool_calls": [call]}));
+    program.ask(body);
+    program.end().exits(0);
+    lab.audit("show run program").says("delete_all");
 }

@@ -13,7 +13,8 @@ use crate::{
     journal::Digest,
     json::{self, RawJson},
     ledger::{Need, UNBOUNDED_TOKENS},
-    plan::{Api, CapField, Edited, Price},
+    plan::{Api, CapField, Price},
+    text,
     wire::foreign::{Demand, Route},
 };
 
@@ -72,7 +73,7 @@ impl Machine {
                 None if source.first_unanswered().is_some_and(is_kept) => {
                     return refuse(
                         Rejection::Diverged,
-                        "the program sent a request that is not among the recorded ones",
+                        "the program sent a request that is not among the recorded ones; `audit diff` shows it, and --ignore lets text vary",
                     );
                 }
                 None => {}
@@ -115,7 +116,11 @@ impl Machine {
                     Limit::Cost => Rejection::Cost,
                     Limit::Tokens | Limit::ToolCalls => Rejection::Tokens,
                 };
-                refuse(reason, &format!("the `{limit}` limit leaves no room for this request"))
+                let held = match host.lost.unsettled_calls {
+                    0 => String::new(),
+                    n => format!(", with {} of unknown usage counted in full", text::count(n, "call")),
+                };
+                refuse(reason, &format!("the `{limit}` limit leaves no room for this request{held}"))
             }
         }
     }
@@ -142,7 +147,13 @@ impl Machine {
         let body =
             self.host().bodies.rebuild(&request.body).ok_or(Unexpected { expected: "a body that can be rebuilt" })?;
         let demand = Demand::new(&request.method, &request.path, &body);
-        let admission = self.admit(&request.method, &request.path, (!request.oversized).then_some(&body), &demand);
+        let admission = match request.abandoned {
+            true => Admission::Refuse(
+                Rejection::Abandoned,
+                "the program left while the request waited for room in the limits".into(),
+            ),
+            false => self.admit(&request.method, &request.path, (!request.oversized).then_some(&body), &demand),
+        };
         if admission == Admission::Wait {
             return Err(Unexpected { expected: "no such request until an open one has settled" });
         }
@@ -159,20 +170,25 @@ impl Machine {
         match (admission, from) {
             (Admission::Forward(reserved), _) => {
                 let edits = self.edits(&demand, reserved);
-                let sent = self.rewritten(if edits.is_empty() { body.clone() } else { demand.edited(&edits).into() });
+                let (sent, replaced) =
+                    self.rewritten(if edits.is_empty() { body.clone() } else { demand.edited(&edits).into() });
                 let (withhold_usage, changed) = (edits.contains_key("stream_options"), sent != body);
-                self.emit(RequestStarted { call, request, edits, sent: changed.then(|| Digest::of(&sent)), reserved });
+                self.emit(RequestStarted {
+                    call,
+                    request,
+                    edits,
+                    replaced,
+                    sent: changed.then(|| Digest::of(&sent)),
+                    reserved,
+                });
                 self.requests += 1;
                 let host = self.host();
                 host.reserved += if route == Route::Free { Default::default() } else { reserved.unsettled() };
-                host.open.insert(
-                    call,
-                    Open { route, reserved, price, body: sent.clone(), hash, several: demand.choices() > 1 },
-                );
+                host.open.insert(call, Open { route, reserved, price, body: sent.clone(), hash });
                 host.outgoing = Some(Outgoing { body: sent, withhold_usage });
             }
             (Admission::Inherit(_), Some((from, Recorded::Answer { answer, .. }))) => {
-                if let Booked::Used(usage, reply) = book(route, &answer, demand.choices() > 1) {
+                if let Booked::Used(usage, reply) = book(route, &answer) {
                     self.ledger.inherit(price, usage);
                     self.note_reply(call, body.clone(), reply);
                 }
@@ -183,6 +199,7 @@ impl Machine {
                     Rejection::Diverged => self.find_fault(message.clone()),
                     Rejection::TooLarge => self.host().limited = Some((Status::ContextExhausted, message.clone())),
                     Rejection::Unmeterable if !self.is_recording() => self.find_fault(message.clone()),
+                    Rejection::Abandoned => drop(self.host().given_up.insert(hash)),
                     Rejection::Unmeterable | Rejection::Failed => {}
                     _ => self.host().limited = Some((Status::TokensExhausted, format!("the `{reason}` limit ran out"))),
                 }
@@ -212,7 +229,9 @@ impl Machine {
                 (Api::OpenaiChat, CapField::MaxCompletionTokens) => "max_completion_tokens",
                 _ => "max_tokens",
             };
-            let names = demand.cap_fields().chain(demand.cap().is_none().then_some(usual));
+            let binds =
+                |name: &&str| demand.get(name).as_u64().is_some_and(|cap| (1..=reserved.output_tokens).contains(&cap));
+            let names = demand.cap_fields().filter(|name| !binds(name)).chain(demand.cap().is_none().then_some(usual));
             edits.extend(names.map(|name| (name.to_owned(), reserved.output_tokens.into())));
         }
         if api == Api::OpenaiChat && demand.get("stream") == true {
@@ -227,23 +246,19 @@ impl Machine {
             .collect()
     }
 
-    /// The body with a fork's texts in the place of the ones that they replace.
-    fn rewritten(&self, body: Bytes) -> Bytes {
-        let edits = self.known.prefix.as_ref().map_or(&[][..], |prefix| &prefix.fork.edits);
-        let Some(mut tree) = (!edits.is_empty()).then(|| json::parse(&body).ok()).flatten() else { return body };
-        let mut changed = false;
-        for edit in edits {
-            if let Edited::Field { pointer, was } = &edit.of
-                && let Some(Value::String(text)) = tree.pointer_mut(pointer)
-                && self
-                    .host
-                    .as_ref()
-                    .and_then(|host| host.inheritance.as_ref())
-                    .is_some_and(|source| source.hash(text) == *was)
-            {
-                (*text, changed) = (edit.text.clone(), true);
+    /// The body with a fork's texts in the place of the ones that they replace, and which of them those are.
+    fn rewritten(&self, body: Bytes) -> (Bytes, Vec<usize>) {
+        let fork = self.known.prefix.as_ref().map(|prefix| &prefix.fork).filter(|fork| !fork.edits.is_empty());
+        let Some((fork, source)) = fork.zip(self.host.as_ref().and_then(|host| host.inheritance.as_ref())) else {
+            return (body, Vec::new());
+        };
+        let (mut tree, mut replaced) = (json::parse(&body).unwrap_or_default(), Vec::new());
+        for (n, edit) in fork.edits.iter().enumerate() {
+            if edit.place(&mut tree).is_some_and(|(text, was)| source.hash(text) == was) {
+                fork.replace(&[n], &mut tree);
+                replaced.push(n);
             }
         }
-        if changed { json::to_vec(&tree).into() } else { body }
+        (if replaced.is_empty() { body } else { json::to_vec(&tree).into() }, replaced)
     }
 }

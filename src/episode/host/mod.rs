@@ -11,7 +11,7 @@ pub use admission::{Admission, Outgoing};
 pub use ending::REPORT;
 pub use recording::{Recorded, Recording};
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 use indexmap::IndexMap;
@@ -47,6 +47,8 @@ pub(super) struct Host {
     asked: u64,
     /// The requests that the upstream failed and has not answered since, by their hashes.
     troubled: IndexMap<Digest, String>,
+    /// Those that the program gave up before any answer began, and that have had none since.
+    given_up: HashSet<Digest>,
     /// Why the episode can't be believed.
     fault: Option<String>,
     /// What the outcome is, now that the program has met a limit.
@@ -64,8 +66,6 @@ struct Open {
     price: Option<Price>,
     body: Bytes,
     hash: Digest,
-    /// It asks for several choices.
-    several: bool,
 }
 
 /// What an answer means for the books.
@@ -118,8 +118,7 @@ impl Machine {
     fn take_answer(&mut self, call: u64, answer: Answer, elapsed_ms: u64) -> Result<(), Unexpected> {
         let open =
             self.host().open.remove(&call).ok_or(Unexpected { expected: "the end of a request that is open" })?;
-        let (booked, recording, worst) =
-            (book(open.route, &answer, open.several), self.is_recording(), open.reserved.unsettled());
+        let (booked, recording, worst) = (book(open.route, &answer), self.is_recording(), open.reserved.unsettled());
         let host = self.host();
         host.reserved = Spend::between(if open.route == Route::Free { Spend::default() } else { worst }, host.reserved);
         let (settlement, usage) = match &booked {
@@ -133,7 +132,7 @@ impl Machine {
             self.ledger.leave_unsettled(open.reserved);
         }
         self.ledger.advance_clock(elapsed_ms);
-        let (elapsed_ms, end) = (self.ledger.totals().elapsed_ms, answer.end);
+        let (elapsed_ms, end, began) = (self.ledger.totals().elapsed_ms, answer.end, answer.status.is_some());
         self.emit(RequestFinished { call, elapsed_ms, answer, settlement, usage });
         match booked {
             Booked::Used(usage, reply) => self.take_usage(call, open, usage, reply),
@@ -141,12 +140,11 @@ impl Machine {
                 self.host().limited = Some((Status::ContextExhausted, cause))
             }
             Booked::Trouble(Trouble::Filtered, cause) => self.host().limited = Some((Status::Refused, cause)),
+            Booked::Trouble(..) if end == AnswerEnd::HungUp && !began => drop(self.host().given_up.insert(open.hash)),
             _ if recording || end == AnswerEnd::HungUp => {}
             Booked::Trouble(Trouble::Unreadable, cause) => self.find_fault(cause),
-            Booked::Trouble(Trouble::Busy | Trouble::Blocked | Trouble::Lost, cause) => {
-                self.host().troubled.insert(open.hash, cause);
-            }
-            _ => {}
+            Booked::Trouble(_, cause) => drop(self.host().troubled.insert(open.hash, cause)),
+            Booked::Nothing => {}
         }
         Ok(())
     }
@@ -161,6 +159,7 @@ impl Machine {
         let changed = reply.as_ref().filter(|_| !self.is_recording()).and_then(|reply| self.check_origin(reply).err());
         overrun.or(changed).into_iter().for_each(|cause| self.find_fault(cause));
         self.host().troubled.swap_remove(&open.hash);
+        self.host().given_up.remove(&open.hash);
         self.note_reply(call, open.body, reply);
     }
 
@@ -209,7 +208,7 @@ impl Machine {
 }
 
 /// An answer that has its usage is settled, even if the program left before its last byte.
-fn book(route: Route, answer: &Answer, several: bool) -> Booked {
+fn book(route: Route, answer: &Answer) -> Booked {
     let (body, broke) = (answer.body.bytes(), || Booked::Trouble(Trouble::Lost, answer.error.clone()));
     let Some(status) = answer.status.filter(|_| route != Route::Free) else {
         return match answer.end {
@@ -227,12 +226,10 @@ fn book(route: Route, answer: &Answer, several: bool) -> Booked {
     match reading {
         Reading::Reply(reply) => Booked::Used(reply.usage, Some(reply)),
         Reading::Trouble(Trouble::Unreadable | Trouble::Lost, _) if answer.end != AnswerEnd::Whole => broke(),
-        Reading::Trouble(Trouble::Unreadable, cause) => {
-            match usage_of(body).filter(|_| several || route.api().is_none()) {
-                Some(usage) => Booked::Used(usage, None),
-                None => Booked::Trouble(Trouble::Unreadable, cause),
-            }
-        }
+        Reading::Trouble(Trouble::Unreadable, cause) => match usage_of(route, body) {
+            Some(usage) => Booked::Used(usage, None),
+            None => Booked::Trouble(Trouble::Unreadable, cause),
+        },
         Reading::Trouble(trouble, cause) => Booked::Trouble(trouble, cause),
     }
 }

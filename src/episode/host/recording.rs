@@ -45,11 +45,18 @@ impl Recording {
         let (mut entries, mut open) = (Vec::<Entry>::new(), HashMap::new());
         let of_tool = |name: &str, arguments: &[u8]| {
             let body = Bodies::default().delta(arguments);
-            Asked { method: TOOL.into(), path: name.into(), body, oversized: false, masked: false }
+            Asked { method: TOOL.into(), path: name.into(), body, oversized: false, abandoned: false, masked: false }
         };
         let answered = |answer: &Answer, elapsed_ms| Recorded::Answer { answer: answer.clone(), elapsed_ms };
+        let lasted = events.iter().rev().find_map(|(_, event)| match event {
+            Event::ProgramFinished(it) => Some(it.elapsed_ms),
+            _ => None,
+        });
         for (seq, event) in events {
             let (call, request, what) = match event {
+                Event::RequestRefused(it) if it.request.abandoned => {
+                    (it.call, it.request.clone(), answered(&Answer::none(AnswerEnd::HungUp, ""), lasted.unwrap_or(0)))
+                }
                 Event::RequestStarted(it) => {
                     (it.call, it.request.clone(), answered(&Answer::none(AnswerEnd::Crashed, ""), 0))
                 }

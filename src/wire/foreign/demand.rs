@@ -4,14 +4,14 @@ use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use regex::bytes::Regex;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{ANTHROPIC, OPENAI};
 use crate::{
     event::Usage,
     json::{self, RawJson},
     plan::Api,
-    wire::MAX_TOKENS,
+    wire::{self, MAX_TOKENS, Reading},
 };
 
 /// Each name for the cap that some server reads.
@@ -132,6 +132,7 @@ impl<'a> Demand<'a> {
     pub fn open_ended(&self) -> Option<&'static str> {
         let is_served = |tool: &Value| {
             tool["type"].as_str().is_some_and(|kind| SERVER_TOOLS.iter().any(|start| kind.starts_with(start)))
+                || tool["environment"]["type"].as_str().is_some_and(|kind| kind.starts_with("container"))
         };
         let served = || {
             self.get("tools").as_array().is_some_and(|tools| tools.iter().any(is_served))
@@ -169,8 +170,23 @@ impl<'a> Demand<'a> {
     }
 }
 
-/// The usage in an answer that is no single generation, such as embeddings.
-pub fn usage_of(body: &[u8]) -> Option<Usage> {
+/// The usage in an answer that is no single generation of a kind that we read: embeddings, or several choices.
+pub fn usage_of(route: Route, body: &[u8]) -> Option<Usage> {
+    let Some(api) = route.api() else { return plain_usage(body) };
+    let whole = json::parse(&wire::assemble(api, body).ok()?).ok()?;
+    let (holder, mut empty) = match api {
+        Api::OpenaiChat => ("choices", json!({"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]})),
+        Api::OpenaiResponses => ("output", json!({"output": [], "status": "completed"})),
+        Api::Anthropic => ("content", json!({"content": [], "stop_reason": "end_turn"})),
+    };
+    empty["usage"] = whole[holder].get(0).map(|_| whole["usage"].clone())?;
+    match wire::read(api, 200, &json::to_vec(&empty)) {
+        Reading::Reply(reply) => Some(reply.usage).filter(|usage| usage.output_tokens > 0),
+        Reading::Trouble(..) => None,
+    }
+}
+
+fn plain_usage(body: &[u8]) -> Option<Usage> {
     #[derive(serde::Deserialize)]
     struct Body {
         usage: Counts,

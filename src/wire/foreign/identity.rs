@@ -60,7 +60,11 @@ impl Ignore {
                 Ok(index) if value.is_array() => value.get_mut(index),
                 _ => value.get_mut(step),
             });
-            holder.and_then(Value::as_object_mut).map(|fields| fields.shift_remove(last));
+            match (holder, last.parse::<usize>()) {
+                (Some(Value::Object(fields)), _) => drop(fields.shift_remove(last)),
+                (Some(Value::Array(items)), Ok(index)) if index < items.len() => items[index] = Value::Null,
+                _ => {}
+            }
         }
         let mut view = json!({"request": format!("{method} {path}"), "with": body});
         self.tidy(&mut view);
@@ -119,6 +123,7 @@ mod tests {
     fn only_spelling_and_what_a_rule_names_may_differ() {
         assert!(same(&[], r#"{"a":1.0,"b":{"c":"\u00e9","d":2}}"#, r#"{ "b": {"d": 2, "c": "é"}, "a": 1 }"#));
         assert!(same(&[], "--x1\r\nfile\r\n--x1--", "--y22\r\nfile\r\n--y22--"));
+        assert!(same(&["field:a.0"], r#"{"a":[1,2]}"#, r#"{"a":[3,2]}"#));
         assert!(!same(&[], r#"{"a":[1,2]}"#, r#"{"a":[2,1]}"#));
         let [a, b] = [
             r#"{"m":"in /tmp/ab/x on 2026-01-02","u":{"id":1}}"#,
