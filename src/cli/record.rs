@@ -11,7 +11,7 @@ use crate::{
     Error, Result,
     journal::{Home, Trust, disk::RunDir, layout},
     json::Object,
-    plan::EXIT_STATUS,
+    plan::{EXIT_STATUS, Limits},
     proxy, report,
     run::{RunSummary, Runner},
     study::{Recording, Study},
@@ -116,6 +116,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     let (study, limits, servers) = (args.study.clone(), args.limits.keys(), args.mcp.clone());
     let study =
         study_of(&Recording { study, limits, price: args.price, servers, ..Recording::of(args.program.clone()) })?;
+    if args.study.is_some() && study.plan().setups[0].limits == Limits::none() {
+        output::note("audit: the study sets no limit and no budget.");
+    }
     let mut summary =
         execute(Runner::new(&study, Home::locate()?.signer()?).output_aside(args.json), &args.out, false)?;
     let (out, run) = (word(&args.out), verify(&args.out, &Trust::default())?.run());

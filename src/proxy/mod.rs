@@ -13,6 +13,7 @@ mod playback;
 mod reply;
 mod scripted;
 mod server;
+mod spool;
 mod upstream;
 
 pub use foreground::{BRIDGE, Foreground};

@@ -13,8 +13,9 @@ use url::Url;
 
 use super::{
     Exchange,
-    reply::{self, Replier, whole_events, without_usage},
+    reply::{self, Streaming, whole_events, without_usage},
     scripted,
+    spool::Spool,
 };
 use crate::{
     backend::{MAX_REPLY_BYTES, Scripted},
@@ -215,7 +216,9 @@ impl Upstream {
             && headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
         let (mut body, usage_withheld) = (Vec::new(), streams && sent.withhold_usage);
         let (ended, mut masked) = if streams {
-            let ended = pass_events(response, replier, headers, &mut body, usage_withheld, masker).await;
+            let (mut spool, stream) = (Spool::default(), replier.stream(200, headers));
+            let ended = pass_events(response, stream, (&mut spool, &mut body), usage_withheld, masker).await;
+            body = spool.join(&body);
             // A stream gives a secret in pieces. Such a reply is stored put together, so that it can be masked.
             let whole = route
                 .api()
@@ -258,10 +261,14 @@ fn lost(error: &reqwest::Error) -> String {
     }
 }
 
-/// Adds the next piece of a body, and tells whether there was one.
-async fn read_more(response: &mut reqwest::Response, body: &mut Vec<u8>) -> Result<bool, Option<String>> {
+/// Adds the next piece of a body, of which `earlier` bytes are held elsewhere, and tells whether there was one.
+async fn read_more(
+    response: &mut reqwest::Response,
+    body: &mut Vec<u8>,
+    earlier: usize,
+) -> Result<bool, Option<String>> {
     let Some(chunk) = response.chunk().await.map_err(|error| lost(&error))? else { return Ok(false) };
-    if body.len() + chunk.len() > MAX_REPLY_BYTES {
+    if earlier + body.len() + chunk.len() > MAX_REPLY_BYTES {
         return Err(Some("the answer is larger than 64 MiB".into()));
     }
     body.extend_from_slice(&chunk);
@@ -269,31 +276,31 @@ async fn read_more(response: &mut reqwest::Response, body: &mut Vec<u8>) -> Resu
 }
 
 async fn read_all(mut response: reqwest::Response, body: &mut Vec<u8>) -> Ended {
-    while read_more(&mut response, body).await? {}
+    while read_more(&mut response, body, 0).await? {}
     Ok(())
 }
 
 /// Passes each event on as soon as it is whole.
 async fn pass_events(
     mut response: reqwest::Response,
-    replier: Replier,
-    headers: HeaderMap,
-    body: &mut Vec<u8>,
+    stream: Streaming,
+    (spool, body): (&mut Spool, &mut Vec<u8>),
     withhold_usage: bool,
     masker: &Masker,
 ) -> Ended {
-    let (stream, mut passed) = (replier.stream(200, headers), 0);
+    let mut passed = 0;
     loop {
         let before = body.len();
         let more = tokio::select! {
             biased;
-            more = read_more(&mut response, body) => more,
+            more = read_more(&mut response, body, spool.bytes) => more,
             () = stream.left() => return Err(None),
         };
         let end = if more == Ok(true) { passed + whole_events(&body[passed..], before - passed) } else { body.len() };
         let events = &body[std::mem::replace(&mut passed, end)..end];
         let mut events = if withhold_usage { without_usage(events) } else { events.to_vec() };
         masker.mask(&mut events);
+        passed = spool.take(body, passed);
         match (stream.send(events).await, more) {
             (true, Ok(true)) => {}
             (_, Ok(false)) => return Ok(()),

@@ -75,7 +75,7 @@ fn streams_errors_refusals_and_breaks_come_again_as_they_came() {
     let mock = Mock::start(|seen| match seen.n {
         0 => Act::error(429, "slow down"),
         1 => Act::Stream(Box::new([delta("a")].into_iter())),
-        _ => Act::Stream(Box::new([delta("b")].into_iter().chain(stream_end()))),
+        _ => Act::Stream(Box::new((0..3000).map(|n| delta(&n.to_string())).chain(stream_end()))),
     });
     let lab = Lab::upstream(&mock.url);
     let [recorded, replayed] = ["record --out run --model-calls 2", "replay run"].map(|words| {

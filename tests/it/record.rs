@@ -341,7 +341,7 @@ fn a_cost_that_leaves_a_model_out_says_so() {
         .puppet("record --out run --study s.toml");
     program.ask(chat("hi"));
     program.ask(with(chat("hi"), json!({"model": "other"})));
-    program.end().exits(0).says("the cost leaves out 1 call");
+    program.end().exits(0).says("sets no limit").says("the cost leaves out 1 call");
     lab.audit("verify run").exits(0).says("the cost leaves out 1 call");
 }
 
