@@ -68,7 +68,7 @@ impl Replier {
     }
 
     pub fn stream(self, status: u16, headers: HeaderMap) -> Streaming {
-        let (sender, mut frames) = mpsc::channel(8);
+        let (sender, mut frames) = mpsc::channel(1);
         let body = StreamBody::new(futures_util::stream::poll_fn(move |context| frames.poll_recv(context)));
         self.send(response(status, headers, body.boxed_unsync()));
         Streaming(sender)

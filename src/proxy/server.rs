@@ -36,6 +36,8 @@ use crate::{
 /// Bounds the bodies that have been read and not yet taken.
 const WAITING_BYTES: usize = 8 * MAX_BODY_BYTES;
 const MAX_CONNECTIONS: usize = 4096;
+/// For each way of each connection. It bounds a request's headers too.
+const BUFFER_BYTES: usize = 32 << 10;
 const MAX_PATH_BYTES: usize = 2048;
 
 /// It stops listening, and drops its connections, when it is dropped.
@@ -155,7 +157,8 @@ where
             let shared = shared.clone();
             async move { Ok::<_, Infallible>(shared.serve(request).await) }
         });
-        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        connections
+            .spawn(http1::Builder::new().max_buf_size(BUFFER_BYTES).serve_connection(TokioIo::new(stream), service));
     }
 }
 

@@ -7,13 +7,13 @@ use flate2::{
     bufread::{DeflateDecoder, DeflateEncoder},
 };
 
-const PIECE_BYTES: usize = 32 << 10;
+const PIECE_BYTES: usize = 24 << 10;
 
 /// The start of a stream, in compressed pieces.
 #[derive(Default)]
 pub struct Spool {
     pieces: Vec<Box<[u8]>>,
-    pub bytes: usize,
+    bytes: usize,
 }
 
 impl Spool {

@@ -64,6 +64,8 @@ pub const KEPT: [&str; 7] = [
     "request-id",
 ];
 
+const SLICE_BYTES: usize = 8 << 10;
+
 /// What answers an outside program.
 pub enum Upstream {
     /// Where OpenAI's routes lead, and where Anthropic's do.
@@ -179,6 +181,7 @@ impl Upstream {
         };
         let (request, route) =
             (target.request(&exchange, path, sent.body), Route::of(&exchange.method, &exchange.path));
+        drop(exchange.headers);
         let (mut replier, failed) = (exchange.replier, |end, mut cause: String| {
             let masked = masker.mask_text(&mut cause);
             Answer { masked, ..Answer::none(end, text::shorten(&cause, 2000)) }
@@ -214,7 +217,7 @@ impl Upstream {
         let kept = kept.collect();
         let streams = status == 200
             && headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
-        let (mut body, usage_withheld) = (Vec::new(), streams && sent.withhold_usage);
+        let (response, mut body, usage_withheld) = (Slices::new(response), Vec::new(), streams && sent.withhold_usage);
         let (ended, mut masked) = if streams {
             let (mut spool, stream) = (Spool::default(), replier.stream(200, headers));
             let ended = pass_events(response, stream, (&mut spool, &mut body), usage_withheld, masker).await;
@@ -261,28 +264,40 @@ fn lost(error: &reqwest::Error) -> String {
     }
 }
 
-/// Adds the next piece of a body, of which `earlier` bytes are held elsewhere, and tells whether there was one.
-async fn read_more(
-    response: &mut reqwest::Response,
-    body: &mut Vec<u8>,
-    earlier: usize,
-) -> Result<bool, Option<String>> {
-    let Some(chunk) = response.chunk().await.map_err(|error| lost(&error))? else { return Ok(false) };
-    if earlier + body.len() + chunk.len() > MAX_REPLY_BYTES {
-        return Err(Some("the answer is larger than 64 MiB".into()));
-    }
-    body.extend_from_slice(&chunk);
-    Ok(true)
+/// A body, in slices that are small enough to copy for each of many streams.
+struct Slices {
+    response: reqwest::Response,
+    rest: bytes::Bytes,
+    total: usize,
 }
 
-async fn read_all(mut response: reqwest::Response, body: &mut Vec<u8>) -> Ended {
-    while read_more(&mut response, body, 0).await? {}
+impl Slices {
+    fn new(response: reqwest::Response) -> Self {
+        Self { response, rest: bytes::Bytes::new(), total: 0 }
+    }
+
+    /// Adds the next one to `body`, and tells whether there was one.
+    async fn read(&mut self, body: &mut Vec<u8>) -> Result<bool, Option<String>> {
+        if self.rest.is_empty() {
+            let Some(chunk) = self.response.chunk().await.map_err(|error| lost(&error))? else { return Ok(false) };
+            (self.total, self.rest) = (self.total + chunk.len(), chunk);
+        }
+        if self.total > MAX_REPLY_BYTES {
+            return Err(Some("the answer is larger than 64 MiB".into()));
+        }
+        body.extend_from_slice(&self.rest.split_to(self.rest.len().min(SLICE_BYTES)));
+        Ok(true)
+    }
+}
+
+async fn read_all(mut response: Slices, body: &mut Vec<u8>) -> Ended {
+    while response.read(body).await? {}
     Ok(())
 }
 
 /// Passes each event on as soon as it is whole.
 async fn pass_events(
-    mut response: reqwest::Response,
+    mut response: Slices,
     stream: Streaming,
     (spool, body): (&mut Spool, &mut Vec<u8>),
     withhold_usage: bool,
@@ -293,7 +308,7 @@ async fn pass_events(
         let before = body.len();
         let more = tokio::select! {
             biased;
-            more = read_more(&mut response, body, spool.bytes) => more,
+            more = response.read(body) => more,
             () = stream.left() => return Err(None),
         };
         let end = if more == Ok(true) { passed + whole_events(&body[passed..], before - passed) } else { body.len() };

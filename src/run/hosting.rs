@@ -30,8 +30,8 @@ use crate::{
 const LINGER: Duration = Duration::from_millis(200);
 /// How often a request that waits for other episodes' grants looks again.
 const GLANCE: Duration = Duration::from_millis(20);
-/// Keeps a batch far below the format's limit.
-const BATCH_BYTES: u64 = 8 << 20;
+/// Keeps a batch small, since its writer and each reader hold all of it.
+const BATCH_BYTES: u64 = 1 << 20;
 
 type Ran = (ProgramResult, IndexMap<String, Payload>);
 
