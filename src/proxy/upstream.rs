@@ -1,7 +1,7 @@
 //! Forwarding one request, with the real key, and passing its answer on as it arrives.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{Arc, LazyLock, OnceLock},
     time::Duration,
 };
 
@@ -9,6 +9,7 @@ use hyper::{
     HeaderMap,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue},
 };
+use regex::bytes::Regex;
 use url::Url;
 
 use super::{
@@ -65,6 +66,10 @@ pub const KEPT: [&str; 7] = [
 ];
 
 const SLICE_BYTES: usize = 8 << 10;
+const USAGE_WAIT: Duration = Duration::from_secs(5);
+/// The event that says why a reply has ended.
+static STOP: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""(finish|stop)_reason": ?""#).expect("the pattern is fixed"));
 
 /// What answers an outside program.
 pub enum Upstream {
@@ -303,27 +308,31 @@ async fn pass_events(
     withhold_usage: bool,
     masker: &Masker,
 ) -> Ended {
-    let mut passed = 0;
+    let (mut passed, mut has_stopped) = (0, false);
     loop {
         let before = body.len();
         let more = tokio::select! {
             biased;
             more = response.read(body) => more,
-            () = stream.left() => return Err(None),
+            () = stream.left() => break,
         };
         let end = if more == Ok(true) { passed + whole_events(&body[passed..], before - passed) } else { body.len() };
         let events = &body[std::mem::replace(&mut passed, end)..end];
+        has_stopped |= STOP.is_match(events);
         let mut events = if withhold_usage { without_usage(events) } else { events.to_vec() };
         masker.mask(&mut events);
         passed = spool.take(body, passed);
         match (stream.send(events).await, more) {
             (true, Ok(true)) => {}
             (_, Ok(false)) => return Ok(()),
-            (false, Ok(true)) => return Err(None),
+            (false, Ok(true)) => break,
             (_, Err(cause)) => {
                 stream.abort().await;
                 return Err(cause);
             }
         }
     }
+    // A program may leave once it has the whole text, and the usage comes after that.
+    let is_whole = has_stopped && tokio::time::timeout(USAGE_WAIT, read_all(response, body)).await == Ok(Ok(()));
+    if is_whole { Ok(()) } else { Err(None) }
 }

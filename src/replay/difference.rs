@@ -105,7 +105,8 @@ pub fn difference_of(runs: [&VerifiedRun; 2], pairs: &[[CellResult; 2]]) -> Resu
         }
     };
     compare("the fork's texts".into(), &|side| {
-        json!(runs[side].plan().fork().map(|fork| &fork.edits).filter(|edits| !edits.is_empty()))
+        let mut lineage = std::iter::successors(Some(runs[side]), |run| run.source());
+        json!(lineage.find_map(|run| run.plan().fork()).map(|fork| &fork.edits).filter(|edits| !edits.is_empty()))
     });
     for pair in pairs {
         compare(format!("the set-up {}", pair[0].cell.setup.coordinates()), &|side| {

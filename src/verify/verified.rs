@@ -162,9 +162,12 @@ impl<'a> CellResult<'a> {
 
     /// The status as a word; `pending` before the first attempt and `unfinished` during one.
     pub fn status_word(&self) -> &'static str {
-        // A rescore has nothing to do for a cell that has failed.
-        let failed = self.worked.last().and_then(|attempt| attempt.status).filter(|status| !status.has_outcome());
-        self.status().or(failed).map_or(if self.attempts.is_empty() { "pending" } else { "unfinished" }, Status::as_str)
+        self.ending().map_or(if self.attempts.is_empty() { "pending" } else { "unfinished" }, Status::as_str)
+    }
+
+    /// The status, or the failure in a rescore's source that left it nothing to score.
+    pub(crate) fn ending(&self) -> Option<Status> {
+        self.status().or(self.worked.last().and_then(|attempt| attempt.status).filter(|status| !status.has_outcome()))
     }
 
     /// Whether the cell has an outcome and all its scores.

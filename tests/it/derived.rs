@@ -198,6 +198,7 @@ fn a_rescore_keeps_a_failure_and_changes_no_plan_by_itself() {
     lab.audit("rescore source --study study.json --out run").exits(3);
     has(&lab.cells()[0], json!({"status": "completed", "attempts": 1}));
     has(&lab.cells()[1], json!({"status": "infrastructure_failure", "attempts": 1, "correct": null}));
+    assert_eq!(lab.refusals(), ["failed_cells"]);
     lab.audit("diff source run --json").says(r#""plan": []"#);
 }
 

@@ -160,10 +160,16 @@ fn a_servers_failure_is_no_score_even_if_the_program_swallows_it() {
     let mock = Mock::start(|seen| match seen.n {
         0 => Act::error(400, "no such parameter"),
         1 => Act::Hang,
+        2 => Act::Stream(Box::new([crate::record::delta("4")].into_iter().chain(std::iter::from_fn(|| {
+            std::thread::sleep(std::time::Duration::from_secs(30));
+            None
+        })))),
         _ => answer("42"),
     });
+    let patient = hosting(Lab::served(&Mock::start(|_| Act::Hang).url), "plain");
+    has(&patient.patch(json!({"limits": {"seconds": 1}})).run().cell(), json!({"status": "time_exhausted"}));
     let lab = hosting(Lab::served(&mock.url), "careless");
     let statuses = lab.patch(json!({"max_attempts": 9})).run().each("attempt_ended", "/status");
-    assert_eq!(statuses.as_array().unwrap()[..2], ["infrastructure_failure"; 2]);
+    assert_eq!(statuses.as_array().unwrap()[..3], ["infrastructure_failure"; 3]);
     has(&lab.cell(), json!({"correct": 1}));
 }

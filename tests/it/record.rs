@@ -366,3 +366,17 @@ fn a_transcript_shows_a_call_that_the_model_never_made() {
     program.end().exits(0);
     lab.audit("show run program").says("delete_all");
 }
+
+#[test]
+fn the_usage_is_waited_for_if_the_program_leaves_with_the_whole_text() {
+    let mock = Mock::start(|_| {
+        let [stop, usage, done] = stream_end();
+        let late = [usage, done].into_iter().inspect(|_| std::thread::sleep(std::time::Duration::from_millis(200)));
+        Act::Stream(Box::new([stop].into_iter().chain(late)))
+    });
+    let lab = Lab::upstream(&mock.url);
+    let program = lab.puppet("record --out run");
+    program.begin(CHAT, streamed("hi")).piece().unwrap();
+    program.end().exits(0);
+    has(&usage(&lab), json!({"output_tokens": 2, "unsettled_tokens": 0}));
+}

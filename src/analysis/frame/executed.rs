@@ -12,7 +12,7 @@ impl Frame {
         let table = CellTable::of_run(run);
         let mut frame = Self::laid_out(run.plan(), &table);
         for result in run.cells() {
-            let gap = result.status().map_or(Gap::Absent, |_| Gap::Failed);
+            let gap = result.ending().map_or(Gap::Absent, |_| Gap::Failed);
             frame.push(&result.cell.task.id, table.row(result), Some(gap).filter(|_| !result.is_scored()));
         }
         frame

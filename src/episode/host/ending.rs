@@ -59,10 +59,9 @@ impl Machine {
             host.limited = Some((Status::TimeExhausted, "the `seconds` limit ran out".into()));
         }
         let unanswered = host.troubled.values().next().map(|cause| format!("a request was never answered: {cause}"));
-        // A limit ends a program with whatever it has open.
         let impatient = !agent.recording && host.limited.is_none() && !host.given_up.is_empty();
-        let unanswered =
-            unanswered.or(impatient.then(|| "the program gave up a request that had no answer yet".into()));
+        let unanswered = unanswered.or(impatient
+            .then(|| "the program gave up a request that waited for room in the limits; set `per_call_tokens`".into()));
         let broken = (result.end == ToolEnd::Broken).then(|| format!("the agent's program: {}", result.trouble()));
         match (host.fault.take().or(broken).or(unanswered).or_else(|| self.unreached(&host)), crashed) {
             (_, true) => self.interrupt(),

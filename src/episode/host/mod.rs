@@ -47,7 +47,7 @@ pub(super) struct Host {
     asked: u64,
     /// The requests that the upstream failed and has not answered since, by their hashes.
     troubled: IndexMap<Digest, String>,
-    /// Those that the program gave up before any answer began, and that have had none since.
+    /// The same for those that the program gave up while they waited for room in the limits.
     given_up: HashSet<Digest>,
     /// Why the episode can't be believed.
     fault: Option<String>,
@@ -132,7 +132,9 @@ impl Machine {
             self.ledger.leave_unsettled(open.reserved);
         }
         self.ledger.advance_clock(elapsed_ms);
-        let (elapsed_ms, end, began) = (self.ledger.totals().elapsed_ms, answer.end, answer.status.is_some());
+        let (elapsed_ms, end) = (self.ledger.totals().elapsed_ms, answer.end);
+        // A limit ends a program with whatever it has open.
+        let is_over = self.host().limited.is_some() || self.ledger.time_left_ms() == Some(0);
         self.emit(RequestFinished { call, elapsed_ms, answer, settlement, usage });
         match booked {
             Booked::Used(usage, reply) => self.take_usage(call, open, usage, reply),
@@ -140,8 +142,10 @@ impl Machine {
                 self.host().limited = Some((Status::ContextExhausted, cause))
             }
             Booked::Trouble(Trouble::Filtered, cause) => self.host().limited = Some((Status::Refused, cause)),
-            Booked::Trouble(..) if end == AnswerEnd::HungUp && !began => drop(self.host().given_up.insert(open.hash)),
-            _ if recording || end == AnswerEnd::HungUp => {}
+            _ if recording || end == AnswerEnd::HungUp && is_over => {}
+            Booked::Trouble(..) if end == AnswerEnd::HungUp => {
+                self.host().troubled.insert(open.hash, "the program stopped waiting for its end".into());
+            }
             Booked::Trouble(Trouble::Unreadable, cause) => self.find_fault(cause),
             Booked::Trouble(_, cause) => drop(self.host().troubled.insert(open.hash, cause)),
             Booked::Nothing => {}
