@@ -55,6 +55,21 @@ harnesses() {
   [ -d "$NODE_PATH/openai" ] || npm install --silent --no-audit --no-fund --prefix "$cache/node" openai@7.79.0
 }
 
+# Sets HARBOR_PYTHON, which has Harbor's models. Harbor needs a newer Python than Debian's.
+harbor() {
+  export HARBOR_PYTHON=$cache/harbor/bin/python
+  [ -x "$HARBOR_PYTHON" ] || micromamba create -qy -p "$cache/harbor" -c conda-forge --override-channels python=3.12
+  uv pip install -q --python "$HARBOR_PYTHON" harbor==0.26.0
+}
+
+# Installs Chromium, its driver and the checkers of JavaScript, and puts those first on the PATH.
+browser() {
+  export NODE_PATH=$cache/node/node_modules PATH=$cache/node/node_modules/.bin:$PATH
+  APT_OPTIONS=--no-install-recommends debian chromium fonts-dejavu-core
+  command -v npm >/dev/null || debian npm
+  [ -d "$NODE_PATH/playwright-core" ] || npm install --silent --no-audit --no-fund --prefix "$cache/node" $(cat .ci/node.txt)
+}
+
 # Sets TORCH_PYTHON.
 transformers() {
   export TORCH_PYTHON=$cache/torch/bin/python

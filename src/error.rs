@@ -18,6 +18,7 @@ struct Inner {
     message: String,
     place: Option<Place>,
     hint: Option<String>,
+    of_evidence: bool,
 }
 
 /// A place in a user's file.
@@ -35,11 +36,14 @@ pub struct Place {
 impl Error {
     /// An error with this cause.
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Inner { message: message.into(), place: None, hint: None }))
+        Self(Box::new(Inner { message: message.into(), place: None, hint: None, of_evidence: false }))
     }
 
     /// The failure to `action` (a verb, such as "read") a file.
     pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+        if let Some(own) = Self::within(cause) {
+            return own;
+        }
         let error = Self::new(format!("can't {action} {}: {cause}", path.display()));
         match cause.kind() {
             io::ErrorKind::NotFound => error.hint("check the path"),
@@ -49,11 +53,28 @@ impl Error {
         }
     }
 
+    /// The error that a writer passed on as an I/O error, if it is one.
+    pub(crate) fn within(cause: &io::Error) -> Option<Self> {
+        cause.get_ref()?.downcast_ref().cloned()
+    }
+
     /// Adds the way out.
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self
+    }
+
+    /// Says that the input is evidence, and wrong.
+    #[must_use]
+    pub(crate) fn of_evidence(mut self) -> Self {
+        self.0.of_evidence = true;
+        self
+    }
+
+    /// Whether the cause is evidence that can't be opened because it is wrong, such as a foreign log's broken chain.
+    pub fn is_of_evidence(&self) -> bool {
+        self.0.of_evidence
     }
 
     /// Adds to the cause what was being done.

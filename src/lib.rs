@@ -67,7 +67,17 @@ pub mod replay;
 
 pub mod analysis;
 
+pub mod compare;
+
+mod transcript;
+
 pub mod report;
+
+pub mod query;
+
+pub mod export;
+
+pub mod view;
 
 pub mod study;
 
@@ -80,6 +90,8 @@ mod proxy;
 pub mod run;
 
 pub mod import;
+
+pub mod pack;
 
 pub mod schema;
 

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{
     analysis::{Analysis, Decision, PowerReport},
-    event::{Change, Event, RunEvent},
+    compare::Compared,
+    event::{Change, Event, Original, RunEvent, SampleEvent},
+    import::ImportSummary,
     journal::{Digest, line::SEAL},
     plan::{PlanLine, TargetLine},
     registration::RegistrationFile,
@@ -26,6 +28,9 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("script-line", read::<ScriptRow>()),
         ("run-line", line::<RunEvent>()),
         ("episode-line", line::<Event>()),
+        ("sample-line", line::<SampleEvent>()),
+        ("original-line", written::<Original>()),
+        ("import", written::<ImportSummary>()),
         ("plan-line", written::<PlanLine>()),
         ("target-line", written::<TargetLine>()),
         ("change-line", written::<Change>()),
@@ -37,6 +42,7 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("diff", written::<Difference>()),
         ("analyze", written::<Decision>()),
         ("analysis", written::<Analysis>()),
+        ("compare", written::<Compared>()),
         ("power", written::<PowerReport>()),
         ("cell-row", crate::analysis::CellTable::row_schema()),
     ]

@@ -10,6 +10,14 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// The same from the end, which is what tells paths apart.
+pub fn shorten_start(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth_back(limit) {
+        Some((at, cut)) => format!("…{}", &text[at + cut.len_utf8()..]).into(),
+        None => text.into(),
+    }
+}
+
 /// Escapes what a terminal would obey instead of showing. Newlines and tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let obeyed = |c: char| {

@@ -1,12 +1,14 @@
 //! `cargo bench [NAME]` measures, prints each figure beside its target, and fails on a miss.
-//! It reads `/proc`, and so needs Linux; two of them need bubblewrap, and one SciPy and statsmodels.
+//! It reads `/proc`, and so needs Linux; `docs/benchmarks.md` says what else each needs.
 
+mod logs;
 mod mock;
 mod protocol;
 mod proxy;
 mod sandbox;
 mod support;
 mod turns;
+mod viewer;
 
 use std::process::ExitCode;
 
@@ -14,7 +16,7 @@ use support::Figure;
 
 type Bench = (&'static str, fn() -> Vec<Figure>);
 
-const BENCHES: [Bench; 7] = [
+const BENCHES: [Bench; 9] = [
     ("turns", turns::per_turn),
     ("long", turns::long_episode),
     ("sandbox", sandbox::per_call),
@@ -22,6 +24,8 @@ const BENCHES: [Bench; 7] = [
     ("proxy", proxy::delay),
     ("streams", proxy::streams),
     ("protocol", protocol::against_the_reference),
+    ("import", logs::against_inspect),
+    ("viewer", viewer::first_screen),
 ];
 
 fn main() -> ExitCode {

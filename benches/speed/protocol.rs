@@ -1,16 +1,10 @@
 //! The protocol study, against its reference script on SciPy and statsmodels.
 
-use std::{fs, path::Path, process::Command, time::Instant};
+use std::{fs, path::Path, process::Command};
 
-use crate::support::{Figure, audit, figure, median};
+use crate::support::{Figure, audit, figure, median, seconds};
 
 const ROUNDS: usize = 7;
-
-fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
-    let start = Instant::now();
-    work();
-    start.elapsed().as_secs_f64()
-}
 
 pub fn against_the_reference() -> Vec<Figure> {
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");

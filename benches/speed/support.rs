@@ -4,6 +4,7 @@ use std::{
     fs,
     path::Path,
     process::{Command, ExitCode},
+    time::Instant,
 };
 
 use rustix::time::{ClockId, clock_gettime};
@@ -51,6 +52,23 @@ pub fn bytes_below(path: &Path) -> u64 {
         Ok(entries) => entries.map(|entry| bytes_below(&entry.unwrap().path())).sum(),
         Err(_) => path.metadata().unwrap().len(),
     }
+}
+
+pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+/// Runs a script that is beside this file, and gives the numbers that it prints.
+pub fn script<const N: usize>(dir: &Path, interpreter: &str, words: &[&str]) -> [f64; N] {
+    let mut command = Command::new(interpreter);
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/speed").join(words[0])).args(&words[1..]);
+    let output = command.current_dir(dir).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let printed = String::from_utf8(output.stdout).unwrap();
+    let numbers = printed.lines().last().unwrap().split_whitespace().map(|word| word.parse().unwrap());
+    numbers.collect::<Vec<_>>().try_into().unwrap()
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {

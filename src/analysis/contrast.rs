@@ -129,7 +129,7 @@ fn better(plan: &AnalysisPlan, endpoint: &str) -> Option<Better> {
 }
 
 /// Left minus right for each task. What is only the rounding of two equal means is no difference.
-fn differences([left, right]: &[Tasks; 2], value: impl Fn(usize, usize) -> f64) -> Vec<f64> {
+pub fn differences([left, right]: &[Tasks; 2], value: impl Fn(usize, usize) -> f64) -> Vec<f64> {
     let difference = |(task, rows): (&u32, &Vec<usize>)| {
         let (left, right) = (mean(rows, |row| value(0, row)), mean(&right[task], |row| value(1, row)));
         if (left - right).abs() <= 1e-14 * left.abs() { 0.0 } else { left - right }

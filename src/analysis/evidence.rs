@@ -71,6 +71,18 @@ pub fn openness(run: &VerifiedRun, plan: &AnalysisPlan, refusals: &mut Refusals)
     }
 }
 
+/// Samples that a log counts and doesn't name have no cell to take a value, so they can only be left out.
+pub fn unlisted(run: &VerifiedRun, plan: &AnalysisPlan, refusals: &mut Refusals) -> Option<Stamp> {
+    let lacking =
+        Some(run.contents.samples()?.unlisted().into_iter().fold(0, u64::saturating_add)).filter(|&n| n > 0)?;
+    let message = format!("the logs lack {} that they count and don't name", text::count(lacking, "sample"));
+    if plan.missing != Missing::DropTask {
+        let hint = "import the whole logs, or leave those out with `missing = \"drop-task\"`";
+        refusals.push(Refusal::new(RefusalCode::MissingCells, &message, hint));
+    }
+    Some(Stamp::new(StampCode::MissingCells, message))
+}
+
 pub fn failed_attempts(run: &VerifiedRun) -> u64 {
     let statuses = run.cells().flat_map(|cell| cell.attempts).filter_map(|attempt| attempt.status);
     statuses.filter(|status| !status.is_scored()).count() as u64
@@ -78,7 +90,10 @@ pub fn failed_attempts(run: &VerifiedRun) -> u64 {
 
 pub fn statuses(run: &VerifiedRun) -> IndexMap<String, u64> {
     let mut statuses = IndexMap::new();
-    run.cells().for_each(|cell| *statuses.entry(cell.status_word().to_owned()).or_default() += 1);
+    let logged = run.contents.samples().into_iter().flat_map(|samples| &samples.rows).map(|row| row.status_word());
+    for word in run.cells().map(|cell| cell.status_word()).chain(logged) {
+        *statuses.entry(word.to_owned()).or_default() += 1;
+    }
     statuses.sort_keys();
     statuses
 }

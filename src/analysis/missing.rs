@@ -38,7 +38,9 @@ fn refuse(frame: &Frame, refusals: &mut Refusals) {
         .for_each(|(row, gap)| by_gap.entry(gap).or_default().push(row));
     for (gap, rows) in by_gap {
         let (what, mend) = match gap {
-            Gap::Absent if frame.imported => ("without a row".into(), "complete the table, and import it again"),
+            Gap::Absent if frame.imported => {
+                ("without a row".into(), "complete the table or the log, and import it again")
+            }
             Gap::Absent => ("not run to the end".into(), "finish the run with `audit run STUDY --out RUN --resume`"),
             Gap::Failed => ("failed, and so without a score".into(), "`audit show RUN CELL` gives the cause"),
             Gap::Empty(index) => match frame.columns[index].name.as_str() {

@@ -14,12 +14,13 @@
 //! The task is the unit: cells that share a task are averaged first, and a method that would count
 //! them as separate observations is refused.
 
+mod behind;
 mod checks;
 mod contrast;
 mod counts;
 mod curves;
 mod evidence;
-mod frame;
+pub(crate) mod frame;
 mod gate;
 mod missing;
 mod power;
@@ -28,6 +29,8 @@ mod refusal;
 mod regression;
 mod rehearsal;
 mod results;
+mod rows;
+mod sample_table;
 mod shorthand;
 mod sql;
 mod summary;
@@ -35,10 +38,12 @@ mod table;
 mod units;
 mod warnings;
 
+pub(crate) use behind::{Part, Selection};
 pub use power::{Given, PowerReport, Size};
 pub use refusal::{Refusal, RefusalCode};
-pub(crate) use rehearsal::{check_columns, settle};
+pub(crate) use rehearsal::{check_columns, settle, settle_on_logs};
 pub use results::*;
+pub(crate) use rows::{CellName, Rows};
 pub use table::CellTable;
 
 use rayon::prelude::*;
@@ -54,7 +59,9 @@ use refusal::Refusals;
 
 /// Runs the analysis that the run's plan fixed, or lists every reason why it gives no results.
 pub fn analyze(run: &VerifiedRun) -> Result<Analysis, Vec<Refusal>> {
-    carry_out(run, run.plan().study.analysis.clone(), run.stamps().to_vec())
+    let given = run.plan().study.analysis.clone();
+    let plan = if let Some(samples) = run.contents.samples() { settle_on_logs(samples, given)? } else { given };
+    carry_out(run, plan, run.stamps().to_vec())
 }
 
 /// Runs another analysis than the plan's. Its results are stamped as not preregistered.
@@ -73,6 +80,15 @@ impl Verification {
     /// The same with [`analyze_with`].
     pub fn analyze_with(&self, other: &AnalysisPlan) -> Result<Analysis, Vec<Refusal>> {
         analyze_with(&self.run().ok_or_else(|| evidence::unverified(&self.report))?, other)
+    }
+}
+
+/// A run's cells as columns, unless it is a table that doesn't fit its design.
+pub(crate) fn frame_of(run: &VerifiedRun) -> Result<Frame, Vec<Refusal>> {
+    let mut refusals = Refusals::default();
+    match (Frame::of_run(run, &mut refusals), refusals.into_list()) {
+        (Some(frame), refusals) if refusals.is_empty() => Ok(frame),
+        (_, refusals) => Err(refusals),
     }
 }
 
@@ -117,6 +133,7 @@ fn carry_out(run: &VerifiedRun, plan: AnalysisPlan, mut stamps: Vec<Stamp>) -> R
     let mut refusals = Refusals::default();
     let mut own_stamps = evidence::drift(run, &plan, &mut refusals);
     evidence::openness(run, &plan, &mut refusals);
+    own_stamps.extend(evidence::unlisted(run, &plan, &mut refusals));
     let Some(mut frame) = Frame::of_run(run, &mut refusals) else { return Err(refusals.into_list()) };
     let ready = prepare(&mut frame, &plan, Some(run), &mut refusals);
     refusals.into_result()?;

@@ -74,7 +74,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub(super) fn new(code: RefusalCode, message: impl AsRef<str>, hint: impl Into<String>) -> Self {
+    pub(crate) fn new(code: RefusalCode, message: impl AsRef<str>, hint: impl Into<String>) -> Self {
         Self { code, key: Vec::new(), message: text::shorten(message.as_ref(), 2000).into(), hint: hint.into() }
     }
 

@@ -7,9 +7,11 @@ use super::{
     frame::{Frame, Role},
     prepare, reads,
     refusal::{Refusals, invalid},
+    sample_table::SampleTable,
     shorthand, summary,
 };
 use crate::{
+    foreign::log::Samples,
     plan::{AnalysisPlan, Compare, ContrastPlan, CurvePlan, Interval, Plan, SummaryPlan, Test},
     verify::VerifiedRun,
 };
@@ -23,7 +25,10 @@ pub fn settle(
     mut analysis: AnalysisPlan,
     run: Option<&VerifiedRun>,
 ) -> Result<AnalysisPlan, Vec<Refusal>> {
-    let mut frame = match &plan.study.table {
+    if let Some(samples) = run.and_then(|run| run.contents.samples()) {
+        return settle_on_logs(samples, analysis);
+    }
+    let frame = match &plan.study.table {
         Some(_) if analysis.statistics() == 0 => {
             let hint = "add [[analysis.summaries]] with an `endpoint`, which is a column of the table";
             return Err(vec![invalid("it asks for no result", hint)]);
@@ -49,6 +54,32 @@ pub fn settle(
     if analysis.statistics() == 0 {
         add_defaults(plan, &mut analysis);
     }
+    rehearse(frame, analysis)
+}
+
+/// The same for logs, whose cells are known only once they are read. By default, each score that they all have is summarized.
+pub fn settle_on_logs(samples: &Samples, mut analysis: AnalysisPlan) -> Result<AnalysisPlan, Vec<Refusal>> {
+    if analysis.statistics() == 0 {
+        let table = SampleTable::new(samples);
+        let evals: IndexSet<_> = samples.logs.iter().map(|log| &log.eval).collect();
+        let by =
+            Vec::from_iter(["eval", "model", "arm"].into_iter().skip(usize::from(evals.len() < 2)).map(String::from));
+        let scored = || samples.rows.iter().filter(|row| row.is_scored());
+        let logs: IndexSet<_> = scored().map(|row| row.log).collect();
+        for (n, name) in table.columns[table.first_score()..].iter().enumerate() {
+            let having: IndexSet<_> = scored().filter(|row| row.logged(n).is_number()).map(|row| row.log).collect();
+            let summary = || SummaryPlan { endpoint: name.clone(), by: by.clone(), ..SummaryPlan::default() };
+            analysis.summaries.extend((having == logs).then(summary));
+        }
+    }
+    if analysis.statistics() == 0 {
+        let hint = "import each benchmark by itself, or give `audit analyze --plan` a file with [[summaries]]";
+        return Err(vec![invalid("no score is a number in all of the logs, so there is nothing to summarize", hint)]);
+    }
+    rehearse(Frame::of_samples(samples, true), analysis)
+}
+
+fn rehearse(mut frame: Frame, mut analysis: AnalysisPlan) -> Result<AnalysisPlan, Vec<Refusal>> {
     let (mut refusals, mut derived) = (Refusals::default(), frame.clone());
     reads::derive(&mut derived, &analysis, &mut Refusals::default());
     let expanded = refusals

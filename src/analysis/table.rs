@@ -10,8 +10,8 @@ use crate::{
     verify::{CellResult, VerifiedRun},
 };
 
-const COORDINATES: [&str; 5] = ["cell", "task", "model", "arm", "seed"];
-const MEASURES: [&str; 14] = [
+pub(super) const COORDINATES: [&str; 5] = ["cell", "task", "model", "arm", "seed"];
+pub(super) const MEASURES: [&str; 14] = [
     "status",
     "attempts",
     "input_tokens",

@@ -84,7 +84,11 @@ pub fn of(analysis: &Analysis, run: &VerifiedRun) -> Vec<String> {
         format!("{}{more}: {why}", text::list(names.into_iter().take(NAMED)))
     });
     let uncounted = run.plan().study.table.as_ref().is_some_and(|design| design.task_count.is_none());
+    let by_default = run.contents.samples().filter(|_| run.plan().study.analysis.statistics() == 0);
+    let left_out = by_default
+        .is_some_and(|samples| analysis.summaries.chunk_by(|a, b| a.name == b.name).count() < samples.scores.len());
     let general = [
+        (left_out, "not every score is summarized; by default, only those are that every log has as numbers"),
         (uncounted, "the plan has no task_count, so a task that has no row at all goes unnoticed"),
         (!run.is_closed(), "the run is not closed, so its failed cells may yet be tried again"),
     ];

@@ -2,11 +2,13 @@
 
 mod describe;
 mod http;
+mod logged;
 mod recorded;
 mod scripted;
 mod worker;
 
 pub(crate) use http::Http;
+pub(crate) use logged::Logged;
 pub(crate) use recorded::Recorded;
 pub(crate) use scripted::Scripted;
 pub(crate) use worker::{TRANSFORMERS, Worker};

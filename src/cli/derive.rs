@@ -99,7 +99,7 @@ impl Making {
             ));
             return Ok(None);
         };
-        if run.imported().is_some() {
+        if run.plan().is_import() {
             return Err(Error::new("an import has no episode to build on")
                 .hint("`audit analyze --plan` gives it another analysis"));
         }

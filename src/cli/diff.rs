@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::{Exit, Reading, Trusting, output, show};
+use super::{Exit, Trusting, output, show};
 use crate::{Error, Result, replay, report, verify::Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's folder
+    /// A run's folder or pack
     a: PathBuf,
     /// Another's; by default the same
     #[arg(required_unless_present = "with")]
@@ -28,19 +28,14 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let (mut runs, mut verdict) = (Vec::new(), Verdict::Holds);
     for run in [&args.a, args.b.as_ref().unwrap_or(&args.a)] {
-        let verification = Reading { run: run.clone(), trusting: args.trusting.clone() }.verify()?;
-        if !verification.report.findings.is_empty() {
-            output::note(&format!("In {}:\n{}\n", run.display(), report::findings(&verification.report.findings)));
-        }
-        verdict = verdict.max(verification.report.verdicts.overall());
-        runs.extend(verification.run());
+        runs.extend(args.trusting.one_of_several(run, &mut verdict)?);
     }
     let [a, b] = &runs[..] else {
         output::note("Nothing is compared, since the evidence doesn't verify.");
         return Ok(verdict.into());
     };
-    if a.imported().or(b.imported()).is_some() {
-        return Err(Error::new("an import has no episodes to align").hint("`audit cells RUN` prints its rows"));
+    if a.plan().is_import() || b.plan().is_import() {
+        return Err(Error::new("an import has no episodes to align").hint("`audit compare A B` pairs their tasks"));
     }
     let found = match &args.cell {
         Some(cell) => replay::difference_of(

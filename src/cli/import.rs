@@ -6,41 +6,100 @@ use super::{
     Exit,
     output::{self, word},
 };
-use crate::{Result, import, journal::Home, registration::Registration, study::TableStudy, text::count};
+use crate::{
+    Error, Result,
+    event::LogFormat,
+    import::{self, LogFiles},
+    journal::{Home, disk::RunDir},
+    registration::Registration,
+    report,
+    study::{LogStudy, TableStudy},
+    text::{self, count},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// What is imported
     #[arg(value_enum)]
     format: Format,
-    /// The file
-    path: PathBuf,
-    /// The study, with [table] and [analysis]
-    #[arg(long)]
-    study: PathBuf,
+    /// One table; or logs, and folders with logs in them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The study: [table] and [analysis] for a table, and for logs, if you like, [analysis]
+    #[arg(long, required_if_eq("format", "table"))]
+    study: Option<PathBuf>,
     /// The folder for the evidence; one that holds anything is never overwritten
     #[arg(long, value_name = "RUN")]
     out: PathBuf,
-    /// Commit to this registration of the study
+    /// Commit to this registration of a table's study
     #[arg(long, value_name = "FILE")]
     registration: Option<PathBuf>,
+    /// For logs, print one JSON object (schemas/import.json)
+    #[arg(long)]
+    json: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     /// One row for each cell, in CSV, TSV, JSON, JSONL or Parquet
     Table,
+    /// Inspect AI's .eval and .json logs
+    Inspect,
+    /// margin-arena's folders
+    Margin,
+    /// Harbor's jobs and trials, and ATIF trajectories
+    Harbor,
+    /// lm-evaluation-harness's results and samples
+    LmEval,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let (Format::Table, study) = (args.format, TableStudy::load(&args.study)?);
-    let registration = args.registration.as_ref().map(Registration::read).transpose()?;
-    let rows = import::table(&args.path, &study, registration.as_ref(), &Home::locate()?.signer()?, &args.out)?;
-    let out = word(&args.out);
-    output::print(&format!(
-        "Sealed {} of {} into {out}.\nNext: audit analyze {out} --out results",
-        count(rows, "row"),
-        word(&args.path)
-    ))?;
+    match args.format {
+        Format::Table => table(args),
+        Format::Inspect => logs(args, LogFormat::Inspect),
+        Format::Margin => logs(args, LogFormat::Margin),
+        Format::Harbor => logs(args, LogFormat::Harbor),
+        Format::LmEval => logs(args, LogFormat::LmEval),
+    }?;
     Ok(Exit::Holds)
+}
+
+fn table(args: &Args) -> Result<()> {
+    let ([path], Some(study), false) = (&args.paths[..], &args.study, args.json) else {
+        return Err(Error::new("a table is one file, and its import has no --json").hint("join the tables first"));
+    };
+    let (study, registration) =
+        (TableStudy::load(study)?, args.registration.as_ref().map(Registration::read).transpose()?);
+    let rows = import::table(path, &study, registration.as_ref(), &Home::locate()?.signer()?, &args.out)?;
+    let (rows, path, out) = (count(rows, "row"), word(path), word(&args.out));
+    output::print(&format!("Sealed {rows} of {path} into {out}.\nNext: audit analyze {out} --out results"))
+}
+
+fn logs(args: &Args, format: LogFormat) -> Result<()> {
+    if args.registration.is_some() {
+        return Err(Error::new("logs take no registration, since no plan names their cells")
+            .hint("to register a study of another harness, run it under [agent]"));
+    }
+    RunDir::check_unused(&args.out)?;
+    let (study, files) =
+        (args.study.as_ref().map(LogStudy::load).transpose()?, LogFiles::find(Some(format), &args.paths)?);
+    let summary = import::logs(&files, study.as_ref(), &Home::locate()?.signer()?, &args.out)?;
+    if args.json {
+        return output::print_json(&summary);
+    }
+    note_skipped(&files);
+    let (cells, files, out) = (count(summary.cells, "cell"), count(summary.files, "file"), word(&args.out));
+    output::print(&format!(
+        "Sealed {cells} of {files} into {out}; {} ended in an outcome.\n\n{}\n{}Next: audit view {out}",
+        summary.scored,
+        report::audit(&summary.audit),
+        report::stamps(&summary.stamps)
+    ))
+}
+
+pub fn note_skipped(files: &LogFiles) {
+    if let skipped @ [_, ..] = files.skipped() {
+        let names = skipped.iter().map(|path| text::shorten_start(&path.to_string_lossy(), 50).into_owned());
+        output::note(&format!("Left out, as no part of {}'s logs: {}", files.format(), text::list(names)));
+    }
 }

@@ -4,22 +4,31 @@ mod amend;
 mod analyze;
 mod cells;
 mod check;
+mod compare;
 mod demo;
 mod derive;
 mod diff;
+mod export;
 mod import;
 mod init;
 mod key;
 mod output;
+mod pack;
 mod power;
+mod query;
 mod record;
 mod register;
 mod replay;
+mod rows;
 mod run;
 mod show;
 mod verify;
+mod view;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::{Parser, Subcommand};
 
@@ -33,7 +42,8 @@ use crate::{
 
 const EXIT_CODES: &str = "Exit codes:
   0  all holds
-  1  the evidence is wrong, a replay diverged, an analysis is refused, or outputs are not the true ones
+  1  the evidence is wrong, a replay diverged, an analysis or a comparison is refused, a
+     gate fails, or outputs are not the true ones
   2  bad usage, bad input, or an I/O error
   3  nothing is wrong, but something is unproved: an incomplete run, an unknown signer, a newer format
 `audit record` passes on its program's exit status, unless that is 0.";
@@ -65,7 +75,7 @@ enum Command {
     Run(run::Args),
     /// Journal the model calls of any program
     Record(record::Args),
-    /// Seal a table of results from elsewhere into a run
+    /// Seal another harness's logs, or a table of results, into a run, and audit them
     Import(import::Args),
     /// Record a deliberate change to the plan of an open run
     Amend(amend::Amend),
@@ -83,10 +93,22 @@ enum Command {
     Diff(diff::Args),
     /// Verify a run, and carry out the analysis that its plan fixed
     Analyze(analyze::Args),
+    /// Pair runs or foreign logs by task, and test each difference
+    Compare(compare::Args),
     /// Print one row for each cell
     Cells(cells::Args),
     /// Print an overview of a run, or one cell's transcript and ledger
     Show(show::Args),
+    /// Look inside a run in a browser, or write it as one page for a reviewer
+    View(view::Args),
+    /// Answer SQL over runs, with full-text search of their transcripts
+    Query(query::Args),
+    /// Write a run's trajectories for other tools
+    Export(export::Args),
+    /// Write a run as one compressed file, which every reading command takes
+    Pack(pack::Pack),
+    /// Restore the exact bytes of a packed run
+    Unpack(pack::Unpack),
     /// Print your public key, or trust someone else's
     Key(key::Args),
     /// Serve the tools behind the recorder over stdio
@@ -117,7 +139,7 @@ impl From<Verdict> for Exit {
 /// The arguments of every command that reads a run.
 #[derive(clap::Args)]
 struct Reading {
-    /// The run's folder
+    /// The run's folder or pack
     run: PathBuf,
     #[command(flatten)]
     trusting: Trusting,
@@ -134,24 +156,45 @@ struct Trusting {
     tsa_roots: Vec<PathBuf>,
 }
 
-impl Reading {
-    fn verify(&self) -> Result<Verification> {
+impl Trusting {
+    fn resolve(&self) -> Result<(Trust, Roots)> {
         // A reader needs no key of their own, and so no home either.
         let mut trust = Home::locate().map_or_else(|_| Ok(Trust::default()), |home| home.trust())?;
-        for key in &self.trusting.trust {
+        for key in &self.trust {
             trust.extend(Trust::parse(key)?);
         }
         let mut roots = Roots::default();
-        self.trusting.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
+        self.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
+        Ok((trust, roots))
+    }
+
+    /// One of several runs, unless its evidence is wrong. Its findings go to standard error, and into `verdict`.
+    fn one_of_several(&self, run: &Path, verdict: &mut Verdict) -> Result<Option<VerifiedRun>> {
+        let verification = Reading { run: run.to_owned(), trusting: self.clone() }.verify()?;
+        if !verification.report.findings.is_empty() {
+            output::note(&format!("In {}:\n{}\n", run.display(), report::findings(&verification.report.findings)));
+        }
+        *verdict = verification.report.verdicts.overall().max(*verdict);
+        Ok(verification.run())
+    }
+}
+
+impl Reading {
+    fn verify(&self) -> Result<Verification> {
+        let (trust, roots) = self.trusting.resolve()?;
         crate::verify::verify_with_roots(&self.run, &trust, &roots)
     }
 
-    /// Shows a run only if its evidence holds. Findings go to standard error either way.
     fn show(&self, show: impl FnOnce(&VerifiedRun) -> Result<()>) -> Result<Exit> {
+        self.checked("shown", show)
+    }
+
+    /// Uses a run only if its evidence holds; `done` says how. Findings go to standard error either way.
+    fn checked(&self, done: &str, take: impl FnOnce(&VerifiedRun) -> Result<()>) -> Result<Exit> {
         let verification = self.verify()?;
         match verification.run() {
-            Some(run) => show(&run)?,
-            None => output::note("Nothing is shown, since the evidence doesn't verify:\n"),
+            Some(run) => take(&run)?,
+            None => output::note(&format!("Nothing is {done}, since the evidence doesn't verify:\n")),
         }
         if !verification.report.findings.is_empty() {
             output::note(&report::findings(&verification.report.findings));
@@ -185,6 +228,12 @@ pub fn main() -> ExitCode {
         Command::Fork(args) => derive::fork(&args),
         Command::Rescore(args) => derive::rescore(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Pack(args) => pack::pack(&args),
+        Command::Unpack(args) => pack::unpack(&args),
+        Command::Compare(args) => compare::run(&args),
+        Command::Query(args) => query::run(&args),
+        Command::Export(args) => export::run(&args),
+        Command::View(args) => view::run(&args),
         Command::Mcp => record::bridge(),
     };
     match result {

@@ -26,7 +26,7 @@ pub fn write(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::new(format!("can't write the output: {cause}")))
+            Err(Error::within(&cause).unwrap_or_else(|| Error::new(format!("can't write the output: {cause}"))))
         }
         _ => Ok(()),
     }
@@ -49,7 +49,7 @@ pub fn fail(error: &Error) -> ExitCode {
     let mut message = format!("error: {error}");
     Masker::new(mask::secrets_in_environment()).mask_text(&mut message);
     note(&message);
-    ExitCode::from(2)
+    ExitCode::from(if error.is_of_evidence() { 1 } else { 2 })
 }
 
 /// A path as a word of a shell command that the user may paste.

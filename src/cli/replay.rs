@@ -45,7 +45,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let (verification, has_program) = (args.reading.verify()?, !args.program.is_empty());
     let matching = Matching { ignore: args.ignore.clone(), same_output: args.same_output };
     let replay = match (&study, verification.run().filter(|_| has_program)) {
-        (_, Some(run)) if run.imported().is_some() => {
+        (_, Some(run)) if run.plan().is_import() => {
             return Err(Error::new("an import holds no recording of a program").hint("leave out the program"));
         }
         (_, Some(run)) => {

@@ -2,7 +2,9 @@
 
 use super::{Exit, Reading, output};
 use crate::{
-    Error, Result, report, text,
+    Error, Result,
+    analysis::CellName,
+    report, text,
     verify::{CellResult, VerifiedRun},
 };
 
@@ -20,7 +22,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     args.reading.show(|run| match &args.cell {
         None => output::print(&report::overview(run, if args.blocks { usize::MAX } else { 40 })),
-        Some(name) => output::print(&report::transcript(run, find(run, name)?)?),
+        Some(name) => output::print(&report::transcript(run, run.cell_name(position(run, name)?).id)?),
     })
 }
 
@@ -36,29 +38,35 @@ pub fn chosen<'a>(run: &'a VerifiedRun, name: Option<&str>) -> Result<CellResult
     )
 }
 
+/// For a run that has cells of its own.
 pub fn find<'a>(run: &'a VerifiedRun, name: &str) -> Result<CellResult<'a>> {
-    let named = |result: &CellResult| {
-        let cell = result.cell;
-        let point = cell.setup.point_label();
-        let parts = [&cell.setup.model.name, &cell.setup.arm, &cell.seed.to_string()].map(|part| format!("/{part}"));
-        let axes = point.split('/').skip(1).map(|axis| format!("/{axis}"));
+    position(run, name).map(|n| run.contents.result(n))
+}
+
+/// The index of the cell of this name.
+fn position(run: &VerifiedRun, name: &str) -> Result<usize> {
+    let named = |cell: &CellName| {
         // Any of the model, the arm, the seed and the axes may be left out.
-        let rest = parts.into_iter().chain(axes).fold(name.strip_prefix(&cell.task.id), |rest, part| {
-            rest.map(|rest| {
-                rest.strip_prefix(&part).filter(|after| after.is_empty() || after.starts_with('/')).unwrap_or(rest)
-            })
+        let rest = cell.parts.iter().fold(name.strip_prefix(cell.task), |rest, part| {
+            let after = rest.and_then(|rest| rest.strip_prefix('/')?.strip_prefix(part));
+            after.filter(|after| after.is_empty() || after.starts_with('/')).or(rest)
         });
         rest == Some("")
     };
-    let mut found: Vec<_> = run.cells().filter(named).collect();
+    let fitting =
+        |fits: &dyn Fn(&CellName) -> bool| Vec::from_iter(run.cell_names().enumerate().filter(|(_, it)| fits(it)));
+    let mut found = fitting(&named);
     if found.is_empty() {
-        found = run.cells().filter(|result| result.cell.id.to_string().starts_with(&name.to_lowercase())).collect();
+        found = fitting(&|cell| cell.id.to_string().starts_with(&name.to_lowercase()));
     }
     match found[..] {
-        [only] => Ok(only),
+        [(only, _)] => Ok(only),
+        [] if run.imported().is_some() => {
+            Err(Error::new("a table has no transcripts").hint("`audit cells RUN` prints its rows"))
+        }
         [] => Err(Error::new(format!("the run has no cell `{name}`"))
-            .hint(text::suggest(name, run.cells().map(|result| result.cell.label())))),
+            .hint(text::suggest(name, run.cell_names().map(|cell| cell.label())))),
         _ => Err(Error::new(format!("`{name}` fits {} cells", found.len()))
-            .hint(format!("choose one of {}", text::list(found.iter().map(|result| result.cell.label()))))),
+            .hint(format!("choose one of {}", text::list(found.iter().map(|(_, cell)| cell.label()))))),
     }
 }

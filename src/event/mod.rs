@@ -1,7 +1,7 @@
 //! The vocabulary of the journals. `schemas/` is generated from these types.
 //!
-//! [`Event`]s make up an episode's journal, and [`RunEvent`]s make up `run.jsonl`. Each is a
-//! line's `kind` and `data`.
+//! [`Event`]s make up an episode's journal, [`SampleEvent`]s an imported sample's, and [`RunEvent`]s
+//! `run.jsonl`. Each is a line's `kind` and `data`.
 
 /// Defines an enum of events, each variant with its `kind` and the type of its `data`.
 macro_rules! vocabulary {
@@ -76,6 +76,7 @@ mod episode;
 mod generation;
 mod request;
 mod run;
+mod sample;
 mod tool;
 
 pub use books::*;
@@ -85,4 +86,5 @@ pub use episode::*;
 pub use generation::*;
 pub use request::*;
 pub use run::*;
+pub use sample::*;
 pub use tool::*;

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Grant, Identities, Reservation, Spend, Status};
+use super::{Budget, Grant, Identities, LogsImported, Reservation, SampleSealed, Spend, Status};
 use crate::{
     journal::{Digest, PublicKey, RunId, Salt},
     json::{self, is_default},
@@ -29,6 +29,8 @@ vocabulary! {
         "run_paused" => RunPaused,
         "amended" => Amended,
         "imported" => Imported,
+        "logs_imported" => LogsImported,
+        "sample_sealed" => SampleSealed,
         "run_closed" => RunClosed,
     }
 }
@@ -338,7 +340,7 @@ pub struct Amended {
     pub salt: Salt,
 }
 
-/// A table from elsewhere. It is all that an imported run holds.
+/// A table from elsewhere. It is all that its run holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

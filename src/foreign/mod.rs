@@ -2,5 +2,6 @@
 
 mod delimited;
 pub mod jsonl;
+pub mod log;
 pub mod rows;
 pub mod table;

@@ -1,10 +1,10 @@
 //! Every write to a run's folder. When a function here returns, its bytes survive a power cut,
-//! and so does their file's name.
+//! and so does their file's name; a draft is synced once, as a whole.
 
 use std::{
     collections::BTreeSet,
     fs::{self, File, TryLockError},
-    io::{self, BufReader},
+    io::{self, BufReader, Read},
     path::{Path, PathBuf},
 };
 
@@ -12,6 +12,8 @@ use super::{Digest, Salt, device::Device, evidence::Evidence, layout, reader::Re
 use crate::{Error, Result, error::IoContext};
 
 const GIT_ATTRIBUTES: &str = ".gitattributes";
+/// Git would otherwise change line ends on Windows, and with them every hash.
+const GIT_RULE: &[u8] = b"* -text\n";
 
 /// A run's folder, open for writing.
 #[derive(Clone)]
@@ -89,10 +91,9 @@ impl RunDir {
             device.truncate(&lock, &journal, 0).and_then(|()| device.sync_file(&lock, &journal))?;
             device.make_dir(&blobs)?;
             fs::read_dir(&blobs)?.try_for_each(|blob| device.remove(&blob?.path()))?;
-            // Git would otherwise change line ends on Windows, and with them every hash.
             let path = root.join(GIT_ATTRIBUTES);
             let file = device.open(&path)?;
-            device.truncate(&file, &path, 0).and_then(|()| device.append(&file, &path, b"* -text\n"))?;
+            device.truncate(&file, &path, 0).and_then(|()| device.append(&file, &path, GIT_RULE))?;
             device.sync_file(&file, &path).and_then(|()| device.sync_dir(root))?;
             device.sync_dir(parent(root))
         };
@@ -138,6 +139,25 @@ impl RunDir {
             source.source(inner)?.iter().try_for_each(|run| self.embed(run, &format!("{folder}/{inner}")))?;
         }
         folders.iter().try_for_each(|dir| self.device.sync_dir(dir).context("sync", dir))
+    }
+
+    /// Writes a new file of a draft.
+    pub fn put_unsynced(&self, file: &str, bytes: &mut impl Read) -> Result<()> {
+        let path = self.root.join(file);
+        let create = || File::create_new(&path);
+        let created = create().or_else(|_| fs::create_dir_all(parent(&path)).and_then(|()| create()));
+        created.and_then(|mut to| io::copy(bytes, &mut to)).map(drop).context("write", &path)
+    }
+
+    /// Gives a file of a draft another name.
+    pub fn rename_unsynced(&self, from: &str, to: &str) -> Result<()> {
+        fs::rename(self.root.join(from), self.root.join(to)).context("write", &self.root.join(to))
+    }
+
+    /// Makes all of a draft durable.
+    pub fn finish_draft(&self) -> Result<()> {
+        self.put_unsynced(GIT_ATTRIBUTES, &mut &*GIT_RULE)?;
+        sync_tree(&self.root).context("sync", &self.root)
     }
 
     pub fn put_checkpoint(&self, note: &str) -> Result<()> {
@@ -210,7 +230,7 @@ impl JournalFile {
 
 /// Makes a folder appear whole or not at all. `fill` writes a draft beside it, which then takes
 /// the place of whatever is at `path`; the caller has checked that this may go.
-pub fn publish(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+pub fn publish<T>(path: &Path, fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
     let target = path.canonicalize().or_else(|_| std::path::absolute(path)).context("find", path)?;
     let above = parent(&target);
     fs::create_dir_all(above).context("create", above)?;
@@ -218,7 +238,7 @@ pub fn publish(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()
         tempfile::Builder::new().prefix(".").suffix(layout::PARTIAL).tempdir_in(above).context("create", path)?;
     let (draft, former) = (scratch.path().join("new"), scratch.path().join("old"));
     fs::create_dir(&draft).context("create", path)?;
-    fill(&draft)?;
+    let made = fill(&draft)?;
     let swap = || match fs::rename(&draft, &target) {
         Err(cause) if cause.kind() == io::ErrorKind::DirectoryNotEmpty => {
             fs::rename(&target, &former)?;
@@ -226,7 +246,38 @@ pub fn publish(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()
         }
         renamed => renamed,
     };
-    swap().and_then(|()| File::open(above)?.sync_all()).context("write", path)
+    swap().and_then(|()| File::open(above)?.sync_all()).context("write", path).map(|()| made)
+}
+
+/// The same for a new file, which `fill` writes.
+pub fn publish_file<T>(path: &Path, fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    RunDir::check_outside_runs(path)?;
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::new(format!("{} already exists, and is never overwritten", path.display()))
+            .hint("remove it, or choose another file"));
+    }
+    let above = parent(path);
+    fs::create_dir_all(above).context("create", above)?;
+    let scratch =
+        tempfile::Builder::new().prefix(".").suffix(layout::PARTIAL).tempdir_in(above).context("create", path)?;
+    let draft = scratch.path().join("new");
+    let made = fill(&draft)?;
+    let synced = File::open(&draft).and_then(|file| file.sync_all()).and_then(|()| fs::rename(&draft, path));
+    synced.and_then(|()| File::open(above)?.sync_all()).context("write", path).map(|()| made)
+}
+
+/// One call costs far less than one for each of many files.
+#[cfg(target_os = "linux")]
+fn sync_tree(root: &Path) -> io::Result<()> {
+    Ok(rustix::fs::syncfs(File::open(root)?)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn sync_tree(root: &Path) -> io::Result<()> {
+    if root.is_dir() {
+        fs::read_dir(root)?.try_for_each(|entry| sync_tree(&entry?.path()))?;
+    }
+    File::open(root)?.sync_all()
 }
 
 /// Gives `path` these bytes, all at once or not at all.

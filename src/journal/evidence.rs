@@ -1,19 +1,28 @@
 //! Opening the files of a run that someone else made.
 //!
 //! Only regular files inside the run's folder are ever opened: no link is followed, and no path
-//! is taken from the evidence.
+//! is taken from the evidence. A pack is read in a folder's place.
 
 use std::{
     collections::BTreeSet,
     fs::{self, File},
     io::{self, BufReader, Read},
     path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use rustix::fs::{Mode, OFlags};
 use sha2::{Digest as _, Sha256};
 
-use super::{Digest, Payload, layout, reader::Reader};
+use super::{
+    Digest, Payload, layout,
+    pack::{self, Listing},
+    reader::Reader,
+    slice::Slice,
+};
 use crate::{Error, Result, error::IoContext};
 
 /// `episodes/ab/file` is the deepest that a run goes.
@@ -28,6 +37,10 @@ pub struct Evidence {
     irregular: Vec<String>,
     /// The folders of the runs within it, which are not listed.
     sources: Vec<String>,
+    /// The pack that holds it, and its folder in that.
+    pack: Option<(Arc<Listing>, String)>,
+    /// How many journals have been opened, those of the runs within it included.
+    opened: Arc<AtomicU64>,
 }
 
 /// Why a blob can't be used.
@@ -41,25 +54,47 @@ pub enum BlobFlaw {
 
 impl Evidence {
     pub fn open(root: &Path) -> Result<Self> {
-        let not_a_run = |why: &str| {
-            Error::new(format!("{} is not a run: {why}", root.display()))
-                .hint(format!("give the folder that `audit run --out` made; it holds {}", layout::RUN_JOURNAL))
+        let is_pack = Self::check(root)?;
+        let unpacked = |cause: io::Error| match cause.kind() {
+            io::ErrorKind::InvalidData => Error::new(format!("{} can't be opened as a pack: {cause}", root.display()))
+                .hint("get a whole copy of the file that `audit pack` wrote"),
+            _ => Error::io("read", root, &cause),
         };
-        if !fs::metadata(root).context("open", root)?.is_dir() {
-            return Err(not_a_run("it is not a folder"));
-        }
-        let parts = [layout::RUN_JOURNAL, layout::CHECKPOINT, layout::EPISODES];
-        if parts.iter().all(|part| root.join(part).symlink_metadata().is_err()) {
-            return Err(not_a_run("it holds no journal"));
-        }
-        Self::listed(root.to_owned())
+        let listing = is_pack.then(|| File::open(root).and_then(Slice::of_file).and_then(pack::open).map_err(unpacked));
+        Self::listed(root.to_owned(), listing.transpose()?.map(|it| (Arc::new(it), String::new())), Arc::default())
     }
 
-    fn listed(root: PathBuf) -> Result<Self> {
-        let mut evidence = Self { root, files: BTreeSet::new(), irregular: Vec::new(), sources: Vec::new() };
-        evidence.list("", 1)?;
+    /// Refuses what is plainly no run, and tells whether it is a pack.
+    pub fn check(root: &Path) -> Result<bool> {
+        let not_a_run = |why: &str| {
+            Error::new(format!("{} is not a run: {why}", root.display())).hint(
+                "give the folder that `audit run --out` made, or its pack; `audit import` makes a run of other logs",
+            )
+        };
+        let found = fs::metadata(root).context("open", root)?;
+        if found.is_file() && pack::is_zstd(&File::open(root).and_then(Slice::of_file).context("open", root)?) {
+            return Ok(true);
+        }
+        if !found.is_dir() {
+            return Err(not_a_run("it is neither a folder nor a pack"));
+        }
+        let parts = [layout::RUN_JOURNAL, layout::CHECKPOINT, layout::EPISODES];
+        match parts.iter().all(|part| root.join(part).symlink_metadata().is_err()) {
+            true => Err(not_a_run("it holds no journal")),
+            false => Ok(false),
+        }
+    }
+
+    fn listed(root: PathBuf, pack: Option<(Arc<Listing>, String)>, opened: Arc<AtomicU64>) -> Result<Self> {
+        let (files, irregular, sources) = Default::default();
+        let mut evidence = Self { root, files, irregular, sources, pack: pack.clone(), opened };
+        match pack {
+            Some((listing, folder)) => evidence.list_packed(&listing, &folder),
+            None => evidence.list("", 1)?,
+        }
         evidence.irregular.sort();
         evidence.sources.sort();
+        evidence.sources.dedup();
         Ok(evidence)
     }
 
@@ -69,7 +104,36 @@ impl Evidence {
 
     /// The run in one of [`Evidence::sources`].
     pub fn source(&self, folder: &str) -> Result<Option<Self>> {
-        self.sources.iter().any(|known| known == folder).then(|| Self::listed(self.root.join(folder))).transpose()
+        let pack = self.pack.clone().map(|(listing, own)| (listing, format!("{own}{folder}/")));
+        let is_known = self.sources.iter().any(|known| known == folder);
+        is_known.then(|| Self::listed(self.root.join(folder), pack, self.opened.clone())).transpose()
+    }
+
+    pub fn is_packed(&self) -> bool {
+        self.pack.is_some()
+    }
+
+    /// All that its pack holds, in the order in which it is stored.
+    pub fn packed_files(&self) -> Vec<(&str, Slice)> {
+        let listed = self.pack.iter().flat_map(|(listing, _)| listing.iter());
+        let mut files: Vec<_> = listed.map(|(path, bytes)| (path.as_str(), bytes.clone())).collect();
+        files.sort_by_key(|(_, bytes)| bytes.start());
+        files
+    }
+
+    /// Counts the journals that are opened, for whoever waits.
+    pub fn opened(&self) -> Arc<AtomicU64> {
+        self.opened.clone()
+    }
+
+    fn list_packed(&mut self, listing: &Listing, folder: &str) {
+        for path in listing.keys().filter_map(|path| path.strip_prefix(folder)) {
+            match path.split('/').collect::<Vec<_>>()[..] {
+                [layout::SOURCES, run, _, ..] => self.sources.push(format!("{}/{run}", layout::SOURCES)),
+                ref parts if parts.len() <= MAX_DEPTH => drop(self.files.insert(path.to_owned())),
+                _ => self.irregular.push(path.to_owned()),
+            }
+        }
     }
 
     fn list(&mut self, prefix: &str, depth: usize) -> Result<()> {
@@ -107,51 +171,77 @@ impl Evidence {
     /// Whether this is a regular file of the run. A run in progress may have made it since the listing.
     pub fn has(&self, file: &str) -> bool {
         self.files.contains(file)
-            || (!self.irregular.iter().any(|path| file.starts_with(path.as_str()))
+            || (!self.is_packed()
+                && !self.irregular.iter().any(|path| file.starts_with(path.as_str()))
                 && self.root.join(file).symlink_metadata().is_ok_and(|found| found.is_file()))
     }
 
-    /// Runs `read` on a file, or returns `None` if there is no such file.
-    pub fn with_file<T>(&self, file: &str, read: impl FnOnce(File) -> io::Result<T>) -> Result<Option<T>> {
-        if !self.has(file) {
-            return Ok(None);
-        }
-        let path = self.root.join(file);
+    /// A file of a folder, or `None` if there is no such file.
+    pub fn file(&self, file: &str) -> Result<Option<File>> {
         // The flags guard against a file that became a link or a pipe since it was listed.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let opened = rustix::fs::open(&path, flags, Mode::empty()).map_err(io::Error::from);
-        opened.and_then(|fd| read(fd.into())).map(Some).context("read", &path)
+        let open = || rustix::fs::open(self.root.join(file), flags, Mode::empty()).map(File::from);
+        self.reading(file, self.has(file).then(open).transpose().map_err(io::Error::from))
+    }
+
+    /// Runs `read` on a file's bytes, or returns `None` if there is no such file.
+    pub fn with_file<T>(&self, file: &str, read: impl FnOnce(Slice) -> io::Result<T>) -> Result<Option<T>> {
+        let bytes = match &self.pack {
+            Some((listing, folder)) => listing.get(&format!("{folder}{file}")).cloned().map(Ok),
+            None => self.file(file)?.map(Slice::of_file),
+        };
+        self.reading(file, bytes.map(|bytes| read(bytes?)).transpose())
+    }
+
+    /// The bytes of a file that was there.
+    pub fn present(&self, file: &str) -> Result<Slice> {
+        let gone = || Error::io("read", &self.root.join(file), &io::ErrorKind::NotFound.into());
+        self.with_file(file, Ok)?.ok_or_else(gone)
     }
 
     /// Names the file in an error from reading it.
     pub fn reading<T>(&self, file: &str, result: io::Result<T>) -> Result<T> {
-        result.map_err(|cause| Error::io("read", &self.root.join(file), &cause))
+        result.map_err(|cause| match Error::io("read", &self.root.join(file), &cause) {
+            error if self.is_packed() && cause.kind() == io::ErrorKind::InvalidData => {
+                error.hint("get a whole copy of the pack").of_evidence()
+            }
+            error => error,
+        })
     }
 
-    pub fn journal(&self, file: &str) -> Result<Option<Reader<BufReader<File>>>> {
+    pub fn journal(&self, file: &str) -> Result<Option<Reader<BufReader<Slice>>>> {
+        self.opened.fetch_add(1, Ordering::Relaxed);
         self.with_file(file, |file| Ok(Reader::new(BufReader::with_capacity(64 << 10, file))))
     }
 
     /// At most `limit + 1` bytes of a file, so that the caller can tell that it is too long.
     pub fn read(&self, file: &str, limit: u64) -> Result<Option<Vec<u8>>> {
-        self.with_file(file, |file| {
-            let mut bytes = Vec::new();
-            file.take(limit + 1).read_to_end(&mut bytes).map(|_| bytes)
-        })
+        self.with_file(file, |file| file.part(0..limit + 1).into_bytes())
     }
 
     /// A blob's bytes, checked against its name.
     pub fn blob(&self, digest: Digest, limit: u64) -> Result<Result<Vec<u8>, BlobFlaw>> {
         let read = self.with_file(&layout::blob(digest), |file| {
-            if file.metadata()?.len() > limit {
+            if file.len() > limit {
                 return Ok(Err(BlobFlaw::TooLarge { limit }));
             }
-            let mut bytes = Vec::new();
-            file.take(limit).read_to_end(&mut bytes)?;
+            let bytes = file.into_bytes()?;
             let found = Digest::of(&bytes);
             Ok(if found == digest { Ok(bytes) } else { Err(BlobFlaw::Changed { found }) })
         })?;
         Ok(read.unwrap_or(Err(BlobFlaw::Missing)))
+    }
+
+    /// Checks a blob of any size against its name, without keeping it.
+    pub fn check_blob(&self, digest: Digest, expected: u64) -> Result<Result<(), BlobFlaw>> {
+        let checked = self.with_file(&layout::blob(digest), |file| {
+            Ok(match (file.len(), hash(file)?) {
+                (_, found) if found != digest => Err(BlobFlaw::Changed { found }),
+                (found, _) if found != expected => Err(BlobFlaw::WrongSize { expected, found }),
+                _ => Ok(()),
+            })
+        })?;
+        Ok(checked.unwrap_or(Err(BlobFlaw::Missing)))
     }
 
     /// Gives a payload that names a blob its bytes.

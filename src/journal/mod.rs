@@ -22,8 +22,10 @@ pub(crate) mod layout;
 pub(crate) mod line;
 pub(crate) mod mask;
 pub(crate) mod merkle;
+pub(crate) mod pack;
 mod payload;
 pub(crate) mod reader;
+pub(crate) mod slice;
 mod trust;
 pub(crate) mod writer;
 

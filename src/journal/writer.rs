@@ -41,6 +41,11 @@ impl Chain {
         Some(std::mem::take(&mut self.batch))
     }
 
+    /// How many bytes the open batch has.
+    pub fn unsealed_bytes(&self) -> usize {
+        self.batch.len()
+    }
+
     /// The position after every line so far, sealed or not.
     pub fn position(&self) -> Position {
         self.position

@@ -24,9 +24,12 @@ impl CellId {
     pub fn of(task: &str, setup: &Setup, seed: u64) -> Self {
         let mut point: Vec<_> = setup.point.iter().map(|(axis, value)| format!("{axis}={}\n", value.get())).collect();
         point.sort();
-        let coordinates =
-            format!("sealrun cell v1\n{}\n{}\n{seed}\n{}\n{task}", setup.model.name, setup.arm, point.concat());
-        Self(Digest::of(coordinates.as_bytes()).prefix())
+        Self::at(task, [&setup.model.name, &setup.arm], seed, &point.concat())
+    }
+
+    /// `point` is one line for each axis.
+    pub(crate) fn at(task: &str, [model, arm]: [&str; 2], seed: u64, point: &str) -> Self {
+        Self(Digest::of(format!("sealrun cell v1\n{model}\n{arm}\n{seed}\n{point}\n{task}").as_bytes()).prefix())
     }
 }
 

@@ -95,11 +95,16 @@ impl Plan {
         }
         let Reading { study, setups, cells, tasks, files, .. } = reading;
         let study = study.ok_or((0, "the plan is empty".to_owned()))?;
-        if let Some(table) = &study.table {
-            let plan = Self::of_table(study.name.clone(), table.clone(), study.analysis.clone());
-            let flaw = table.flaw().map(|(key, problem)| format!("`table.{key}` {problem}"));
+        if study.table.is_some() || study.logs {
+            let (name, analysis) = (study.name.clone(), study.analysis.clone());
+            let plan = match &study.table {
+                Some(table) => Self::of_table(name, table.clone(), analysis),
+                None => Self::of_logs(name, analysis),
+            };
+            let flaw = study.table.as_ref().and_then(|table| table.flaw());
+            let flaw = flaw.map(|(key, problem)| format!("`table.{key}` {problem}"));
             let more = (plan.study != study || !tasks.is_empty() || !setups.is_empty() || !files.is_empty())
-                .then(|| "the plan of a table has more than a name, a design and an analysis".to_owned());
+                .then(|| "the plan of an import has more than a name, a design and an analysis".to_owned());
             return flaw.or(more).map_or(Ok(plan), |cause| Err((0, cause)));
         }
         // Cells are distinct and each is on the grid, so the right count means the whole grid.

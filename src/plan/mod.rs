@@ -109,6 +109,9 @@ pub struct Outline {
     /// In a study of a table from elsewhere, that table's design. Such a plan has no set-up, task or cell.
     #[serde(default, skip_serializing_if = "is_default")]
     pub table: Option<TablePlan>,
+    /// The cells are the samples of another harness's logs. Such a plan has only a name and an analysis, as it was given.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub logs: bool,
     /// The run that this one builds on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub derived: Option<Derivation>,
@@ -134,6 +137,7 @@ impl Outline {
             max_attempts: 0,
             targets: Digest::ZERO,
             table: None,
+            logs: false,
             derived: None,
             analysis: AnalysisPlan::default(),
         }
@@ -169,8 +173,21 @@ pub struct TaskSource {
 impl Plan {
     /// The plan of a table from elsewhere.
     pub(crate) fn of_table(name: String, table: TablePlan, analysis: AnalysisPlan) -> Self {
-        let study = Outline { table: Some(table), analysis, ..Outline::empty(name) };
+        Self::without_cells(Outline { table: Some(table), analysis, ..Outline::empty(name) })
+    }
+
+    /// The plan of another harness's logs.
+    pub(crate) fn of_logs(name: String, analysis: AnalysisPlan) -> Self {
+        Self::without_cells(Outline { logs: true, analysis, ..Outline::empty(name) })
+    }
+
+    fn without_cells(study: Outline) -> Self {
         Self { study, setups: Vec::new(), cells: Vec::new(), files: HashMap::new() }
+    }
+
+    /// Whether its results come from elsewhere, so that it has no cells of its own.
+    pub fn is_import(&self) -> bool {
+        self.study.table.is_some() || self.study.logs
     }
 
     /// Whether its agents are outside programs.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::table::align;
 use crate::{
-    analysis::CellTable,
+    analysis::{CellTable, Rows},
     json, text,
     verify::{CellResult, VerifiedRun},
 };
@@ -21,41 +21,17 @@ pub enum CellFormat {
     Csv,
     /// Every column, one JSON object on each line
     Jsonl,
+    /// Every column, with its type
+    Parquet,
 }
 
-/// What the terminal's table leaves out, besides the counts for each tool.
-const DETAIL: [&str; 15] = [
-    "intervention_input_tokens",
-    "intervention_seconds",
-    "intervention_cost",
-    "judge_input_tokens",
-    "judge_output_tokens",
-    "judge_cost",
-    "input_tokens",
-    "model_calls",
-    "verification_runs",
-    "sessions",
-    "violations",
-    "cost",
-    "cached_tokens",
-    "reasoning_tokens",
-    "unsettled_tokens",
-];
+/// The characters of a field that a terminal is shown.
+const WIDTH: usize = 40;
 
-/// Writes one row for each cell; for an import, its rows as they were read.
+/// Writes one row for each cell; for a table, its rows as they were read.
 pub fn write_cells(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) -> io::Result<()> {
-    if let Some(table) = &run.contents.table {
-        return write_rows(&table.columns, table.rows.iter().map(|(_, row)| Ok(row.clone())), &|_| true, format, out);
-    }
-    let table = CellTable::of_run(run);
-    let per_tool = |column: &str| {
-        column
-            .strip_prefix("calls_")
-            .or(column.strip_prefix("errors_"))
-            .is_some_and(|tool| table.tools().contains(&tool))
-    };
-    let is_main = |column: &str| !DETAIL.contains(&column) && !per_tool(column);
-    write_rows(table.columns(), run.cells().map(|cell| Ok(table.row(cell))), &is_main, format, out)
+    let rows = Rows::of(run);
+    write_rows(rows.columns(), rows.iter().map(Ok), (&|n| rows.is_main(n), WIDTH), format, out)
 }
 
 /// Writes one row for each value in the series of each program cell, with the cell's status.
@@ -75,14 +51,14 @@ pub fn write_series(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) 
             Err(error) => vec![Err(io::Error::other(error))],
         }
     };
-    write_rows(&columns, run.cells().flat_map(of_cell), &|_| true, format, out)
+    write_rows(&columns, run.cells().flat_map(of_cell), (&|_| true, WIDTH), format, out)
 }
 
-/// `is_main` picks the columns for a terminal.
-fn write_rows(
+/// For a terminal, `is_main` picks the columns, and `width` bounds a field.
+pub(crate) fn write_rows(
     columns: &[String],
     mut rows: impl Iterator<Item = io::Result<Vec<Value>>>,
-    is_main: &dyn Fn(&str) -> bool,
+    (is_main, width): (&dyn Fn(usize) -> bool, usize),
     format: CellFormat,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -91,10 +67,11 @@ fn write_rows(
             rows.try_for_each(|row| writeln!(out, "{}", Value::Object(columns.iter().cloned().zip(row?).collect())))
         }
         CellFormat::Csv => write_csv(columns, rows, out),
+        CellFormat::Parquet => super::parquet::write(columns, &rows.collect::<io::Result<Vec<_>>>()?, out),
         CellFormat::Table => {
-            let shown: Vec<_> = (0..columns.len()).filter(|&n| is_main(&columns[n])).collect();
+            let shown: Vec<_> = (0..columns.len()).filter(|&n| is_main(n)).collect();
             let field = |value: &Value| {
-                if value.is_null() { "-".into() } else { text::shorten(&json::plain(value), 40).into_owned() }
+                if value.is_null() { "-".into() } else { text::shorten(&json::plain(value), width).into_owned() }
             };
             let header = shown.iter().map(|&n| columns[n].clone()).collect();
             let rows = rows.map(|row| row.map(|row| shown.iter().map(|&n| field(&row[n])).collect()));

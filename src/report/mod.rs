@@ -1,14 +1,16 @@
 //! Results as text, tables and figures for people. Text from a run is escaped here, so that a
 //! terminal, a page, a spreadsheet or LaTeX shows it and never obeys it.
 
-mod analysis;
+pub(crate) mod analysis;
 mod blocks;
 mod cells;
+mod compared;
 mod difference;
-mod figures;
-mod observed;
+pub(crate) mod figures;
+mod logs;
 mod outputs;
 mod overview;
+mod parquet;
 mod power;
 mod table;
 mod transcript;
@@ -16,15 +18,18 @@ mod verdict;
 
 pub use analysis::{analysis, comparison, refusals};
 pub use cells::{CellFormat, write_cells, write_series};
+pub use compared::compared;
 pub use difference::difference;
+pub use logs::audit;
 pub use outputs::{Manifest, check, save};
 pub use overview::overview;
 pub use power::power;
 pub use transcript::transcript;
 pub use verdict::{replay, verification};
 
+pub(crate) use cells::write_rows;
 pub(crate) use overview::selection;
-pub(crate) use verdict::findings;
+pub(crate) use verdict::{detail, findings};
 
 use crate::{event::Spend, text, verify::Stamp};
 

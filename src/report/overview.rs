@@ -25,6 +25,9 @@ pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
     if let Some((imported, design)) = run.imported().zip(run.plan().study.table.as_ref()) {
         return import(run, imported, design);
     }
+    if let Some(samples) = run.contents.samples() {
+        return super::logs::overview(run, samples);
+    }
     let (plan, scored) = (run.plan(), run.cells().filter(CellResult::is_scored).count());
     let study = &plan.study;
     let state = match run.pause() {

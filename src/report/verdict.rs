@@ -19,46 +19,57 @@ const MAX_FINDINGS: usize = 20;
 pub fn verification(report: &Report) -> String {
     let name = report.study.as_ref().map(|name| format!(" of the study `{}`", flat(name))).unwrap_or_default();
     let title = report.run.map(|run| format!("Run {run}{name}")).unwrap_or_default();
+    let rows = report
+        .verdicts
+        .each()
+        .map(|(property, verdict)| row![format!("  {property}"), verdict, detail(report, property, verdict)]);
+    let audit = report.audit.as_ref().map(super::audit).unwrap_or_default();
+    let rows = align(&rows.collect::<Vec<_>>());
+    sections([title, rows, findings(&report.findings), audit, stamps(&report.stamps), conclusion(report)])
+}
+
+/// What a verdict rests on.
+pub(crate) fn detail(report: &Report, property: Property, verdict: Verdict) -> String {
     let imported = report.origin == Some(Origin::Imported);
-    let rows = report.verdicts.each().map(|(property, verdict)| {
-        let found = report.findings.iter().filter(|finding| finding.property == property).count();
-        let detail = match (property, verdict) {
-            _ if found > 0 => count(found, "finding"),
-            (_, Verdict::Unproved | Verdict::Fails) => "not all of the evidence could be checked".into(),
-            (Property::Integrity, _) if imported => {
-                "the original bytes and their rows, unchanged since the import".into()
-            }
-            (_, Verdict::NotApplicable) if imported => "an import doesn't claim it".into(),
-            (Property::Integrity, _) => format!(
+    let found = report.findings.iter().filter(|finding| finding.property == property).count();
+    match (property, verdict) {
+        _ if found > 0 => count(found, "finding"),
+        (_, Verdict::Unproved | Verdict::Fails) => "not all of the evidence could be checked".into(),
+        (Property::Integrity, _) if imported => {
+            let made = if report.audit.is_some() { "the events that follow from them" } else { "their rows" };
+            format!("the original bytes and {made}, unchanged since the import")
+        }
+        (_, Verdict::NotApplicable) if imported => "an import doesn't claim it".into(),
+        (Property::Integrity, _) => {
+            format!(
                 "{} in {} and run.jsonl, unchanged",
                 count(report.events, "event"),
                 count(report.episodes, "episode")
-            ),
-            (Property::Signer, _) => {
-                report.signer.as_ref().map(|signer| signer.fingerprint.clone()).unwrap_or_default()
+            )
+        }
+        (Property::Signer, _) => report.signer.as_ref().map(|signer| signer.fingerprint.clone()).unwrap_or_default(),
+        (Property::Completeness, _) => format!("{} of {} scored", report.scored, count(report.cells, "cell")),
+        (Property::Accounting, _) => usage(&report.usage),
+        (Property::Replay, Verdict::NotApplicable) => {
+            "an outside program made the decisions; `audit replay` can run it again".into()
+        }
+        (Property::Replay, _) => "every request, decision and built-in score follows from its inputs".into(),
+        (Property::Registration, _) => match &report.registration {
+            Some(RegistrationReport { timestamp: Some(time), .. }) => {
+                format!("the plan existed at {time}, before these journals")
             }
-            (Property::Completeness, _) => format!("{} of {} scored", report.scored, count(report.cells, "cell")),
-            (Property::Accounting, _) => usage(&report.usage),
-            (Property::Replay, Verdict::NotApplicable) => {
-                "an outside program made the decisions; `audit replay` can run it again".into()
-            }
-            (Property::Replay, _) => "every request, decision and built-in score follows from its inputs".into(),
-            (Property::Registration, _) => match &report.registration {
-                Some(RegistrationReport { timestamp: Some(time), .. }) => {
-                    format!("the plan existed at {time}, before these journals")
-                }
-                Some(RegistrationReport { fingerprint, .. }) => format!("signed by {fingerprint}, with no timestamp"),
-                None => "the run claims none".into(),
-            },
-        };
-        row![format!("  {property}"), verdict, detail]
-    });
-    let conclusion = match (report.verdicts.overall(), report.root) {
+            Some(RegistrationReport { fingerprint, .. }) => format!("signed by {fingerprint}, with no timestamp"),
+            None => "the run claims none".into(),
+        },
+    }
+}
+
+fn conclusion(report: &Report) -> String {
+    match (report.verdicts.overall(), report.root) {
         (Verdict::Fails, _) => "FAILED: the evidence is wrong.".into(),
         (Verdict::Holds, Some(root)) => format!("Verified. Evidence root: {root}"),
         _ => "UNPROVED: nothing is wrong, but not everything could be shown.".into(),
-    };
-    sections([title, align(&rows.collect::<Vec<_>>()), findings(&report.findings), stamps(&report.stamps), conclusion])
+    }
 }
 
 /// Each divergence with its diff.

@@ -23,13 +23,16 @@ impl Reopened {
     /// Nothing is written yet.
     pub fn open(out: &Path, signer: &Signer, device: Device, verb: &'static str) -> Result<Self> {
         let dir = RunDir::existing(out, device);
+        if Evidence::check(out)? {
+            return Err(refusal(out, verb, "it is a pack, which never changes").hint("`audit unpack` gives its folder"));
+        }
         // A closed run may be read-only, so the lock needs no right to write.
-        let lock = Evidence::open(out)?.with_file(layout::RUN_JOURNAL, Ok)?.map(|file| dir.lock(file)).transpose()?;
+        let lock = Evidence::open(out)?.file(layout::RUN_JOURNAL)?.map(|file| dir.lock(file)).transpose()?;
         let unsound =
             || refusal(out, verb, "its evidence doesn't verify").hint(format!("see `audit verify {}`", out.display()));
         let run = verify::verify(out, &Trust::only(signer.public()))?.run().ok_or_else(unsound)?;
-        if run.plan().study.table.is_some() {
-            return Err(refusal(out, verb, "it is an import, which never changes").hint("import the table again"));
+        if run.plan().is_import() {
+            return Err(refusal(out, verb, "it is an import, which never changes").hint("import it again"));
         }
         if run.key() != signer.public() {
             let cause = format!("it was sealed by {}, which is not your key", run.key().fingerprint());

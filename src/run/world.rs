@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use super::{Extensions, Scorer, pace::Pace, served::Served};
 use crate::{
     Error, Result,
-    backend::{Backend, Http, Recorded, Scripted, TRANSFORMERS, Worker},
+    backend::{Backend, Http, Logged, Recorded, Scripted, TRANSFORMERS, Worker},
     event::Endpoint,
     journal::{
         RunId, Signer,
@@ -80,6 +80,7 @@ impl World {
                     Arc::new(Scripted(script.clone()))
                 }
                 Connection::Recorded(run, cells) => Arc::new(Recorded::new(run.clone(), cells.clone())),
+                Connection::Logged(cells) => Arc::new(Logged::new(cells.clone())),
                 Connection::Custom => supplied(study, &extensions.backends, ["models", name], "backend")?,
             };
             let (endpoint, rate) = (endpoints.get(name).cloned(), study.rates.get(name).copied().unwrap_or_default());

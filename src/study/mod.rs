@@ -9,6 +9,7 @@ mod document;
 mod file;
 mod grid;
 mod limits;
+mod logged;
 mod messages;
 mod models;
 mod program;
@@ -22,10 +23,11 @@ mod tasks;
 mod tools;
 
 pub(crate) use file::StudyFile;
+pub(crate) use logged::LoggedCells;
 pub(crate) use models::Connection;
 pub use recording::Recording;
 pub(crate) use table::TableStudyFile;
-pub use table::{TableStudy, load_analysis, load_plan};
+pub use table::{LogStudy, TableStudy, load_analysis, load_plan};
 
 use std::{
     collections::{HashMap, HashSet},
@@ -145,6 +147,7 @@ impl Study {
             max_attempts: file.max_attempts,
             targets: Digest::of(&targets_blob),
             table: None,
+            logs: false,
             derived: None,
             analysis: file.analysis.clone(),
         };

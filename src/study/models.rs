@@ -56,6 +56,7 @@ pub enum Connection {
     Scripted(Arc<Script>),
     /// The run, and the index of each of its cells.
     Recorded(VerifiedRun, Arc<HashMap<CellId, usize>>),
+    Logged(Arc<super::LoggedCells>),
     Custom,
     /// In a recording, where OpenAI's APIs are, and where Anthropic's is.
     Forwarded(Box<[Endpoint; 2]>),
@@ -75,6 +76,7 @@ impl Connection {
         match self {
             Self::Scripted(script) => script.replies(cell).is_some(),
             Self::Recorded(_, cells) => cells.contains_key(&cell.id),
+            Self::Logged(cells) => cells.journal(cell).is_some(),
             Self::Live(_) | Self::Worker { .. } | Self::Custom | Self::Forwarded(_) => true,
         }
     }
@@ -226,11 +228,15 @@ pub fn endpoint(key: &Key, name: &str, given: Option<&str>, variable: Option<&st
     Ok((endpoint, url.host_str().unwrap_or_default().to_owned()))
 }
 
-/// Makes `model` that of the same name in an earlier run.
+/// Makes `model` that of the same name in an earlier run, or that of imported logs.
 fn recorded(key: &Key, path: &std::path::Path, model: &mut Model) -> Result<Connection> {
     let unsound =
         || key.error("is a run whose evidence doesn't verify", format!("see `audit verify {}`", path.display()));
     let run = verify::verify(path, &Trust::default())?.run().ok_or_else(unsound)?;
+    if let Some(samples) = run.contents.samples() {
+        model.source = Source::Recorded { run: run.id(), scripted: samples.logs.iter().any(|log| log.scripted) };
+        return Ok(Connection::Logged(Arc::new(super::LoggedCells::new(run))));
+    }
     let Some(original) = run.plan().model(&model.name) else {
         return Err(key.error(
             &format!("is a run without a model `{}`", model.name),

@@ -1,4 +1,4 @@
-//! Studies that run nothing: that of a table from elsewhere, and an analysis by itself.
+//! Studies that run nothing: those of a table and of logs from elsewhere, and an analysis by itself.
 
 use std::path::Path;
 
@@ -64,6 +64,38 @@ impl TableStudy {
     }
 }
 
+/// A name and an analysis for another harness's logs.
+#[derive(Debug)]
+pub struct LogStudy {
+    plan: Plan,
+    document: Document,
+}
+
+impl LogStudy {
+    /// Reads a study with `[analysis]`. That is tried on the logs' cells when they are imported.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct File {
+            name: Option<String>,
+            #[serde(default)]
+            analysis: AnalysisPlan,
+        }
+        let document = Document::read(path.as_ref())?;
+        let file: File = document.root().read(document.tree()?)?;
+        Ok(Self { plan: Plan::of_logs(name_of(&document.root(), file.name)?, file.analysis), document })
+    }
+
+    /// The plan.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub(crate) fn refuse(&self, refusals: &[Refusal]) -> Error {
+        self.document.refuse(refusals)
+    }
+}
+
 /// The plan of a study of either kind.
 pub fn load_plan(path: impl AsRef<Path>) -> Result<Plan> {
     match Document::read(path.as_ref())?.tree()?.get("table") {
@@ -81,7 +113,7 @@ pub fn load_analysis(path: impl AsRef<Path>, plan: &Plan) -> Result<AnalysisPlan
         let same = Some(root.at("table").read(table.take())?) == plan.study.table;
         root.at("table").require(same, "is not the run's", "another design needs another `audit import table`")?;
     }
-    let is_study = ["table", "tasks", "program"].iter().any(|key| tree.get(key).is_some());
+    let is_study = ["name", "table", "tasks", "program"].iter().any(|key| tree.get(key).is_some());
     match tree.get_mut("analysis") {
         Some(analysis) => root.at("analysis").read(analysis.take()),
         None if is_study => Err(root.at("analysis").error("is missing", "add the analysis to carry out")),

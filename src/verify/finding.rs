@@ -116,7 +116,7 @@ codes! {
     ChangedCode = "changed_code", Replay Fails,
     /// An attempt follows no preflight that passed since the latest start or amendment.
     NoPreflight = "no_preflight", Completeness Fails,
-    /// An import's rows are not what its original bytes give.
+    /// An import's rows or events are not what its original bytes give.
     ImportMismatch = "import_mismatch", Integrity Fails,
     /// The run that a fork or a rescore builds on is missing, is another one, or doesn't fit its plan.
     BadSource = "bad_source", Integrity Fails,

@@ -25,13 +25,22 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
     };
     let running = !log.starts.is_empty() && log.paused.is_none();
     let is_import = log.created.origin == Origin::Imported;
+    let awaits_import = is_import && log.imported.is_none() && log.logs.is_none();
     match event {
         _ if log.closed.is_some() => return Err(out_of_order("nothing after `run_closed`")),
         RunEvent::RunCreated(_) => return Err(out_of_order("`run_created` in the first line only")),
-        RunEvent::Imported(imported) if is_import && log.imported.is_none() => log.imported = Some((seq, imported)),
-        RunEvent::Imported(_) => return Err(out_of_order("`imported` once, and in an import only")),
+        RunEvent::Imported(imported) if awaits_import => log.imported = Some((seq, imported)),
+        RunEvent::LogsImported(logs) if awaits_import => log.logs = Some((seq, logs)),
+        RunEvent::Imported(_) | RunEvent::LogsImported(_) => {
+            return Err(out_of_order("one such event, and in an import only"));
+        }
+        RunEvent::SampleSealed(it) => {
+            if log.logs.is_none() || log.samples.insert((it.cell, it.attempt), (seq, (it.lines, it.head))).is_some() {
+                return Err(out_of_order("each sample once, after `logs_imported`"));
+            }
+        }
         RunEvent::RunClosed(closed) => log.closed = Some((seq, closed)),
-        _ if is_import => return Err(out_of_order("`imported` or `run_closed`")),
+        _ if is_import => return Err(out_of_order("an event of an import")),
         RunEvent::RunStarted(started) => {
             if started.waiver.is_none() && log.revision.as_ref().is_some_and(|before| *before != started.revision) {
                 findings.push(Finding::new(

@@ -17,10 +17,11 @@ use crate::{
 /// Gives the table of an import that holds.
 pub fn check(evidence: &Evidence, log: &RunLog, plan: &Plan, tally: &mut Tally) -> Result<Option<Table>> {
     let (design, (seq, imported)) = match (log.created.origin, &plan.study.table, &log.imported) {
-        (Origin::Executed | Origin::Observed, None, _) => return Ok(None),
+        (Origin::Executed | Origin::Observed, None, _) if !plan.study.logs => return Ok(None),
+        (Origin::Imported, None, _) if plan.study.logs && log.logs.is_some() => return Ok(None),
         (Origin::Imported, Some(design), Some(imported)) => (design, imported),
         _ => {
-            let message = "only an import has a table's plan, and it must record that table";
+            let message = "only an import has an import's plan, and it must record what that plan is for";
             tally.stop(Finding::new(Code::RunOutOfOrder, RUN_JOURNAL, Some(0), message));
             return Ok(None);
         }

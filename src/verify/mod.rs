@@ -13,7 +13,9 @@ mod fold;
 mod grants;
 mod import;
 mod journals;
+mod logs;
 mod preflight;
+mod reading;
 mod registration;
 mod report;
 mod requests;
@@ -22,7 +24,9 @@ mod source;
 mod stamp;
 mod verified;
 
+pub use crate::foreign::log::{Audit, AuditCode, AuditFinding, Headline};
 pub use finding::{Code, Finding, Property, Verdict};
+pub(crate) use reading::Journal;
 pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
 pub use requests::Requests;
 pub(crate) use source::{MAX_DEPTH as MAX_SOURCES, Source, prefix};
@@ -63,7 +67,7 @@ impl Verification {
     }
 }
 
-/// Checks the run in the folder `run`. An error means that it could not be read at all.
+/// Checks the run in the folder or the pack `run`. An error means that it could not be read at all.
 pub fn verify(run: impl AsRef<Path>, trust: &Trust) -> Result<Verification> {
     verify_with_roots(run, trust, &Roots::default())
 }
@@ -74,7 +78,7 @@ pub fn verify_with_roots(run: impl AsRef<Path>, trust: &Trust, roots: &Roots) ->
 }
 
 /// `depth` is how many runs this one lies within.
-fn check_run(evidence: Evidence, reader: (&Trust, &Roots), depth: usize) -> Result<Verification> {
+pub(crate) fn check_run(evidence: Evidence, reader: (&Trust, &Roots), depth: usize) -> Result<Verification> {
     let irregular =
         |file: &String| Finding::new(Code::IrregularFile, file, None, "this is a link, a device or a folder too deep");
     let mut tally = Tally { findings: evidence.irregular().iter().map(irregular).collect(), ..Tally::default() };
@@ -152,6 +156,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, depth: usize, tally: &mut
     let analysis_changed = changes.into_iter().any(|(_, (_, amended))| registration.is_some() || amended.outcomes > 0);
     let Some(Version { plan, targets, .. }) = versions.pop() else { return Ok(None) };
     let (table, leftovers) = (import::check(&evidence, &log, &plan, tally)?, Vec::new());
+    let logs = if tally.unchecked { None } else { logs::check(&evidence, &mut log, tally)? };
     let mut contents = Contents {
         evidence,
         log,
@@ -160,6 +165,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, depth: usize, tally: &mut
         registration,
         analysis_changed,
         table,
+        logs,
         source,
         attempts,
         preflight_usage,
@@ -172,7 +178,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, depth: usize, tally: &mut
 
 fn read_plan(evidence: &Evidence, hash: Digest, tally: &mut Tally) -> Result<Option<Version>> {
     let Some(plan) = read_blob(evidence, hash, Plan::from_bytes, tally)? else { return Ok(None) };
-    if plan.study.table.is_some() {
+    if plan.is_import() {
         return Ok(Some(Version { hash, plan, targets: Targets::default() }));
     }
     let Some(targets) = read_blob(evidence, plan.study.targets, Targets::from_bytes, tally)? else { return Ok(None) };
@@ -203,9 +209,9 @@ fn read_blob<T>(
 /// Reports each file that nothing names, and returns those that a crash may have left.
 fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<String>> {
     let (evidence, log) = (&contents.evidence, &contents.log);
-    let journals: HashSet<String> =
-        contents.each_attempt().map(|(cell, attempt)| layout::episode(cell.id, attempt.number)).collect();
+    let journals: HashSet<String> = contents.journals().map(|journal| journal.file()).collect();
     let (mut leftovers, open) = (Vec::new(), !log.is_final());
+    let unread_logs = log.logs.is_some() && contents.logs.is_none();
     for file in evidence.files() {
         let blob = layout::blob_digest(file);
         let named = blob.is_some_and(|digest| tally.blobs.contains(&digest)) || journals.contains(file);
@@ -214,12 +220,14 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
         }
         match blob {
             // A journal that could not be read to its end may well name it.
-            Some(digest) if open || tally.unchecked => match evidence.blob(digest, MAX_PLAN_BYTES)? {
-                Ok(_) => leftovers.push(file.to_owned()),
-                Err(flaw) => tally.findings.push(journals::blob_finding(digest, &flaw)),
-            },
+            Some(digest) if open || tally.unchecked => {
+                match evidence.check_blob(digest, evidence.present(file)?.len())? {
+                    Ok(()) => leftovers.push(file.to_owned()),
+                    Err(flaw) => tally.findings.push(journals::blob_finding(digest, &flaw)),
+                }
+            }
             None if open && file.ends_with(layout::PARTIAL) => leftovers.push(file.to_owned()),
-            None if file.starts_with(layout::EPISODES) && log.damaged => {}
+            None if file.starts_with(layout::EPISODES) && (log.damaged || unread_logs) => {}
             _ => {
                 let code =
                     if file.starts_with(layout::EPISODES) { Code::UnexpectedEpisode } else { Code::UnexpectedFile };
@@ -238,7 +246,7 @@ fn check_completeness(contents: &Contents, tally: &mut Tally) {
         .closed
         .as_ref()
         .map(|(seq, closed)| (*seq, closed.scored))
-        .filter(|&(_, claimed)| claimed != scored as u64)
+        .filter(|&(_, claimed)| claimed != scored as u64 && (contents.logs.is_some() || !contents.plan.study.logs))
     {
         let finding =
             Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(seq), "the close miscounts the scored cells");

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Code, Contents, Finding, Property, Stamp, Tally, Verdict, registration::distrust};
+use super::{Audit, Code, Contents, Finding, Property, Stamp, Tally, Verdict, registration::distrust};
 use crate::{
     event::{Origin, RunCreated, Spend},
     journal::{Digest, PublicKey, RunId, Trust, layout},
@@ -33,7 +33,7 @@ pub struct Report {
     pub origin: Option<Origin>,
     /// The registration that it commits to, if that is for its plan.
     pub registration: Option<RegistrationReport>,
-    /// Planned cells; none in an import.
+    /// Planned cells; none for a table.
     pub cells: u64,
     /// Cells that `run.jsonl` records as scored.
     pub scored: u64,
@@ -49,6 +49,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// What a reader should know even if all holds.
     pub stamps: Vec<Stamp>,
+    /// For imported logs, what they say of themselves against what their rows give. It bears on no verdict.
+    pub audit: Option<Audit>,
 }
 
 /// One verdict for each [`Property`].
@@ -186,7 +188,7 @@ impl Report {
             signer,
             origin: created.map(|created| created.origin),
             registration,
-            cells: contents.map_or(0, |contents| contents.plan.cells.len() as u64),
+            cells: contents.map_or(0, |contents| contents.cell_count() as u64),
             scored: contents.map_or(0, |contents| contents.scored() as u64),
             episodes: tally.episodes,
             events: tally.events,
@@ -194,6 +196,7 @@ impl Report {
             preflight_usage: contents.map(|contents| contents.preflight_usage).unwrap_or_default(),
             findings: tally.findings,
             stamps,
+            audit: contents.and_then(Contents::samples).map(|samples| samples.audit.clone()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `run.jsonl` and its checkpoint: what the run says that it did.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use indexmap::IndexMap;
 
@@ -8,8 +8,8 @@ use super::{Code, Finding, Tally, fold::fold, grants::Books, journals};
 use crate::{
     Result,
     event::{
-        Amended, Budget, Grant, Imported, Pause, Preflight, ProbeFinished, ProbeStarted, Revision, RunClosed,
-        RunCreated, RunEvent, RunStarted, Spend, Status,
+        Amended, Budget, Grant, Imported, LogsImported, Pause, Preflight, ProbeFinished, ProbeStarted, Revision,
+        RunClosed, RunCreated, RunEvent, RunStarted, Spend, Status,
     },
     journal::{
         Digest,
@@ -39,6 +39,9 @@ pub struct RunLog {
     /// What a preflight that passed first found of each model and server; under a waiver, what the latest found of each model.
     pub(super) held: Option<Arc<Preflight>>,
     pub imported: Option<(u64, Imported)>,
+    pub logs: Option<(u64, LogsImported)>,
+    /// Each imported sample's `seq`, and its journal's length and last hash.
+    pub(super) samples: HashMap<(CellId, u32), (u64, (u64, Digest))>,
     /// The latest start has passed its preflight, and is still going.
     pub(super) cleared: bool,
     /// Why it last stopped, unless it was started again.
@@ -140,6 +143,8 @@ impl RunLog {
             preflights: Vec::new(),
             held: None,
             imported: None,
+            logs: None,
+            samples: HashMap::new(),
             cleared: false,
             paused: None,
             closed: None,

@@ -1,16 +1,20 @@
 //! The caveats that go with every output of a run.
 
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{CellResult, Contents};
 use crate::{
     event::{Revision, words},
+    foreign::log::Samples,
     journal::PublicKey,
     plan::{Fork, Plan, ScorerKind, Setup, Source},
     registration::Registration,
     text,
 };
+
+const SCRIPTED: &str = "scripted replies, not a model's";
 
 words! {
     /// The stable name of a kind of stamp.
@@ -37,6 +41,8 @@ words! {
         MissingCells = "missing_cells",
         /// The results come from another program.
         Imported = "imported",
+        /// The audit of the imported logs has findings.
+        FlawedLogs = "flawed_logs",
         /// The agent is an outside program.
         Observed = "observed",
         /// A recorded program made no call through the proxy.
@@ -82,6 +88,7 @@ impl StampCode {
             Self::ModelWaived => "model change waived",
             Self::MissingCells => "cells missing",
             Self::Imported => "imported",
+            Self::FlawedLogs => "logs have flaws",
             Self::Observed => "outside agent",
             Self::NoCalls => "no call recorded",
             Self::Unpriced => "cost incomplete",
@@ -129,10 +136,15 @@ impl Stamp {
             stamps.push(Self { code: StampCode::MixedScorers, message });
         }
         stamps.extend(contents.log.waivers.iter().map(|(revision, reason)| Self::waiver(revision, reason)));
-        if let Some((_, imported)) = &contents.log.imported {
-            let name = text::shorten(&imported.name, 200);
+        let originals = contents.logs.as_ref().map(|logs| match &logs.originals[..] {
+            [only] => only.path.clone(),
+            files => format!("{} of {}", text::count(files.len(), "file"), logs.samples.format),
+        });
+        if let Some(name) = contents.log.imported.as_ref().map(|(_, imported)| imported.name.clone()).or(originals) {
+            let name = text::shorten(&name, 200);
             let message = format!("imported from {name}; all that is shown is that it has not changed since");
             stamps.push(Self::new(StampCode::Imported, message));
+            stamps.extend(contents.samples().into_iter().flat_map(Self::of_samples));
             let message = "the registration is not verifiable here: the results may have existed before the plan";
             stamps.push(Self::new(StampCode::RegistrationNotVerifiable, message));
         } else {
@@ -155,6 +167,20 @@ impl Stamp {
         }
         Self::derive(&mut stamps, &contents.plan, contents.source.as_ref());
         stamps
+    }
+
+    /// What goes with logs, be they imported or not.
+    pub(crate) fn of_samples(samples: &Samples) -> Vec<Self> {
+        let scripted: IndexSet<_> = samples.logs.iter().filter(|log| log.scripted).map(|log| &log.model).collect();
+        let flaws: IndexSet<_> = samples.audit.findings.iter().map(|finding| finding.code.as_str()).collect();
+        let stamp = |code, words: &str, names: Vec<&str>| {
+            (!names.is_empty()).then(|| Self::new(code, format!("{words}: {}", text::list(names))))
+        };
+        let scripted = stamp(StampCode::ScriptedReplies, SCRIPTED, scripted.iter().map(|it| it.as_str()).collect());
+        scripted
+            .into_iter()
+            .chain(stamp(StampCode::FlawedLogs, "the audit of the logs found", Vec::from_iter(flaws)))
+            .collect()
     }
 
     /// Adds what goes with a run that builds on `source`, whose own caveats stay.
@@ -215,7 +241,7 @@ impl Stamp {
     pub fn of_plan(plan: &Plan) -> Vec<Self> {
         let mut stamps = Vec::new();
         let mut stamp = |code, words: &str, names: &dyn Fn(&Setup) -> Vec<String>| {
-            let names: indexmap::IndexSet<_> = plan.setups.iter().flat_map(|setup| names(setup)).collect();
+            let names: IndexSet<_> = plan.setups.iter().flat_map(|setup| names(setup)).collect();
             stamps
                 .extend((!names.is_empty()).then(|| Self { code, message: format!("{words}: {}", text::list(names)) }));
         };
@@ -224,7 +250,7 @@ impl Stamp {
                 setup.models().filter(|model| from(&model.source)).map(|model| model.name.clone()).collect()
             }
         };
-        stamp(StampCode::ScriptedReplies, "scripted replies, not a model's", &model(Source::is_scripted));
+        stamp(StampCode::ScriptedReplies, SCRIPTED, &model(Source::is_scripted));
         stamp(
             StampCode::RecordedReplies,
             "replies recorded in an earlier run",

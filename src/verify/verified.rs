@@ -5,13 +5,15 @@ use std::{ops::ControlFlow, path::Path, sync::Arc};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Requests, Source, Stamp, run_log::RunLog};
+use super::{Audit, Requests, Source, Stamp, logs::Logs, run_log::RunLog};
 use crate::{
-    Error, Result,
+    Result,
     episode::{Known, Unscored},
-    event::{Amended, Event, Identities, Imported, Pause, Preflight, RunStarted, Spend, Status, ToolEnd, Totals},
-    foreign::table::Table,
-    journal::{Digest, PublicKey, RunId, evidence::Evidence, layout, line::Position},
+    event::{
+        Amended, Event, Identities, Imported, Pause, Preflight, Revision, RunStarted, Spend, Status, ToolEnd, Totals,
+    },
+    foreign::{log::Samples, table::Table},
+    journal::{Digest, PublicKey, RunId, evidence::Evidence, line::Position},
     plan::{Cell, Plan, Targets},
     registration::Registration,
     score::{reports::Reports, verdict},
@@ -37,6 +39,8 @@ pub(crate) struct Contents {
     pub analysis_changed: bool,
     /// The rows of an import.
     pub table: Option<Table>,
+    /// The samples of an import.
+    pub logs: Option<Logs>,
     /// The run that it builds on.
     pub source: Option<Source>,
     /// The attempts at each of the plan's cells.
@@ -209,11 +213,16 @@ impl Contents {
     }
 
     pub fn scored(&self) -> usize {
-        self.cells().filter(CellResult::is_scored).count()
+        let samples = self.samples().into_iter().flat_map(|samples| &samples.rows);
+        self.cells().filter(CellResult::is_scored).count() + samples.filter(|row| row.is_scored()).count()
+    }
+
+    pub fn samples(&self) -> Option<&Samples> {
+        self.logs.as_ref().map(|logs| &logs.samples)
     }
 
     pub fn usage(&self) -> Spend {
-        let mut sum = Spend::default();
+        let mut sum = self.samples().map(|samples| samples.spend).unwrap_or_default();
         self.each_attempt().for_each(|(_, attempt)| sum += attempt.spend);
         sum
     }
@@ -231,35 +240,6 @@ impl Contents {
         let current = || (self.log.plan(), cell.clone(), self.known(cell, attempt, &self.targets));
         attempt.began.as_deref().cloned().unwrap_or_else(current)
     }
-
-    /// See [`VerifiedRun::visit_events`].
-    pub fn visit_events(
-        &self,
-        cell: &Cell,
-        attempt: &Attempt,
-        mut visit: impl FnMut(u64, Event) -> ControlFlow<()>,
-    ) -> Result<()> {
-        if attempt.sealed.lines == 0 {
-            return Ok(());
-        }
-        let file = &layout::episode(cell.id, attempt.number);
-        let changed =
-            || Error::new("the journal has changed since it was verified").at(&self.evidence.root().join(file), None);
-        let (mut reader, mut visiting) = (self.evidence.journal(file)?.ok_or_else(changed)?, true);
-        while let Some((line, hash)) = self.evidence.reading(file, reader.next())? {
-            if line.seq + 1 == attempt.sealed.lines {
-                return if hash == attempt.sealed.head { Ok(()) } else { Err(changed()) };
-            }
-            if visiting && line.seq > 0 && !line.is_seal() {
-                let mut event = Event::decode(line.kind, line.data).and_then(Result::ok).ok_or_else(changed)?;
-                for payload in event.payloads_mut() {
-                    self.evidence.fill(payload)?.map_err(|_| changed())?;
-                }
-                visiting = visit(line.seq, event).is_continue();
-            }
-        }
-        Err(changed())
-    }
 }
 
 impl VerifiedRun {
@@ -267,7 +247,7 @@ impl VerifiedRun {
         Self { contents, stamps }
     }
 
-    /// The run's folder.
+    /// The run's folder or pack.
     pub fn path(&self) -> &Path {
         self.contents.evidence.root()
     }
@@ -330,6 +310,16 @@ impl VerifiedRun {
     /// The table that it seals, if it is an import. It then has no [`cells`](VerifiedRun::cells) of its own.
     pub fn imported(&self) -> Option<&Imported> {
         self.contents.log.imported.as_ref().map(|(_, imported)| imported)
+    }
+
+    /// What is amiss in the logs that it was imported from, if it was. It then has no cells of its own either.
+    pub fn audit(&self) -> Option<&Audit> {
+        self.contents.samples().map(|samples| &samples.audit)
+    }
+
+    /// The code that imported it.
+    pub(crate) fn importer(&self) -> Option<&Revision> {
+        self.imported().map(|it| &it.revision).or(self.contents.log.logs.as_ref().map(|(_, it)| &it.revision))
     }
 
     /// The run that it builds on, if it is a fork or a rescore.

@@ -1,5 +1,7 @@
 //! Checks against reference data that is not part of the repository. `SHARED` names its folder.
 
+mod logs;
+
 use std::{fs, path::PathBuf};
 
 use sealrun::{

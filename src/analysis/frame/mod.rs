@@ -2,6 +2,7 @@
 
 mod executed;
 mod imported;
+mod logged;
 mod select;
 
 pub use select::Group;
@@ -68,7 +69,7 @@ pub struct Frame {
     pub dropped: Vec<bool>,
     /// The run has not happened.
     pub made_up: bool,
-    /// The cells are rows of a table.
+    /// The cells are the rows of a table, or the samples of logs.
     pub imported: bool,
     /// Each model is part of an arm, and not a factor across them.
     pub model_follows_arm: bool,
@@ -155,7 +156,7 @@ impl Frame {
     pub fn of_run(run: &VerifiedRun, refusals: &mut Refusals) -> Option<Self> {
         match run.contents.table.as_ref().zip(run.plan().study.table.as_ref()) {
             Some((table, design)) => Self::of_table(table, design, refusals),
-            None => Some(Self::of_cells(run)),
+            None => Some(run.contents.samples().map_or_else(|| Self::of_cells(run), |it| Self::of_samples(it, false))),
         }
     }
 

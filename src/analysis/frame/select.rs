@@ -89,6 +89,13 @@ impl Frame {
         if groups.is_empty() { Err(none()) } else { groups.into_iter().map(group).collect() }
     }
 
+    /// Those of `rows` for which a filter is true.
+    pub fn filtered(&self, rows: Vec<usize>, filter: Option<&str>) -> Result<Vec<usize>, Refusal> {
+        let Some(filter) = filter else { return Ok(rows) };
+        let truths = Expression::of_cell(self, filter)?.truths(self, &rows)?;
+        Ok(rows.into_iter().zip(truths).filter(|(_, truth)| *truth == Some(true)).map(|(row, _)| row).collect())
+    }
+
     /// Whether a filter picks each of `rows`. Before the run, a cell that may be picked is.
     fn picks(&self, condition: &Expression, rows: &[usize]) -> Result<Vec<Option<bool>>, Refusal> {
         let mut truths = condition.truths(self, rows)?;

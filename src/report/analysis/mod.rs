@@ -4,8 +4,8 @@ pub(super) mod csv;
 pub(super) mod html;
 pub(super) mod latex;
 pub(super) mod markdown;
-pub(super) mod numbers;
-pub(super) mod sheets;
+pub(crate) mod numbers;
+pub(crate) mod sheets;
 
 use super::{
     sections, stamps,
@@ -34,7 +34,7 @@ pub fn analysis(analysis: &Analysis) -> String {
 }
 
 /// How many cells there are, and how they ended.
-fn extent(analysis: &Analysis) -> String {
+pub(crate) fn extent(analysis: &Analysis) -> String {
     let statuses: Vec<_> = analysis.statuses.iter().map(|(status, n)| format!("{n} {status}")).collect();
     let mut words = count(analysis.cells, "cell");
     if !statuses.is_empty() {

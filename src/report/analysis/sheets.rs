@@ -1,12 +1,12 @@
 //! The tables of an analysis, in no notation yet.
 
-use std::collections::HashSet;
+use std::{cmp::Ordering, collections::HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::numbers::{self, Digits, NONE, coverage, level, p_value, ratio, slug};
 use crate::{
-    analysis::{Analysis, Bounds, Contrast, Count, Gate, Levels, Regression, Summary},
+    analysis::{Analysis, Bounds, Contrast, Count, Gate, Levels, Part, Regression, Selection, Summary},
     json,
     plan::{Hypothesis, Method, Missing},
     report::table::row,
@@ -34,6 +34,9 @@ pub struct Sheet {
     pub title: String,
     pub header: Vec<String>,
     pub rows: Vec<Vec<Field>>,
+    /// For each field, the index of its cells among the selections.
+    pub behind: Vec<Vec<usize>>,
+    pub selections: Vec<Selection>,
     /// Its methods.
     pub note: String,
     /// Each result by the parts of its name.
@@ -46,8 +49,10 @@ impl Sheet {
     }
 
     /// Adds a row's fields one by one, each under its heading. `path` begins its macros' names.
-    fn row(&mut self, path: Vec<String>) -> Row<'_> {
+    fn row(&mut self, path: Vec<String>, cells: Selection) -> Row<'_> {
         self.rows.push(Vec::new());
+        self.behind.push(Vec::new());
+        self.selections.push(cells);
         Row { sheet: self, path }
     }
 
@@ -58,6 +63,7 @@ impl Sheet {
             self.note += &format!("{}{}: {}. ", heading[..1].to_uppercase(), &heading[1..], self.rows[0][n].text());
             self.header.remove(n);
             self.rows.iter_mut().for_each(|row| drop(row.remove(n)));
+            self.behind.iter_mut().for_each(|row| _ = row.remove(n));
         }
     }
 
@@ -75,6 +81,13 @@ impl Row<'_> {
     fn field(&mut self, heading: &str, field: Field) -> &mut Self {
         self.sheet.header.extend((self.sheet.rows.len() == 1).then(|| heading.to_owned()));
         self.sheet.rows.last_mut().expect("a row has been begun").push(field);
+        self.sheet.behind.last_mut().into_iter().for_each(|row| row.push(self.sheet.selections.len() - 1));
+        self
+    }
+
+    /// Says which cells are behind the fields that follow.
+    fn of(&mut self, cells: Selection) -> &mut Self {
+        self.sheet.selections.push(cells);
         self
     }
 
@@ -141,9 +154,11 @@ pub fn of(analysis: &Analysis) -> Vec<Sheet> {
 fn missing(analysis: &Analysis) -> Option<Sheet> {
     let mut sheet = Sheet::new("missing", "cells", "Missing cells".into());
     for size in &analysis.groups {
-        let mut row = sheet.row(path("missing", "cells", &size.group));
+        let cells = |part| Selection::new(None, &size.group, part);
+        let mut row = sheet.row(path("missing", "cells", &size.group), cells(Part::Planned));
         row.levels(&size.group).number("planned", "planned", size.cells);
-        row.number("missing", "missing", size.missing).number("analyzed", "analyzed", size.analyzed);
+        row.of(cells(Part::Missing)).number("missing", "missing", size.missing);
+        row.of(cells(Part::Analyzed)).number("analyzed", "analyzed", size.analyzed);
     }
     let rule = if analysis.missing == Missing::AsWorst { "as-worst" } else { "drop-task" };
     sheet.note = format!(
@@ -158,7 +173,8 @@ fn summary(analysis: &Analysis, groups: &[Summary]) -> Sheet {
     let (mut sheet, bounded) =
         (Sheet::new("summary", &first.name, title), groups.iter().any(|found| found.bounds.is_some()));
     for found in groups {
-        let mut row = sheet.row(path("summary", &found.name, &found.group));
+        let cells = |part| Selection::new(found.filter.as_ref(), &found.group, part);
+        let mut row = sheet.row(path("summary", &found.name, &found.group), cells(Part::Analyzed));
         row.levels(&found.group).number("tasks", "n", found.n).name("cells", found.cells);
         if found.cluster.is_some() {
             row.number("clusters", "clusters", found.units);
@@ -167,7 +183,7 @@ fn summary(analysis: &Analysis, groups: &[Summary]) -> Sheet {
             .name("percent", format!("{:.1}", 100.0 * found.estimate));
         row.interval(&coverage(analysis.alpha), "ci", digits, found.ci_low, found.ci_high);
         if bounded {
-            row.bounds(digits, found.bounds);
+            row.of(cells(Part::Planned)).bounds(digits, found.bounds);
         }
     }
     sheet.note = format!("Interval: {}.", numbers::interval_name(first.interval, first.cluster.as_ref()));
@@ -182,7 +198,8 @@ fn family(analysis: &Analysis, members: &[&Contrast]) -> Sheet {
     let mut sheet =
         Sheet::new("contrasts", &first.family, format!("Contrasts of the family {} ({standing})", first.family));
     for found in members {
-        let (mut row, digits) = (sheet.row(row!["contrast", found.name]), Digits::of_contrast(found));
+        let cells = |order| Selection::of_contrast(found, false, order);
+        let (mut row, digits) = (sheet.row(row!["contrast", found.name], cells(None)), Digits::of_contrast(found));
         row.text("contrast", &found.name).number("tasks", "n", found.n);
         if clustered {
             row.number("units", "units", found.units);
@@ -203,9 +220,10 @@ fn family(analysis: &Analysis, members: &[&Contrast]) -> Sheet {
             );
         }
         if bounded {
-            row.bounds(digits, found.bounds);
+            row.of(Selection::of_contrast(found, true, None)).bounds(digits, found.bounds);
         }
-        row.number("higher", "left_only", found.left_only).number("lower", "right_only", found.right_only);
+        row.of(cells(Some(Ordering::Greater))).number("higher", "left_only", found.left_only);
+        row.of(cells(Some(Ordering::Less))).number("lower", "right_only", found.right_only).of(cells(None));
         row.number("p", "p", p_value(found.p)).number("adjusted", "p_adjusted", p_value(found.p_adjusted));
         row.text("test", numbers::test_name(found.test))
             .text("interval", numbers::interval_name(found.interval, found.cluster.as_ref()));
@@ -237,7 +255,10 @@ fn counts(values: &[Count]) -> Sheet {
     );
     for found in values {
         let value = if found.value.is_null() { "(missing)".into() } else { level(&found.value) };
-        let mut row = sheet.row([path("count", &found.of, &found.group), row![value]].concat());
+        let part = if found.of.eq_ignore_ascii_case("status") { Part::Planned } else { Part::Analyzed };
+        let mut cells = Selection::new(found.filter.as_ref(), &found.group, part);
+        cells.levels.insert(found.of.clone(), found.value.clone());
+        let mut row = sheet.row([path("count", &found.of, &found.group), row![value]].concat(), cells);
         row.levels(&found.group).text(&found.of, value);
         row.number("cells", "count", found.count).number("share", "share", format!("{:.3}", found.share));
     }
@@ -254,7 +275,12 @@ fn gate(groups: &[Gate]) -> Sheet {
     for (group, (rank, found)) in
         groups.iter().flat_map(|group| group.candidates.iter().enumerate().map(move |found| (group, found)))
     {
-        let mut row = sheet.row([path("gate", &group.name, &group.group), row![level(&found.level)]].concat());
+        let mut cells = Selection::new(group.filter.as_ref(), &group.group, Part::Analyzed);
+        match &group.choose[..] {
+            [only] => cells.levels.extend([(only.clone(), found.level.clone())]),
+            _ => cells.levels.extend(found.level.as_object().cloned().unwrap_or_default()),
+        }
+        let mut row = sheet.row([path("gate", &group.name, &group.group), row![level(&found.level)]].concat(), cells);
         row.levels(&group.group).text(&group.choose.join(", "), level(&found.level));
         for (n, (term, value)) in
             group.terms.iter().zip(&found.values).enumerate().filter(|(_, (term, _))| !group.choose.contains(term))
@@ -295,8 +321,9 @@ fn regression(analysis: &Analysis, fit: &Regression) -> Sheet {
         format!("Mixed model {}: the odds of {}{}", fit.name, fit.endpoint, scope(&Levels::new(), fit.filter.as_ref()));
     let (mut sheet, digits) = (Sheet::new("regression", &fit.name, title), Digits::of([1.0]));
     for term in &fit.terms {
+        let cells = Selection::new(fit.filter.as_ref(), &Levels::new(), Part::Analyzed);
         let (mut row, [low, high]) =
-            (sheet.row(row!["regression", fit.name, term.term]), [term.ci_low, term.ci_high].map(ratio));
+            (sheet.row(row!["regression", fit.name, term.term], cells), [term.ci_low, term.ci_high].map(ratio));
         row.text("term", &term.term).number("odds ratio", "odds_ratio", ratio(term.odds_ratio));
         row.number(&coverage(analysis.alpha), "ci", format!("[{low}, {high}]"))
             .name("ci_low", low)

@@ -56,7 +56,7 @@ pub fn reseal(lab: &Lab) {
     let log = lab.read("run/run.jsonl");
     let mended = log.lines().map(|line| {
         let mut line: serde_json::Value = serde_json::from_str(line).unwrap();
-        if line["kind"] == "attempt_ended" || line["kind"] == "attempt_paused" {
+        if ["attempt_ended", "attempt_paused", "sample_sealed"].iter().any(|kind| line["kind"] == *kind) {
             let data = &mut line["data"];
             let (lines, head) = &heads[&format!("{}.{}.jsonl", data["cell"].as_str().unwrap(), data["attempt"])];
             (data["lines"], data["head"]) = ((*lines).into(), head.as_str().into());

@@ -1,6 +1,7 @@
 //! A folder with a study in it, and the real program to run on it.
 
 pub mod forge;
+pub mod logs;
 pub mod mock;
 pub mod puppet;
 
@@ -214,6 +215,20 @@ impl Lab {
         parse_lines(&said.out, "cell-row")
     }
 
+    /// The rows that a query over `run` gives, each as a list.
+    pub fn query(&self, sql: &str) -> Value {
+        let said = Said::from(self.command("query run --format jsonl").arg(sql).output().unwrap()).exits(0);
+        let row = |line: &str| line.parse::<Value>().unwrap().as_object().unwrap().values().cloned().collect::<Value>();
+        said.out.lines().map(row).collect()
+    }
+
+    /// Runs a script of `fixtures/` in the lab, with the interpreter that a variable names or else with that word.
+    pub fn script_of(&self, interpreter: &str, script: &str, arguments: &[&str]) -> Said {
+        let mut command = Command::new(std::env::var(interpreter).unwrap_or(interpreter.into()));
+        command.arg(format!("{PROJECT}/tests/it/fixtures/{script}")).args(arguments).current_dir(self.path(""));
+        Said::from(command.output().unwrap())
+    }
+
     /// The row of the only cell.
     pub fn cell(&self) -> Value {
         <[Value; 1]>::try_from(self.cells()).unwrap()[0].clone()
@@ -227,7 +242,8 @@ impl Lab {
     /// The data of every event of this kind in `run`. Each line is checked against its schema.
     pub fn events(&self, kind: &str) -> Vec<Value> {
         let mut lines = parse_lines(&self.read("run/run.jsonl"), "run-line");
-        lines.extend(self.episodes().iter().flat_map(|file| parse_lines(&self.read(file), "episode-line")));
+        let schema = if lines[0]["data"]["origin"] == "imported" { "sample-line" } else { "episode-line" };
+        lines.extend(self.episodes().iter().flat_map(|file| parse_lines(&self.read(file), schema)));
         lines.into_iter().filter(|line| line["kind"] == kind).map(|line| line["data"].clone()).collect()
     }
 

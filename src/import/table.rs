@@ -1,12 +1,11 @@
-//! Sealing results from elsewhere into a run.
-//!
-//! An import shows that nothing has changed since the import, and no more.
+//! Sealing a table of results.
 
 use std::path::Path;
 
+use super::seal;
 use crate::{
     Error, Result, analysis,
-    event::{Imported, Origin, Revision, RunClosed, RunCreated, RunEvent},
+    event::{Imported, Origin, Revision, RunClosed, RunCreated},
     foreign::{
         rows::MAX_FILE_BYTES,
         table::{RULES, Table},
@@ -14,14 +13,9 @@ use crate::{
     input,
     journal::{
         Digest, FORMAT, RunId, Salt, Signer,
-        checkpoint::Checkpoint,
         device::Device,
         disk::{self, RunDir},
-        layout,
-        line::Position,
         mask::{self, Masker},
-        merkle::Tree,
-        writer::Chain,
     },
     registration::Registration,
     study::TableStudy,
@@ -72,19 +66,8 @@ pub fn table(
     let (run, count) = (created.run, imported.rows);
     let events = [created.into(), imported.into(), RunClosed { scored: 0, reason: None, salt: Salt::random() }.into()];
     disk::publish(out, |draft| {
-        let (dir, _lock) = RunDir::create(draft, Device::default())?;
-        [plan, bytes].iter().chain(&registration).try_for_each(|blob| dir.put_blob(Digest::of(blob), blob))?;
-        seal(&dir, run, signer, &events)
+        let blobs: Vec<_> = [plan, bytes].into_iter().chain(registration).collect();
+        seal(&RunDir::existing(draft, Device::default()), (run, signer), &blobs, events)
     })?;
     Ok(count)
-}
-
-/// Writes a whole `run.jsonl` and its checkpoint.
-fn seal(dir: &RunDir, run: RunId, signer: &Signer, events: &[RunEvent]) -> Result<()> {
-    let (mut chain, mut tree) = (Chain::new(signer.clone(), Position::START), Tree::default());
-    events.iter().for_each(|event| event.push_to(&mut chain));
-    let lines = chain.seal().unwrap_or_default();
-    lines.trim_ascii_end().split(|&byte| byte == b'\n').for_each(|line| tree.push(line));
-    dir.journal(layout::RUN_JOURNAL)?.append(&lines)?;
-    dir.put_checkpoint(&Checkpoint { run, size: tree.size(), root: tree.root() }.sign(signer))
 }

@@ -1,0 +1,114 @@
+//! `audit compare`
+
+use std::path::{Path, PathBuf};
+
+use super::{Exit, Trusting, import::note_skipped, output};
+use crate::{
+    Result,
+    compare::{self, Options, ScoreDifference, Source},
+    import::LogFiles,
+    journal::evidence::Evidence,
+    plan::Missing,
+    report,
+    text::list,
+    verify::Verdict,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Runs, packs or logs; the first is the baseline. PATH#NAME picks a model or an arm
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Compare only this score, or with A=B two of different names
+    #[arg(long, value_name = "NAME")]
+    score: Vec<String>,
+    /// This score is better when it is lower
+    #[arg(long, value_name = "NAME")]
+    lower_is_better: Vec<String>,
+    /// How to treat tasks that are unpaired or failed
+    #[arg(long, value_enum, value_name = "RULE")]
+    missing: Option<Rule>,
+    /// The value for as-worst, if the score is not between 0 and 1
+    #[arg(long, value_name = "VALUE", requires = "missing", allow_negative_numbers = true)]
+    worst: Option<f64>,
+    /// The level of the tests; intervals cover 1 - alpha
+    #[arg(long, default_value_t = 0.05)]
+    alpha: f64,
+    /// Exit with 1 if any score is worse than the baseline's
+    #[arg(long)]
+    fail_if_worse: bool,
+    /// Only if it is worse by more than this
+    #[arg(long, value_name = "MARGIN", requires = "fail_if_worse", value_parser = margin)]
+    by: Option<f64>,
+    /// Only if its adjusted p-value is at most alpha
+    #[arg(long, requires = "fail_if_worse")]
+    significantly: bool,
+    #[command(flatten)]
+    trusting: Trusting,
+    /// Print one JSON object (schemas/compare.json)
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Rule {
+    /// Leave the task out on both sides
+    DropTask,
+    /// Give each missing cell the worst value
+    AsWorst,
+}
+
+fn margin(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|margin: &f64| margin.is_finite() && *margin >= 0.0)
+        .ok_or("it must be a number, 0 or more")
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let (mut sources, mut verdict) = (Vec::new(), Verdict::Holds);
+    for given in &args.paths {
+        let (path, side) = split(given);
+        let name = path.to_string_lossy();
+        let source = if Evidence::check(path).is_ok() {
+            let Some(run) = args.trusting.one_of_several(path, &mut verdict)? else {
+                output::note("Nothing is compared, since the evidence doesn't verify.");
+                return Ok(verdict.into());
+            };
+            Source::of_run(&name, &run)?
+        } else {
+            let files = LogFiles::find(None, &[path])?;
+            note_skipped(&files);
+            files.source(&name)?
+        };
+        sources.push(if let Some(side) = side { source.select(side)? } else { source });
+    }
+    let missing = match args.missing {
+        None => Missing::Refuse,
+        Some(Rule::DropTask) => Missing::DropTask,
+        Some(Rule::AsWorst) => Missing::AsWorst,
+    };
+    let (scores, lower_is_better) = (args.score.clone(), args.lower_is_better.clone());
+    let found = compare::compare(
+        &sources,
+        &Options { scores, lower_is_better, missing, worst: args.worst, alpha: args.alpha },
+    )?;
+    if args.json { output::print_json(&found) } else { output::print(&report::compared(&found)) }?;
+    let fails = |it: &&ScoreDifference| {
+        // A loss of exactly the margin passes, however it was rounded.
+        it.loss() > args.by.unwrap_or(0.0) * (1.0 + 1e-12) && (!args.significantly || it.p_adjusted <= args.alpha)
+    };
+    let worse = found.pairings.iter().filter(|_| args.fail_if_worse).filter_map(|pairing| {
+        let scores: Vec<_> = pairing.differences.iter().filter(fails).map(|it| &it.score).collect();
+        (!scores.is_empty()).then(|| format!("WORSE: {} is behind {} in {}.", pairing.b, pairing.a, list(scores)))
+    });
+    let worse = worse.inspect(|line| output::note(line)).count();
+    Ok(if worse > 0 || !found.refusals.is_empty() { Exit::Fails } else { verdict.into() })
+}
+
+/// A path, and the side after its `#`. A path that exists is taken whole.
+fn split(given: &Path) -> (&Path, Option<&str>) {
+    let text = given.to_str().filter(|_| !given.exists()).unwrap_or_default();
+    let parts = text.match_indices('#').map(|(at, _)| (Path::new(&text[..at]), Some(&text[at + 1..])));
+    parts.into_iter().find(|(path, _)| path.exists()).unwrap_or((given, None))
+}

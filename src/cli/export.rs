@@ -1,0 +1,37 @@
+//! `audit export`
+
+use std::path::PathBuf;
+
+use super::{Exit, Reading, output};
+use crate::{Result, export, report, text::count};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What is written
+    #[arg(value_enum)]
+    format: Format,
+    #[command(flatten)]
+    reading: Reading,
+    /// The folder for the files; one that holds anything is never overwritten
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One ATIF trajectory for each attempt
+    Atif,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    args.reading.checked("exported", |run| {
+        let (Format::Atif, done) = (args.format, export::atif(run, &args.out)?);
+        let without = (done.cells_without > 0)
+            .then(|| format!(" Without a conversation: {}.", count(done.cells_without, "cell")));
+        let (files, out) = (count(done.trajectories, "file"), output::word(&args.out));
+        output::print(
+            format!("Wrote {files} to {out}.{}\n{}", without.unwrap_or_default(), report::stamps(run.stamps()))
+                .trim_end(),
+        )
+    })
+}

@@ -1,0 +1,43 @@
+//! `audit view`
+
+use std::path::PathBuf;
+
+use super::{Exit, Reading, output, run::runtime};
+use crate::{
+    Result, report,
+    view::{self, Viewer},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    reading: Reading,
+    /// Write the viewer and the run's contents as one new HTML file, and serve nothing
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// The port on 127.0.0.1; by default a free one
+    #[arg(long, conflicts_with = "out")]
+    port: Option<u16>,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let Some(out) = &args.out else {
+        let (trust, roots) = args.reading.trusting.resolve()?;
+        let viewer = Viewer::bind(&args.reading.run, args.port.unwrap_or(0), trust, roots)?;
+        output::print(&viewer.url())?;
+        output::note("Open that in a browser. Ctrl-C stops the viewer.");
+        match runtime()?.block_on(viewer.serve())? {}
+    };
+    let verification = args.reading.verify()?;
+    view::save(&args.reading.run, &verification, out)?;
+    let what = if verification.run().is_some() {
+        "every transcript and target"
+    } else {
+        "only the verdict, since the evidence doesn't verify"
+    };
+    output::print(&format!("Wrote {}, which holds {what}.", output::word(out)))?;
+    if !verification.report.findings.is_empty() {
+        output::note(&report::findings(&verification.report.findings));
+    }
+    Ok(verification.report.verdicts.overall().into())
+}

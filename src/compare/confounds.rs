@@ -1,0 +1,38 @@
+//! All else in which two sides differ.
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use super::{Confound, Placed, source::CONTENT};
+
+pub fn of(pair: [Placed; 2]) -> Vec<Confound> {
+    let [a, b] = pair.map(|(source, side)| {
+        let seeds: IndexSet<_> = side.tasks.values().flatten().map(|&row| source.seed(row)).collect();
+        let seeds = ("seeds".to_owned(), Vec::from_iter(seeds).join(", ").into());
+        side.levels.clone().into_iter().chain([seeds]).chain(side.settings.clone()).collect::<IndexMap<_, Value>>()
+    });
+    let setting = |what: &String| {
+        let [a, b] = [&a, &b].map(|side| side.get(what).cloned().unwrap_or_default());
+        (a != b).then(|| Confound { what: what.clone(), a, b, tasks: Vec::new() })
+    };
+    let mut found: Vec<_> = a.keys().chain(b.keys()).collect::<IndexSet<_>>().into_iter().filter_map(setting).collect();
+    let differs = |task: &String, part: usize| {
+        let hash = |(source, side): Placed| {
+            side.tasks.get(task)?.iter().find_map(|&row| source.content.get(row)?.get(part).copied())
+        };
+        hash(pair[0]).zip(hash(pair[1])).is_some_and(|(a, b)| a != b)
+    };
+    for (part, what) in CONTENT.into_iter().enumerate() {
+        // A log's prompt holds its input, whose change is listed already.
+        let is_news =
+            |task: &&String| differs(task, part) && !(what == "prompt" && pair[0].0.frame.imported && differs(task, 0));
+        let tasks: Vec<_> = pair[0].1.tasks.keys().filter(is_news).cloned().collect();
+        found.extend((!tasks.is_empty()).then(|| Confound {
+            what: format!("task {what}"),
+            a: Value::Null,
+            b: Value::Null,
+            tasks,
+        }));
+    }
+    found
+}

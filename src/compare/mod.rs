@@ -1,0 +1,166 @@
+//! Runs or foreign logs against each other, paired by task. No plan fixed this beforehand, and the result says so.
+//!
+//! As in an analysis, the task is the unit: a task's seeds or epochs are averaged first.
+
+mod confounds;
+mod difference;
+mod results;
+mod source;
+
+pub use results::*;
+pub use source::Source;
+
+use crate::{
+    Error, Result,
+    analysis::{Refusal, frame::Column},
+    plan::Missing,
+    stats, text,
+    verify::{Stamp, StampCode},
+};
+use source::{Side, telling};
+
+/// How sources are compared.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Options {
+    /// The scores, each as its name or as `A=B`; by default all that two sides share.
+    pub scores: Vec<String>,
+    /// Further scores that are better when lower.
+    pub lower_is_better: Vec<String>,
+    /// What an unpaired or failed task leads to.
+    pub missing: Missing,
+    /// The worst value, for a score that is not between 0 and 1.
+    pub worst: Option<f64>,
+    /// The level of the tests.
+    pub alpha: f64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { scores: Vec::new(), lower_is_better: Vec::new(), missing: Missing::Refuse, worst: None, alpha: 0.05 }
+    }
+}
+
+/// A side, in its source.
+type Placed<'a> = (&'a Source, &'a Side);
+
+/// Holds each side of the later sources against its like in the first. One source alone is compared within itself.
+pub fn compare(sources: &[Source], options: &Options) -> Result<Compared> {
+    if !stats::is_level(options.alpha) || options.worst.is_some_and(|worst| !worst.is_finite()) {
+        return Err(Error::new("alpha must be between 0 and 1, and the worst value a finite number")
+            .hint("0.05 is the default"));
+    }
+    let (mut refusals, mut notes, mut pairings) = (Vec::<Refusal>::new(), Vec::new(), Vec::new());
+    for pair in pair_up(sources, &mut notes)? {
+        let [a, b] = pair.map(|(source, side)| source.name_of(side));
+        let mut differences = Vec::new();
+        for columns in scores(pair, options, &mut notes)? {
+            match difference::of(pair, columns, options) {
+                Ok(found) => differences.push(found),
+                Err(found) => refusals.extend(Vec::from_iter(found.into_iter().filter(|it| !refusals.contains(it)))),
+            }
+        }
+        pairings.push(Pairing { a, b, differences, confounds: confounds::of(pair) });
+    }
+    let known = || sources.iter().flat_map(|it| it.sides.iter().flat_map(|side| it.scores(side))).map(|it| &it.name);
+    if let Some(name) = options.lower_is_better.iter().find(|name| !known().any(|known| known == *name)) {
+        return Err(Error::new(format!("there is no score `{name}`")).hint(text::suggest(name, known())));
+    }
+    pairings.retain(|_| refusals.is_empty());
+    let all: Vec<_> = pairings.iter_mut().flat_map(|pairing| &mut pairing.differences).collect();
+    let adjusted = stats::holm(&Vec::from_iter(all.iter().map(|it| it.p)));
+    all.into_iter().zip(adjusted).for_each(|(it, p)| it.p_adjusted = stats::significant(p, 12));
+    let stamps = stamps(sources, &pairings, options);
+    Ok(Compared { refusals, alpha: options.alpha, pairings, notes, stamps })
+}
+
+fn pair_up<'a>(sources: &'a [Source], notes: &mut Vec<String>) -> Result<Vec<[Placed<'a>; 2]>> {
+    let placed = |source: &'a Source| source.sides.iter().map(move |side| (source, side));
+    let (baselines, others): (Vec<_>, Vec<_>) = match sources {
+        [first, rest @ ..] if !rest.is_empty() => (placed(first).collect(), rest.iter().flat_map(placed).collect()),
+        _ => sources.iter().flat_map(placed).partition(|&(source, side)| is_baseline(source, side)),
+    };
+    if others.is_empty() {
+        return Err(Error::new("there is only one model and arm, and nothing to compare it with")
+            .hint("name a second run or log"));
+    }
+    let names = |sides: &[Placed]| text::list(sides.iter().map(|(source, side)| source.name_of(side)));
+    let keys = telling(&Vec::from_iter(baselines.iter().map(|(_, side)| *side)));
+    let pair = |b: Placed<'a>| {
+        let a = baselines.iter().find(|(_, a)| keys.iter().all(|key| a.levels.get(key) == b.1.levels.get(key)));
+        let alone = || Error::new(format!("{} has no like among {}", b.0.name_of(b.1), names(&baselines)));
+        a.map(|&a| [a, b]).ok_or_else(|| alone().hint("pick sides by writing a path as PATH#NAME"))
+    };
+    let pairs: Vec<_> = others.into_iter().map(pair).collect::<Result<_>>()?;
+    let unused =
+        Vec::from_iter(baselines.iter().copied().filter(|a| !pairs.iter().any(|it| std::ptr::eq(it[0].1, a.1))));
+    notes.extend((!unused.is_empty()).then(|| format!("nothing is compared with {}", names(&unused))));
+    Ok(pairs)
+}
+
+/// A study's baseline arm, or else the first side on each benchmark.
+fn is_baseline(source: &Source, side: &Side) -> bool {
+    let in_baseline = |it: &Side| it.levels.get("arm").and_then(|arm| arm.as_str()) == source.frame.baseline.as_deref();
+    match source.frame.baseline.is_some() && source.sides.iter().any(|it| in_baseline(it) != in_baseline(side)) {
+        true => in_baseline(side),
+        false => source
+            .sides
+            .iter()
+            .find(|it| it.levels.get("eval") == side.levels.get("eval"))
+            .is_some_and(|it| std::ptr::eq(it, side)),
+    }
+}
+
+/// The columns to compare.
+fn scores<'a>(pair: [Placed<'a>; 2], options: &Options, notes: &mut Vec<String>) -> Result<Vec<[&'a Column; 2]>> {
+    let (names, has) =
+        (pair.map(|(source, side)| source.name_of(side)), pair.map(|(source, side)| source.scores(side)));
+    let find = |side: usize, name: &str| {
+        let unknown = || Error::new(format!("{} has no score `{name}`", names[side]));
+        let known = has[side].iter().map(|column| &column.name);
+        has[side].iter().copied().find(|it| it.name == name).ok_or_else(|| unknown().hint(text::suggest(name, known)))
+    };
+    let both = |[a, b]: [&str; 2]| Ok([find(0, a)?, find(1, b)?]);
+    if !options.scores.is_empty() {
+        let named = |name: &String| {
+            both([name, name]).or_else(|error| name.split_once('=').map_or(Err(error), |(a, b)| both([a, b])))
+        };
+        return options.scores.iter().map(named).collect();
+    }
+    let is_numeric = |column: &&Column| {
+        column.levels.iter().any(|level| !level.is_null() && !level.is_string())
+            || column.levels.len() == 1 && column.levels[0].is_null()
+    };
+    let shared =
+        has[0].iter().filter_map(|it| both([&it.name, &it.name]).ok()).filter(|both| both.iter().all(is_numeric));
+    let shared: Vec<_> = shared.collect();
+    for (n, name) in names.iter().enumerate() {
+        let left = Vec::from_iter(
+            has[n].iter().map(|it| &it.name).filter(|name| shared.iter().all(|both| both[n].name != **name)),
+        );
+        let note =
+            format!("not compared, since the two don't both have it as a number: {} of {name}", text::list(&left));
+        notes.extend((!left.is_empty() && !notes.contains(&note)).then_some(note));
+    }
+    let [a, b] = has.map(|columns| text::list(columns.iter().map(|column| &column.name)));
+    let none =
+        || Error::new(format!("{} and {} share no score that is a number: they have {a} and {b}", names[0], names[1]));
+    if shared.is_empty() { Err(none().hint("pair two scores with --score A=B")) } else { Ok(shared) }
+}
+
+fn stamps(sources: &[Source], pairings: &[Pairing], options: &Options) -> Vec<Stamp> {
+    let mut stamps = Vec::new();
+    for source in sources {
+        let named = |it: &Stamp| Stamp::new(it.code, format!("{}: {}", source.name, it.message));
+        stamps.extend(Vec::from_iter(source.stamps.iter().map(named).filter(|it| !stamps.contains(it))));
+    }
+    let unlisted = sources.iter().flat_map(|it| &it.sides).any(|side| side.unlisted > 0);
+    if !pairings.is_empty()
+        && (unlisted || pairings.iter().flat_map(|it| &it.differences).any(|it| !it.missing.is_empty()))
+    {
+        let how = if options.missing == Missing::AsWorst { "are given the worst value" } else { "are dropped" };
+        stamps.push(Stamp::new(StampCode::MissingCells, format!("unpaired and failed tasks {how}")));
+    }
+    Stamp::unregister(&mut stamps, "no plan fixed this comparison before the results were known");
+    stamps
+}

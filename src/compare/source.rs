@@ -1,0 +1,199 @@
+//! What is compared: the sides of a run, or of some logs.
+
+use std::collections::HashSet;
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use crate::{
+    Error, Result,
+    analysis::{
+        self, Levels,
+        frame::{Column, Frame, Role},
+    },
+    foreign::log::Samples,
+    journal::Digest,
+    json,
+    plan::{Better, Cell},
+    text,
+    verify::{Stamp, StampCode, VerifiedRun},
+};
+
+/// What of a task is compared by its hash.
+pub(super) const CONTENT: [&str; 4] = ["input", "target", "prompt", "files and tools"];
+
+/// A run, or the logs at one path.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub(super) name: String,
+    pub(super) frame: Frame,
+    pub(super) sides: Vec<Side>,
+    /// For each cell, its hashes in the order of [`CONTENT`]. Those that are not known are left off.
+    pub(super) content: Vec<Vec<[u8; 8]>>,
+    pub(super) lower_is_better: HashSet<String>,
+    pub(super) stamps: Vec<Stamp>,
+}
+
+/// One model in one arm, at one point of a grid or on one benchmark.
+#[derive(Debug, Clone)]
+pub(super) struct Side {
+    /// The levels that tell it from the source's others.
+    pub name: String,
+    pub levels: Levels,
+    /// Each task's cells.
+    pub tasks: IndexMap<String, Vec<usize>>,
+    pub settings: IndexMap<String, Value>,
+    /// Samples that its log counts and doesn't name.
+    pub unlisted: u64,
+}
+
+impl Source {
+    /// `name` is what the results call it.
+    pub fn of_run(name: &str, run: &VerifiedRun) -> Result<Self> {
+        let mut source = match run.contents.samples() {
+            Some(samples) => Self::of_samples(name, samples),
+            None => {
+                let unfit = |refusals: Vec<analysis::Refusal>| {
+                    let (cause, hint) = refusals.into_iter().next().map(|it| (it.message, it.hint)).unwrap_or_default();
+                    Error::new(format!("{name} can't be compared: {cause}")).hint(hint)
+                };
+                let frame = analysis::frame_of(run).map_err(unfit)?;
+                let mut source = Self::laid_out(name, frame, |frame, row| frame.task(row).to_owned());
+                source.content = run.plan().cells.iter().map(|cell| content(run, cell)).collect();
+                for side in &mut source.sides {
+                    side.settings =
+                        run.plan().cells.get(side.first()).map(|cell| settings(run, cell)).unwrap_or_default();
+                }
+                source
+            }
+        };
+        let endpoints = run.plan().study.analysis.endpoints.iter();
+        source
+            .lower_is_better
+            .extend(endpoints.filter(|(_, it)| it.better == Some(Better::Lower)).map(|(name, _)| name.clone()));
+        Ok(Self { stamps: run.stamps().to_vec(), ..source })
+    }
+
+    pub(crate) fn of_samples(name: &str, samples: &Samples) -> Self {
+        let mut source = Self::laid_out(name, Frame::of_samples(samples, false), |_, row| samples.rows[row].id.clone());
+        let unlisted = samples.unlisted();
+        for side in &mut source.sides {
+            let n = samples.rows[side.first()].log;
+            samples.logs[n].settings.iter().for_each(|(name, value)| flatten(name, value, &mut side.settings));
+            side.unlisted = unlisted[n];
+        }
+        source.content =
+            samples.rows.iter().map(|row| row.status.map(|_| row.content.to_vec()).unwrap_or_default()).collect();
+        source.lower_is_better = samples.logs.iter().flat_map(|log| log.lower_is_better.clone()).collect();
+        source.stamps = [Stamp::new(StampCode::Imported, "read as it is, with no seal that shows who wrote it")].into();
+        source.stamps.extend(Stamp::of_samples(samples));
+        source
+    }
+
+    fn laid_out(name: &str, frame: Frame, task: impl Fn(&Frame, usize) -> String) -> Self {
+        let divides =
+            |it: &&Column| (it.role == Role::Factor && it.name != "seed") || (it.is_design() && it.name == "eval");
+        let mut factors: Vec<_> = frame.columns.iter().filter(divides).collect();
+        factors.sort_by_key(|column| ["eval", "arm"].iter().position(|name| column.name == *name).unwrap_or(2));
+        let side = |rows: Vec<usize>| {
+            let levels: Levels = factors.iter().map(|it| (it.name.clone(), it.get(rows[0]).clone())).collect();
+            let mut tasks = IndexMap::<_, Vec<_>>::new();
+            rows.into_iter().for_each(|row| tasks.entry(task(&frame, row)).or_default().push(row));
+            Side { name: String::new(), levels, tasks, settings: IndexMap::new(), unlisted: 0 }
+        };
+        let mut sides: Vec<_> = frame.split(&Vec::from_iter(0..frame.len()), &factors).into_iter().map(side).collect();
+        let keys = telling(&Vec::from_iter(&sides));
+        for side in &mut sides {
+            side.name = keys.iter().map(|key| json::plain(&side.levels[key])).collect::<Vec<_>>().join("/");
+        }
+        let (content, lower_is_better, stamps) = Default::default();
+        Self { name: name.to_owned(), frame, sides, content, lower_is_better, stamps }
+    }
+
+    /// Keeps the sides that have this name, or this as one of their levels.
+    pub fn select(mut self, wanted: &str) -> Result<Self> {
+        let names: Vec<_> = self.sides.iter().map(|side| side.name.clone()).collect();
+        let is_named = names.iter().any(|name| name == wanted);
+        let has_level = |side: &Side| side.levels.values().any(|level| json::plain(level) == wanted);
+        self.sides.retain(|side| if is_named { side.name == wanted } else { has_level(side) });
+        match &names[..] {
+            _ if !self.sides.is_empty() => Ok(self),
+            [_] => Err(Error::new(format!("{} has one side only, and it is not `{wanted}`", self.name))
+                .hint("leave out the #")),
+            _ => Err(Error::new(format!("{} has no side `{wanted}`", self.name)).hint(text::suggest(wanted, names))),
+        }
+    }
+
+    pub(super) fn name_of(&self, side: &Side) -> String {
+        if side.name.is_empty() { self.name.clone() } else { format!("{}#{}", self.name, side.name) }
+    }
+
+    /// The scores for which some cell of a side has a value, or all of them if there is none.
+    pub(super) fn scores(&self, side: &Side) -> Vec<&Column> {
+        let all = self.frame.columns.iter().filter(|column| matches!(column.role, Role::Score { .. }));
+        let used: Vec<_> =
+            all.clone().filter(|it| side.tasks.values().flatten().any(|&row| !it.get(row).is_null())).collect();
+        if used.is_empty() { all.collect() } else { used }
+    }
+
+    pub(super) fn seed(&self, row: usize) -> String {
+        self.frame.factors().find(|it| it.name == "seed").map(|seeds| json::plain(seeds.get(row))).unwrap_or_default()
+    }
+}
+
+impl Side {
+    fn first(&self) -> usize {
+        self.tasks[0][0]
+    }
+}
+
+/// The fewest of their first levels that tell some sides apart.
+pub(super) fn telling(sides: &[&Side]) -> Vec<String> {
+    let distinct = |keys: &[String]| {
+        sides.iter().map(|side| Vec::from_iter(keys.iter().map(|key| &side.levels[key]))).collect::<HashSet<_>>().len()
+    };
+    let mut keys = Vec::new();
+    for name in sides.first().into_iter().flat_map(|side| side.levels.keys()) {
+        let more = [&keys[..], std::slice::from_ref(name)].concat();
+        if distinct(&more) > distinct(&keys) {
+            keys = more;
+        }
+    }
+    keys
+}
+
+fn content(run: &VerifiedRun, cell: &Cell) -> Vec<[u8; 8]> {
+    let (task, target) = (&cell.task, run.targets().get(cell.task.target).map(json::plain).unwrap_or_default());
+    let prompt =
+        json::to_vec(&(&task.system, &task.messages, cell.texts.as_ref().and_then(|it| it.intervention.as_ref())));
+    let world = json::to_vec(&(&task.workspace, &task.tools));
+    [cell.asked().as_bytes(), target.as_bytes(), &prompt, &world].map(|bytes| Digest::of(bytes).prefix()).into()
+}
+
+fn settings(run: &VerifiedRun, cell: &Cell) -> IndexMap<String, Value> {
+    let (mut setup, mut settings) = (json::to_value(&cell.setup), IndexMap::new());
+    // The levels have these.
+    setup.as_object_mut().into_iter().for_each(|setup| setup.retain(|name, _| name != "arm" && name != "point"));
+    setup["model"].as_object_mut().into_iter().for_each(|model| drop(model.shift_remove("name")));
+    flatten("", &setup, &mut settings);
+    let revisions: IndexSet<_> = run.starts().iter().map(|start| start.revision.to_string()).collect();
+    settings.insert("harness".into(), Vec::from_iter(revisions).join("; ").into());
+    let served = run.preflight().and_then(|found| found.models.get(&cell.setup.model.name));
+    flatten("served", &json::to_value(&served), &mut settings);
+    settings
+}
+
+/// Each value by its dotted path. A list's items go by their names, if they have them.
+fn flatten(path: &str, value: &Value, settings: &mut IndexMap<String, Value>) {
+    let mut below = |name: &str, value| flatten(format!("{path}.{name}").trim_start_matches('.'), value, settings);
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => fields.iter().for_each(|(name, value)| below(name, value)),
+        Value::Array(items)
+            if items.iter().filter_map(|it| it["name"].as_str()).collect::<HashSet<_>>().len() == items.len() =>
+        {
+            items.iter().for_each(|item| below(item["name"].as_str().unwrap_or_default(), item));
+        }
+        _ => drop(settings.insert(path.to_owned(), value.clone())),
+    }
+}

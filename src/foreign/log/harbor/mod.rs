@@ -1,0 +1,165 @@
+//! Harbor's jobs, with a folder for each trial, and trajectories that stand alone.
+
+mod atif;
+mod trial;
+
+pub use atif::companions;
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+use memchr::memmem;
+use serde_json::Value;
+
+use super::{
+    AuditCode, Log, Opened, Originals, Unit,
+    audit::{Claim, Statistic, Units},
+    python::{fields, items, word},
+    sample::{self, Sample},
+    split,
+};
+use crate::{Result, event::LogFormat};
+use trial::Trial;
+
+const RESULT: &str = "result.json";
+const CONFIG: &str = "config.json";
+
+fn has(head: &[u8], text: &str) -> bool {
+    memmem::find(head, text.as_bytes()).is_some()
+}
+
+fn is_trajectory(path: &str, head: &dyn Fn() -> Vec<u8>) -> bool {
+    let name = split(path).1;
+    name.ends_with(".json")
+        && ![RESULT, CONFIG].contains(&name)
+        && (name.contains("trajectory") || has(&head(), "\"ATIF-v"))
+}
+
+pub fn reads(path: &str, head: &dyn Fn() -> Vec<u8>) -> bool {
+    [RESULT, CONFIG].contains(&split(path).1) || is_trajectory(path, head)
+}
+
+pub fn shows_in(path: &str, head: &dyn Fn() -> Vec<u8>) -> bool {
+    is_trajectory(path, head) || (split(path).1 == RESULT && has(&head(), "\"trial_name\""))
+}
+
+/// The folders above a path, from the nearest.
+fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(split(path).0), |folder| (!folder.is_empty()).then(|| split(folder).0))
+}
+
+pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
+    let mut trials = IndexMap::<&str, Trial>::new();
+    // A folder comes before what is in it, and a trial may keep files of these names among its own.
+    let mut described: Vec<_> =
+        originals.paths().filter(|(_, path)| [RESULT, CONFIG].contains(&split(path).1)).collect();
+    described.sort_by_key(|(_, path)| (split(path).0, split(path).1 != RESULT));
+    for (_, path) in described {
+        if !ancestors(path).any(|folder| trials.contains_key(folder)) {
+            trials.extend(Trial::open(originals, split(path).0)?.map(|trial| (split(path).0, trial)));
+        }
+    }
+    let mut lone = Vec::new();
+    for (file, path) in originals.paths().filter(|(_, path)| ![RESULT, CONFIG].contains(&split(path).1)) {
+        match ancestors(path).find(|folder| trials.contains_key(folder)) {
+            Some(folder) if split(path).1 == "trajectory.json" && split(split(path).0).1 == "agent" => {
+                trials[folder].trajectories.push(file);
+            }
+            Some(_) => {}
+            None => lone.push(file),
+        }
+    }
+    let (mut logs, mut units) = of_trials(originals, trials)?;
+    let mut agents = HashMap::new();
+    for (file, about) in atif::roots(originals, &lone)? {
+        let n = *agents.entry((about.agent.clone(), about.model.clone())).or_insert(logs.len());
+        let (path, settings) = (originals.path(file), [("agent.version".to_owned(), about.version.into())].into());
+        logs.extend((n == logs.len()).then(|| Log {
+            name: path.to_owned(),
+            eval: "trajectories".into(),
+            model: about.model,
+            arm: about.agent,
+            settings,
+            ..Log::default()
+        }));
+        units.push(Unit::new(n, originals.whole(file).bytes(), move || {
+            let mut sample =
+                Sample::new(path.trim_end_matches(".json").trim_end_matches(".trajectory").into(), 1, path);
+            atif::read(originals, file, &mut sample).map(|()| sample)
+        }));
+    }
+    match originals.paths().next().filter(|_| logs.is_empty()) {
+        Some((file, _)) => {
+            Err(originals.wrong(file, "there is no trial or trajectory with it").hint(LogFormat::Harbor.layout()))
+        }
+        None => Ok((logs, units)),
+    }
+}
+
+/// One log for each agent, model and data set of each job.
+fn of_trials<'a>(originals: &'a Originals, trials: IndexMap<&'a str, Trial>) -> Result<Opened<'a>> {
+    let mut jobs = IndexMap::<_, IndexMap<_, Vec<_>>>::new();
+    for (folder, trial) in trials {
+        jobs.entry(split(folder).0).or_default().entry(trial.group()).or_default().push(trial);
+    }
+    let (mut logs, mut units) = (Vec::<Log>::new(), Vec::new());
+    for (folder, groups) in jobs {
+        let read =
+            |name| originals.find(folder, name).map(|file| originals.json::<Value>(&originals.whole(file))).transpose();
+        let (result, config) = (read(RESULT)?.unwrap_or_default(), read(CONFIG)?.unwrap_or_default());
+        let (stats, first, alone) = (&result["stats"], logs.len(), groups.len() == 1);
+        let (found, keys): (usize, HashSet<_>) =
+            (groups.values().map(Vec::len).sum(), groups.keys().cloned().collect());
+        let spent = sample::sum(groups.values().flatten().filter_map(Trial::usage));
+        for (key, trials) in groups {
+            let name = if folder.is_empty() { &key } else { folder };
+            let mut log = trials[0].log(if alone { name.to_owned() } else { format!("{name} ({key})") });
+            let scores: indexmap::IndexSet<_> = trials.iter().flat_map(Trial::reward_names).collect();
+            log.claims = claims(&stats["evals"][&key], &config, &Vec::from_iter(scores));
+            let mut seeds = HashMap::new();
+            for trial in trials {
+                let seed = *seeds.entry(trial.task()).and_modify(|seed| *seed += 1).or_insert(1);
+                let bytes = trial.trajectories.iter().map(|&file| originals.whole(file).bytes()).sum();
+                units.push(Unit::new(logs.len(), bytes, move || trial.read(originals, seed)));
+            }
+            logs.push(log);
+        }
+        let (log, planned) = (&mut logs[first], result["n_total_trials"].as_u64());
+        if alone {
+            log.planned_count = planned;
+        } else if let Some(planned) = planned.filter(|&planned| planned > found as u64) {
+            log.remarks.push((AuditCode::MissingSamples, format!("the job has only {found} of its {planned} trials")));
+        }
+        for (key, _) in fields(&stats["evals"]).filter(|(key, _)| !keys.contains(*key)) {
+            log.remarks.push((
+                AuditCode::HeadlineMismatch,
+                format!("the job has results for `{key:.100}`, and no trial of that"),
+            ));
+        }
+        let stated = sample::usage(stats, trial::TOKENS).zip(spent);
+        let difference = stated.and_then(|(stated, summed)| sample::usage_difference(stated, summed, "its trials"));
+        log.remarks.extend(difference.map(|words| (AuditCode::UsageMismatch, format!("the job {words}"))));
+        if !result.is_null() && result["finished_at"].is_null() {
+            log.remarks.push((AuditCode::UnfinishedLog, "the job has no end: it crashed, or is still going".into()));
+        }
+    }
+    Ok((logs, units))
+}
+
+/// With one reward, a figure is named for its statistic. With several, it is named for its reward.
+fn claims(stats: &Value, config: &Value, scores: &[&String]) -> Vec<Claim> {
+    let mut claims = Vec::new();
+    for (n, figures) in items(&stats["metrics"]).iter().enumerate() {
+        for (name, value) in fields(figures) {
+            let (score, metric) = match scores {
+                [_, _, ..] => (name.clone(), config["metrics"][n].get("type").map_or("mean".into(), word)),
+                _ => (scores.first().map_or("reward".into(), |&score| score.clone()), name.clone()),
+            };
+            let known =
+                [("mean", Statistic::Mean), ("sum", Statistic::Sum), ("min", Statistic::Min), ("max", Statistic::Max)];
+            let statistic = known.into_iter().find(|(name, _)| *name == metric).map(|(_, statistic)| statistic);
+            claims.push(Claim { score, metric, value: value.as_f64(), statistic, units: Units::AllSamples });
+        }
+    }
+    claims
+}

@@ -1,0 +1,118 @@
+//! What an Inspect log's header plans and claims.
+
+use serde_json::Value;
+
+use super::transcript::usage;
+use crate::{
+    foreign::log::{
+        AuditCode, Log,
+        audit::{Claim, Statistic, Units},
+        python::{fields, items, word},
+        sample::sum,
+    },
+    plan::MAX_CELLS,
+    text,
+};
+
+/// The settings of a run that can change its results.
+const LIMITS: [&str; 6] = ["token_limit", "message_limit", "turn_limit", "time_limit", "working_limit", "cost_limit"];
+/// Those of a generation that can't.
+const PLUMBING: [&str; 5] = ["max_connections", "max_retries", "timeout", "attempt_timeout", "batch"];
+
+pub fn log(name: &str, header: &Value) -> Result<Log, &'static str> {
+    let (eval, results) = (&header["eval"], &header["results"]);
+    let (ids, epochs) = (items(&eval["dataset"]["sample_ids"]), eval["config"]["epochs"].as_u64().unwrap_or(1));
+    if epochs.saturating_mul(ids.len().max(1) as u64) > MAX_CELLS as u64 {
+        return Err("it plans more than 5,000,000 samples");
+    }
+    let mut log = Log {
+        name: name.to_owned(),
+        eval: word(&eval["task"]),
+        model: word(&eval["model"]),
+        scripted: word(&eval["model"]).starts_with("mockllm/"),
+        planned: ids.iter().flat_map(|id| (1..=epochs).map(|epoch| (word(id), epoch))).collect(),
+        planned_count: results["total_samples"].as_u64(),
+        usage: sum(fields(&header["stats"]["model_usage"]).filter_map(|(_, of_model)| usage(of_model))),
+        ..Log::default()
+    };
+    let state = match header["status"].as_str() {
+        _ if header["invalidated"] == true => Some("it is marked as invalidated".into()),
+        Some("success") => None,
+        None | Some("started") => Some("it has no end: its run crashed, or is still going".into()),
+        Some(status) => {
+            let error = word(&header["error"]["message"]);
+            Some(format!(
+                "its status is `{status:.40}`{}{}",
+                if error.is_empty() { "" } else { ": " },
+                text::shorten(&error, 160)
+            ))
+        }
+    };
+    log.remarks.extend(state.map(|words| (AuditCode::UnfinishedLog, words)));
+    // The oldest logs have one scorer, whose metrics stand beside it.
+    let only = results["scorer"]["name"].as_str().map(|name| (name.to_owned(), results));
+    let scores = items(&results["scores"]).iter().map(|score| match (word(&score["scorer"]), word(&score["name"])) {
+        (scorer, name) if scorer == name || scorer.is_empty() => (name, score),
+        (scorer, name) => (format!("{scorer}_{name}"), score),
+    });
+    for (score, entry) in scores.chain(only) {
+        let named = entry["reducer"].as_str().or(eval["config"]["epochs_reducer"][0].as_str()).unwrap_or("mean");
+        let reducer =
+            reducer(named).or((epochs == 1 && ["mode", "majority"].contains(&named)).then_some(Statistic::Mean));
+        log.claims.extend(fields(&entry["metrics"]).map(|(metric, stated)| {
+            let is_plain =
+                fields(&stated["params"]).chain(fields(&stated["options"])).all(|(_, value)| value.is_null());
+            Claim {
+                score: score.clone(),
+                metric: if named == "mean" { metric.clone() } else { format!("{metric} ({named})") },
+                value: stated["value"].as_f64(),
+                statistic: statistic(metric).filter(|_| is_plain && reducer.is_some()),
+                units: Units::Tasks(reducer.unwrap_or(Statistic::Mean)),
+            }
+        }));
+    }
+    let mut set = |name: &str, value: &Value| drop(log.settings.insert(name.to_owned(), value.clone()));
+    set("harness", &format!("inspect_ai {}", word(&eval["packages"]["inspect_ai"])).trim().into());
+    for key in ["task", "task_version", "task_args", "model_args", "model_base_url", "model_roles", "sandbox"] {
+        set(key, &eval[key]);
+    }
+    ["name", "location"].into_iter().for_each(|key| set(&format!("dataset.{key}"), &eval["dataset"][key]));
+    set("revision", &eval["revision"]["commit"]);
+    LIMITS.into_iter().for_each(|key| set(&format!("limits.{key}"), &eval["config"][key]));
+    let config = fields(&eval["model_generate_config"]).chain(fields(&header["plan"]["config"]));
+    config
+        .filter(|(key, _)| !PLUMBING.contains(&key.as_str()))
+        .for_each(|(key, value)| set(&format!("params.{key}"), value));
+    for (n, step) in items(&header["plan"]["steps"]).iter().enumerate() {
+        set(&format!("solver.{n}"), &step["solver"]);
+        set(&format!("solver.{n}.params"), &step["params"]);
+    }
+    for scorer in items(&eval["scorers"]) {
+        set(&format!("scorers.{}", word(&scorer["name"])), &scorer["options"]);
+    }
+    Ok(log)
+}
+
+fn statistic(metric: &str) -> Option<Statistic> {
+    match metric {
+        "accuracy" | "mean" => Some(Statistic::Mean),
+        "stderr" => Some(Statistic::StandardError),
+        "std" => Some(Statistic::Deviation),
+        "var" => Some(Statistic::Variance),
+        _ => None,
+    }
+}
+
+/// How a task's epochs become one value.
+fn reducer(name: &str) -> Option<Statistic> {
+    match name.rsplit_once('_').and_then(|(stem, k)| Some((stem, k.parse().ok()?))).unwrap_or((name, 0)) {
+        ("mean", _) => Some(Statistic::Mean),
+        ("median", _) => Some(Statistic::Median),
+        ("max", _) => Some(Statistic::Max),
+        ("min", _) => Some(Statistic::Min),
+        ("at_least", k @ 1..) => Some(Statistic::AtLeast(k)),
+        ("pass_at", k @ 1..) => Some(Statistic::PassAt(k)),
+        ("pass_k", k @ 1..) => Some(Statistic::PassAll(k)),
+        _ => None,
+    }
+}

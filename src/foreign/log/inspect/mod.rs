@@ -1,0 +1,119 @@
+//! Inspect AI's logs: a ZIP archive with a member for each sample, or one JSON text.
+//!
+//! `version` doesn't tell the layouts apart, so they are known by their structure.
+
+mod header;
+mod outline;
+mod sample;
+mod transcript;
+
+pub(super) use sample::read;
+
+use memchr::memmem;
+use serde_json::Value;
+
+use super::{AuditCode, Log, Opened, Originals, Unit, archive, originals::Piece, python::BOM, split};
+use crate::{Error, Result, event::LogFormat, text};
+
+/// A log's header, and where its samples are.
+pub struct Contents {
+    pub header: Value,
+    pub log: Log,
+    pub samples: Vec<Piece>,
+}
+
+pub fn reads(path: &str, head: &dyn Fn() -> Vec<u8>) -> bool {
+    let is_log =
+        |head: Vec<u8>| ["\"eval\"", "\"task\""].iter().all(|key| memmem::find(&head, key.as_bytes()).is_some());
+    let (path, listings) = (path.to_lowercase(), ["logs.json", "listing.json", "eval-set.json"]);
+    path.ends_with(".eval") || (path.ends_with(".json") && !listings.contains(&split(&path).1) && is_log(head()))
+}
+
+pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
+    let (mut logs, mut units) = (Vec::new(), Vec::new());
+    for (file, _) in originals.paths() {
+        let Contents { header, log, samples } = contents(originals, file)?;
+        let defaults = std::sync::Arc::new(sample::Defaults::of(&header));
+        units.extend(samples.into_iter().map(|piece| {
+            let defaults = defaults.clone();
+            Unit::new(logs.len(), piece.bytes(), move || read(originals, &piece, &defaults))
+        }));
+        logs.push(log);
+    }
+    Ok((logs, units))
+}
+
+pub(super) use sample::Defaults;
+
+fn unknown(originals: &Originals, file: usize, why: &str) -> Error {
+    originals.wrong(file, format!("this is no log of Inspect's: {why}")).hint(LogFormat::Inspect.layout())
+}
+
+pub fn contents(originals: &Originals, file: usize) -> Result<Contents> {
+    let (head, mut remarks) = (originals.head(file)?, Vec::new());
+    let (header, samples) = if archive::is_zip(&head) {
+        of_archive(originals, file, &mut remarks)?
+    } else if head.strip_prefix(BOM).unwrap_or(&head).trim_ascii_start().starts_with(b"{") {
+        of_text(originals, file)?
+    } else {
+        let why =
+            if head.is_empty() { "it is empty" } else { "it is neither a ZIP archive nor a JSON object in UTF-8" };
+        return Err(unknown(originals, file, why));
+    };
+    if !header["eval"]["task"].is_string() || !header["eval"]["model"].is_string() {
+        return Err(unknown(originals, file, "it has no `eval` with a `task` and a `model`"));
+    }
+    let mut log = header::log(originals.path(file), &header).map_err(|cause| unknown(originals, file, cause))?;
+    log.remarks.extend(remarks);
+    Ok(Contents { header, log, samples })
+}
+
+fn of_archive(
+    originals: &Originals,
+    file: usize,
+    remarks: &mut Vec<(AuditCode, String)>,
+) -> Result<(Value, Vec<Piece>)> {
+    let members = archive::members(originals, file)?;
+    let header = ["header.json", "_journal/start.json"].iter().find_map(|name| members.by_name.get(*name));
+    let header = header.ok_or_else(|| unknown(originals, file, "it has no `header.json` or `_journal/start.json`"))?;
+    let mut samples = Vec::new();
+    for (name, piece) in
+        members.by_name.iter().filter_map(|(name, piece)| Some((name.strip_prefix("samples/")?, piece)))
+    {
+        // An id may have a slash in it.
+        let (id, epoch) = name.rsplit_once("_epoch_").unwrap_or((name, ""));
+        let Some(epoch) = epoch.strip_suffix(".json").and_then(|epoch| epoch.parse::<u64>().ok()) else {
+            let what = if epoch.contains('/') {
+                "is in the chunked layout, with a folder for each sample"
+            } else {
+                "is no sample"
+            };
+            return Err(originals.about(piece, what).hint("import the log that this one was converted from"));
+        };
+        samples.push(((id.parse::<i64>().unwrap_or(i64::MAX), id, epoch), piece.clone()));
+    }
+    // They are stored as they end, in an order that means nothing.
+    samples.sort_by_key(|(order, _)| *order);
+    let replaced: Vec<_> = members.replaced.iter().filter(|name| name.starts_with("samples/")).collect();
+    remarks.extend((!replaced.is_empty()).then(|| {
+        let times = text::count(replaced.len(), "sample");
+        (
+            AuditCode::DuplicateSamples,
+            format!("a later member of the archive replaces {times}: {}", text::list(replaced)),
+        )
+    }));
+    Ok((originals.json(header)?, samples.into_iter().map(|(_, piece)| piece).collect()))
+}
+
+fn of_text(originals: &Originals, file: usize) -> Result<(Value, Vec<Piece>)> {
+    const HEADER: [&str; 8] = ["version", "status", "eval", "plan", "results", "stats", "error", "invalidated"];
+    let outline = originals.reading(file, outline::of(originals.open(file)?, "samples"))?;
+    let outline =
+        outline.map_err(|why| originals.wrong(file, format!("it {why}")).hint("get a whole copy of the log"))?;
+    let piece = |place: String, range| Piece { file, range, place, packing: None };
+    let mut header = Value::Null;
+    for (key, range) in outline.members.into_iter().filter(|(key, _)| HEADER.contains(&key.as_str())) {
+        header[&key] = originals.json(&piece(format!("`{key}`"), range))?;
+    }
+    Ok((header, (1..).zip(outline.items).map(|(n, range)| piece(format!("sample {n}"), range)).collect()))
+}

@@ -1,0 +1,204 @@
+//! One sample of an Inspect log: its task, its end, its scores and its limits.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use super::transcript::{Happening, Said, Transcriber, usage};
+use crate::{
+    Result,
+    event::Status,
+    foreign::log::{
+        AuditCode, Originals,
+        originals::Piece,
+        python::{fields, items, word},
+        sample::{self, Sample, sum},
+    },
+    text,
+};
+
+/// The longest text among a sample's metadata that becomes a label.
+const MAX_LABEL_BYTES: usize = 200;
+
+/// What a header says of all its samples.
+pub struct Defaults {
+    config: Value,
+    /// The name of the one scorer of the oldest logs.
+    scorer: String,
+}
+
+impl Defaults {
+    pub fn of(header: &Value) -> Self {
+        let scorer = header["results"]["scorer"]["name"].as_str().unwrap_or("score").to_owned();
+        Self { config: header["eval"]["config"].clone(), scorer }
+    }
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Logged<'a> {
+    id: Value,
+    epoch: Option<u64>,
+    input: Value,
+    choices: Value,
+    target: Value,
+    metadata: Value,
+    messages: Vec<Said>,
+    output: Value,
+    scores: Value,
+    score: Value,
+    #[serde(borrow)]
+    events: Vec<Happening<'a>>,
+    attachments: HashMap<String, String>,
+    /// Where older logs have those two.
+    #[serde(borrow)]
+    transcript: Option<Transcript<'a>>,
+    events_data: Option<Pool>,
+    message_pool: Vec<Said>,
+    model_usage: Value,
+    total_time: Option<f64>,
+    error: Value,
+    error_retries: Option<Vec<IgnoredAny>>,
+    invalidation: Option<IgnoredAny>,
+    limit: Value,
+    token_limit: Value,
+    token_limit_type: Option<String>,
+    message_limit: Value,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Transcript<'a> {
+    #[serde(borrow)]
+    events: Vec<Happening<'a>>,
+    content: HashMap<String, String>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Pool {
+    messages: Vec<Said>,
+}
+
+pub fn read(originals: &Originals, piece: &Piece, defaults: &Defaults) -> Result<Sample> {
+    originals.parse(piece, |bytes| {
+        // One check of the whole is faster than one of each string.
+        let text = str::from_utf8(bytes).map_err(|_| serde::de::Error::custom("it is not UTF-8"))?;
+        // Serde would take a list for the fields in their order.
+        if text.trim_start().starts_with('[') {
+            return Err(serde::de::Error::custom("it is a list, and a sample is an object"));
+        }
+        convert(serde_json::from_str(text)?, (originals.path(piece.file), bytes.len()), defaults)
+    })
+}
+
+fn convert(mut logged: Logged, (file, bytes): (&str, usize), defaults: &Defaults) -> serde_json::Result<Sample> {
+    if !logged.id.is_string() && !logged.id.is_number() {
+        return Err(serde::de::Error::missing_field("id"));
+    }
+    if let Some(Transcript { events, content }) = logged.transcript.take() {
+        logged.events.extend(events);
+        logged.attachments.extend(content);
+    }
+    logged.message_pool.extend(logged.events_data.take().into_iter().flat_map(|pool| pool.messages));
+    let mut sample = Sample::new(word(&logged.id), logged.epoch.unwrap_or(1), file);
+    let mut transcriber = Transcriber::new(&logged.attachments, &logged.message_pool, bytes);
+    transcriber.follow(&logged.events, &mut sample)?;
+    transcriber.close(&logged.messages, &mut sample)?;
+    let input = items(&logged.input).iter().map(|message| &message["content"]);
+    let input = input.chain(Some(&logged.input).filter(|input| input.is_string())).chain(items(&logged.choices));
+    sample.input = input.map(|content| transcriber.text(content).0).collect::<Vec<_>>().join("\n");
+    sample.target = word(&logged.target);
+    sample.end.answer = transcriber.text(&logged.output["choices"][0]["message"]["content"]).0;
+    let is_label =
+        |value: &Value| value.as_str().map_or(sample::number(value).is_some(), |it| it.len() <= MAX_LABEL_BYTES);
+    let labels = fields(&logged.metadata).filter(|(_, value)| is_label(value));
+    sample.labels = labels.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let only = logged.score.is_object().then_some((&defaults.scorer, &logged.score));
+    for (scorer, score) in fields(&logged.scores).chain(only) {
+        let (value, mut explanation) = (&score["value"], transcriber.text(&score["explanation"]).0);
+        let parts: Vec<_> = match value {
+            Value::Object(parts) => parts.iter().map(|(key, part)| (format!("{scorer}_{key}"), part)).collect(),
+            Value::Array(parts) => parts.iter().enumerate().map(|(n, part)| (format!("{scorer}_{n}"), part)).collect(),
+            _ => vec![(scorer.clone(), value)],
+        };
+        for (name, part) in parts {
+            sample.score(name, meaning(part), part, std::mem::take(&mut explanation));
+        }
+    }
+    transcriber.check()?;
+    account(&logged, defaults, transcriber.has_cached, &mut sample);
+    end(&logged, &mut sample);
+    Ok(sample)
+}
+
+/// The number that Inspect takes a score for. It takes any other text for 0, with a warning.
+fn meaning(value: &Value) -> Option<f64> {
+    let Some(text) = value.as_str() else { return sample::number(value) };
+    match (text, text.to_lowercase().as_str()) {
+        ("C", _) | (_, "yes" | "true") => Some(1.0),
+        ("P", _) => Some(0.5),
+        ("I" | "N", _) | (_, "no" | "false") => Some(0.0),
+        _ => text.trim().parse().ok(),
+    }
+}
+
+fn account(logged: &Logged, defaults: &Defaults, has_cached: bool, sample: &mut Sample) {
+    let by_model = || fields(&logged.model_usage).map(|(_, of_model)| of_model);
+    let stated = sum(by_model().filter_map(usage));
+    // A reply from Inspect's cache keeps its usage, which no total has.
+    if has_cached {
+        sample.end.usage = stated.or(Some(Default::default()))
+    } else {
+        sample.state_usage(stated, "it")
+    }
+    sample.end.cost_nanos = by_model().filter_map(|it| sample::nanos(&it["total_cost"])).reduce(u64::saturating_add);
+    let of_tokens = match logged.token_limit_type.as_deref().or(defaults.config["token_limit_type"].as_str()) {
+        None | Some("all") => "total_tokens",
+        Some("output") => "tokens",
+        Some(_) => "weighted_tokens",
+    };
+    let own = [(of_tokens, &logged.token_limit, "token_limit"), ("messages", &logged.message_limit, "message_limit")];
+    let shared = [("seconds", &Value::Null, "time_limit"), ("cost", &Value::Null, "cost_limit")];
+    let limit = |(name, own, key): (&str, &Value, &str)| {
+        Some((name.to_owned(), own.as_f64().or(defaults.config[key].as_f64())?))
+    };
+    sample.limits = own.into_iter().chain(shared).filter_map(limit).collect::<IndexMap<_, _>>();
+    let work = || sample.generations().filter(|it| !it.scoring && !has_cached);
+    let spent = sum(work().filter_map(|it| it.usage)).unwrap_or_default();
+    let cost = work().filter_map(|it| it.cost_nanos).fold(0, u64::saturating_add);
+    sample.hold_to("total_tokens", spent.input_tokens as f64 + spent.output_tokens as f64);
+    sample.hold_to("tokens", spent.output_tokens as f64);
+    sample.hold_to("messages", logged.messages.len() as f64);
+    sample.hold_to("cost", cost as f64 / 1e9);
+}
+
+fn end(logged: &Logged, sample: &mut Sample) {
+    sample.end.seconds = logged.total_time;
+    if let Some(retries @ 1..) = logged.error_retries.as_ref().map(Vec::len) {
+        let words = format!("it was run again after {}", text::count(retries, "error"));
+        sample.note("retries", words.clone());
+        sample.remarks.push((AuditCode::DuplicateSamples, words));
+    }
+    if logged.invalidation.is_some() {
+        return sample.end_with(Status::InfrastructureFailure, "it is marked as invalidated".into());
+    }
+    if !logged.error.is_null() {
+        return sample
+            .end_with(Status::InfrastructureFailure, word(logged.error.get("message").unwrap_or(&logged.error)));
+    }
+    let (limit, stop) = (logged.limit["type"].as_str(), logged.output["choices"][0]["stop_reason"].as_str());
+    let status = match (limit, stop) {
+        (Some("time" | "working"), _) => Status::TimeExhausted,
+        (Some("context"), _) | (None, Some("model_length")) => Status::ContextExhausted,
+        (Some(_), _) => Status::TokensExhausted,
+        (None, Some("max_tokens" | "length")) => Status::Truncated,
+        (None, Some("content_filter")) => Status::Refused,
+        (None, _) => Status::Completed,
+    };
+    let reason =
+        limit.map(|kind| format!("the {kind} limit of {}", logged.limit["limit"].as_f64().unwrap_or_default()));
+    sample.end_with(status, reason.unwrap_or_default());
+}

@@ -1,0 +1,158 @@
+//! The files of an import, and reading parts of them within limits.
+
+use std::{collections::HashMap, io::Read, ops::Range, path::Path};
+
+use serde::de::DeserializeOwned;
+
+use super::{
+    archive::{self, Packing},
+    python,
+};
+use crate::{
+    Error, Result,
+    event::Original,
+    journal::{mask::Masker, slice::Slice},
+    json, text,
+};
+
+/// The most JSON in one sample or header.
+pub const MAX_PIECE_BYTES: u64 = 512 << 20;
+
+pub struct Originals<'a> {
+    files: &'a [Original],
+    by_path: HashMap<&'a str, usize>,
+    open: &'a (dyn Fn(usize) -> Result<Slice> + Sync),
+    /// The secrets that no part may hold.
+    masker: &'a Masker,
+}
+
+/// One JSON text: a file, a range of one, or a member of an archive.
+#[derive(Debug, Clone)]
+pub struct Piece {
+    pub file: usize,
+    pub range: Range<u64>,
+    /// Where it is in the file, in words.
+    pub place: String,
+    pub packing: Option<Packing>,
+}
+
+impl Piece {
+    pub fn bytes(&self) -> u64 {
+        self.packing.map_or(self.range.end - self.range.start, |packing| packing.bytes)
+    }
+}
+
+impl<'a> Originals<'a> {
+    /// `open` gives the bytes of the file at an index.
+    pub fn new(files: &'a [Original], open: &'a (dyn Fn(usize) -> Result<Slice> + Sync), masker: &'a Masker) -> Self {
+        Self { files, by_path: files.iter().map(|file| &*file.path).zip(0..).collect(), open, masker }
+    }
+
+    /// Each file's index and path.
+    pub(super) fn paths(&self) -> impl Iterator<Item = (usize, &'a str)> + Clone + use<'a> {
+        self.files.iter().map(|file| &*file.path).enumerate()
+    }
+
+    pub(super) fn path(&self, file: usize) -> &'a str {
+        &self.files[file].path
+    }
+
+    /// The file of this name in a folder.
+    pub(super) fn find(&self, folder: &str, name: &str) -> Option<usize> {
+        self.by_path.get(format!("{folder}/{name}").trim_start_matches('/')).copied()
+    }
+
+    pub(super) fn open(&self, file: usize) -> Result<Slice> {
+        (self.open)(file)
+    }
+
+    pub(super) fn head(&self, file: usize) -> Result<Vec<u8>> {
+        self.reading(file, self.open(file)?.part(0..super::HEAD_BYTES).into_bytes())
+    }
+
+    pub(super) fn whole(&self, file: usize) -> Piece {
+        Piece { file, range: 0..self.files[file].bytes, place: String::new(), packing: None }
+    }
+
+    pub(super) fn wrong(&self, file: usize, cause: impl Into<String>) -> Error {
+        Error::new(cause).at(Path::new(self.path(file)), None)
+    }
+
+    pub(super) fn reading<T>(&self, file: usize, result: std::io::Result<T>) -> Result<T> {
+        result.map_err(|cause| Error::io("read", Path::new(self.path(file)), &cause))
+    }
+
+    /// An error about a piece, which `cause` follows as a sentence does its subject.
+    pub(super) fn about(&self, piece: &Piece, cause: &str) -> Error {
+        let subject = if piece.place.is_empty() { "it".into() } else { text::shorten(&piece.place, 200) };
+        self.wrong(piece.file, format!("{subject} {cause}"))
+    }
+
+    pub(super) fn read(&self, piece: &Piece) -> Result<Vec<u8>> {
+        if piece.bytes() > MAX_PIECE_BYTES {
+            let cause = format!("is {} MiB, and one sample or header may be 512", piece.bytes() >> 20);
+            return Err(self.about(piece, &cause).hint("if it is no decompression bomb, leave that sample out"));
+        }
+        let stored = self.open(piece.file)?.part(piece.range.clone());
+        let bytes = match piece.packing {
+            Some(packing) => archive::extract(stored, packing)
+                .map_err(|cause| self.about(piece, &cause).hint("get a whole copy of the log"))?,
+            None => self.reading(piece.file, stored.into_bytes())?,
+        };
+        match self.masker.find(&bytes) {
+            Some(name) => Err(self.about(piece, &secret(name)).hint(UNSECRET)),
+            None => Ok(bytes),
+        }
+    }
+
+    /// Parses a piece as Python writes JSON. `parse` may be called twice.
+    pub(super) fn parse<T>(&self, piece: &Piece, parse: impl Fn(&[u8]) -> serde_json::Result<T>) -> Result<T> {
+        python::parse(&self.read(piece)?, parse).map_err(|error| {
+            let (what, hint) = match error.classify() {
+                serde_json::error::Category::Eof => ("is cut short", "get a whole copy of the log"),
+                serde_json::error::Category::Data => {
+                    ("has an unknown layout", "check that the format is the right one")
+                }
+                _ => ("is not JSON in UTF-8", "import the file as the harness wrote it"),
+            };
+            let at = if piece.place.is_empty() { format!(" at line {}", error.line()) } else { String::new() };
+            self.about(piece, &format!("{what}: {}{at}", text::shorten(&json::cause(&error), 200))).hint(hint)
+        })
+    }
+
+    pub(super) fn json<T: DeserializeOwned>(&self, piece: &Piece) -> Result<T> {
+        self.parse(piece, |bytes| serde_json::from_slice(bytes))
+    }
+
+    /// Each line of a file that is not blank, and whether it ends in a newline.
+    pub(super) fn lines(&self, file: usize) -> Result<Vec<(Piece, bool)>> {
+        let (mut source, mut buffer) = (self.open(file)?, vec![0; 256 << 10]);
+        let (mut lines, mut number, mut start, mut offset, mut blank) = (Vec::new(), 1, 0, 0, true);
+        let line = |number: u64, range| Piece { file, range, place: format!("line {number}"), packing: None };
+        while let n @ 1.. = self.reading(file, source.read(&mut buffer))? {
+            for part in buffer[..n].split_inclusive(|&byte| byte == b'\n') {
+                (offset, blank) = (offset + part.len() as u64, blank && part.trim_ascii().is_empty());
+                if part.ends_with(b"\n") {
+                    lines.extend((!blank).then(|| (line(number, start..offset), true)));
+                    (number, start, blank) = (number + 1, offset, true);
+                }
+            }
+            if lines.len() > crate::plan::MAX_CELLS {
+                return Err(self.wrong(file, "it has more than 5,000,000 lines").hint("split it"));
+            }
+        }
+        lines.extend((!blank).then(|| (line(number, start..offset), false)));
+        Ok(lines)
+    }
+
+    /// The error for a file that holds a secret.
+    pub fn refuse_secret(path: &Path, name: &str) -> Error {
+        Error::new(format!("it {}", secret(name))).at(path, None).hint(UNSECRET)
+    }
+}
+
+const UNSECRET: &str = "take the secret out of the log, and replace the secret if the log was shared";
+
+fn secret(name: &str) -> String {
+    format!("holds the value of {name}, which would be stored in the run")
+}

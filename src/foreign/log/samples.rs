@@ -1,0 +1,193 @@
+//! What is kept of the samples once they are read: one row for each cell.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+use serde_json::Value;
+
+use super::{
+    Audit, AuditCode, Entry, Log, Unit, audit,
+    sample::{self, Sample},
+};
+use crate::{
+    Error, Result,
+    event::{LogFormat, Role, SampleEvent, Spend, Status, Usage},
+    journal::Digest,
+    json,
+    plan::{CellId, MAX_CELLS},
+    text,
+};
+
+const MAX_SCORES: usize = 1000;
+/// Further fields of the samples' metadata stay in the originals only.
+const MAX_LABELS: usize = 64;
+/// The books of a harness that has a ledger, which take the place of what its events add up to.
+const COUNTERS: [&str; 4] = ["tool_calls", "verification_runs", "sessions", "unsettled_tokens"];
+
+/// The logs of one import.
+#[derive(Debug)]
+pub struct Samples {
+    pub format: LogFormat,
+    pub logs: Vec<Log>,
+    /// The logs' rows in their order, and then those that they should have had.
+    pub rows: Vec<Row>,
+    pub scores: IndexSet<String>,
+    pub labels: IndexSet<String>,
+    pub audit: Audit,
+    index: HashMap<CellId, usize>,
+    /// The logs are of several benchmarks, whose names then begin the tasks'.
+    mixed: bool,
+    /// What is to be said of each sample: its row, the code and the words.
+    pub(super) remarks: Vec<(usize, AuditCode, String)>,
+    /// What each log's samples spent, repeated ones included.
+    pub(super) spent: Vec<Option<Usage>>,
+    pub spend: Spend,
+}
+
+/// A cell. Its values are those of its last sample.
+#[derive(Debug, Clone)]
+pub struct Row {
+    pub cell: CellId,
+    pub log: usize,
+    /// The sample's id in its log.
+    pub id: String,
+    pub task: String,
+    pub seed: u64,
+    /// How often the log has it; 0 if it is missing.
+    pub attempts: u32,
+    pub status: Option<Status>,
+    /// The start of its error or its limit.
+    pub reason: String,
+    pub usage: Option<Usage>,
+    pub cost_nanos: Option<u64>,
+    pub seconds: Option<f64>,
+    pub model_calls: u64,
+    /// Its tool calls, verification runs, sessions and unsettled tokens.
+    pub counters: [Option<u64>; 4],
+    /// By their index among the import's, as they were logged even if it failed: a number, other text, or null.
+    pub scores: Vec<(usize, Value)>,
+    pub labels: Vec<(usize, Value)>,
+    /// The hashes of its input, its target, and the messages before its first generation.
+    pub content: [[u8; 8]; 3],
+}
+
+impl Row {
+    pub fn is_scored(&self) -> bool {
+        self.status.is_some_and(Status::is_scored)
+    }
+
+    pub fn status_word(&self) -> &'static str {
+        self.status.map_or("missing", Status::as_str)
+    }
+
+    pub fn logged(&self, score: usize) -> &Value {
+        self.scores.iter().rfind(|(known, _)| *known == score).map_or(&Value::Null, |(_, value)| value)
+    }
+}
+
+impl Samples {
+    pub(super) fn new(format: LogFormat, logs: Vec<Log>, units: &[Unit]) -> Self {
+        let planned = logs.iter().filter(|log| !log.planned.is_empty());
+        let evals: IndexSet<_> = units.iter().map(|unit| &logs[unit.log]).chain(planned).map(|log| &log.eval).collect();
+        let (mixed, spent) = (evals.len() > 1, vec![None; logs.len()]);
+        let (rows, scores, labels, audit, index, remarks, spend) = Default::default();
+        Self { format, logs, rows, scores, labels, audit, index, mixed, remarks, spent, spend }
+    }
+
+    /// The index of a sample's row, which is a missing one's if it is new.
+    fn place(&mut self, log: usize, id: String, seed: u64) -> Result<usize> {
+        let Log { eval, model, arm, name, .. } = &self.logs[log];
+        let task = if self.mixed { format!("{eval}/{id}") } else { id.clone() };
+        let cell = CellId::at(&task, [model, arm], seed, "");
+        let n = *self.index.entry(cell).or_insert(self.rows.len());
+        if n >= MAX_CELLS || id.len() > 4096 {
+            let cause =
+                format!("with {name} there are more than 5,000,000 samples, or an id has more than 4,096 bytes");
+            return Err(Error::new(cause).hint("import fewer logs at once"));
+        }
+        if n == self.rows.len() {
+            let (reason, usage, cost_nanos, seconds, model_calls, counters, scores, labels, content) =
+                Default::default();
+            #[rustfmt::skip]
+            self.rows.push(Row {
+                cell, log, id, task, seed, attempts: 0, status: None, reason, usage, cost_nanos, seconds, model_calls,
+                counters, scores, labels, content,
+            });
+        }
+        Ok(n)
+    }
+
+    pub(super) fn add(&mut self, log: usize, mut sample: Sample) -> Result<Entry> {
+        let (n, mut scores) = (self.place(log, sample.id.clone(), sample.seed)?, Vec::new());
+        for event in &sample.events {
+            if let SampleEvent::ScoreLogged(score) = event {
+                let text = Some(text::shorten(&score.logged, 200)).filter(|text| !text.is_empty());
+                let value = score.value.map_or_else(|| text.into(), json::number);
+                scores.push((self.scores.insert_full(score.name.clone()).0, value));
+            }
+        }
+        if self.scores.len() > MAX_SCORES {
+            let cause = format!("with {} there are more than 1,000 names of scores", sample.file);
+            return Err(Error::new(cause).hint("import fewer logs at once"));
+        }
+        let labels = std::mem::take(&mut sample.labels).into_iter().filter_map(|(name, value)| {
+            let known = self.labels.get_index_of(&name);
+            Some((known.or_else(|| (self.labels.len() < MAX_LABELS).then(|| self.labels.insert_full(name).0))?, value))
+        });
+        let (row, end) = (&mut self.rows[n], &sample.end);
+        if row.attempts > 0 {
+            let how = if row.scores == scores { "the same scores" } else { "other scores, and the last stands" };
+            self.remarks.push((n, AuditCode::DuplicateSamples, format!("it is logged again with {how}")));
+        }
+        (row.attempts, row.scores, row.labels) = (row.attempts + 1, scores, labels.collect());
+        (row.status, row.reason) = (Some(end.status), text::shorten(end.reason.trim(), 200).into());
+        (row.usage, row.cost_nanos, row.seconds) = (end.usage, end.cost_nanos, end.seconds);
+        row.model_calls = sample.generations().filter(|it| it.error.is_none()).count() as u64;
+        row.counters = COUNTERS.map(|name| end.counters.get(name).copied());
+        let calls = sample.generations().filter(|it| !it.scoring).map(|it| it.calls.len() as u64).sum();
+        row.counters[0].get_or_insert(calls);
+        row.content =
+            [&sample.input, &sample.target, &prompt(&sample)].map(|text| Digest::of(text.as_bytes()).prefix());
+        self.spent[log] = sample::sum(self.spent[log].into_iter().chain(end.usage));
+        let Usage { input_tokens, output_tokens, cached_tokens, reasoning_tokens, .. } = end.usage.unwrap_or_default();
+        let (cost_nanos, unsettled_tokens) = (end.cost_nanos.unwrap_or(0), row.counters[3].unwrap_or(0));
+        #[rustfmt::skip]
+        let spend = Spend {
+            model_calls: row.model_calls, input_tokens, output_tokens, cached_tokens, reasoning_tokens, cost_nanos,
+            unsettled_calls: (unsettled_tokens > 0).into(), unsettled_tokens, ..Spend::default()
+        };
+        self.spend += spend;
+        self.remarks.extend(sample.remarks.drain(..).map(|(code, words)| (n, code, words)));
+        let names = [row.task.clone(), self.logs[log].model.clone(), self.logs[log].arm.clone()];
+        Ok(Entry { cell: row.cell, attempt: row.attempts, names, sample })
+    }
+
+    /// Adds the rows that are missing, and audits the whole.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        for log in 0..self.logs.len() {
+            for (id, seed) in std::mem::take(&mut self.logs[log].planned) {
+                self.place(log, id, seed)?;
+            }
+        }
+        self.audit = audit::of(self);
+        (self.index, self.remarks) = Default::default();
+        Ok(())
+    }
+
+    /// How many samples each log should have beyond its rows, if it doesn't say which.
+    pub fn unlisted(&self) -> Vec<u64> {
+        let mut lacking: Vec<_> = self.logs.iter().map(|log| log.planned_count.unwrap_or(0)).collect();
+        self.rows.iter().for_each(|row| lacking[row.log] = lacking[row.log].saturating_sub(1));
+        lacking
+    }
+}
+
+/// The messages before the first generation. A harness's account of the budget is no part of them.
+fn prompt(sample: &Sample) -> String {
+    let before = sample.events.iter().take_while(|event| !matches!(event, SampleEvent::GenerationLogged(_)));
+    let said = before.filter_map(|event| match event {
+        SampleEvent::MessageLogged(message) if message.role != Role::Tool => Some(message.text.as_str()),
+        _ => None,
+    });
+    said.collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,177 @@
+//! Finding a harness's files among the paths that a user names.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    Error, Result,
+    compare::Source,
+    error::IoContext,
+    event::{LogFormat, Original},
+    foreign::log::{self, HEAD_BYTES, Originals},
+    journal::{Digest, evidence::Evidence, mask::Masker, slice::Slice},
+};
+
+const MAX_FILES: usize = 2_000_000;
+const MAX_DEPTH: usize = 16;
+/// The most of a file that is searched for the names of others.
+const MAX_NAMING_BYTES: u64 = 512 << 20;
+
+/// The files of some logs.
+#[derive(Debug, Clone)]
+pub struct LogFiles {
+    pub(super) format: LogFormat,
+    /// Each by its name in the import.
+    pub(super) files: Vec<(String, PathBuf)>,
+    /// The name of the one file, or else of the folder that holds them all.
+    pub(super) name: String,
+    skipped: Vec<PathBuf>,
+}
+
+impl LogFiles {
+    /// Takes each file that is named, with any that it is incomplete without, and those in each folder that are the
+    /// harness's. Without a `format`, it is told from the files.
+    pub fn find(format: Option<LogFormat>, paths: &[impl AsRef<Path>]) -> Result<Self> {
+        let (mut named, mut found, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
+        for path in paths.iter().map(AsRef::as_ref) {
+            match fs::metadata(path).context("read", path)? {
+                kind if kind.is_dir() => walk(path, 0, (&mut found, &mut skipped))?,
+                kind if kind.is_file() => named.push(path.to_owned()),
+                _ => return Err(Error::new("this is no file or folder").at(path, None).hint("save the log in a file")),
+            }
+        }
+        let all: Vec<_> =
+            named.iter().chain(&found).map(|path| Ok((text(&locate(path)?), path))).collect::<Result<_>>()?;
+        let shows =
+            |format: &LogFormat| all.iter().any(|(whole, path)| format.shows_in(whole, &|| start(path, HEAD_BYTES)));
+        let (first, likely) =
+            (paths.first().map_or(Path::new("."), AsRef::as_ref), || LogFormat::ALL.into_iter().find(shows));
+        let Some(format) = format.or_else(likely) else {
+            return Err(Error::new("this is no run, and no log of Inspect, margin-arena, Harbor or lm-eval")
+                .at(first, None)
+                .hint("check the path; `audit import FORMAT PATH` says what a format lacks in it"));
+        };
+        let mut files = BTreeMap::new();
+        for (n, (whole, path)) in all.iter().enumerate() {
+            if n < named.len() {
+                add_with_companions(format, path, &mut files)?;
+            } else if format.reads(whole, &|| start(path, HEAD_BYTES)) {
+                files.insert(locate(path)?, (*path).clone());
+            } else {
+                skipped.push((*path).clone());
+            }
+        }
+        let Some(root) = common_folder(files.keys()) else {
+            let other = likely().map(|other| format!("it looks like `audit import {other}`'s"));
+            return Err(Error::new(format!("there is no log of {format} here"))
+                .at(first, None)
+                .hint(other.unwrap_or_else(|| format.layout().into())));
+        };
+        // A folder's name is what tells a run, a job or a trial from the next.
+        let by_folder = matches!(format, LogFormat::Margin | LogFormat::Harbor) && !found.is_empty();
+        let base = root.parent().filter(|_| by_folder).unwrap_or(&root);
+        let name =
+            files.keys().next().filter(|_| files.len() == 1).and_then(|only| only.file_stem()).or(root.file_name());
+        let name = name.map_or("logs".into(), |name| name.to_string_lossy().into_owned());
+        let files = files.into_iter().map(|(whole, path)| (text(whole.strip_prefix(base).unwrap_or(&whole)), path));
+        Ok(Self { format, files: files.collect(), name, skipped })
+    }
+
+    /// The harness.
+    pub fn format(&self) -> LogFormat {
+        self.format
+    }
+
+    /// What the folders also hold, and is no part of the logs.
+    pub fn skipped(&self) -> &[PathBuf] {
+        &self.skipped
+    }
+
+    /// Reads them where they are, to be compared under this name.
+    pub fn source(&self, name: &str) -> Result<Source> {
+        let sized = |(name, path): &(String, PathBuf)| {
+            Ok(Original { path: name.clone(), sha256: Digest::ZERO, bytes: open(path)?.len() })
+        };
+        let listed: Vec<_> = self.files.iter().map(sized).collect::<Result<_>>()?;
+        let (bytes, masker) = (|n: usize| open(&self.files[n].1), Masker::default());
+        let read = log::read(self.format, &Originals::new(&listed, &bytes, &masker), |_| Ok(()));
+        read.map(|(samples, _)| Source::of_samples(name, &samples)).map_err(|error| self.place(error))
+    }
+
+    /// Has an error name its file as the user would.
+    pub(super) fn place(&self, error: Error) -> Error {
+        let named = |place: &crate::Place| self.files.iter().find(|(name, _)| Path::new(name) == place.file);
+        match error.place().and_then(|place| Some((named(place)?, place.line))) {
+            Some(((_, path), line)) => error.at(path, line),
+            None => error,
+        }
+    }
+}
+
+pub(super) fn open(path: &Path) -> Result<Slice> {
+    File::open(path).and_then(Slice::of_file).context("read", path)
+}
+
+/// A file that can't be read shows nothing here. If its name makes it a log, reading it reports that.
+fn start(path: &Path, bytes: u64) -> Vec<u8> {
+    open(path).ok().and_then(|file| file.part(0..bytes).into_bytes().ok()).unwrap_or_default()
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+/// One spelling of a file's path. A link keeps its own name.
+fn locate(path: &Path) -> Result<PathBuf> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    Ok(folder.canonicalize().context("find", path)?.join(path.file_name().unwrap_or_default()))
+}
+
+fn common_folder<'a>(mut files: impl Iterator<Item = &'a PathBuf>) -> Option<PathBuf> {
+    let first = files.next()?.parent()?;
+    let above = |root: &'a Path, file: &PathBuf| root.ancestors().find(|it| file.starts_with(it)).unwrap_or(root);
+    Some(files.fold(first, above).to_owned())
+}
+
+fn add_with_companions(format: LogFormat, path: &Path, files: &mut BTreeMap<PathBuf, PathBuf>) -> Result<()> {
+    let whole = locate(path)?;
+    let beside = whole.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+    let siblings: Vec<_> =
+        beside.filter(|it| it.path().is_file()).filter_map(|it| it.file_name().into_string().ok()).collect();
+    let mut pending = vec![path.to_owned()];
+    while let Some(next) = pending.pop() {
+        if files.insert(locate(&next)?, next.clone()).is_none() && (format == LogFormat::Harbor || next == path) {
+            let name = next.file_name().unwrap_or_default().to_string_lossy();
+            let others = format.companions(&name, &|| start(&next, MAX_NAMING_BYTES), &siblings);
+            pending.extend(others.iter().map(|other| next.with_file_name(other)));
+        }
+    }
+    Ok(())
+}
+
+/// Lists a folder's files. Hidden entries, runs and links to folders are passed over.
+fn walk(folder: &Path, depth: usize, (found, skipped): (&mut Vec<PathBuf>, &mut Vec<PathBuf>)) -> Result<()> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>).context("list", folder)?;
+    let mut paths: Vec<_> = entries.iter().map(fs::DirEntry::path).collect();
+    paths.sort();
+    for path in paths {
+        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        match () {
+            _ if found.len() + skipped.len() >= MAX_FILES => {
+                return Err(Error::new("there are more than 2,000,000 files")
+                    .at(folder, None)
+                    .hint("import fewer at once"));
+            }
+            _ if is_hidden => skipped.push(path),
+            _ if !path.is_dir() && (path.is_file() || !path.exists()) => found.push(path),
+            _ if path.is_dir() && !path.is_symlink() && depth < MAX_DEPTH && Evidence::check(&path).is_err() => {
+                walk(&path, depth + 1, (found, skipped))?;
+            }
+            _ => skipped.push(path),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,247 @@
+//! The steps of an episode's journal, as the model saw them.
+
+use serde_json::Value;
+
+use super::{Attempt, Kind, Said, Step, Transcript, failed, ledger, observed::Observer, of_reply};
+use crate::{
+    Result,
+    episode::{Effect, Machine, Retrace},
+    event::{Event, GenerationFinished, GenerationLogged, GenerationStarted, Phase, Response, ScorerFinished, ToolEnd},
+    journal::Digest,
+    json,
+    plan::{Api, Cell, Message, ToolCall},
+    text::count,
+    verify::{self, CellResult, VerifiedRun},
+    wire::{self, Reading},
+};
+
+const MASKED: &str = " (a secret was masked)";
+
+pub fn transcript(run: &VerifiedRun, result: CellResult) -> Result<Transcript> {
+    let (cell, setup) = (result.cell, &result.cell.setup);
+    let settings: String = setup.settings.iter().map(|(name, value)| format!(", {name} {}", value.get())).collect();
+    let system = Some(cell.system()).filter(|system| !system.is_empty()).map(|system| Step::system(0, &system));
+    let examples = setup.messages.iter().map(|example| Step::message(0, "example: ", example));
+    let given = cell.task.messages.iter().map(|given| Step::message(0, "given: ", given));
+    Ok(Transcript {
+        cell: cell.id,
+        title: format!(
+            "task {}, model {}, arm {}, seed {}{settings}",
+            cell.task.id, setup.model.name, setup.arm, cell.seed
+        ),
+        status: result.status_word(),
+        opening: system.into_iter().chain(examples).chain(given).collect(),
+        attempts: result.attempts.iter().map(|it| attempt(run, cell, it)).collect::<Result<_>>()?,
+        target: run
+            .targets()
+            .get(cell.task.target)
+            .filter(|it| **it != Value::Null)
+            .map(json::plain)
+            .unwrap_or_default(),
+    })
+}
+
+struct Follower {
+    out: Attempt,
+    /// The model that was asked last, its API, the phase and the cap.
+    asked: (String, Api, Phase, u64),
+    /// The call that was admitted last: its number and its index.
+    running: Option<(u64, usize)>,
+    /// The next request is a fork's first, which holds all that was said before it.
+    inherits: bool,
+}
+
+fn attempt(run: &VerifiedRun, cell: &Cell, attempt: &verify::Attempt) -> Result<Attempt> {
+    let ((_, began, known), end) = (run.began(cell, attempt), attempt.episode.totals);
+    let (mut retrace, gauges) = (Retrace::new(began, known), ledger::gauges(&cell.setup, &end));
+    let meters = gauges.iter().map(|gauge| gauge.meter(&end)).collect();
+    let out = Attempt { number: attempt.number, rescores: attempt.rescores, meters, ..Attempt::default() };
+    let (asked, inherits) = ((String::new(), cell.setup.model.api, Phase::Work, 0), run.plan().fork().is_some());
+    let (mut follower, mut observer) =
+        (Follower { out, asked, running: None, inherits }, Observer::new(run.plan().fork()));
+    for (seq, event) in run.events(cell, attempt)? {
+        let (before, known) = (retrace.machine().ledger().totals().billed().cost_nanos, follower.out.steps.len());
+        // The run is verified, so the machine agrees with every event.
+        let _ = retrace.step(&event);
+        observer.step(seq, &event, &mut follower.out);
+        follower.step(seq, &event, retrace.machine());
+        let totals = retrace.machine().ledger().totals();
+        if let Some(Step { said: Some(Said::Generation(it, ..)), .. }) = follower.out.steps[known..].last_mut() {
+            it.cost_nanos = totals.billed().cost_nanos.checked_sub(before).filter(|&cost| cost > 0);
+        }
+        follower.out.read_meters(&gauges.iter().map(|gauge| gauge.used(totals)).collect::<Vec<_>>());
+    }
+    Ok(follower.out)
+}
+
+impl Follower {
+    fn request(&mut self, seq: u64, started: &GenerationStarted, machine: &Machine) {
+        let (inherits, cap) = (std::mem::take(&mut self.inherits), started.reserved.output_tokens);
+        if let Effect::Generate(request) = machine.effect() {
+            self.asked = (request.model.name.clone(), request.model.api, started.phase, cap);
+        }
+        let changed = Some(machine.system()).filter(|&system| inherits && system != machine.cell().system());
+        self.out.steps.extend(changed.map(|system| Step::system(seq, system).headed("system, from here on")));
+        let is_new = |told: &&Message| started.r#try == 1 && (inherits || !matches!(told, Message::Assistant { .. }));
+        for told in machine.told().iter().filter(is_new) {
+            let mut step = Step::message(seq, if inherits { "inherited: " } else { "" }, told);
+            let is_result = matches!(told, Message::Tool { .. }) && !inherits;
+            step.said = step.said.filter(|_| !is_result && matches!(started.phase, Phase::Work | Phase::Report));
+            self.out.steps.push(step);
+        }
+        let again = if started.r#try > 1 { format!(", try {}", started.r#try) } else { String::new() };
+        let left = machine.ledger().tokens_left();
+        self.out.add(seq, Kind::Note, format!("request: cap {cap} of {left} {} tokens left{again}", started.phase), "");
+    }
+
+    fn response(&mut self, seq: u64, finished: &GenerationFinished) {
+        let (model, api, phase, cap) = self.asked.clone();
+        let none = |cause: String| (format!("no reply: the reservation is {}", finished.settlement), failed(cause));
+        let (heading, it) = match &finished.response {
+            Response::Http { status, body, .. } => match wire::read(api, *status, body.bytes()) {
+                Reading::Trouble(_, cause) => none(cause),
+                Reading::Reply(found) => of_reply(*found, finished.elapsed_ms),
+            },
+            Response::NotSent { error } | Response::Rejected { error } | Response::Lost { error } => {
+                none(error.clone())
+            }
+            Response::Cancelled { confirmed } => {
+                none(format!("cancelled at the deadline, {}", if *confirmed { "confirmed" } else { "unconfirmed" }))
+            }
+            Response::Crashed => none("the run died while it waited".into()),
+        };
+        let it = GenerationLogged { model, cap: Some(cap), usage: finished.usage, ..it };
+        self.out.generation(seq, heading + if finished.masked { MASKED } else { "" }, phase.as_str(), it);
+    }
+
+    fn settle(&mut self, outcome: &'static str, output: &str) {
+        self.running.iter().for_each(|&(_, call)| self.out.settle(call, outcome, output));
+    }
+
+    fn step(&mut self, seq: u64, event: &Event, machine: &Machine) {
+        let asked = |name: &str, arguments: &str| ToolCall {
+            id: String::new(),
+            name: name.into(),
+            arguments: arguments.into(),
+        };
+        let (kind, heading, text): (_, String, String) = match event {
+            Event::GenerationStarted(started) => return self.request(seq, started, machine),
+            Event::GenerationFinished(finished) => return self.response(seq, finished),
+            Event::ToolAdmitted(admitted) => {
+                if self.running.is_none_or(|(call, _)| call != admitted.call) {
+                    self.running =
+                        Some((admitted.call, self.out.call(seq, asked(&admitted.name, &admitted.arguments.text()))));
+                }
+                // Our own agent's arguments are shown with its reply.
+                let arguments = machine.cell().setup.agent.as_ref().map(|_| admitted.arguments.text());
+                (Kind::Note, format!("admitted: {}", admitted.name), arguments.unwrap_or_default().into())
+            }
+            Event::ToolDenied(denied) => {
+                let call = self.out.call(seq, asked(&denied.name, ""));
+                self.out.settle(call, "denied", denied.reason.as_str());
+                let charged = if denied.charged { ", charged" } else { "" };
+                (Kind::Denial, format!("denied: {} ({}){charged}", denied.name, denied.reason), String::new())
+            }
+            Event::ToolFinished(finished) => {
+                let result = &finished.result;
+                self.settle(result.end.as_str(), &result.output.text());
+                // A result that the model saw is shown with the next request.
+                let seen = matches!(machine.effect(), Effect::Ready { .. } | Effect::Tool { .. });
+                let text = if seen && result.end != ToolEnd::Crashed { "".into() } else { result.output.text() };
+                let mut notes = if result.masked { MASKED } else { "" }.to_owned();
+                if result.refused_generations > 0 {
+                    notes += &format!(" (its server was refused {})", count(result.refused_generations, "generation"));
+                }
+                let heading =
+                    format!("tool finished: {}, at {:.1} s{notes}", result.end, finished.elapsed_ms as f64 / 1e3);
+                (if text.is_empty() { Kind::Note } else { Kind::Tool }, heading, text.into())
+            }
+            Event::SessionReset(reset) => {
+                let begins = format!("session {} begins", reset.session);
+                self.settle(ToolEnd::Ok.as_str(), &begins);
+                let trees = reset
+                    .before
+                    .zip(reset.after)
+                    .map(|(before, after)| format!(": workspace {before:.12} → {after:.12}"));
+                (Kind::Reset, begins + &trees.unwrap_or_default(), String::new())
+            }
+            Event::Scored(scored) => {
+                let heading = |(name, value)| format!("score: {name} = {value}");
+                return scored.scores.iter().for_each(|score| self.out.add(seq, Kind::Score, heading(score), ""));
+            }
+            event => match plain(event, machine) {
+                Some(step) => step,
+                None => return,
+            },
+        };
+        self.out.add(seq, kind, heading, text);
+    }
+}
+
+/// An event that is no part of the conversation: its kind, its heading and its text.
+fn plain(event: &Event, machine: &Machine) -> Option<(Kind, String, String)> {
+    Some(match event {
+        Event::EnvironmentReady(ready) => {
+            let workspace = ready.workspace.map(|tree| format!("workspace {tree:.12}"));
+            let servers = ready.servers.keys().map(|name| format!("MCP server {name}"));
+            let models = ready.models.keys().map(|name| format!("model {name}"));
+            let observed = ready
+                .observed
+                .as_ref()
+                .map(|result| format!("observed {}", result.stdout.text().trim().lines().last().unwrap_or_default()));
+            let parts: Vec<_> = workspace.into_iter().chain(observed).chain(servers).chain(models).collect();
+            let printed = ready.setup.as_ref().map(|done| done.output.text()).unwrap_or_default();
+            (Kind::Note, format!("ready: {}", parts.join(", ")), printed.into())
+        }
+        Event::InterventionFinished(done) => {
+            (Kind::Note, format!("intervention ran: {}", done.result.end), done.result.stderr.text().into())
+        }
+        Event::Intervened(change) => {
+            let patch = [("-", &change.removed), ("+", &change.inserted)]
+                .into_iter()
+                .flat_map(|(sign, text)| text.text().lines().map(|line| format!("{sign}{line}\n")).collect::<Vec<_>>());
+            let (on, at) = (json::plain(&json::to_value(&change.on)), change.at);
+            let heading =
+                format!("intervened on the {on} at byte {at}: state {:.12} → {:.12}", change.before, change.after);
+            (Kind::Diff, heading, patch.collect())
+        }
+        Event::ProgramStarted(_) => (Kind::Note, "program started".into(), String::new()),
+        Event::ProgramFinished(done) => {
+            let kept = done.artifacts.iter().map(|(path, file)| match machine.cell().setup.agent {
+                Some(_) => format!("{path}: {}\n", file.text()),
+                None => format!("artifact {path}: blobs/{}\n", Digest::of(file.bytes())),
+            });
+            let text = [done.result.stdout.text().into(), done.result.stderr.text().into()].into_iter().chain(kept);
+            let heading = format!("program finished: {}, at {:.1} s", done.result.end, done.elapsed_ms as f64 / 1e3);
+            (Kind::Note, heading, text.collect())
+        }
+        Event::WorkspaceSaved(saved) => {
+            let omitted =
+                (saved.omitted > 0).then(|| format!(", without {} too large to store", count(saved.omitted, "change")));
+            (
+                Kind::Diff,
+                format!("final workspace {:.12}{}", saved.tree, omitted.unwrap_or_default()),
+                saved.diff.text().into(),
+            )
+        }
+        Event::ScorerFinished(ScorerFinished { scorer, result, .. }) => (
+            Kind::Note,
+            format!("scorer {scorer} ran: {}", result.end),
+            (result.stdout.text() + result.stderr.text()).into(),
+        ),
+        Event::TornDown(done) => {
+            (Kind::Note, format!("teardown: {}", done.result.end), done.result.output.text().into())
+        }
+        Event::ReportStarted(report) => {
+            (Kind::Denial, format!("report phase: `{}` ran out", report.limit), String::new())
+        }
+        Event::Outcome(outcome) => (Kind::Score, format!("outcome: {}", outcome.status), outcome.reason.clone()),
+        Event::ScoringFailed(failed) => {
+            (Kind::Failure, format!("scorer failed: {}", failed.scorer), failed.error.clone())
+        }
+        Event::EpisodeEnded(ended) if !ended.status.is_scored() => {
+            (Kind::Failure, format!("failure: {}", ended.status), ended.reason.clone())
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,66 @@
+// The plan's analysis. Every number is a link to the cells behind it.
+
+import { load } from "./data.js";
+import { address, badge, count, h, link, table } from "./dom.js";
+import { banner } from "./verdict.js";
+
+/** @param {Sheet} sheet @returns {Child} */
+function sheetSection({ key, title, header, rows, note }) {
+  const fields = rows.map((row, r) =>
+    row.map(([text, n], c) =>
+      n === null
+        ? text
+        : h("a", { href: address("cells", { of: `${key}.${n}` }), class: "item", id: `${key}-${r}-${c}` }, text),
+    ),
+  );
+  const numeric = header.map((_, n) => rows.every((row) => row[n][1] !== null));
+  return [
+    h("h2", {}, title),
+    rows.length > 0 && table(title, header, fields, numeric),
+    note && h("p", { class: "aside" }, note),
+  ];
+}
+
+/** @returns {Promise<Child>} */
+export async function analysisScreen() {
+  /** @type {Analysis} */
+  const { refusals, results } = await load("analysis");
+  if (!results) {
+    const cards = refusals.map((it) =>
+      h(
+        "article",
+        { class: "card" },
+        h("h3", {}, badge(it.code, "unproved")),
+        h("p", {}, it.message),
+        h("p", { class: "aside" }, it.hint),
+      ),
+    );
+    return [
+      banner("unproved", "No results", `The analysis is refused for ${count(refusals.length, "reason")}.`),
+      cards,
+    ];
+  }
+  const list = (/** @type {string} */ title, /** @type {Child[]} */ items) =>
+    items.length > 0 && [
+      h("h2", {}, title),
+      h(
+        "ul",
+        {},
+        items.map((item) => h("li", {}, item)),
+      ),
+    ];
+  const figures = results.figures.map((it) => h("img", { src: `data:image/svg+xml;base64,${it.svg}`, alt: it.title }));
+  return [
+    h("h1", {}, "Analysis"),
+    h("p", {}, link(address("cells"), results.extent), ". Each number leads to the cells behind it."),
+    results.claims && h("p", { class: "card" }, h("strong", {}, "Claims: "), results.claims),
+    results.sheets.map(sheetSection),
+    list(
+      "Curves",
+      results.curves.map((name, n) => link(address("cells", { of: `curves.${n}` }), name)),
+    ),
+    list("Warnings", results.warnings),
+    list("What a reader should know", results.stamps),
+    figures.length > 0 && [h("h2", {}, "Figures"), h("div", { class: "figures" }, figures)],
+  ];
+}

@@ -1,0 +1,59 @@
+// The data at each address: from the page itself if it carries any, and otherwise from the server.
+
+export const isCarried = document.getElementById("data:verdict") !== null;
+
+/** @type {Map<string, Promise<unknown>>} */
+const loaded = new Map();
+
+/** @param {string} at @returns {Promise<unknown>} */
+async function read(at) {
+  if (isCarried) {
+    const text = document.getElementById(`data:${at}`)?.textContent;
+    if (!text) throw new Error("The run has no such thing.");
+    return JSON.parse(text);
+  }
+  const response = await fetch(`data?${new URLSearchParams({ at })}`);
+  const found = await response.json();
+  if (!response.ok) throw new Error(found.error);
+  return found;
+}
+
+/** @template T @param {string} at @returns {Promise<T>} */
+export function load(at) {
+  // Transcripts are many and may be large, so only the latest are kept.
+  const kept = [...loaded.keys()].filter((key) => key.startsWith("cell/"));
+  if (kept.length > 16) loaded.delete(kept[0]);
+  const found = loaded.get(at) ?? read(at);
+  loaded.set(at, found);
+  found.catch(() => loaded.delete(at));
+  return /** @type {Promise<T>} */ (found);
+}
+
+/** Called when the run has been verified anew. */
+export function forget() {
+  loaded.clear();
+}
+
+/** @returns {Promise<Status>} */
+export async function readStatus() {
+  return /** @type {Status} */ (
+    isCarried ? { version: 1, checking: null, preview: null, live: false } : await read("status")
+  );
+}
+
+/** The rows whose transcripts hold a text. @param {Grid} grid @param {string} text @returns {Promise<number[]>} */
+export async function search(grid, text) {
+  if (!isCarried) return load(`search/${text}`);
+  const rows = [];
+  for (const [n, [id]] of grid.rows.entries()) {
+    const found = /** @type {Transcript} */ (await read(`cell/${id}`));
+    const steps = [found.opening, ...found.attempts.map((attempt) => attempt.steps)].flat();
+    if (steps.some((step) => mentions(step, text))) rows.push(n);
+  }
+  return rows;
+}
+
+/** @param {Step} step @param {string} text */
+export function mentions(step, text) {
+  return [step.heading, step.text].some((part) => part.toLowerCase().includes(text.toLowerCase()));
+}

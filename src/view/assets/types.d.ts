@@ -1,0 +1,124 @@
+// What snapshot.rs and watch.rs give at each address.
+
+interface Status {
+  version: number;
+  checking: [number, number] | null;
+  preview: { study: string; cells: string[][] } | null;
+  live: boolean;
+}
+
+interface Finding {
+  code: string;
+  verdict: string;
+  file: string;
+  seq: number | null;
+  message: string;
+  expected: string | null;
+  found: string | null;
+  hint: string | null;
+}
+
+interface Headline {
+  log: string;
+  score: string;
+  metric: string;
+  claimed: number | null;
+  recomputed: number | null;
+  follows: boolean | null;
+  counted: number;
+  planned: number;
+}
+
+interface Audit {
+  headlines: Headline[];
+  findings: { code: string; log: string; message: string; cells: number }[];
+}
+
+interface Verdict {
+  study: string | null;
+  overall: "holds" | "unproved" | "fails";
+  sound: boolean;
+  cells: number;
+  scored: number;
+  properties: { property: string; verdict: string; detail: string }[];
+  findings: Finding[];
+  more: number;
+  stamps: { label: string; message: string }[];
+  facts: [string, string][];
+  audit: Audit | null;
+}
+
+interface Excerpt {
+  finding: Finding;
+  lines: [number, string][];
+  cell: [string, number] | null;
+}
+
+type Field = string | number | boolean | null;
+
+interface Grid {
+  columns: string[];
+  main: boolean[];
+  transcripts: boolean;
+  rows: Field[][];
+}
+
+interface Behind {
+  title: string;
+  rows: number[];
+}
+
+interface Step {
+  seq: number;
+  numbered: boolean;
+  kind: string;
+  heading: string;
+  text: string;
+  used: number[];
+}
+
+interface Meter {
+  name: string;
+  used: number;
+  limit: number | null;
+}
+
+interface Attempt {
+  number: number;
+  rescores: boolean;
+  steps: Step[];
+  meters: Meter[];
+}
+
+interface Transcript {
+  cell: string;
+  title: string;
+  status: string;
+  opening: Step[];
+  attempts: Attempt[];
+  target: string;
+}
+
+interface Sheet {
+  key: string;
+  title: string;
+  header: string[];
+  /** Each field's text, and for a number the index of its cells. */
+  rows: [string, number | null][][];
+  note: string;
+}
+
+interface Analysis {
+  refusals: { code: string; message: string; hint: string }[];
+  results?: {
+    extent: string;
+    claims: string | null;
+    sheets: Sheet[];
+    figures: { title: string; svg: string }[];
+    curves: string[];
+    warnings: string[];
+    stamps: string[];
+  };
+}
+
+type Child = Node | string | null | false | undefined | Child[];

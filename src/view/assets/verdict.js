@@ -1,0 +1,152 @@
+// The verdict, a finding's event, and what stands in for them while the run is verified.
+
+import { isCarried, load } from "./data.js";
+import { address, badge, count, h, link, show, table } from "./dom.js";
+
+export const HEADLINES = {
+  holds: ["Verified", "Every property that this run claims holds."],
+  unproved: ["Unproved", "Nothing is wrong, but not everything could be shown."],
+  fails: ["Failed", "The evidence is wrong."],
+};
+
+/** @param {string} tone @param {string} title @param {Child} text */
+export function banner(tone, title, text) {
+  return h("section", { class: "banner", "data-tone": tone }, h("h1", {}, title), h("p", {}, text));
+}
+
+/** @param {Status} status @returns {Child} */
+export function checkingScreen({ checking, preview }) {
+  const [done, all] = checking ?? [0, 0];
+  const progress = all ? ` ${done.toLocaleString("en")} of ${count(all, "journal")} read.` : "";
+  return [
+    banner("open", "Verifying…", `Verification is still going on, and there is no verdict yet.${progress}`),
+    h("progress", { "aria-label": "Verification", max: String(all || 1), value: all > 0 && String(done) }),
+    !!preview?.cells.length && [
+      h("h2", {}, "The plan's first cells ", badge("not verified yet", "open")),
+      table("First cells", ["cell", "task", "model", "arm", "seed"], preview.cells),
+    ],
+  ];
+}
+
+/** @returns {Promise<Child>} */
+export async function verdictScreen() {
+  /** @type {Verdict} */
+  const found = await load("verdict");
+  const isImport = found.overall === "holds" && found.facts.some((it) => it.join() === "Origin,imported");
+  const [title, usual] = HEADLINES[found.overall];
+  const text = isImport ? "It is unchanged since its import. An import claims no more than that." : usual;
+  const properties = found.properties.map((it) => [it.property, badge(it.verdict), it.detail]);
+  const findings = found.findings.map((it, n) =>
+    findingCard(it, link(address(`finding/${n}`), place(it), `finding-${n}`)),
+  );
+  return [
+    banner(found.overall, title, [text, !found.sound && " Nothing else of the run is shown."]),
+    isCarried &&
+      h(
+        "p",
+        { class: "aside" },
+        "This page is a copy, and its maker could have edited it. To check for yourself, run ",
+        h("code", {}, "audit verify"),
+        " on the run, and compare the evidence root.",
+      ),
+    table("Properties", ["property", "verdict", "on what grounds"], properties),
+    findings.length > 0 && [h("h2", {}, count(findings.length + found.more, "finding")), findings],
+    found.more > 0 && h("p", {}, `And ${found.more} more; audit verify --json lists them all.`),
+    found.audit && auditSection(found.audit),
+    found.stamps.length > 0 && [
+      h("h2", {}, "What a reader should know"),
+      h(
+        "ul",
+        {},
+        found.stamps.map((it) => h("li", {}, it.message)),
+      ),
+    ],
+    h("h2", {}, "Identity"),
+    terms(found.facts),
+  ];
+}
+
+/** @param {Finding} finding */
+function place({ file, seq }) {
+  return seq === null ? file : `${file}, event ${seq}`;
+}
+
+/** @param {[string, string | null][]} pairs */
+function terms(pairs) {
+  return h(
+    "dl",
+    {},
+    pairs.map(([name, value]) => value !== null && [h("dt", {}, name), h("dd", {}, value)]),
+  );
+}
+
+/** @param {Finding} finding @param {Child} where */
+function findingCard(finding, where) {
+  const details = terms([
+    ["Expected", finding.expected],
+    ["Found", finding.found],
+    ["Hint", finding.hint],
+  ]);
+  return h(
+    "article",
+    { class: "card" },
+    h("h3", {}, badge(finding.code, finding.verdict), " ", where),
+    h("p", {}, finding.message),
+    details,
+  );
+}
+
+/** @param {Audit} audit @returns {Child} */
+function auditSection({ headlines, findings }) {
+  const rows = headlines.map((it) => [
+    it.log,
+    it.score,
+    it.metric,
+    show(it.claimed),
+    show(it.recomputed),
+    `${it.counted} of ${it.planned}`,
+    it.follows === null
+      ? badge("not recomputed", "open")
+      : it.follows
+        ? badge("follows", "holds")
+        : badge("does not follow", "fails"),
+  ]);
+  const header = ["log", "score", "figure", "stated", "from rows", "over", "result"];
+  const cards = findings.map((it, n) =>
+    h(
+      "article",
+      { class: "card" },
+      h("h3", {}, badge(it.code, "unproved"), " ", it.log),
+      h("p", {}, it.message),
+      it.cells > 0 && link(address("cells", { of: `audit.${n}` }), `Show ${count(it.cells, "cell")}`, `audit-${n}`),
+    ),
+  );
+  return [
+    h("h2", {}, `Audit of the logs: ${count(findings.length, "finding")}`),
+    rows.length > 0 && table("The logs' figures", header, rows, [false, false, false, true, true, true]),
+    cards,
+  ];
+}
+
+/** @param {string} n @returns {Promise<Child>} */
+export async function findingScreen(n) {
+  /** @type {Excerpt} */
+  const { finding, lines, cell } = await load(`finding/${n}`);
+  const shown = lines.map(([seq, text]) =>
+    h(
+      "article",
+      { class: "step", "data-kind": seq === finding.seq ? "failure" : "note", tabindex: "-1" },
+      h("h3", {}, `event ${seq}`, seq === finding.seq && " ← the finding"),
+      h("pre", {}, text),
+    ),
+  );
+  const to = cell && address(`cell/${cell[0]}`, { attempt: String(cell[1]), seq: String(finding.seq ?? "") });
+  return [
+    h("h1", {}, "Finding"),
+    findingCard(finding, place(finding)),
+    to && h("p", {}, link(to, "Open its transcript")),
+    shown.length
+      ? [h("h2", {}, "The file's own bytes ", badge("not vouched for", "open")), shown]
+      : h("p", {}, "There are no lines to show: the file is absent, or is no journal."),
+  ];
+}

@@ -1,0 +1,255 @@
+//! One verification of a run, and what each address gives of it. `assets/types.d.ts` has the shapes.
+
+use std::{collections::HashMap, path::PathBuf, sync::OnceLock};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::unverified;
+use crate::{
+    Error, Result,
+    analysis::{Analysis, Part, Refusal, Rows, Selection},
+    journal::evidence::Evidence,
+    json,
+    report::{
+        self,
+        analysis::{
+            extent, numbers,
+            sheets::{self, Field, Sheet},
+        },
+        figures,
+    },
+    text,
+    transcript::Transcript,
+    verify::{Report, Verification, VerifiedRun},
+};
+
+/// The browser holds the whole grid.
+const MAX_CELLS: usize = 500_000;
+const MAX_FINDINGS: usize = 200;
+const MAX_FIELD_CHARS: usize = 300;
+
+pub struct Snapshot {
+    path: PathBuf,
+    pub report: Report,
+    /// Unless its evidence is wrong.
+    pub run: Option<VerifiedRun>,
+    analyzed: OnceLock<Result<Analyzed, Vec<Refusal>>>,
+    /// The index of each cell by its id.
+    index: OnceLock<HashMap<String, usize>>,
+}
+
+struct Analyzed {
+    analysis: Analysis,
+    sheets: Vec<Sheet>,
+}
+
+impl Snapshot {
+    pub fn new(path: PathBuf, verification: &Verification) -> Self {
+        let (analyzed, index) = Default::default();
+        Self { path, report: verification.report.clone(), run: verification.run(), analyzed, index }
+    }
+
+    /// The JSON at an address, or `None` if there is no such address.
+    pub fn get(&self, address: &str) -> Result<Option<Vec<u8>>> {
+        let (kind, rest) = address.split_once('/').unwrap_or((address, ""));
+        let found = match (kind, &self.run) {
+            ("verdict", _) => Some(self.verdict()),
+            ("finding", _) => rest.parse().ok().map(|n| self.finding(n)).transpose()?.flatten(),
+            ("cells", Some(run)) => return self.cells(run).map(Some),
+            ("cell", Some(run)) => {
+                self.index(run).get(rest).map(|&n| Transcript::of(run, n)).transpose()?.as_ref().map(json::to_value)
+            }
+            ("analysis", Some(run)) => Some(self.analysis(run)),
+            ("behind", Some(run)) => self.behind(run, rest),
+            ("search", Some(run)) => Some(search(run, rest)?),
+            _ => None,
+        };
+        Ok(found.map(encode))
+    }
+
+    /// Every address but those of searches.
+    pub fn addresses(&self) -> Vec<String> {
+        let mut all = vec!["verdict".to_owned()];
+        all.extend((0..self.report.findings.len().min(MAX_FINDINGS)).map(|n| format!("finding/{n}")));
+        let Some(run) = &self.run else { return all };
+        all.extend(["cells", "analysis"].map(String::from));
+        all.extend(run.cell_names().map(|name| format!("cell/{}", name.id)));
+        all.extend((0..run.audit().map_or(0, |audit| audit.findings.len())).map(|n| format!("behind/audit.{n}")));
+        if let Ok(Analyzed { analysis, sheets }) = self.analyzed(run) {
+            all.extend(sheets.iter().flat_map(|it| (0..it.selections.len()).map(|n| format!("behind/{}.{n}", it.key))));
+            all.extend((0..analysis.curves.len()).map(|n| format!("behind/curves.{n}")));
+        }
+        all
+    }
+
+    fn index(&self, run: &VerifiedRun) -> &HashMap<String, usize> {
+        self.index.get_or_init(|| run.cell_names().map(|name| name.id.to_string()).zip(0..).collect())
+    }
+
+    fn analyzed(&self, run: &VerifiedRun) -> &Result<Analyzed, Vec<Refusal>> {
+        let analyze =
+            || crate::analysis::analyze(run).map(|analysis| Analyzed { sheets: sheets::of(&analysis), analysis });
+        self.analyzed.get_or_init(analyze)
+    }
+
+    fn verdict(&self) -> Value {
+        let report = &self.report;
+        let properties = report.verdicts.each().map(|(property, verdict)| {
+            json!({"property": property, "verdict": verdict, "detail": report::detail(report, property, verdict)})
+        });
+        let facts = [
+            ("Run", report.run.map(|run| run.to_string())),
+            ("Evidence root", report.root.map(|root| root.to_string())),
+            ("Plan", report.plan.map(|plan| plan.to_string())),
+            ("Signer", report.signer.as_ref().map(|signer| signer.fingerprint.clone())),
+            ("Origin", report.origin.map(|origin| origin.to_string())),
+            ("Usage", self.run.as_ref().filter(|run| run.imported().is_none()).map(|_| report::usage(&report.usage))),
+        ];
+        let audit = self.run.as_ref().and_then(VerifiedRun::audit).map(|audit| {
+            let finding = |it: &crate::verify::AuditFinding| json!({"code": it.code, "log": it.log, "message": it.message, "cells": it.cells.len()});
+            json!({"headlines": audit.headlines, "findings": Vec::from_iter(audit.findings.iter().map(finding))})
+        });
+        json!({
+            "study": report.study,
+            "overall": report.verdicts.overall(),
+            "sound": self.run.is_some(),
+            "cells": report.cells,
+            "scored": report.scored,
+            "properties": Vec::from_iter(properties),
+            "findings": Vec::from_iter(report.findings.iter().take(MAX_FINDINGS)),
+            "more": report.findings.len().saturating_sub(MAX_FINDINGS),
+            "stamps": Vec::from_iter(report.stamps.iter().map(|it| json!({"label": it.code.label(), "message": it.message}))),
+            "facts": Vec::from_iter(facts.into_iter().filter_map(|(name, value)| Some((name, value?)))),
+            "audit": audit,
+        })
+    }
+
+    fn finding(&self, n: usize) -> Result<Option<Value>> {
+        let Some(finding) = self.report.findings.get(n) else { return Ok(None) };
+        let lines = unverified::excerpt(&Evidence::open(&self.path)?, &finding.file, finding)?;
+        let journal = self.run.iter().flat_map(|run| run.contents.journals()).find(|it| it.file() == finding.file);
+        Ok(Some(json!({"finding": finding, "lines": lines, "cell": journal.map(|it| (it.cell, it.attempt))})))
+    }
+
+    /// The cell table, and then any columns that the analysis derives. A table's rows are laid out as the analysis saw them.
+    fn cells(&self, run: &VerifiedRun) -> Result<Vec<u8>> {
+        let (rows, analysis) = (Rows::of(run), self.analyzed(run).as_ref().ok().map(|it| &it.analysis));
+        if rows.len() > MAX_CELLS {
+            return Err(Error::new("the grid takes at most 500,000 cells").hint("pick cells with `audit query`"));
+        }
+        let own = if run.imported().is_some() && analysis.is_some() { 0 } else { rows.columns().len() };
+        let columns =
+            [&rows.columns()[..own], &analysis.map(|it| it.columns().split_off(own)).unwrap_or_default()].concat();
+        let main = (0..columns.len()).map(|n| if n < own { rows.is_main(n) } else { columns[n] != "_use" });
+        let head = json!({"columns": columns, "main": Vec::from_iter(main), "transcripts": run.imported().is_none()});
+        let (mut bytes, mut derived) = (encode(head), analysis.map(Analysis::rows));
+        bytes.pop();
+        bytes.extend(br#","rows":["#);
+        for n in 0..analysis.map_or(rows.len(), |analysis| analysis.cells as usize) {
+            let more = derived.as_mut().and_then(Iterator::next).into_iter().flatten().skip(own);
+            let row = (own > 0).then(|| rows.row(n)).into_iter().flatten().chain(more).map(field);
+            bytes.extend((n > 0).then_some(b',').into_iter().chain(encode(row.collect())));
+        }
+        bytes.extend(b"]}");
+        Ok(bytes)
+    }
+
+    fn analysis(&self, run: &VerifiedRun) -> Value {
+        let Analyzed { analysis, sheets } = match self.analyzed(run) {
+            Ok(analyzed) => analyzed,
+            Err(refusals) => return json!({"refusals": refusals}),
+        };
+        let sheet = |sheet: &Sheet| {
+            let field = |(field, n): (&Field, &usize)| {
+                (field.text().to_owned(), matches!(field, Field::Number(_)).then_some(*n))
+            };
+            let rows = sheet
+                .rows
+                .iter()
+                .zip(&sheet.behind)
+                .map(|(row, behind)| Vec::from_iter(row.iter().zip(behind).map(field)));
+            json!({"key": sheet.key, "title": sheet.title, "header": sheet.header, "rows": Vec::from_iter(rows), "note": sheet.note})
+        };
+        let (figures, cut) = figures::of(analysis);
+        let figure = |it: &figures::Figure| json!({"title": it.title, "svg": BASE64_STANDARD.encode(&it.svg)});
+        let curves =
+            analysis.curves.iter().map(|it| format!("{} {}", it.series, numbers::level(&json::to_value(&it.group))));
+        json!({
+            "refusals": [],
+            "results": {
+                "extent": extent(analysis),
+                "claims": analysis.claims,
+                "sheets": Vec::from_iter(sheets.iter().map(sheet)),
+                "figures": Vec::from_iter(figures.iter().map(figure)),
+                "curves": Vec::from_iter(curves),
+                "warnings": Vec::from_iter(analysis.warnings.iter().chain(&cut)),
+                "stamps": Vec::from_iter(analysis.stamps.iter().map(|stamp| &stamp.message)),
+            },
+        })
+    }
+
+    /// `name` is a sheet's key, `audit` or `curves`, and after a dot an index.
+    fn behind(&self, run: &VerifiedRun, name: &str) -> Option<Value> {
+        let (key, n) = name.rsplit_once('.').and_then(|(key, n)| Some((key, n.parse::<usize>().ok()?)))?;
+        if key == "audit" {
+            let finding = run.audit()?.findings.get(n)?;
+            let rows: Vec<_> = finding.cells.iter().filter_map(|cell| self.index(run).get(&cell.to_string())).collect();
+            return Some(json!({"title": format!("{} in {}", finding.code, finding.log), "rows": rows}));
+        }
+        let Analyzed { analysis, sheets } = self.analyzed(run).as_ref().ok()?;
+        let (title, selection) = match sheets.iter().find(|sheet| sheet.key == key) {
+            Some(sheet) => (&sheet.title, sheet.selections.get(n)?.clone()),
+            None => {
+                let curve = analysis.curves.get(n).filter(|_| key == "curves")?;
+                (&curve.series, Selection::new(curve.filter.as_ref(), &curve.group, Part::Analyzed))
+            }
+        };
+        Some(json!({"title": format!("{title}: {selection}"), "rows": analysis.cells_behind(&selection)?}))
+    }
+}
+
+/// The cells whose transcripts hold a text, in any letter case.
+fn search(run: &VerifiedRun, wanted: &str) -> Result<Value> {
+    let wanted = wanted.to_lowercase();
+    let holds = |n: usize| {
+        let found = Transcript::of(run, n)?;
+        let mut steps = found.opening.iter().chain(found.attempts.iter().flat_map(|attempt| &attempt.steps));
+        Ok(steps
+            .any(|step| [&step.heading, &step.text].iter().any(|text| shown(text).to_lowercase().contains(&wanted)))
+            .then_some(n))
+    };
+    let rows: Result<Vec<_>> =
+        (0..run.contents.cell_count()).into_par_iter().filter_map(|n| holds(n).transpose()).collect();
+    rows.map(Value::from)
+}
+
+/// A value for the grid. JavaScript would round a large integer.
+fn field(value: Value) -> Value {
+    match &value {
+        Value::Number(number) if number.is_f64() || number.as_i64().is_some_and(|n| n.unsigned_abs() <= 1 << 53) => {
+            value
+        }
+        Value::Null | Value::Bool(_) => value,
+        other => text::shorten(&json::plain(other), MAX_FIELD_CHARS).into(),
+    }
+}
+
+/// Controls and changes of direction are spelled out, as they are for a terminal.
+fn shown(text: &str) -> String {
+    text::printable(&text.replace("\r\n", "\n")).into_owned()
+}
+
+pub fn encode(mut value: Value) -> Vec<u8> {
+    fn spell_out(value: &mut Value) {
+        match value {
+            Value::String(text) => *text = shown(text),
+            Value::Array(items) => items.iter_mut().for_each(spell_out),
+            Value::Object(fields) => fields.values_mut().for_each(spell_out),
+            _ => {}
+        }
+    }
+    spell_out(&mut value);
+    json::to_vec(&value)
+}

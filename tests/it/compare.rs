@@ -1,0 +1,132 @@
+//! `audit compare`
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    Lab, has,
+    logs::{log, sample, scored},
+    near,
+};
+
+fn logs(a: Value, b: Value) -> Lab {
+    let lab = Lab::new();
+    lab.write("a.json", scored("m", a).to_string()).write("b.json", scored("m", b).to_string());
+    lab
+}
+
+fn first(lab: &Lab, words: &str) -> Value {
+    lab.json(&format!("compare {words}"), 0)["pairings"][0]["differences"][0].take()
+}
+
+fn refusals(lab: &Lab, words: &str) -> Value {
+    let found = lab.json(&format!("compare {words}"), 1);
+    assert_eq!(found["pairings"], json!([]));
+    found["refusals"].as_array().unwrap().iter().map(|it| it["code"].clone()).collect()
+}
+
+#[test]
+fn rates_get_mcnemars_test_and_amounts_a_paired_t() {
+    let lab = logs(json!([1, 1, 1, 1, 1, 1, 0, 1]), json!([0, 0, 0, 0, 0, 0, 1, 1]));
+    let found = first(&lab, "a.json b.json");
+    // Twice the chance of at most 1 head in 7 tosses.
+    has(&found, json!({"test": "mcnemar", "a_only": 6, "b_only": 1, "estimate": -0.625, "p": 16.0 / 128.0}));
+    assert_eq!(found["flipped"][6], json!({"task": "t7", "a": 0.0, "b": 1.0}));
+    lab.audit("compare a.json b.json").exits(0).says("not preregistered").says("Nothing else is known to differ");
+    // The differences 1, 2 and 3 give t = 2√3 on 2 degrees of freedom, where p = 1 - t / √(t² + 2).
+    let found = first(&logs(json!([1, 1, 1]), json!([2, 3, 4])), "a.json b.json");
+    has(&found, json!({"test": "paired-t", "estimate": 2.0}));
+    near(&found["p"], 1.0 - (12.0_f64 / 14.0).sqrt());
+    near(&found["ci_high"], 2.0 + 4.302_652_729_749_464 / 3.0_f64.sqrt());
+}
+
+#[test]
+fn epochs_never_count_as_tasks() {
+    let lab = Lab::empty();
+    for (name, score) in [("a.json", 0), ("b.json", 1)] {
+        lab.write(name, log("m", score.into(), (1..=20).map(|epoch| sample("t", epoch, score)).collect()).to_string());
+    }
+    has(&first(&lab, "a.json b.json"), json!({"n": 1, "p": 1.0, "cell_pairs": {"n": 20, "a_only": 0, "b_only": 20}}));
+}
+
+#[test]
+fn unpaired_and_failed_tasks_are_refused_until_a_rule_is_chosen() {
+    let lab = logs(json!([1, 1, 1, 1]), json!([1, null, 0]));
+    assert_eq!(refusals(&lab, "a.json b.json"), json!(["unpaired_tasks", "failed_cells"]));
+    has(&first(&lab, "a.json b.json --missing drop-task"), json!({"n": 2, "estimate": -0.5, "missing": ["t2", "t4"]}));
+    has(&first(&lab, "a.json b.json --missing as-worst"), json!({"n": 4, "estimate": -0.75}));
+    has(&first(&lab, "a.json b.json --missing as-worst --lower-is-better correct"), json!({"estimate": -0.25}));
+    let lab = logs(json!([5, 5]), json!([7, null]));
+    assert_eq!(refusals(&lab, "a.json b.json --missing as-worst"), json!(["out_of_range"]));
+    assert_eq!(refusals(&lab, "a.json b.json --missing as-worst --worst 6"), json!(["out_of_range"]));
+    has(&first(&lab, "a.json b.json --missing as-worst --worst 1"), json!({"estimate": -1.0}));
+    assert_eq!(
+        refusals(&logs(json!([1, null]), json!([null, 1])), "a.json b.json --missing drop-task"),
+        json!(["empty_selection"])
+    );
+}
+
+#[test]
+fn the_gate_fails_on_a_loss_and_on_a_refusal() {
+    let lab = logs(json!([1, 1, 1, 1]), json!([1, 1, 1, 0]));
+    let cases =
+        [("", 1), (" --by 0.25", 0), (" --by 0.2", 1), (" --significantly", 0), (" --lower-is-better correct", 0)];
+    for (flags, code) in cases {
+        lab.audit(&format!("compare a.json b.json --fail-if-worse{flags}")).exits(code);
+    }
+    lab.audit("compare b.json a.json --fail-if-worse").exits(0);
+    lab.audit("compare a.json b.json --fail-if-worse --lower-is-better corect").exits(2).says("`correct`");
+    logs(json!([1, 1, 1, 1, 1, 1]), json!([0, 0, 0, 0, 0, 0]))
+        .audit("compare a.json b.json --fail-if-worse --significantly")
+        .exits(1)
+        .says("WORSE");
+    logs(json!([0, 0]), json!([1, null])).audit("compare a.json b.json --fail-if-worse").exits(1).says("REFUSED");
+}
+
+#[test]
+fn all_else_that_differs_between_logs_is_listed() {
+    let (lab, mut other) = (logs(json!([1, 1, 1]), json!([])), scored("n", json!([1, 1, 1])));
+    other["eval"]["packages"] = json!({"inspect_ai": "9"});
+    other["eval"]["config"] = json!({"token_limit": 500});
+    other["samples"][0]["target"] = "43".into();
+    let other = other.to_string().replace("Task t2?", "Task two?").replace(
+        r#"[{"role":"user","content":"Task t3?"}"#,
+        r#"[{"role":"system","content":"Hint."},{"role":"user","content":"Task t3?"}"#,
+    );
+    let found = lab.write("b.json", other).json("compare a.json b.json", 0)["pairings"][0]["confounds"].take();
+    let found: Value = found.as_array().unwrap().iter().map(|it| json!([it["what"], it["b"], it["tasks"]])).collect();
+    let expected = json!([
+        ["model", "n", []],
+        ["harness", "inspect_ai 9", []],
+        ["limits.token_limit", 500, []],
+        ["task input", null, ["t2"]],
+        ["task target", null, ["t1"]],
+        ["task prompt", null, ["t3"]],
+    ]);
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn runs_are_compared_arm_by_arm_within_themselves_and_with_logs() {
+    let lab = logs(json!([1, 0]), json!([]));
+    lab.tasks(2).patch(json!({"arms": {"plain": {"baseline": true}, "hint": {"system": "Think."}}}));
+    lab.rows("replies.jsonl", [json!({"replies": ["42"]}), json!({"arm": "plain", "task": "t2", "replies": ["41"]})])
+        .run();
+    let within = lab.json("compare run", 0)["pairings"][0].take();
+    has(&within, json!({"a": "run#plain", "b": "run#hint"}));
+    assert_eq!(within["confounds"][1], json!({"what": "system", "a": null, "b": "Think.", "tasks": []}));
+    lab.patch(json!({"limits": {"tool_calls": 3}})).audit("run study.json --out later").exits(0);
+    let found = lab.json("compare run later", 0)["pairings"].take();
+    for (n, arm) in ["plain", "hint"].into_iter().enumerate() {
+        has(&found[n], json!({"a": format!("run#{arm}"), "b": format!("later#{arm}")}));
+        assert_eq!(found[n]["confounds"], json!([{"what": "limits.tool_calls", "a": 40, "b": 3, "tasks": []}]));
+    }
+    lab.audit("compare run a.json").exits(2).says("`run#plain`");
+    has(&first(&lab, "a.json run#hint"), json!({"estimate": 0.5}));
+    lab.audit("compare a.json run#hnt").exits(2).says("did you mean `hint`?");
+    lab.write("b.json", lab.read("a.json").replace("correct", "match"))
+        .audit("compare a.json b.json")
+        .exits(2)
+        .says("--score A=B");
+    has(&first(&lab, "a.json b.json --score correct=match"), json!({"score": "correct=match", "estimate": 0.0}));
+    lab.edit(&lab.episodes()[0], "Task", "Tusk").audit("compare run later").exits(1).says("Nothing is compared");
+}
