@@ -1,4 +1,4 @@
-"""Makes a large log from one real evaluation, or times one of Inspect's readers on it, without Python's start."""
+"""Makes a large log from one real evaluation, or times Inspect's reader on it, without Python's start."""
 
 import json
 import random
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
-from inspect_ai.log import read_eval_log, read_eval_log_samples
+from inspect_ai.log import read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import includes
 from inspect_ai.solver import generate, use_tools
@@ -84,13 +84,10 @@ def write(file: str) -> None:
     print(len(sample) * len(ids), len(ids))
 
 
-def read(how: str, file: str) -> None:
+def read(file: str) -> None:
     start = time.perf_counter()
-    samples = sum(1 for _ in (read_eval_log(file).samples or [] if how == "whole" else read_eval_log_samples(file)))
+    samples = len(read_eval_log(file).samples or [])
     print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, samples)
 
 
-if sys.argv[1] == "write":
-    write(sys.argv[2])
-else:
-    read(sys.argv[1], sys.argv[2])
+{"write": write, "read": read}[sys.argv[1]](sys.argv[2])

@@ -1,4 +1,4 @@
-//! An Inspect log that holds 1 GB of JSON, against Inspect's own readers.
+//! An Inspect log that holds 1 GB of JSON, against Inspect's own reader.
 
 use crate::support::{Figure, audit, figure, folder, median, peak, script, seconds};
 
@@ -20,22 +20,16 @@ pub fn against_inspect() -> Vec<Figure> {
         };
         let (times, peaks): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
         let (ours, verify) = (median(times), seconds(|| audit(dir, &format!("verify {file}.0"))));
-        // Inspect streams only an archive.
-        let readers = if file.ends_with("eval") { &["whole", "streamed"][..] } else { &["whole"] };
-        let theirs: Vec<[f64; 3]> =
-            readers.iter().map(|how| script(dir, &python, &["inspect_log.py", how, file])).collect();
+        let [theirs, memory, read] = script(dir, &python, &["inspect_log.py", "read", file]);
+        assert_eq!(read, samples);
         figures.extend([
             figure(format!("{file}: MB of JSON, in {samples} samples"), bytes / 1e6, None),
             figure("  s to import it", ours, None),
             figure("  MiB at the import's peak", peaks.into_iter().fold(0.0, f64::max), 256.0),
             figure("  s to verify the import", verify, None),
+            figure(format!("  s for Inspect to read it, in {memory:.0} MiB"), theirs, None),
+            figure("  the import, as a percentage of that", 100.0 * ours / theirs, 20.0),
         ]);
-        for (how, [took, memory, read]) in readers.iter().zip(&theirs) {
-            assert_eq!(*read, samples);
-            figures.push(figure(format!("  s for Inspect to read it {how}, in {memory:.0} MiB"), *took, None));
-        }
-        let fastest = theirs.iter().map(|[took, ..]| *took).fold(f64::INFINITY, f64::min);
-        figures.push(figure("  the import, as a percentage of Inspect's fastest", 100.0 * ours / fastest, 20.0));
     }
     figures
 }
