@@ -61,6 +61,8 @@ mod foreign;
 
 pub mod registration;
 
+pub mod registry;
+
 pub mod verify;
 
 pub mod replay;
@@ -92,6 +94,8 @@ pub mod run;
 pub mod import;
 
 pub mod pack;
+
+pub mod disclose;
 
 pub mod schema;
 

@@ -11,11 +11,12 @@ use crate::{
     journal::{Digest, line::SEAL},
     plan::{PlanLine, TargetLine},
     registration::RegistrationFile,
+    registry::RegistryLine,
     replay::{Difference, Replay},
     report::Manifest,
     run::{Check, Forecast, RunSummary},
     study::{StudyFile, TableStudyFile, script::ScriptRow},
-    verify::Report,
+    verify::{DisclosureFile, Report},
 };
 
 /// Each schema with its name.
@@ -24,6 +25,8 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("study", read::<StudyFile>()),
         ("table-study", read::<TableStudyFile>()),
         ("registration", written::<RegistrationFile>()),
+        ("registry-line", written::<RegistryLine>()),
+        ("disclosure", written::<DisclosureFile>()),
         ("manifest", written::<Manifest>()),
         ("script-line", read::<ScriptRow>()),
         ("run-line", line::<RunEvent>()),

@@ -61,6 +61,13 @@ pub fn drift(run: &VerifiedRun, plan: &AnalysisPlan, refusals: &mut Refusals) ->
     stamps.collect()
 }
 
+pub fn wholeness(run: &VerifiedRun) -> Result<(), Vec<Refusal>> {
+    let message = |cells| format!("these episodes were chosen, and {} are withheld", text::count(cells, "other cell"));
+    let refusal =
+        |cells| vec![Refusal::new(RefusalCode::Disclosure, message(cells), "ask the author for the whole run")];
+    run.undisclosed().map_or(Ok(()), |cells| Err(refusal(cells)))
+}
+
 /// A rule for missing cells must not let an author look at a run and then choose where to stop it unseen.
 pub fn openness(run: &VerifiedRun, plan: &AnalysisPlan, refusals: &mut Refusals) {
     let (unrun, failed) = (run.cells().any(|cell| cell.status().is_none()), run.cells().any(|cell| !cell.is_scored()));

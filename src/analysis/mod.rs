@@ -59,6 +59,7 @@ use refusal::Refusals;
 
 /// Runs the analysis that the run's plan fixed, or lists every reason why it gives no results.
 pub fn analyze(run: &VerifiedRun) -> Result<Analysis, Vec<Refusal>> {
+    evidence::wholeness(run)?;
     let given = run.plan().study.analysis.clone();
     let plan = if let Some(samples) = run.contents.samples() { settle_on_logs(samples, given)? } else { given };
     carry_out(run, plan, run.stamps().to_vec())
@@ -66,6 +67,7 @@ pub fn analyze(run: &VerifiedRun) -> Result<Analysis, Vec<Refusal>> {
 
 /// Runs another analysis than the plan's. Its results are stamped as not preregistered.
 pub fn analyze_with(run: &VerifiedRun, other: &AnalysisPlan) -> Result<Analysis, Vec<Refusal>> {
+    evidence::wholeness(run)?;
     let mut stamps = run.stamps().to_vec();
     Stamp::unregister(&mut stamps, "this is not the analysis that the run's plan fixed");
     carry_out(run, settle(run.plan(), other.clone(), Some(run))?, stamps)

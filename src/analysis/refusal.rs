@@ -14,6 +14,8 @@ words! {
         UnverifiedEvidence = "unverified_evidence",
         /// The run is not closed, and more of it could still be run.
         OpenRun = "open_run",
+        /// It is a disclosure of chosen episodes.
+        Disclosure = "disclosure",
         /// Cells were not run to the end, have no row, or lack a value that the plan reads.
         MissingCells = "missing_cells",
         /// Cells failed.

@@ -28,6 +28,8 @@ pub struct Close {
     /// Why it will stay incomplete
     #[arg(long, value_name = "TEXT", default_value = "by its author")]
     reason: String,
+    #[command(flatten)]
+    announcing: super::registry::Announcing,
 }
 
 pub fn amend(args: &Amend) -> Result<Exit> {
@@ -45,7 +47,11 @@ pub fn amend(args: &Amend) -> Result<Exit> {
 }
 
 pub fn close(args: &Close) -> Result<Exit> {
-    let (scored, cells) = runtime()?.block_on(run::close(&args.run, &args.reason, &Home::locate()?.signer()?))?;
+    let (registry, signer) = (args.announcing.open()?, Home::locate()?.signer()?);
+    let announce = || registry.iter().try_for_each(|registry| run::announce(&args.run, registry, &signer));
+    announce()?;
+    let (scored, cells) = runtime()?.block_on(run::close(&args.run, &args.reason, &signer))?;
+    announce()?;
     output::print(&format!("Closed with {scored} of {} scored. The run never changes again.", count(cells, "cell")))
         .map(|()| Exit::Holds)
 }

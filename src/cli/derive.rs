@@ -11,6 +11,7 @@ use super::{
 use crate::{
     Error, Result, input,
     journal::{Home, disk::RunDir},
+    registry::Registry,
     report,
     run::{Change, Runner},
     study::{Recording, Study},
@@ -99,6 +100,7 @@ impl Making {
             ));
             return Ok(None);
         };
+        run.require_whole("built on")?;
         if run.plan().is_import() {
             return Err(Error::new("an import has no episode to build on")
                 .hint("`audit analyze --plan` gives it another analysis"));
@@ -108,6 +110,7 @@ impl Making {
 
     fn execute(&self, study: &Study, source: &Verification, is_recording: bool) -> Result<Exit> {
         let runner = Runner::new(study, Home::locate()?.signer()?).jobs(self.jobs).output_aside(self.json);
+        let runner = runner.registry(self.reading.trusting.registry.as_ref().map(Registry::open).transpose()?);
         let mut summary = if is_recording { record::execute } else { run::execute }(runner, &self.out, self.resume)?;
         summary.stamps.retain(|stamp| !stamp.code.is_distrust());
         summary.stamps.extend(source.report.stamps.iter().filter(|stamp| stamp.code.is_distrust()).cloned());

@@ -8,6 +8,7 @@ mod compare;
 mod demo;
 mod derive;
 mod diff;
+mod disclose;
 mod export;
 mod import;
 mod init;
@@ -18,6 +19,7 @@ mod power;
 mod query;
 mod record;
 mod register;
+mod registry;
 mod replay;
 mod rows;
 mod run;
@@ -34,10 +36,10 @@ use clap::{Parser, Subcommand};
 
 use crate::{
     Result,
-    journal::{Home, Trust},
+    journal::{Digest, Home, Trust},
     registration::Roots,
     report,
-    verify::{Verdict, Verification, VerifiedRun},
+    verify::{Expectations, Verdict, Verification, VerifiedRun},
 };
 
 const EXIT_CODES: &str = "Exit codes:
@@ -109,7 +111,9 @@ enum Command {
     Pack(pack::Pack),
     /// Restore the exact bytes of a packed run
     Unpack(pack::Unpack),
-    /// Print your public key, or trust someone else's
+    /// Export chosen episodes, with proofs that they belong to their run
+    Disclose(disclose::Args),
+    /// Print or choose your key, and trust or revoke others'
     Key(key::Args),
     /// Serve the tools behind the recorder over stdio
     #[command(hide = true)]
@@ -143,6 +147,14 @@ struct Reading {
     run: PathBuf,
     #[command(flatten)]
     trusting: Trusting,
+    /// Require this evidence root, as a paper prints it
+    #[arg(long, value_name = "HASH", value_parser = digest)]
+    root: Option<Digest>,
+}
+
+fn digest(text: &str) -> Result<Digest, &'static str> {
+    // A hash that is copied from a paper may be broken over lines.
+    Digest::parse(text.split_whitespace().collect::<String>().to_lowercase()).ok_or("it must be all 64 hex digits")
 }
 
 /// Whom the reader trusts.
@@ -154,23 +166,15 @@ struct Trusting {
     /// Trust the certificates in this file to vouch for a registration's timestamp
     #[arg(long, value_name = "FILE")]
     tsa_roots: Vec<PathBuf>,
+    /// Require the run to be in the registry of which this folder is a clone, and count its siblings
+    #[arg(long, value_name = "DIR")]
+    registry: Option<PathBuf>,
 }
 
 impl Trusting {
-    fn resolve(&self) -> Result<(Trust, Roots)> {
-        // A reader needs no key of their own, and so no home either.
-        let mut trust = Home::locate().map_or_else(|_| Ok(Trust::default()), |home| home.trust())?;
-        for key in &self.trust {
-            trust.extend(Trust::parse(key)?);
-        }
-        let mut roots = Roots::default();
-        self.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
-        Ok((trust, roots))
-    }
-
     /// One of several runs, unless its evidence is wrong. Its findings go to standard error, and into `verdict`.
     fn one_of_several(&self, run: &Path, verdict: &mut Verdict) -> Result<Option<VerifiedRun>> {
-        let verification = Reading { run: run.to_owned(), trusting: self.clone() }.verify()?;
+        let verification = Reading { run: run.to_owned(), trusting: self.clone(), root: None }.verify()?;
         if !verification.report.findings.is_empty() {
             output::note(&format!("In {}:\n{}\n", run.display(), report::findings(&verification.report.findings)));
         }
@@ -180,9 +184,20 @@ impl Trusting {
 }
 
 impl Reading {
+    fn expectations(&self) -> Result<Expectations> {
+        // A reader needs no key of their own, and so no home either.
+        let memory = Home::locate().ok();
+        let (mut trust, mut roots) =
+            (memory.as_ref().map(Home::trust).transpose()?.unwrap_or_default(), Roots::default());
+        for key in &self.trusting.trust {
+            trust.extend(Trust::parse(key)?);
+        }
+        self.trusting.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
+        Ok(Expectations { trust, roots, root: self.root, registry: self.trusting.registry.clone(), memory })
+    }
+
     fn verify(&self) -> Result<Verification> {
-        let (trust, roots) = self.trusting.resolve()?;
-        crate::verify::verify_with_roots(&self.run, &trust, &roots)
+        crate::verify::verify_with(&self.run, &self.expectations()?)
     }
 
     fn show(&self, show: impl FnOnce(&VerifiedRun) -> Result<()>) -> Result<Exit> {
@@ -234,6 +249,7 @@ pub fn main() -> ExitCode {
         Command::Query(args) => query::run(&args),
         Command::Export(args) => export::run(&args),
         Command::View(args) => view::run(&args),
+        Command::Disclose(args) => disclose::run(&args),
         Command::Mcp => record::bridge(),
     };
     match result {

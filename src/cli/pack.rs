@@ -6,7 +6,14 @@ use super::{
     Exit, Reading,
     output::{self, word},
 };
-use crate::{Result, pack, text::count};
+use crate::{
+    Error, Result,
+    journal::Home,
+    pack::{self, Packer},
+    text::count,
+};
+
+const MAX_LISTED: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Pack {
@@ -15,6 +22,15 @@ pub struct Pack {
     /// The new file, such as run.zst
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// First report likely secrets, home paths and private addresses, and pack nothing if there are any
+    #[arg(long)]
+    public: bool,
+    /// Pack it although there are
+    #[arg(long, requires = "public")]
+    accept: bool,
+    /// Leave out the targets and the hidden tests; it needs the run's own key
+    #[arg(long, requires = "public")]
+    withhold_targets: bool,
 }
 
 #[derive(clap::Args)]
@@ -28,10 +44,38 @@ pub struct Unpack {
 
 pub fn pack(args: &Pack) -> Result<Exit> {
     args.reading.checked("packed", |run| {
-        let (packed, out) = (pack::pack(run, &args.out)?, word(&args.out));
+        let mut packer = Packer::new(run);
+        if args.withhold_targets {
+            packer = packer.withholding_targets(&Home::locate()?.signer()?)?;
+        }
+        if args.public {
+            review(&packer, args.accept)?;
+        }
+        let (packed, out) = (packer.write(&args.out)?, word(&args.out));
         let (files, before, after) = (count(packed.files, "file"), packed.bytes, packed.packed_bytes);
         output::print(&format!("Packed {files} of {before} bytes into {after} bytes.\nNext: audit verify {out}"))
     })
+}
+
+fn review(packer: &Packer, accept: bool) -> Result<()> {
+    let found = packer.exposures()?;
+    for it in found.iter().take(MAX_LISTED) {
+        output::print(&format!(
+            "{}: {} (in {}; first in {}, line {})",
+            it.kind,
+            it.shown,
+            count(it.files, "file"),
+            it.file,
+            it.line
+        ))?;
+    }
+    match found.len() {
+        0 => output::print("Nothing in it has the shape of a secret, a home path or a private address."),
+        n if accept => output::print(&format!("Accepted {}.", count(n, "finding"))),
+        n => Err(Error::new(format!("nothing is packed, because of {}", count(n, "finding"))).hint(
+            "evidence can't be edited; replace any real secret and add --accept, or share other cells with `audit disclose`",
+        )),
+    }
 }
 
 pub fn unpack(args: &Unpack) -> Result<Exit> {

@@ -85,19 +85,20 @@ pub fn run(args: &Args) -> Result<Exit> {
             (found, Exit::Holds)
         }
         (None, pilot) => {
-            let pilot =
-                match (Reading { run: pilot.unwrap_or_default(), trusting: args.trusting.clone() }).verify()?.analyze()
-                {
-                    Ok(pilot) if pilot.contrasts.is_empty() => {
-                        return Err(Error::new("the pilot's analysis has no contrast")
-                            .hint("give --rate, --discordance or --sd instead"));
-                    }
-                    Ok(pilot) => pilot,
-                    Err(refusals) => {
-                        output::note(&report::refusals(&refusals));
-                        return Ok(Exit::Fails);
-                    }
-                };
+            let pilot = match (Reading { run: pilot.unwrap_or_default(), trusting: args.trusting.clone(), root: None })
+                .verify()?
+                .analyze()
+            {
+                Ok(pilot) if pilot.contrasts.is_empty() => {
+                    return Err(Error::new("the pilot's analysis has no contrast")
+                        .hint("give --rate, --discordance or --sd instead"));
+                }
+                Ok(pilot) => pilot,
+                Err(refusals) => {
+                    output::note(&report::refusals(&refusals));
+                    return Ok(Exit::Fails);
+                }
+            };
             output::note(report::stamps(&pilot.stamps).trim_end());
             let exit =
                 if pilot.stamps.iter().any(|stamp| stamp.code.is_distrust()) { Exit::Unproved } else { Exit::Holds };

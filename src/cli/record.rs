@@ -35,6 +35,8 @@ pub struct Args {
     /// Put this stdio MCP server behind the recorder; the program reaches it as `audit-mcp` or at AUDIT_MCP_URL
     #[arg(long, value_name = "NAME=COMMAND", value_parser = server)]
     mcp: Vec<(String, Vec<String>)>,
+    #[command(flatten)]
+    announcing: super::registry::Announcing,
     /// Print one JSON object (schemas/run.json), and the program's output on standard error
     #[arg(long)]
     json: bool,
@@ -119,8 +121,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     if args.study.is_some() && study.plan().setups[0].limits == Limits::none() {
         output::note("audit: the study sets no limit and no budget.");
     }
-    let mut summary =
-        execute(Runner::new(&study, Home::locate()?.signer()?).output_aside(args.json), &args.out, false)?;
+    let mut summary = execute(
+        Runner::new(&study, Home::locate()?.signer()?).output_aside(args.json).registry(args.announcing.open()?),
+        &args.out,
+        false,
+    )?;
     let (out, run) = (word(&args.out), verify(&args.out, &Trust::default())?.run());
     let run = run.ok_or_else(|| {
         Error::new(format!("{out} was changed while it was recorded")).hint(format!("see `audit verify {out}`"))

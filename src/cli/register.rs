@@ -19,15 +19,19 @@ pub struct Args {
     /// Add a timestamp from this RFC 3161 authority, which is sent only a hash
     #[arg(long, value_name = "URL")]
     tsa: Option<String>,
+    #[command(flatten)]
+    announcing: super::registry::Announcing,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
     let plan = study::load_plan(&args.study)?;
     Registration::check_unused(&args.out)?;
-    let mut registration = Registration::sign(&plan, &Home::locate()?.signer()?)?;
+    let (registry, signer) = (args.announcing.open()?, Home::locate()?.signer()?);
+    let mut registration = Registration::sign(&plan, &signer)?;
     if let Some(url) = &args.tsa {
         registration = runtime()?.block_on(registration.timestamp(url))?;
     }
+    registry.iter().try_for_each(|registry| registry.register(&registration, &signer))?;
     registration.save(&args.out)?;
     let time = registration.time().unwrap_or("none; only you vouch for when it was made (--tsa adds one)".into());
     let (study, file) = (word(&args.study), word(&args.out));

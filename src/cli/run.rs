@@ -34,6 +34,8 @@ pub struct Args {
     /// Commit the run to this registration of the study, from `audit register`
     #[arg(long, value_name = "FILE")]
     registration: Option<PathBuf>,
+    #[command(flatten)]
+    announcing: super::registry::Announcing,
     /// Go on with the paused or crashed run in that folder
     #[arg(long)]
     resume: bool,
@@ -75,6 +77,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let runner = Runner::new(&study, Home::locate()?.signer()?)
         .jobs(args.jobs)
         .fail_fast(args.fail_fast)
+        .registry(args.announcing.open()?)
         .registration(registration);
     let summary =
         execute(runner.stop_after(args.stop_after).accept_revision(args.accept_revision.clone()), out, args.resume)?;

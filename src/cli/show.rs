@@ -43,8 +43,21 @@ pub fn find<'a>(run: &'a VerifiedRun, name: &str) -> Result<CellResult<'a>> {
     position(run, name).map(|n| run.contents.result(n))
 }
 
-/// The index of the cell of this name.
+/// The index of the one cell of this name.
 fn position(run: &VerifiedRun, name: &str) -> Result<usize> {
+    match &positions(run, name)?[..] {
+        [only] => Ok(*only),
+        several => Err(ambiguous(run, name, several)),
+    }
+}
+
+fn ambiguous(run: &VerifiedRun, name: &str, fitting: &[usize]) -> Error {
+    Error::new(format!("`{name}` fits {} cells", fitting.len()))
+        .hint(format!("choose one of {}", text::list(fitting.iter().map(|&n| run.cell_name(n).label()))))
+}
+
+/// The index of each cell with these coordinates, or of the one whose id begins so.
+pub fn positions(run: &VerifiedRun, name: &str) -> Result<Vec<usize>> {
     let named = |cell: &CellName| {
         // Any of the model, the arm, the seed and the axes may be left out.
         let rest = cell.parts.iter().fold(name.strip_prefix(cell.task), |rest, part| {
@@ -53,20 +66,19 @@ fn position(run: &VerifiedRun, name: &str) -> Result<usize> {
         });
         rest == Some("")
     };
-    let fitting =
-        |fits: &dyn Fn(&CellName) -> bool| Vec::from_iter(run.cell_names().enumerate().filter(|(_, it)| fits(it)));
-    let mut found = fitting(&named);
-    if found.is_empty() {
-        found = fitting(&|cell| cell.id.to_string().starts_with(&name.to_lowercase()));
+    let fitting = |fits: &dyn Fn(&CellName) -> bool| {
+        Vec::from_iter(run.cell_names().enumerate().filter(|(_, it)| fits(it)).map(|(n, _)| n))
+    };
+    if let found @ [_, ..] = &fitting(&named)[..] {
+        return Ok(found.to_vec());
     }
-    match found[..] {
-        [(only, _)] => Ok(only),
+    match &fitting(&|cell| cell.id.to_string().starts_with(&name.to_lowercase()))[..] {
+        [only] => Ok(vec![*only]),
         [] if run.imported().is_some() => {
             Err(Error::new("a table has no transcripts").hint("`audit cells RUN` prints its rows"))
         }
         [] => Err(Error::new(format!("the run has no cell `{name}`"))
             .hint(text::suggest(name, run.cell_names().map(|cell| cell.label())))),
-        _ => Err(Error::new(format!("`{name}` fits {} cells", found.len()))
-            .hint(format!("choose one of {}", text::list(found.iter().map(|(_, cell)| cell.label()))))),
+        several => Err(ambiguous(run, name, several)),
     }
 }

@@ -22,8 +22,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let Some(out) = &args.out else {
-        let (trust, roots) = args.reading.trusting.resolve()?;
-        let viewer = Viewer::bind(&args.reading.run, args.port.unwrap_or(0), trust, roots)?;
+        let viewer = Viewer::bind(&args.reading.run, args.port.unwrap_or(0), args.reading.expectations()?)?;
         output::print(&viewer.url())?;
         output::note("Open that in a browser. Ctrl-C stops the viewer.");
         match runtime()?.block_on(viewer.serve())? {}

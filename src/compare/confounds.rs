@@ -17,9 +17,8 @@ pub fn of(pair: [Placed; 2]) -> Vec<Confound> {
     };
     let mut found: Vec<_> = a.keys().chain(b.keys()).collect::<IndexSet<_>>().into_iter().filter_map(setting).collect();
     let differs = |task: &String, part: usize| {
-        let hash = |(source, side): Placed| {
-            side.tasks.get(task)?.iter().find_map(|&row| source.content.get(row)?.get(part).copied())
-        };
+        let hash =
+            |(source, side): Placed| side.tasks.get(task)?.iter().find_map(|&row| source.content.get(row)?[part]);
         hash(pair[0]).zip(hash(pair[1])).is_some_and(|(a, b)| a != b)
     };
     for (part, what) in CONTENT.into_iter().enumerate() {

@@ -28,8 +28,8 @@ pub struct Source {
     pub(super) name: String,
     pub(super) frame: Frame,
     pub(super) sides: Vec<Side>,
-    /// For each cell, its hashes in the order of [`CONTENT`]. Those that are not known are left off.
-    pub(super) content: Vec<Vec<[u8; 8]>>,
+    /// For each cell, its hashes in the order of [`CONTENT`].
+    pub(super) content: Vec<[Option<[u8; 8]>; 4]>,
     pub(super) lower_is_better: HashSet<String>,
     pub(super) stamps: Vec<Stamp>,
 }
@@ -50,6 +50,7 @@ pub(super) struct Side {
 impl Source {
     /// `name` is what the results call it.
     pub fn of_run(name: &str, run: &VerifiedRun) -> Result<Self> {
+        run.require_whole("compared")?;
         let mut source = match run.contents.samples() {
             Some(samples) => Self::of_samples(name, samples),
             None => {
@@ -82,8 +83,11 @@ impl Source {
             samples.logs[n].settings.iter().for_each(|(name, value)| flatten(name, value, &mut side.settings));
             side.unlisted = unlisted[n];
         }
-        source.content =
-            samples.rows.iter().map(|row| row.status.map(|_| row.content.to_vec()).unwrap_or_default()).collect();
+        source.content = samples
+            .rows
+            .iter()
+            .map(|row| std::array::from_fn(|n| row.status.and(row.content.get(n).copied())))
+            .collect();
         source.lower_is_better = samples.logs.iter().flat_map(|log| log.lower_is_better.clone()).collect();
         source.stamps = [Stamp::new(StampCode::Imported, "read as it is, with no seal that shows who wrote it")].into();
         source.stamps.extend(Stamp::of_samples(samples));
@@ -162,12 +166,13 @@ pub(super) fn telling(sides: &[&Side]) -> Vec<String> {
     keys
 }
 
-fn content(run: &VerifiedRun, cell: &Cell) -> Vec<[u8; 8]> {
-    let (task, target) = (&cell.task, run.targets().get(cell.task.target).map(json::plain).unwrap_or_default());
+fn content(run: &VerifiedRun, cell: &Cell) -> [Option<[u8; 8]>; 4] {
+    let (task, target) = (&cell.task, run.targets().get(cell.task.target).map(json::plain));
     let prompt =
         json::to_vec(&(&task.system, &task.messages, cell.texts.as_ref().and_then(|it| it.intervention.as_ref())));
     let world = json::to_vec(&(&task.workspace, &task.tools));
-    [cell.asked().as_bytes(), target.as_bytes(), &prompt, &world].map(|bytes| Digest::of(bytes).prefix()).into()
+    let parts = [Some(cell.asked().as_bytes()), target.as_deref().map(str::as_bytes), Some(&prompt), Some(&world)];
+    parts.map(|bytes| Some(Digest::of(bytes?).prefix()))
 }
 
 fn settings(run: &VerifiedRun, cell: &Cell) -> IndexMap<String, Value> {

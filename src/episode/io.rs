@@ -22,6 +22,8 @@ use crate::{
 pub struct Known {
     /// The task's target. Only scorers are given it.
     pub target: Value,
+    /// The target is not known, so a built-in score is taken as it was recorded.
+    pub(crate) blind: bool,
     /// What the preflight found of the cell's live models.
     pub models: Identities,
     /// The outcome that the attempt before could not score. Then only that is left to do.
@@ -49,7 +51,12 @@ impl Known {
     pub fn of(cell: &crate::plan::Cell, targets: &crate::plan::Targets, models: &Identities) -> Self {
         let found = |model: &Model| Some((model.name.clone(), models.get(&model.name)?.clone()));
         let target = targets.get(cell.task.target).cloned().unwrap_or_default();
-        Self { target, models: cell.setup.models().filter_map(found).collect(), ..Self::default() }
+        Self {
+            target,
+            blind: targets.are_withheld(),
+            models: cell.setup.models().filter_map(found).collect(),
+            ..Self::default()
+        }
     }
 }
 

@@ -59,6 +59,7 @@ impl Retrace {
     fn input(&self, recorded: &Event) -> Option<Input> {
         let effect = self.machine.effect();
         if let Effect::Score { scorer, work } = effect
+            && !self.machine.known.blind
             && let Some(score) = score::score(&scorer.kind, &work.answer.text(), &self.machine.known.target)
         {
             return Some(Input::score(&scorer.name, score.map_err(str::to_owned)));

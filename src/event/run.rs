@@ -368,6 +368,9 @@ pub struct Imported {
 pub struct RunClosed {
     /// How many cells are scored.
     pub scored: u64,
+    /// How many are not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unscored: u64,
     /// The user's reason for closing a run that is incomplete.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<String>,

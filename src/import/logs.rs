@@ -89,7 +89,8 @@ pub fn logs(
         let imported =
             LogsImported { harness, rules: RULES, originals: Digest::of(&list), revision, salt: Salt::random() };
         let scored = samples.rows.iter().filter(|row| row.is_scored()).count() as u64;
-        let closed = RunClosed { scored, reason: None, salt: Salt::random() };
+        let closed =
+            RunClosed { scored, unscored: samples.rows.len() as u64 - scored, reason: None, salt: Salt::random() };
         let opening = [created.clone().into(), imported.into()].into_iter();
         seal(
             &dir,

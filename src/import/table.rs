@@ -64,7 +64,11 @@ pub fn table(
         salt: Salt::random(),
     };
     let (run, count) = (created.run, imported.rows);
-    let events = [created.into(), imported.into(), RunClosed { scored: 0, reason: None, salt: Salt::random() }.into()];
+    let events = [
+        created.into(),
+        imported.into(),
+        RunClosed { scored: 0, unscored: 0, reason: None, salt: Salt::random() }.into(),
+    ];
     disk::publish(out, |draft| {
         let blobs: Vec<_> = [plan, bytes].into_iter().chain(registration).collect();
         seal(&RunDir::existing(draft, Device::default()), (run, signer), &blobs, events)

@@ -6,6 +6,10 @@ use super::{Digest, RunId};
 
 pub const RUN_JOURNAL: &str = "run.jsonl";
 pub const CHECKPOINT: &str = "checkpoint";
+/// In a disclosure, it stands in for `run.jsonl`.
+pub const DISCLOSURE: &str = "disclosure.json";
+/// The signer's word that the targets are left out on purpose.
+pub const WITHHELD: &str = "withheld";
 pub const EPISODES: &str = "episodes";
 pub const SOURCES: &str = "sources";
 pub const BLOBS: &str = "blobs";

@@ -17,6 +17,7 @@ pub(crate) mod device;
 pub(crate) mod disk;
 pub(crate) mod evidence;
 mod hex_id;
+mod home;
 mod key;
 pub(crate) mod layout;
 pub(crate) mod line;
@@ -26,14 +27,17 @@ pub(crate) mod pack;
 mod payload;
 pub(crate) mod reader;
 pub(crate) mod slice;
+mod ssh;
 mod trust;
+pub(crate) mod withheld;
 pub(crate) mod writer;
 
 pub(crate) use hex_id::hex_id;
 pub use hex_id::{Digest, RunId, Salt};
+pub use home::Home;
 pub use key::{Fingerprint, PublicKey, Signer};
 pub use payload::Payload;
-pub use trust::{Home, Trust};
+pub use trust::Trust;
 
 /// The version of the evidence format that this program writes.
 pub const FORMAT: u32 = 1;

@@ -222,14 +222,8 @@ impl ReadAt for Stream {
 mod tests {
     use super::*;
 
-    impl ReadAt for Vec<u8> {
-        fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-            (&self[offset as usize..]).read(buffer)
-        }
-    }
-
     fn slice(bytes: &[u8]) -> Slice {
-        Slice::new(Arc::new(bytes.to_vec()), 0..bytes.len() as u64)
+        bytes.to_vec().into()
     }
 
     fn pack(files: &[(&str, Vec<u8>)]) -> Vec<u8> {

@@ -20,6 +20,19 @@ impl ReadAt for File {
     }
 }
 
+impl ReadAt for Vec<u8> {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.get(offset as usize..).unwrap_or_default().read(buffer)
+    }
+}
+
+impl From<Vec<u8>> for Slice {
+    fn from(bytes: Vec<u8>) -> Self {
+        let range = 0..bytes.len() as u64;
+        Self::new(Arc::new(bytes), range)
+    }
+}
+
 /// Reading it as a stream takes bytes off its start.
 #[derive(Clone)]
 pub struct Slice {

@@ -1,153 +1,88 @@
-//! Whom the reader trusts, and where the user's own key lives. Nothing here comes from a run.
+//! Whom the reader trusts. Nothing here comes from a run.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, path::Path};
 
-use super::{Fingerprint, PublicKey, Signer, disk};
-use crate::{Error, Result, error::IoContext, input, text};
+use super::{Fingerprint, PublicKey, ssh};
+use crate::{Error, Result, input, text};
 
-const SIGNING_KEY: &str = "signing.key";
-const TRUSTED_KEYS: &str = "trusted_keys";
+const KEY_FORMS: &str = "give `ssh-ed25519 AAAA…` as the author's `audit key` prints it, its fingerprint `SHA256:…`, \
+                         or a file with one of them on each line, such as a `.pub` or an `allowed_signers`";
 
-/// The keys whose signatures a reader accepts.
+/// The keys whose signatures a reader accepts, and those that they have ceased to.
 #[derive(Debug, Clone, Default)]
-pub struct Trust(BTreeSet<Fingerprint>);
+pub struct Trust {
+    pub(super) keys: BTreeSet<Fingerprint>,
+    pub(super) revoked: BTreeSet<Fingerprint>,
+}
 
 impl Trust {
     /// Trusts exactly this key.
     pub fn only(key: PublicKey) -> Self {
-        Self([key.fingerprint()].into())
+        Self { keys: [key.fingerprint()].into(), ..Self::default() }
     }
 
     /// Reads a key, a fingerprint, or the name of a file that has one of them on each line.
     pub fn parse(key_or_file: &str) -> Result<Self> {
         if let Some(fingerprint) = Fingerprint::parse(key_or_file) {
-            return Ok(Self([fingerprint].into()));
+            return Ok(Self { keys: [fingerprint].into(), ..Self::default() });
         }
         let path = Path::new(key_or_file);
         if !path.exists() {
             let given = text::shorten(key_or_file, 80);
             return Err(Error::new(format!("`{given}` is neither a key nor a file")).hint(KEY_FORMS));
         }
-        let trust = Self::read(path)?;
-        if trust.0.is_empty() {
-            return Err(Error::new("the file holds no key").at(path, None).hint(KEY_FORMS));
+        match read(path)? {
+            (keys, passed_over) if keys.is_empty() => {
+                let why = passed_over.map(|why| format!(" that counts: {why}")).unwrap_or_default();
+                Err(Error::new(format!("the file holds no key{why}")).at(path, None).hint(KEY_FORMS))
+            }
+            (keys, _) => Ok(Self { keys, ..Self::default() }),
         }
-        Ok(trust)
     }
 
-    fn read(path: &Path) -> Result<Self> {
-        let text = input::read_text(path, 16 << 20)?;
-        let lines = (1..).zip(text.lines().map(str::trim));
-        let keys = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(|(n, line)| {
-            // The line is not quoted: it may be a private key given by mistake.
-            let wrong = || Error::new("not an Ed25519 public key").at(path, Some(n)).hint(KEY_FORMS);
-            Fingerprint::parse(line).ok_or_else(wrong)
-        });
-        keys.collect::<Result<_>>().map(Self)
-    }
-
-    /// Also trusts all that `other` does.
+    /// Also trusts all that `other` does. A key that either has revoked stays so.
     pub fn extend(&mut self, other: Self) {
-        self.0.extend(other.0);
+        self.keys.extend(other.keys);
+        self.revoked.extend(other.revoked);
     }
 
     /// Whether `key` is trusted.
     pub fn contains(&self, key: &PublicKey) -> bool {
-        self.0.contains(&key.fingerprint())
+        self.keys.contains(&key.fingerprint()) && !self.has_revoked(key)
+    }
+
+    /// Whether `key` is marked as no longer trusted.
+    pub fn has_revoked(&self, key: &PublicKey) -> bool {
+        self.revoked.contains(&key.fingerprint())
     }
 
     /// Every trusted key.
     pub fn iter(&self) -> impl Iterator<Item = Fingerprint> {
-        self.0.iter().copied()
+        self.keys.difference(&self.revoked).copied()
+    }
+
+    /// Every key that is no longer trusted.
+    pub fn revoked(&self) -> impl Iterator<Item = Fingerprint> {
+        self.revoked.iter().copied()
     }
 }
 
-const KEY_FORMS: &str = "give `ssh-ed25519 AAAA…` as the author's `audit key` prints it, \
-                         its fingerprint `SHA256:…`, or a file with one of them on each line";
-
-/// The folder that holds the user's signing key and the keys that they trust.
-#[derive(Debug, Clone)]
-pub struct Home(PathBuf);
-
-impl Home {
-    /// `$AUDIT_HOME`, or else `sealrun` in the platform's configuration folder.
-    pub fn locate() -> Result<Self> {
-        let chosen = std::env::var_os("AUDIT_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-        let dir = chosen.or_else(|| Some(dirs::config_dir()?.join("sealrun")));
-        dir.map(Self).ok_or_else(|| Error::new("there is no folder for keys").hint("set AUDIT_HOME"))
-    }
-
-    /// The home in this folder.
-    pub fn at(dir: impl Into<PathBuf>) -> Self {
-        Self(dir.into())
-    }
-
-    /// The folder.
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-
-    /// The user's signing key, made on first use.
-    pub fn signer(&self) -> Result<Signer> {
-        if let Some(signer) = self.existing_signer()? {
-            return Ok(signer);
-        }
-        let (signer, path) = (Signer::generate(), self.0.join(SIGNING_KEY));
-        let store = || {
-            fs::create_dir_all(&self.0)?;
-            // A temporary file has mode 0600, and only one of two racing programs can link it.
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-            writeln!(file, "{SECRET_LABEL}{}", signer.secret())?;
-            file.as_file().sync_all()?;
-            file.persist_noclobber(&path)?;
-            fs::File::open(&self.0)?.sync_all()
-        };
-        match store() {
-            Ok(()) => Ok(signer),
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && path.is_file() => self.signer(),
-            Err(cause) => Err(Error::io("create", &path, &cause).hint("set AUDIT_HOME to a folder you can write")),
+/// A file's keys, and why the last line that gives none doesn't.
+pub(super) fn read(path: &Path) -> Result<(BTreeSet<Fingerprint>, Option<String>)> {
+    let (text, mut keys, mut passed_over) = (input::read_text(path, 16 << 20)?, BTreeSet::new(), None);
+    for (n, line) in
+        (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    {
+        // The line is not quoted: it may be a private key given by mistake.
+        let wrong = || Error::new("not an Ed25519 public key").at(path, Some(n)).hint(KEY_FORMS);
+        match Fingerprint::parse(line)
+            .map(Ok)
+            .or_else(|| ssh::allowed_signer(line, jiff::Timestamp::now()))
+            .ok_or_else(wrong)?
+        {
+            Ok(key) => drop(keys.insert(key)),
+            Err(why) => passed_over = Some(format!("on line {n}, {why}")),
         }
     }
-
-    fn existing_signer(&self) -> Result<Option<Signer>> {
-        let path = self.0.join(SIGNING_KEY);
-        if !path.exists() {
-            return Ok(None);
-        }
-        let (text, mut seed) = (input::read_text(&path, 1 << 10)?, [0; 32]);
-        match text.trim().strip_prefix(SECRET_LABEL).map(|hex| hex::decode_to_slice(hex, &mut seed)) {
-            Some(Ok(())) => Ok(Some(Signer::from_seed(&seed))),
-            _ => Err(Error::new("the signing key is damaged")
-                .at(&path, None)
-                .hint("restore it from a backup, or move it away to get a new key")),
-        }
-    }
-
-    /// The user's own key, if there is one, and every key added with [`Home::add_trust`].
-    pub fn trust(&self) -> Result<Trust> {
-        let path = self.0.join(TRUSTED_KEYS);
-        let mut trust = if path.exists() { Trust::read(&path)? } else { Trust::default() };
-        trust.0.extend(self.existing_signer()?.map(|signer| signer.public().fingerprint()));
-        Ok(trust)
-    }
-
-    /// Trusts these keys from now on.
-    pub fn add_trust(&self, keys: &Trust) -> Result<()> {
-        let (known, path) = (self.trust()?, self.0.join(TRUSTED_KEYS));
-        let mut text = if path.exists() { input::read_text(&path, 16 << 20)? } else { String::new() };
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
-        }
-        text.extend(keys.0.difference(&known.0).map(|key| format!("{key}\n")));
-        fs::create_dir_all(&self.0).context("create", &self.0)?;
-        disk::replace(&path, text.as_bytes()).context("write", &path)
-    }
+    Ok((keys, passed_over))
 }
-
-/// Keeps the private key's file from being taken for a public key in hex.
-const SECRET_LABEL: &str = "SEALRUN-PRIVATE-KEY-";

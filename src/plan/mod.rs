@@ -227,6 +227,15 @@ impl Plan {
         distinct(self.setups.iter().flat_map(|setup| &setup.scorers).flat_map(ScorerSpec::columns).map(String::as_str))
     }
 
+    /// Whether the journals quote targets, as a judge's requests may.
+    pub(crate) fn quotes_targets(&self) -> bool {
+        let quotes = |judge: &Judge| judge.prompt.contains(&PromptPart::Insert(Material::Target));
+        self.setups
+            .iter()
+            .flat_map(|setup| &setup.scorers)
+            .any(|it| matches!(&it.kind, ScorerKind::Judge(judge) if quotes(judge)))
+    }
+
     /// The model of this name, be it an agent's or another.
     pub fn model(&self, name: &str) -> Option<&Model> {
         self.setups.iter().flat_map(|setup| setup.models()).find(|model| model.name == name)

@@ -46,19 +46,32 @@ pub struct Hidden {
 
 /// Each task's target, by the hash that the plan knows it by.
 #[derive(Debug, Clone, Default)]
-pub struct Targets(Arc<HashMap<Digest, Entry>>);
+pub struct Targets {
+    entries: Arc<HashMap<Digest, Entry>>,
+    withheld: bool,
+}
 
 type Entry = (Value, Option<Box<Hidden>>);
 
 impl Targets {
     /// The target that a [`Task`](super::Task) names.
     pub fn get(&self, hash: Digest) -> Option<&Value> {
-        self.0.get(&hash).map(|(target, _)| target)
+        self.entries.get(&hash).map(|(target, _)| target)
     }
 
     /// The hidden files and the reference solution that go with that target.
     pub fn hidden(&self, hash: Digest) -> Option<&Hidden> {
-        self.0.get(&hash)?.1.as_deref()
+        self.entries.get(&hash)?.1.as_deref()
+    }
+
+    /// Those of a copy that leaves them out.
+    pub(crate) fn withheld() -> Self {
+        Self { withheld: true, ..Self::default() }
+    }
+
+    /// Whether this copy of the run leaves them all out.
+    pub fn are_withheld(&self) -> bool {
+        self.withheld
     }
 
     /// Takes each task's id and target. Gives the blob, and each task's hash.
@@ -77,7 +90,7 @@ impl Targets {
             sealed.insert(hash, (line.target, line.hidden));
             hashes.push(hash);
         }
-        (Self(Arc::new(sealed)), blob, hashes)
+        (Self { entries: Arc::new(sealed), withheld: false }, blob, hashes)
     }
 
     /// Reads the blob. An error gives the line, counted from 0, and the cause.
@@ -87,6 +100,10 @@ impl Targets {
             Ok(parsed) => Ok((Digest::of(line), (parsed.target, parsed.hidden))),
             Err(error) => Err((n, json::cause(&error))),
         };
-        (0..).zip(lines).map(read).collect::<Result<_, _>>().map(|targets| Self(Arc::new(targets)))
+        (0..)
+            .zip(lines)
+            .map(read)
+            .collect::<Result<_, _>>()
+            .map(|entries| Self { entries: Arc::new(entries), withheld: false })
     }
 }

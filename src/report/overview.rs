@@ -28,6 +28,11 @@ pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
     if let Some(samples) = run.contents.samples() {
         return super::logs::overview(run, samples);
     }
+    if run.undisclosed().is_some() {
+        let facts = [row!["run", run.id()], row!["signer", run.key().fingerprint()], row!["root", run.root()]];
+        let cells: Vec<_> = run.cells().map(|it| row![it.cell.id, it.cell.label(), it.status_word()]).collect();
+        return sections([align(&facts), align(&cells), stamps(run.stamps())]);
+    }
     let (plan, scored) = (run.plan(), run.cells().filter(CellResult::is_scored).count());
     let study = &plan.study;
     let state = match run.pause() {

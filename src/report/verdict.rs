@@ -9,7 +9,7 @@ use crate::{
     event::Origin,
     replay::Replay,
     text::{self, count},
-    verify::{Finding, Property, RegistrationReport, Report, Verdict},
+    verify::{Finding, Property, RegistrationReport, RegistryReport, Report, StampCode, Verdict},
 };
 
 /// More than this is left to `--json`.
@@ -25,7 +25,35 @@ pub fn verification(report: &Report) -> String {
         .map(|(property, verdict)| row![format!("  {property}"), verdict, detail(report, property, verdict)]);
     let audit = report.audit.as_ref().map(super::audit).unwrap_or_default();
     let rows = align(&rows.collect::<Vec<_>>());
-    sections([title, rows, findings(&report.findings), audit, stamps(&report.stamps), conclusion(report)])
+    sections([
+        title,
+        rows,
+        findings(&report.findings),
+        audit,
+        report.registry.as_ref().map(registry).unwrap_or_default(),
+        stamps(&report.stamps),
+        conclusion(report),
+    ])
+}
+
+fn registry(found: &RegistryReport) -> String {
+    let [started, closed] =
+        [found.started, found.closed].map(|seq| seq.map_or("no entry".into(), |seq| format!("entry {seq}")));
+    let (all, registrations) = (found.entries, count(found.registrations, "registration"));
+    let title = format!(
+        "In the registry, of {all}: its start is {started}, and its close {closed}. Its study has {registrations}."
+    );
+    let rows = found.siblings.iter().map(|it| {
+        let end = it.root.map_or("NEVER CLOSED".into(), |root| format!("closed at {root:.16}"));
+        row![
+            format!("  sibling {}", it.run),
+            it.at,
+            if it.same_plan { "same plan" } else { "other plan" },
+            end,
+            it.signer
+        ]
+    });
+    format!("{title}\n{}", align(&rows.collect::<Vec<_>>()))
 }
 
 /// What a verdict rests on.
@@ -52,6 +80,9 @@ pub(crate) fn detail(report: &Report, property: Property, verdict: Verdict) -> S
         (Property::Accounting, _) => usage(&report.usage),
         (Property::Replay, Verdict::NotApplicable) => {
             "an outside program made the decisions; `audit replay` can run it again".into()
+        }
+        (Property::Replay, _) if report.stamps.iter().any(|stamp| stamp.code == StampCode::TargetsWithheld) => {
+            "every request and decision follows from its inputs; scores are taken as recorded".into()
         }
         (Property::Replay, _) => "every request, decision and built-in score follows from its inputs".into(),
         (Property::Registration, _) => match &report.registration {

@@ -86,9 +86,10 @@ pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Resu
         RunEvent::from(AttemptPaused { cell: cell.id, attempt: attempt.number, lines, head, salt: Salt::random() })
     });
     let scored = run.contents.scored() as u64;
+    let unscored = run.cells().len() as u64 - scored;
     journal
         .append_checkpointed(
-            pins.chain([RunClosed { scored, reason: Some(reason), salt: Salt::random() }.into()]).collect(),
+            pins.chain([RunClosed { scored, unscored, reason: Some(reason), salt: Salt::random() }.into()]).collect(),
         )
         .await?;
     tools::forget(run.id());

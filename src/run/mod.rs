@@ -1,6 +1,7 @@
 //! The live executor: it gives the episode machine its inputs from the world, and journals them.
 
 mod amend;
+mod announce;
 mod attempt;
 mod backoff;
 mod bank;
@@ -24,6 +25,7 @@ mod strangers;
 mod world;
 
 pub use amend::{Amendment, amend, close};
+pub use announce::announce;
 pub use check::{BrokenTask, Check, check};
 pub use derive::{Change, fork};
 pub use forecast::{CellForecast, Forecast, forecast};
@@ -44,6 +46,7 @@ use crate::{
     },
     plan::Cell,
     registration::Registration,
+    registry::Registry,
     study::Study,
     tools::Tool,
     verify::Stamp,
@@ -87,6 +90,7 @@ pub struct Runner<'a> {
     stop_after: Option<NonZeroU32>,
     waiver: Option<String>,
     registration: Option<Registration>,
+    registry: Option<Registry>,
     aside: bool,
     device: Device,
 }
@@ -116,6 +120,7 @@ impl<'a> Runner<'a> {
             stop_after: None,
             waiver: None,
             registration: None,
+            registry: None,
             aside: false,
             device: Device::default(),
         }
@@ -145,6 +150,11 @@ impl<'a> Runner<'a> {
     /// Commits the run, in its first line, to this registration of its plan.
     pub fn registration(self, registration: Option<Registration>) -> Self {
         Self { registration, ..self }
+    }
+
+    /// Enters the run in this registry before its first request, and again when it closes.
+    pub fn registry(self, registry: Option<Registry>) -> Self {
+        Self { registry, ..self }
     }
 
     /// Shows a recorded program's standard output on standard error.
@@ -184,7 +194,22 @@ impl<'a> Runner<'a> {
     /// is missing, nothing is written. A run that pauses is no error: see [`RunSummary::closed`].
     pub async fn run(self, out: impl AsRef<Path>) -> Result<RunSummary> {
         RunDir::check_unused(out.as_ref())?;
-        self.begin(out.as_ref()).await
+        self.announcing(out.as_ref(), async |runner| runner.begin(out.as_ref()).await).await
+    }
+
+    /// Does `work`, and then announces the close that it may have led to.
+    async fn announcing(self, out: &Path, work: impl AsyncFnOnce(Self) -> Result<RunSummary>) -> Result<RunSummary> {
+        let (registry, signer) = (self.registry.clone(), self.signer.clone());
+        let summary = work(self).await?;
+        registry
+            .iter()
+            .filter(|_| summary.closed)
+            .try_for_each(|registry| announce(out, registry, &signer))
+            .map(|()| summary)
+    }
+
+    fn announce(&self, out: &Path) -> Result<()> {
+        self.registry.iter().try_for_each(|registry| announce(out, registry, &self.signer))
     }
 
     async fn begin(self, out: &Path) -> Result<RunSummary> {
@@ -213,6 +238,10 @@ impl<'a> Runner<'a> {
         let file = dir.journal(layout::RUN_JOURNAL)?;
         let journal = RunJournal::start(dir.clone(), file, self.signer.clone(), run, Position::START, Tree::default());
         journal.append_checkpointed(vec![created.clone().into(), started.into()]).await?;
+        if let Err(error) = self.announce(out) {
+            world.toolbox.close(true).await;
+            return Err(error);
+        }
         let jobs = study.plan().cells.iter().map(Job::fresh).collect();
         let (plan, progress) =
             (created.plan, Progress { cells: study.plan().cells.len() as u64, ..Progress::default() });

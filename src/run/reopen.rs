@@ -34,6 +34,7 @@ impl Reopened {
         if run.plan().is_import() {
             return Err(refusal(out, verb, "it is an import, which never changes").hint("import it again"));
         }
+        run.require_whole(verb)?;
         if run.key() != signer.public() {
             let cause = format!("it was sealed by {}, which is not your key", run.key().fingerprint());
             return Err(refusal(out, verb, &cause).hint("set AUDIT_HOME to the folder that holds that key"));

@@ -34,7 +34,11 @@ impl Runner<'_> {
     /// Goes on with the open run in `out`, from each episode's last durable event. The plan, the code
     /// and the signing key must be the run's own. A closed run is left as it is.
     pub async fn resume(self, out: impl AsRef<Path>) -> Result<RunSummary> {
-        let (study, out) = (self.study, out.as_ref());
+        self.announcing(out.as_ref(), async |runner| runner.go_on(out.as_ref()).await).await
+    }
+
+    async fn go_on(self, out: &Path) -> Result<RunSummary> {
+        let study = self.study;
         if RunDir::is_unborn(out) {
             RunDir::check_outside_runs(&out.join(".."))?;
             return self.begin(out).await;
@@ -56,6 +60,7 @@ impl Runner<'_> {
                 .refuse(&format!("the study, its tasks or its tools' files have changed\n{change}"))
                 .hint(hint));
         }
+        self.announce(out)?;
         let registered = self.registration.as_ref().map(|registration| Digest::of(&registration.to_bytes()));
         if registered.is_some() && registered != run.contents.log.created.registration {
             let hint =

@@ -127,7 +127,7 @@ impl Session {
         let (closed, salt) = (progress.scored + barren == progress.cells, Salt::random());
         let failures = || (Pause::Failures, self.first_failure.get().cloned());
         let (pause, cause) = (!closed).then(|| self.pauser.reason().unwrap_or_else(failures)).unzip();
-        let close = RunClosed { scored: progress.scored, reason: reason.clone(), salt };
+        let close = RunClosed { scored: progress.scored, unscored: barren, reason: reason.clone(), salt };
         let root = self
             .journal
             .append_checkpointed(vec![pause.map_or(close.into(), |reason| RunPaused { reason, salt }.into())])

@@ -91,7 +91,7 @@ impl Claim {
 }
 
 /// An interruption is nobody's failure, and doesn't use up an attempt.
-fn forbidden(claim: &Claim, before: &[Claim], cell: &Cell, max_attempts: u32) -> Option<Finding> {
+pub fn forbidden(claim: &Claim, before: &[Claim], cell: &Cell, max_attempts: u32) -> Option<Finding> {
     let (again, status) = (
         about(claim, Code::ForbiddenAttempt, format!("cell {} was tried again", cell.id)),
         before.last()?.end.map(|end| end.0),

@@ -147,7 +147,7 @@ impl Context<'_> {
                 return Ok(Err(journals::blob_finding(digest, &flaw)));
             }
         }
-        if let Event::EnvironmentReady(ready) = &event {
+        if let (Event::EnvironmentReady(ready), None) = (&event, self.log.undisclosed) {
             let first = |name| self.log.held().and_then(|found| found.servers.get(name).copied());
             if let Some((name, list)) =
                 ready.servers.iter().find(|(name, list)| first(*name) != Some(Digest::of(list.bytes())))

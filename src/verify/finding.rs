@@ -60,7 +60,7 @@ codes! {
     MalformedLine = "malformed_line", Integrity Fails,
     /// A line was changed, dropped, repeated or moved.
     BrokenChain = "broken_chain", Integrity Fails,
-    /// A seal or the checkpoint is not signed by the run's key.
+    /// A seal, the checkpoint or the note on withheld targets is not signed by the run's key.
     BadSignature = "bad_signature", Integrity Fails,
     /// An event's data doesn't have its kind's shape.
     MalformedEvent = "malformed_event", Integrity Fails,
@@ -86,6 +86,14 @@ codes! {
     UnknownFormat = "unknown_format", Integrity Unproved,
     /// The reader doesn't trust the run's key.
     UnknownSigner = "unknown_signer", Signer Unproved,
+    /// The reader has marked the run's key as no longer trusted.
+    RevokedSigner = "revoked_signer", Signer Fails,
+    /// The evidence root is not the one that the reader gave.
+    WrongRoot = "wrong_root", Integrity Fails,
+    /// A disclosure's file is malformed, or a line in it is not proven to be in the run.
+    BadDisclosure = "bad_disclosure", Integrity Fails,
+    /// This is a disclosure of some episodes, and not a whole run.
+    Disclosure = "disclosure", Completeness Unproved,
     /// An attempt that `run.jsonl` records has no journal.
     MissingEpisode = "missing_episode", Completeness Fails,
     /// A journal or an attempt belongs to no planned cell.
@@ -124,6 +132,12 @@ codes! {
     BadRegistration = "bad_registration", Registration Fails,
     /// None of the reader's roots vouches for the registration's timestamp.
     UnknownAuthority = "unknown_authority", Registration Unproved,
+    /// The registry lacks the run's start or its close.
+    NotInRegistry = "not_in_registry", Registration Unproved,
+    /// The registry has another history of this run.
+    RegistryMismatch = "registry_mismatch", Registration Fails,
+    /// The registry's log is damaged, or is not a continuation of what the reader saw before.
+    BadRegistry = "bad_registry", Registration Fails,
     /// An episode or an import follows rules that are newer than this program.
     UnknownRules = "unknown_rules", Replay Unproved,
     /// A journal has a kind of event that this program doesn't know.

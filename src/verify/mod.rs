@@ -6,7 +6,9 @@
 //! the ledger and the built-in scores.
 
 mod cells;
+mod disclosure;
 mod episode;
+mod expectations;
 mod explain;
 mod finding;
 mod fold;
@@ -17,6 +19,7 @@ mod logs;
 mod preflight;
 mod reading;
 mod registration;
+mod registry;
 mod report;
 mod requests;
 mod run_log;
@@ -25,8 +28,11 @@ mod stamp;
 mod verified;
 
 pub use crate::foreign::log::{Audit, AuditCode, AuditFinding, Headline};
+pub(crate) use disclosure::{DisclosureFile, Proven};
+pub use expectations::Expectations;
 pub use finding::{Code, Finding, Property, Verdict};
 pub(crate) use reading::Journal;
+pub use registry::{RegistryReport, Sibling};
 pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
 pub use requests::Requests;
 pub(crate) use source::{MAX_DEPTH as MAX_SOURCES, Source, prefix};
@@ -39,7 +45,7 @@ use std::{collections::HashSet, path::Path, sync::Arc};
 use crate::{
     Result,
     event::Origin,
-    journal::{Digest, Trust, evidence::Evidence, layout},
+    journal::{Digest, Trust, evidence::Evidence, layout, withheld},
     plan::{MAX_PLAN_BYTES, Plan, Targets},
     registration::Roots,
     text,
@@ -54,44 +60,70 @@ pub struct Verification {
     pub report: Report,
     /// All that could be read, right or wrong.
     pub(crate) contents: Option<Arc<Contents>>,
-    /// Every journal was checked, and nothing is wrong.
-    sound: bool,
+    /// Every journal was followed to its end.
+    checked: bool,
 }
 
 impl Verification {
     /// The run, if all its evidence was checked and none of it is wrong. It may still be
     /// incomplete, or signed by a key that the reader doesn't know; its stamps say so.
     pub fn run(&self) -> Option<VerifiedRun> {
-        let contents = self.contents.clone().filter(|_| self.sound)?;
+        let contents =
+            self.contents.clone().filter(|_| self.checked && self.report.verdicts.overall() != Verdict::Fails)?;
         Some(VerifiedRun::new(contents, self.report.stamps.clone()))
     }
 }
 
 /// Checks the run in the folder or the pack `run`. An error means that it could not be read at all.
 pub fn verify(run: impl AsRef<Path>, trust: &Trust) -> Result<Verification> {
-    verify_with_roots(run, trust, &Roots::default())
+    verify_with(run, &Expectations::new(trust.clone()))
 }
 
-/// The same for a reader who trusts `roots` to vouch for a registration's timestamp.
-pub fn verify_with_roots(run: impl AsRef<Path>, trust: &Trust, roots: &Roots) -> Result<Verification> {
-    check_run(Evidence::open(run.as_ref())?, (trust, roots), 0)
+/// The same for a reader who also has roots for timestamps, an evidence root, or a registry.
+pub fn verify_with(run: impl AsRef<Path>, expected: &Expectations) -> Result<Verification> {
+    expected.check(Evidence::open(run.as_ref())?)
 }
 
-/// `depth` is how many runs this one lies within.
-pub(crate) fn check_run(evidence: Evidence, reader: (&Trust, &Roots), depth: usize) -> Result<Verification> {
+/// Where a run lies.
+#[derive(Debug, Clone, Copy, Default)]
+struct Within {
+    /// How many runs it lies within.
+    depth: usize,
+    /// It or one of those withholds the targets.
+    withheld: bool,
+}
+
+fn check_run(evidence: Evidence, reader: (&Trust, &Roots), within: Within) -> Result<Verification> {
     let irregular =
         |file: &String| Finding::new(Code::IrregularFile, file, None, "this is a link, a device or a folder too deep");
     let mut tally = Tally { findings: evidence.irregular().iter().map(irregular).collect(), ..Tally::default() };
-    let log = run_log::read(&evidence, &mut tally)?;
-    let created = log.as_ref().map(|log| log.created.clone());
-    let contents = match log {
-        Some(log) => check_contents(evidence, log, depth, &mut tally)?,
-        None => None,
-    };
+    let (created, contents) =
+        if within.depth == 0 && evidence.has(layout::DISCLOSURE) && !evidence.has(layout::RUN_JOURNAL) {
+            disclosure::check(evidence, &mut tally)?
+        } else if let Some(log) = run_log::read(&evidence, &mut tally)? {
+            let withheld = check_withheld(&evidence, &log, &mut tally)? || within.withheld;
+            (Some(log.created.clone()), check_contents(evidence, log, Within { withheld, ..within }, &mut tally)?)
+        } else {
+            (None, None)
+        };
     tally.unchecked |= contents.is_none();
-    let sound = !tally.unchecked && tally.findings.iter().all(|finding| finding.verdict != Verdict::Fails);
+    let checked = !tally.unchecked;
     let report = Report::new(created.as_ref(), contents.as_ref(), tally, reader);
-    Ok(Verification { report, contents: contents.map(Arc::new), sound })
+    Ok(Verification { report, contents: contents.map(Arc::new), checked })
+}
+
+/// Whether the run has a note that withholds its targets.
+fn check_withheld(evidence: &Evidence, log: &RunLog, tally: &mut Tally) -> Result<bool> {
+    let Some(note) = evidence.read(layout::WITHHELD, withheld::MAX_BYTES)? else { return Ok(false) };
+    if !withheld::holds(&note, log.created.run, log.root, &log.created.key) {
+        tally.stop(Finding::new(
+            Code::BadSignature,
+            layout::WITHHELD,
+            None,
+            "this is not the signer's note for this evidence",
+        ));
+    }
+    Ok(true)
 }
 
 /// What the checks have come up with so far.
@@ -124,10 +156,10 @@ impl Tally {
     }
 }
 
-fn check_contents(evidence: Evidence, mut log: RunLog, depth: usize, tally: &mut Tally) -> Result<Option<Contents>> {
+fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &mut Tally) -> Result<Option<Contents>> {
     let mut versions = Vec::new();
     for hash in log.plans() {
-        let Some(version) = read_plan(&evidence, hash, tally)? else { return Ok(None) };
+        let Some(version) = read_plan(&evidence, hash, within.withheld, tally)? else { return Ok(None) };
         versions.push(version);
     }
     let preflight_usage =
@@ -142,7 +174,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, depth: usize, tally: &mut
         tally.stop(Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(0), message));
         return Ok(None);
     }
-    let source = source::check(&evidence, first, depth, tally)?;
+    let source = source::check(&evidence, first, within, tally)?;
     if source.is_none() && first.study.derived.is_some() {
         tally.unchecked = true;
         return Ok(None);
@@ -154,6 +186,9 @@ fn check_contents(evidence: Evidence, mut log: RunLog, depth: usize, tally: &mut
         .zip(&log.amendments)
         .filter(|(pair, _)| pair[0].plan.study.analysis != pair[1].plan.study.analysis);
     let analysis_changed = changes.into_iter().any(|(_, (_, amended))| registration.is_some() || amended.outcomes > 0);
+    let first_name = versions[0].plan.study.name.clone();
+    let answer_keys = versions.iter().map(|version| version.plan.study.targets).collect();
+    let quotes_targets = versions.iter().any(|version| version.plan.quotes_targets());
     let Some(Version { plan, targets, .. }) = versions.pop() else { return Ok(None) };
     let (table, leftovers) = (import::check(&evidence, &log, &plan, tally)?, Vec::new());
     let logs = if tally.unchecked { None } else { logs::check(&evidence, &mut log, tally)? };
@@ -162,6 +197,9 @@ fn check_contents(evidence: Evidence, mut log: RunLog, depth: usize, tally: &mut
         log,
         plan,
         targets,
+        first_name,
+        answer_keys,
+        quotes_targets,
         registration,
         analysis_changed,
         table,
@@ -176,13 +214,18 @@ fn check_contents(evidence: Evidence, mut log: RunLog, depth: usize, tally: &mut
     Ok(Some(contents))
 }
 
-fn read_plan(evidence: &Evidence, hash: Digest, tally: &mut Tally) -> Result<Option<Version>> {
+fn read_plan(evidence: &Evidence, hash: Digest, withheld: bool, tally: &mut Tally) -> Result<Option<Version>> {
     let Some(plan) = read_blob(evidence, hash, Plan::from_bytes, tally)? else { return Ok(None) };
     if plan.is_import() {
         return Ok(Some(Version { hash, plan, targets: Targets::default() }));
     }
-    let Some(targets) = read_blob(evidence, plan.study.targets, Targets::from_bytes, tally)? else { return Ok(None) };
-    if let Some(task) = plan.tasks().find(|task| targets.get(task.target).is_none()) {
+    let targets = if withheld {
+        Some(Targets::withheld())
+    } else {
+        read_blob(evidence, plan.study.targets, Targets::from_bytes, tally)?
+    };
+    let Some(targets) = targets else { return Ok(None) };
+    if let Some(task) = plan.tasks().find(|task| !withheld && targets.get(task.target).is_none()) {
         let message = format!("the targets lack the one of task `{}`", text::shorten(&task.id, 80));
         tally.stop(Finding::new(Code::MalformedPlan, layout::blob(plan.study.targets), None, message));
         return Ok(None);
@@ -211,11 +254,15 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
     let (evidence, log) = (&contents.evidence, &contents.log);
     let journals: HashSet<String> = contents.journals().map(|journal| journal.file()).collect();
     let (mut leftovers, open) = (Vec::new(), !log.is_final());
+    let own = match log.undisclosed {
+        Some(_) => &[layout::DISCLOSURE, layout::CHECKPOINT][..],
+        None => &[layout::RUN_JOURNAL, layout::CHECKPOINT, layout::WITHHELD],
+    };
     let unread_logs = log.logs.is_some() && contents.logs.is_none();
     for file in evidence.files() {
         let blob = layout::blob_digest(file);
         let named = blob.is_some_and(|digest| tally.blobs.contains(&digest)) || journals.contains(file);
-        if named || [layout::RUN_JOURNAL, layout::CHECKPOINT].contains(&file) {
+        if named || own.contains(&file) {
             continue;
         }
         match blob {
@@ -241,16 +288,15 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
 
 fn check_completeness(contents: &Contents, tally: &mut Tally) {
     let (cells, scored) = (contents.plan.cells.len(), contents.scored());
-    if let Some((seq, claimed)) = contents
-        .log
-        .closed
-        .as_ref()
-        .map(|(seq, closed)| (*seq, closed.scored))
-        .filter(|&(_, claimed)| claimed != scored as u64 && (contents.logs.is_some() || !contents.plan.study.logs))
+    let counts = [scored, contents.cell_count() - scored].map(|n| n as u64);
+    if let Some((seq, closed)) =
+        contents.log.closed.as_ref().filter(|_| contents.logs.is_some() || !contents.plan.study.logs)
+        && [closed.scored, closed.unscored] != counts
     {
+        let words = |[scored, unscored]: [u64; 2]| format!("{scored} scored and {unscored} not");
         let finding =
-            Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(seq), "the close miscounts the scored cells");
-        tally.findings.push(finding.comparing(scored, claimed));
+            Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(*seq), "the close miscounts the cells");
+        tally.findings.push(finding.comparing(words(counts), words([closed.scored, closed.unscored])));
     }
     if (scored < cells || contents.log.closed.is_none()) && !contents.log.damaged {
         let state = match (&contents.log.closed, contents.log.paused) {

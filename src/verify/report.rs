@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Audit, Code, Contents, Finding, Property, Stamp, Tally, Verdict, registration::distrust};
+use super::{Audit, Code, Contents, Finding, Property, RegistryReport, Stamp, Tally, Verdict, registration::distrust};
 use crate::{
     event::{Origin, RunCreated, Spend},
     journal::{Digest, PublicKey, RunId, Trust, layout},
@@ -33,6 +33,8 @@ pub struct Report {
     pub origin: Option<Origin>,
     /// The registration that it commits to, if that is for its plan.
     pub registration: Option<RegistrationReport>,
+    /// Its place in the registry that the reader gave, and its siblings there.
+    pub registry: Option<RegistryReport>,
     /// Planned cells; none for a table.
     pub cells: u64,
     /// Cells that `run.jsonl` records as scored.
@@ -116,6 +118,16 @@ pub struct RegistrationReport {
 }
 
 impl Report {
+    /// Adds what a reader's own expectation has found.
+    pub(super) fn add(&mut self, finding: Finding) {
+        let verdicts = &mut self.verdicts;
+        let verdict =
+            if finding.property == Property::Integrity { &mut verdicts.integrity } else { &mut verdicts.registration };
+        *verdict = finding.verdict.max(*verdict);
+        self.findings.insert(self.findings.partition_point(|known| known.verdict >= finding.verdict), finding);
+        self.ok = false;
+    }
+
     pub(super) fn new(
         created: Option<&RunCreated>,
         contents: Option<&Contents>,
@@ -146,6 +158,12 @@ impl Report {
         }
         for (key, folder) in keys.into_iter().filter(|(key, _)| !trust.contains(key)) {
             let (stamp, fingerprint) = (Stamp::unknown_signer(key), key.fingerprint());
+            if trust.has_revoked(&key) {
+                let message = format!("sealed by a key that you have revoked: {fingerprint}");
+                let finding = Finding::new(Code::RevokedSigner, folder + layout::RUN_JOURNAL, Some(0), message);
+                tally.findings.push(finding.hint(format!("if that was a mistake: audit key trust {fingerprint}")));
+                continue;
+            }
             tally.findings.push(
                 Finding::new(Code::UnknownSigner, folder + layout::RUN_JOURNAL, Some(0), &stamp.message).hint(format!(
                     "ask the author for their key (`audit key` prints it); if it is this one, \
@@ -184,11 +202,12 @@ impl Report {
             study: contents.map(|contents| contents.plan.study.name.clone()),
             run: created.map(|created| created.run),
             plan: contents.map(|contents| contents.log.plan()).or(created.map(|created| created.plan)),
-            root: contents.map(|contents| contents.log.tree.root()),
+            root: contents.map(|contents| contents.log.root),
             signer,
             origin: created.map(|created| created.origin),
             registration,
-            cells: contents.map_or(0, |contents| contents.cell_count() as u64),
+            registry: None,
+            cells: contents.map_or(0, |it| it.log.undisclosed.unwrap_or(0).saturating_add(it.cell_count() as u64)),
             scored: contents.map_or(0, |contents| contents.scored() as u64),
             episodes: tally.episodes,
             events: tally.events,

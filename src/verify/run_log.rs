@@ -13,7 +13,7 @@ use crate::{
     },
     journal::{
         Digest,
-        checkpoint::{self, Note},
+        checkpoint::{self, Checkpoint, Note},
         evidence::Evidence,
         layout::{CHECKPOINT, RUN_JOURNAL},
         line::Position,
@@ -51,6 +51,10 @@ pub struct RunLog {
     /// The position after the last seal, and the tree of the lines up to it.
     pub sealed: Position,
     pub tree: Tree,
+    /// That tree's root; in a disclosure, the checkpoint's.
+    pub root: Digest,
+    /// In a disclosure, how many cells are left out. It knows only the lines that are proven.
+    pub undisclosed: Option<u64>,
     /// The journal could not be read to its true end.
     pub damaged: bool,
     /// The checkpoint covers every line.
@@ -118,7 +122,7 @@ pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
         tally.stop(finding);
     }
     let Some(mut log) = log else { return Ok(None) };
-    (log.sealed, log.tree) = (end.sealed, tree);
+    (log.sealed, log.root, log.tree) = (end.sealed, tree.root(), tree);
     match log.check_checkpoint(note, root) {
         Ok(covers_all) => log.checkpointed = covers_all,
         Err(finding) => {
@@ -151,6 +155,8 @@ impl RunLog {
             books: Books::default(),
             sealed: Position::START,
             tree: Tree::default(),
+            root: Digest::ZERO,
+            undisclosed: None,
             damaged: false,
             checkpointed: false,
             claims: IndexMap::new(),
@@ -184,29 +190,12 @@ impl RunLog {
 
     /// Tells whether the checkpoint covers every line. `root` is that of the lines it claims.
     fn check_checkpoint(&self, note: Option<Option<Note>>, root: Option<Digest>) -> Result<bool, Finding> {
+        // The first checkpoint comes before the first attempt.
+        if note.is_none() && self.claims.is_empty() && self.closed.is_none() {
+            return Ok(false);
+        }
+        let (claim, lines) = (signed_checkpoint(note, &self.created)?, self.tree.size());
         let finding = |code, message| Finding::new(code, CHECKPOINT, None, message);
-        let note = match note {
-            Some(Some(note)) => note,
-            Some(None) => {
-                return Err(
-                    finding(Code::BadCheckpoint, "this is not a checkpoint").comparing("a signed note", "other bytes")
-                );
-            }
-            // The first checkpoint comes before the first attempt.
-            None if self.claims.is_empty() && self.closed.is_none() => return Ok(false),
-            None => return Err(journals::missing(Code::MissingFile, CHECKPOINT, "every run has a checkpoint")),
-        };
-        let (claim, lines) = (note.claim, self.tree.size());
-        if claim.run != self.created.run {
-            return Err(
-                finding(Code::BadCheckpoint, "the checkpoint is another run's").comparing(self.created.run, claim.run)
-            );
-        }
-        if !note.is_signed_by(&self.created.key) {
-            let expected = format!("a signature by {}", self.created.key.fingerprint());
-            return Err(finding(Code::BadSignature, "the checkpoint was changed")
-                .comparing(expected, "a signature that doesn't verify"));
-        }
         match root {
             None => Err(Finding::new(
                 Code::ChangedJournal,
@@ -227,4 +216,24 @@ impl RunLog {
             Some(_) => Ok(claim.size == lines),
         }
     }
+}
+
+/// What the checkpoint claims, if it is there, is this run's and is signed by its key.
+pub fn signed_checkpoint(note: Option<Option<Note>>, created: &RunCreated) -> Result<Checkpoint, Finding> {
+    let finding = |code, message| Finding::new(code, CHECKPOINT, None, message);
+    let note = note.ok_or_else(|| journals::missing(Code::MissingFile, CHECKPOINT, "every run has a checkpoint"))?;
+    let note = note.ok_or_else(|| {
+        finding(Code::BadCheckpoint, "this is not a checkpoint").comparing("a signed note", "other bytes")
+    })?;
+    if note.claim.run != created.run {
+        return Err(
+            finding(Code::BadCheckpoint, "the checkpoint is another run's").comparing(created.run, note.claim.run)
+        );
+    }
+    if !note.is_signed_by(&created.key) {
+        let expected = format!("a signature by {}", created.key.fingerprint());
+        return Err(finding(Code::BadSignature, "the checkpoint was changed")
+            .comparing(expected, "a signature that doesn't verify"));
+    }
+    Ok(note.claim)
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
 
-use super::{CellResult, Code, Episode, Finding, Tally, VerifiedRun, check_run};
+use super::{CellResult, Code, Episode, Finding, Tally, VerifiedRun, Within, check_run};
 use crate::{
     Result,
     episode::{Known, Prefix, Retrace, Unscored},
@@ -26,19 +26,20 @@ pub struct Source {
 }
 
 /// Verifies the source that `plan` names, against its own signer.
-pub(super) fn check(evidence: &Evidence, plan: &Plan, depth: usize, tally: &mut Tally) -> Result<Option<Source>> {
+pub(super) fn check(evidence: &Evidence, plan: &Plan, within: Within, tally: &mut Tally) -> Result<Option<Source>> {
     let named = plan.study.derived.as_ref().map(|derived| layout::source(derived.run));
     for folder in evidence.sources().iter().filter(|folder| Some(*folder) != named.as_ref()) {
         tally.findings.push(Finding::new(Code::UnexpectedFile, folder, None, "the plan doesn't name this source"));
     }
     let Some((derived, folder)) = plan.study.derived.as_ref().zip(named) else { return Ok(None) };
     let wrong = |message: String| Finding::new(Code::BadSource, &folder, None, message);
-    let embedded = evidence.source(&folder)?.filter(|_| depth < MAX_DEPTH);
+    let embedded = evidence.source(&folder)?.filter(|_| within.depth < MAX_DEPTH);
     let Some(embedded) = embedded else {
         tally.stop(wrong("the plan builds on this run, and it is not there or lies too deep".into()));
         return Ok(None);
     };
-    let verification = check_run(embedded, (&Trust::default(), &Roots::default()), depth + 1)?;
+    let verification =
+        check_run(embedded, (&Trust::default(), &Roots::default()), Within { depth: within.depth + 1, ..within })?;
     let Some(run) = verification.run() else {
         let own = verification.report.findings.into_iter().filter(|found| !found.code.is_distrust());
         own.for_each(|found| tally.stop(Finding { file: format!("{folder}/{}", found.file), ..found }));

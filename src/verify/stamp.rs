@@ -63,6 +63,12 @@ words! {
         NotPreregistered = "not_preregistered",
         /// Nobody but the author vouches for when the plan was fixed.
         SealedByAuthor = "sealed_by_author",
+        /// The targets and the hidden tests are left out of this copy.
+        TargetsWithheld = "targets_withheld",
+        /// These are chosen episodes of a run.
+        Disclosure = "disclosure",
+        /// How many other runs of the study the reader's registry lists.
+        Siblings = "siblings",
         /// The reader doesn't trust the key.
         UnknownSigner = "unknown_signer",
     }
@@ -99,6 +105,9 @@ impl StampCode {
             Self::RegistrationNotVerifiable => "registration not verifiable",
             Self::NotPreregistered => "not preregistered",
             Self::SealedByAuthor => "plan sealed by the author only",
+            Self::TargetsWithheld => "targets withheld",
+            Self::Disclosure => "chosen episodes only",
+            Self::Siblings => "runs counted in a registry",
             Self::UnknownSigner => "unknown signer",
         }
     }
@@ -166,7 +175,30 @@ impl Stamp {
             ));
         }
         Self::derive(&mut stamps, &contents.plan, contents.source.as_ref());
+        stamps.retain(|stamp| stamp.code != StampCode::TargetsWithheld);
+        stamps.extend(contents.targets.are_withheld().then(|| Self::withheld(&contents.plan)));
+        if let Some(cells) = contents.log.undisclosed {
+            stamps.retain(|stamp| stamp.code != StampCode::SealedByAuthor);
+            let message = format!("a disclosure of chosen episodes, with {} withheld", text::count(cells, "cell"));
+            stamps.insert(0, Self::new(StampCode::Disclosure, message));
+        }
         stamps
+    }
+
+    pub(crate) fn withheld(plan: &Plan) -> Self {
+        let scores = text::list(plan.score_names());
+        Self::new(
+            StampCode::TargetsWithheld,
+            format!("targets and hidden tests are withheld, so these scores can't be checked again: {scores}"),
+        )
+    }
+
+    pub(crate) fn siblings(others: u64, unclosed: u64) -> Self {
+        let others = text::count(others, "other run");
+        Self::new(
+            StampCode::Siblings,
+            format!("the registry lists {others} of this study or plan, {unclosed} of them never closed"),
+        )
     }
 
     /// What goes with logs, be they imported or not.

@@ -34,6 +34,12 @@ pub(crate) struct Contents {
     pub log: RunLog,
     pub plan: Plan,
     pub targets: Targets,
+    /// The study's name before any amendment.
+    pub first_name: String,
+    /// The blob with the targets of each version of the plan.
+    pub answer_keys: Vec<Digest>,
+    /// Under some version, the journals quote those.
+    pub quotes_targets: bool,
     pub registration: Option<Registration>,
     /// An amendment changed the analysis that was registered, or did so once there were outcomes.
     pub analysis_changed: bool,
@@ -264,7 +270,7 @@ impl VerifiedRun {
 
     /// The Merkle root of `run.jsonl`, which pins all the evidence.
     pub fn root(&self) -> Digest {
-        self.contents.log.tree.root()
+        self.contents.log.root
     }
 
     /// The plan, as last amended.
@@ -315,6 +321,17 @@ impl VerifiedRun {
     /// What is amiss in the logs that it was imported from, if it was. It then has no cells of its own either.
     pub fn audit(&self) -> Option<&Audit> {
         self.contents.samples().map(|samples| &samples.audit)
+    }
+
+    /// How many cells are left out, if this is a disclosure. Its [`plan`](VerifiedRun::plan) then has only the others.
+    pub fn undisclosed(&self) -> Option<u64> {
+        self.contents.log.undisclosed
+    }
+
+    /// Refuses a disclosure. `done` says what can't be done with one.
+    pub(crate) fn require_whole(&self, done: &str) -> Result<()> {
+        let cause = || format!("{} is a disclosure of chosen episodes, which can't be {done}", self.path().display());
+        self.undisclosed().map_or(Ok(()), |_| Err(crate::Error::new(cause()).hint("ask its author for the whole run")))
     }
 
     /// The code that imported it.

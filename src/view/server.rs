@@ -16,11 +16,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
 
 use super::{page, snapshot::encode, watch::Watch};
-use crate::{
-    Error, Result,
-    journal::{Trust, evidence::Evidence},
-    registration::Roots,
-};
+use crate::{Error, Result, journal::evidence::Evidence, verify::Expectations};
 
 const JSON: &str = "application/json";
 
@@ -33,14 +29,14 @@ pub struct Viewer {
 
 impl Viewer {
     /// Listens on this port, or with 0 on a free one, and begins to verify the run.
-    pub fn bind(run: impl AsRef<Path>, port: u16, trust: Trust, roots: Roots) -> Result<Self> {
+    pub fn bind(run: impl AsRef<Path>, port: u16, expected: Expectations) -> Result<Self> {
         Evidence::check(run.as_ref())?;
         let bind = || {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
             listener.set_nonblocking(true).and_then(|()| Ok((listener.local_addr()?, listener)))
         };
         let (address, listener) = bind().map_err(unable)?;
-        Ok(Self { listener, address, watch: Watch::start(run.as_ref().to_owned(), (trust, roots)) })
+        Ok(Self { listener, address, watch: Watch::start(run.as_ref().to_owned(), expected) })
     }
 
     /// The address to open in a browser.

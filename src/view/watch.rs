@@ -16,9 +16,8 @@ use serde_json::{Value, json};
 use super::{snapshot::Snapshot, unverified};
 use crate::{
     Result,
-    journal::{Trust, evidence::Evidence, layout},
-    registration::Roots,
-    verify,
+    journal::{evidence::Evidence, layout},
+    verify::Expectations,
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -45,7 +44,7 @@ type Marks = Vec<Option<(u64, SystemTime)>>;
 
 impl Watch {
     /// The thread ends when the result has been dropped.
-    pub fn start(path: PathBuf, reader: (Trust, Roots)) -> Arc<Self> {
+    pub fn start(path: PathBuf, reader: Expectations) -> Arc<Self> {
         let watch = Arc::<Self>::default();
         let weak = Arc::downgrade(&watch);
         thread::spawn(move || follow(&weak, &path, &reader));
@@ -72,17 +71,17 @@ impl Watch {
         })
     }
 
-    fn verify(&self, path: &Path, (trust, roots): &(Trust, Roots)) -> Result<Snapshot> {
+    fn verify(&self, path: &Path, expected: &Expectations) -> Result<Snapshot> {
         let evidence = Evidence::open(path)?;
         let journals = evidence.files().filter(|file| file.ends_with(".jsonl")).count();
         let (preview, mut state) = (unverified::preview(&evidence), self.state());
         (state.checking, state.preview, state.watched) = (Some((evidence.opened(), journals)), preview, false);
         drop(state);
-        verify::check_run(evidence, (trust, roots), 0).map(|found| Snapshot::new(path.to_owned(), &found))
+        expected.check(evidence).map(|found| Snapshot::new(path.to_owned(), &found))
     }
 }
 
-fn follow(watch: &Weak<Watch>, path: &Path, reader: &(Trust, Roots)) -> Option<()> {
+fn follow(watch: &Weak<Watch>, path: &Path, reader: &Expectations) -> Option<()> {
     let own = [path.to_owned(), path.join(layout::RUN_JOURNAL), path.join(layout::CHECKPOINT)];
     let mut tries = 0;
     loop {

@@ -7,12 +7,12 @@ use sealrun::{analysis::RefusalCode, verify::Code};
 
 use crate::support::{Lab, PROJECT, files};
 
-fn check(file: &str, expected: &str) {
+pub fn check(file: &str, expected: &str) {
     let path = Path::new(PROJECT).join(file);
     if std::env::var_os("UPDATE").is_some() {
         fs::write(&path, expected).unwrap();
     }
-    assert!(fs::read_to_string(path).unwrap() == expected, "{file} is stale: run `UPDATE=1 cargo test generated`");
+    assert!(fs::read_to_string(path).unwrap() == expected, "{file} is stale: run this test with UPDATE=1");
 }
 
 #[test]

@@ -1,29 +1,58 @@
 //! The runs in `journals/`, which every later version must still check.
 
-use std::{fs, path::Path};
+use std::{collections::HashSet, fs, path::Path};
 
 use sealrun::{journal::Digest, study::Study};
+use serde_json::{Value, json};
 
-use crate::support::{Lab, PROJECT, parse_lines};
+use crate::support::{Lab, PROJECT, Said, files, parse_lines};
+
+fn ask(words: &str) -> Said {
+    Said::from(
+        Lab::empty().command(&format!("{words} --trust journals/signer.pub")).current_dir(PROJECT).output().unwrap(),
+    )
+}
 
 fn on_kept(words: &str) -> String {
-    let output = Lab::empty().command(&format!("{words} --trust journals/signer.pub")).current_dir(PROJECT).output();
-    crate::support::Said::from(output.unwrap()).exits(0).out
+    ask(words).exits(0).out
 }
 
 #[test]
 fn every_kept_run_verifies_replays_and_analyzes() {
-    let files = crate::support::files(&Path::new(PROJECT).join("journals"));
-    let runs: Vec<_> = files.iter().filter_map(|file| file.strip_suffix("/run.jsonl")).collect();
-    assert!(!runs.is_empty());
+    let files = files(&Path::new(PROJECT).join("journals"));
+    let runs = files.iter().filter_map(|file| file.strip_suffix("/run.jsonl")).filter(|run| !run.contains("sources"));
+    let mut codes = Vec::new();
     for run in runs {
-        for command in ["verify", "replay", "analyze"] {
-            on_kept(&format!("{command} journals/{run}"));
-        }
+        let [verify, replay] = ["verify", "replay"].map(|command| ask(&format!("{command} journals/{run} --json")));
+        let [report, replayed] = [&verify, &replay].map(|said| said.out.parse::<Value>().unwrap());
+        assert!(
+            report["findings"].as_array().unwrap().iter().all(|found| found["code"] == "incomplete_run"),
+            "{report}"
+        );
+        assert_eq!(replayed["divergences"], json!([]));
+        on_kept(&format!("analyze journals/{run}"));
+        codes.extend(((verify.code, replay.code) != (0, 0)).then_some((run, verify.code, replay.code)));
     }
-    for file in files.iter().filter(|file| file.ends_with(".jsonl")) {
-        let schema = if file.ends_with("/run.jsonl") { "run-line" } else { "episode-line" };
-        parse_lines(&fs::read_to_string(Path::new(PROJECT).join("journals").join(file)).unwrap(), schema);
+    // A recording's replay is unproved without its program, and one run was closed with a cell that failed.
+    assert_eq!(codes, [("v1/recording-fork", 0, 3), ("v1/troubled", 3, 3)]);
+}
+
+#[test]
+fn the_kept_runs_have_every_kind_of_event_and_every_origin() {
+    let (root, mut seen) = (Path::new(PROJECT).join("journals"), HashSet::new());
+    for file in files(&root).iter().filter(|file| file.ends_with(".jsonl")) {
+        let text = fs::read_to_string(root.join(file)).unwrap();
+        let first: Value = text.lines().next().unwrap().parse().unwrap();
+        let schema = first["kind"].as_str().unwrap().split('_').next().unwrap();
+        seen.extend(parse_lines(&text, &format!("{schema}-line")).into_iter().map(|line| line["kind"].clone()));
+        seen.insert(first["data"]["origin"].clone());
+    }
+    for (name, schema) in
+        sealrun::schema::all().iter().filter(|(name, _)| ["run-line", "episode-line", "sample-line"].contains(name))
+    {
+        let kinds = schema["oneOf"].as_array().unwrap().iter().map(|kind| &kind["properties"]["kind"]["const"]);
+        let origins = schema["$defs"]["Origin"]["oneOf"].as_array().unwrap().iter().map(|origin| &origin["const"]);
+        kinds.chain(origins).for_each(|word| assert!(seen.contains(word), "no kept run has the {word} of {name}"));
     }
 }
 

@@ -1,11 +1,7 @@
-//! Edits to a run, and the findings that catch them.
+//! What is said of an edited run. `vectors/` has the table of edits.
 
 use std::fs;
 
-use sealrun::{
-    journal::Home,
-    verify::{Verdict, verify},
-};
 use serde_json::json;
 
 use crate::support::{Lab, files, forge, has};
@@ -15,26 +11,6 @@ fn wrong_answer() -> (Lab, String) {
     lab.script(json!([{"tool": "echo", "tokens": 9}, "It is 41."])).run();
     let episode = lab.episodes().remove(0);
     (lab, episode)
-}
-
-#[test]
-fn a_flipped_byte_fails_wherever_it_is() {
-    let lab = Lab::new();
-    lab.run();
-    let trust = Home::at(lab.path("home")).trust().unwrap();
-    for file in files(&lab.path("run")).iter().filter(|file| *file != ".gitattributes") {
-        let path = lab.path("run").join(file);
-        let bytes = fs::read(&path).unwrap();
-        for offset in (0..bytes.len()).step_by(13).chain([bytes.len() - 1]) {
-            let mut flipped = bytes.clone();
-            flipped[offset] ^= 1 << (offset % 8);
-            fs::write(&path, flipped).unwrap();
-            let report = verify(lab.path("run"), &trust).unwrap().report;
-            assert_eq!(report.verdicts.overall(), Verdict::Fails, "{file}, byte {offset}");
-        }
-        fs::write(&path, bytes).unwrap();
-    }
-    lab.audit("verify run").exits(0);
 }
 
 #[test]

@@ -36,9 +36,18 @@ pub fn check(run: &VerifiedRun, analysis: &Analysis, dir: &Path) -> Result<Compa
         ));
     }
     if let Some(stamps) = theirs["stamps"].as_array() {
-        notes.extend(restamp(run, &mut expected.stamps, &|code| {
-            stamps.iter().any(|stamp| stamp["code"] == code.as_str())
-        }));
+        let find = |code: StampCode| stamps.iter().find(|stamp| stamp["code"] == code.as_str());
+        let counted = expected.stamps.pop_if(|stamp| stamp.code == StampCode::Siblings);
+        notes.extend(restamp(run, &mut expected.stamps, &|code| find(code).is_some()));
+        // A registry grows, so their count is of its time.
+        let theirs = find(StampCode::Siblings).and_then(|stamp| {
+            let mut numbers = stamp["message"].as_str()?.split(' ').filter_map(|word| word.parse().ok());
+            Some(Stamp::siblings(numbers.next()?, numbers.next()?))
+        });
+        let [ours, claimed] =
+            [&counted, &theirs].map(|stamp| stamp.as_ref().map_or("no registry was consulted", |it| &it.message));
+        notes.extend((counted != theirs).then(|| format!("for them, {claimed}; for you, {ours}")));
+        expected.stamps.extend(theirs);
     }
     if theirs["root"].is_string() && theirs["root"] != json::to_value(&analysis.root) {
         notes.push("they name other evidence than this run".into());
@@ -76,6 +85,13 @@ fn restamp(run: &VerifiedRun, stamps: &mut Vec<Stamp>, has: &dyn Fn(StampCode) -
     }
     let (we_doubt, they_doubt) =
         (stamps.pop_if(|stamp| stamp.code == StampCode::UnknownSigner).is_some(), has(StampCode::UnknownSigner));
+    // The copy's own stamp comes just before those of unknown signers.
+    let (at, we_lack) =
+        (stamps.iter().take_while(|it| it.code != StampCode::UnknownSigner).count(), run.targets().are_withheld());
+    if we_lack != has(StampCode::TargetsWithheld) {
+        stamps.splice(at - usize::from(we_lack)..at, (!we_lack).then(|| Stamp::withheld(run.plan())));
+        notes.push(format!("{} copy of the run withholds the targets", if we_lack { "your" } else { "their" }));
+    }
     stamps.extend(they_doubt.then(|| Stamp::unknown_signer(run.key())));
     notes.extend((we_doubt != they_doubt).then(|| side(we_doubt).replace('%', "the signer")));
     notes

@@ -64,19 +64,46 @@ pub fn reseal(lab: &Lab) {
         line
     });
     lab.rows("run/run.jsonl", mended);
-    let lines = rechain(lab, "run/run.jsonl", Some(&key));
-    let origin = lab.read("run/checkpoint").lines().next().unwrap().to_owned();
-    let body = format!("{origin}\n{}\n{}\n", lines.len(), BASE64_STANDARD.encode(merkle(&lines)));
+    checkpoint(lab, &rechain(lab, "run/run.jsonl", Some(&key)));
+}
+
+/// Signs the checkpoint of these lines.
+pub fn checkpoint(lab: &Lab, lines: &[String]) {
+    let (key, origin) = (key(lab), lab.read("run/checkpoint").lines().next().unwrap().to_owned());
+    let body = format!("{origin}\n{}\n{}\n", lines.len(), BASE64_STANDARD.encode(merkle(lines)));
     let id = Sha256::digest([origin.as_bytes(), b"\n\x01", key.verifying_key().as_bytes()].concat());
     let signed = BASE64_STANDARD.encode([&id[..4], &key.sign(body.as_bytes()).to_bytes()].concat());
     lab.write("run/checkpoint", format!("{body}\n— {origin} {signed}\n"));
 }
 
+pub fn sha256(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}
+
+/// The plan's blob, as a path from the lab.
+pub fn plan(lab: &Lab) -> String {
+    let first: serde_json::Value = lab.read("run/run.jsonl").lines().next().unwrap().parse().unwrap();
+    format!("run/blobs/{}", first["data"]["plan"].as_str().unwrap())
+}
+
 /// Edits the plan, gives it its new name everywhere, and seals the run again.
 pub fn replan(lab: &Lab, from: &str, to: &str) {
-    let old = lab.each("run_created", "/plan")[0].as_str().unwrap().to_owned();
-    let blob = format!("run/blobs/{old}");
-    let new = hex::encode(Sha256::digest(lab.edit(&blob, from, to).read(&blob)));
+    let blob = plan(lab);
+    let (old, mut text) = (blob[10..].to_owned(), lab.edit(&blob, from, to).read(&blob));
+    let (mut setups, mut task) = (Vec::new(), String::new());
+    for line in text.clone().lines() {
+        let parsed: serde_json::Value = line.parse().unwrap_or_default();
+        setups.extend(parsed.get("setup").map(|_| sha256(line)));
+        task = parsed.get("task").map_or(task, |_| sha256(line));
+        if let Some(cell) = parsed.get("cell") {
+            let (setup, texts) =
+                (&setups[cell["setup"].as_u64().unwrap() as usize], cell.get("texts").map(ToString::to_string));
+            let fingerprint = sha256(&format!("{setup}\n{task}\n{}\n{}", cell["seed"], texts.unwrap_or_default()));
+            text = text.replace(cell["fingerprint"].as_str().unwrap(), &fingerprint);
+        }
+    }
+    let new = sha256(&text);
+    lab.write(&blob, text);
     std::fs::rename(lab.path(&blob), lab.path(&format!("run/blobs/{new}"))).unwrap();
     for file in lab.episodes().into_iter().chain(["run/run.jsonl".into()]) {
         lab.edit(&file, &old, &new);

@@ -1,0 +1,35 @@
+//! `audit disclose`
+
+use std::path::PathBuf;
+
+use super::{
+    Exit, Reading,
+    output::{self, word},
+    show,
+};
+use crate::{Result, disclose::disclose, text::count};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    reading: Reading,
+    /// Each as `audit show` takes it; a task, or a task and an arm, stands for all its cells
+    #[arg(long, required = true, num_args = 1.., value_name = "CELL")]
+    cells: Vec<String>,
+    /// The folder for the disclosure; one that holds anything is never overwritten
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    args.reading.checked("disclosed", |run| {
+        let found = args.cells.iter().map(|name| show::positions(run, name)).collect::<Result<Vec<_>>>()?;
+        let cells: indexmap::IndexSet<_> = found.into_iter().flatten().map(|n| run.cell_name(n).id).collect();
+        disclose(run, &Vec::from_iter(cells.iter().copied()), &args.out)?;
+        let (all, out) = (count(run.cells().len(), "cell"), word(&args.out));
+        output::print(&format!(
+            "Disclosed {} of {all}, with their targets and hidden tests.\nNext: audit verify {out}",
+            cells.len()
+        ))
+    })
+}

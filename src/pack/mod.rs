@@ -1,0 +1,153 @@
+//! A run as one compressed file, which every reader takes in its folder's place.
+
+mod exposure;
+
+pub use exposure::{Exposure, ExposureKind};
+
+use std::{
+    collections::HashSet,
+    fs,
+    io::{self, BufWriter},
+    path::Path,
+};
+
+use indexmap::IndexSet;
+use rayon::prelude::*;
+
+use crate::{
+    Error, Result,
+    error::IoContext,
+    journal::{
+        Signer, Trust,
+        device::Device,
+        disk::{self, RunDir},
+        evidence::Evidence,
+        layout, pack,
+        slice::Slice,
+        withheld,
+    },
+    verify::{VerifiedRun, verify},
+};
+
+/// The size of a pack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Packed {
+    /// The files in it.
+    pub files: u64,
+    /// Their bytes.
+    pub bytes: u64,
+    /// Its own bytes.
+    pub packed_bytes: u64,
+}
+
+/// The files of a run that go into a pack.
+#[derive(Debug)]
+pub struct Packer<'a> {
+    run: &'a VerifiedRun,
+    /// Each by its path in the pack, with the run that has it and its path in that.
+    files: Vec<(String, &'a VerifiedRun, String)>,
+    /// The note on withheld targets, which comes last.
+    note: Option<String>,
+}
+
+impl<'a> Packer<'a> {
+    /// All of a run, with the runs within it.
+    pub fn new(run: &'a VerifiedRun) -> Self {
+        let (mut files, mut folder) = (Vec::new(), String::new());
+        for run in with_sources(run) {
+            files.extend(in_reading_order(run).into_iter().map(|file| (folder.clone() + &file, run, file)));
+            folder.extend(run.source().map(|source| layout::source(source.id()) + "/"));
+        }
+        Self { run, files, note: None }
+    }
+
+    /// Leaves out the targets and the hidden tests. Only the run's own key can.
+    pub fn withholding_targets(mut self, signer: &Signer) -> Result<Self> {
+        let (run, refuse) = (self.run, |cause: &str, hint| {
+            Err(Error::new(format!("the targets can't be withheld: {cause}")).hint(hint))
+        });
+        run.require_whole("packed without its targets")?;
+        match () {
+            _ if run.targets().are_withheld() => return Ok(self),
+            _ if run.plan().is_import() => return refuse("an import has them in its originals", "pack it whole"),
+            _ if !run.is_closed() => return refuse("the run is not closed", "finish it, or end it with `audit close`"),
+            _ if run.key() != signer.public() => {
+                return refuse("only the key that sealed the run can say so", "ask its author");
+            }
+            _ if with_sources(run).any(|run| run.contents.quotes_targets) => {
+                return refuse(
+                    "the requests to its judge quote them",
+                    "pack it whole, or share some cells with `audit disclose`",
+                );
+            }
+            _ => {}
+        }
+        self.files.retain(|(_, run, file)| !run.contents.answer_keys.iter().any(|&blob| layout::blob(blob) == *file));
+        Ok(Self { note: Some(withheld::sign(run.id(), run.root(), signer)), ..self })
+    }
+
+    fn open(&self, n: usize) -> Result<Slice> {
+        match self.files.get(n) {
+            Some((_, run, file)) => run.contents.evidence.present(file),
+            None => Ok(self.note.clone().unwrap_or_default().into_bytes().into()),
+        }
+    }
+
+    /// What looks like a secret, a home folder or a private address in those files.
+    pub fn exposures(&self) -> Result<Vec<Exposure>> {
+        let (scanner, files) = (exposure::Scanner::new(), self.files.par_iter().enumerate());
+        let found =
+            files.map(|(n, (path, ..))| scanner.scan(path, self.open(n)?).context("read", &self.run.path().join(path)));
+        Ok(exposure::merge(found.collect::<Result<Vec<_>>>()?.into_iter().flatten()))
+    }
+
+    /// Writes the new file `out`. The same evidence always gives the same bytes.
+    pub fn write(&self, out: impl AsRef<Path>) -> Result<Packed> {
+        let paths =
+            self.files.iter().map(|(path, ..)| path.as_str()).chain(self.note.as_ref().map(|_| layout::WITHHELD));
+        let listed: Vec<_> =
+            paths.enumerate().map(|(n, path)| Ok((path.to_owned(), self.open(n)?.len()))).collect::<Result<_>>()?;
+        let packed_bytes = disk::publish_file(out.as_ref(), |draft| {
+            let mut file = BufWriter::new(fs::File::create(draft).context("write", out.as_ref())?);
+            let written = pack::write(&listed, |n| self.open(n).map_err(io::Error::other), &mut file);
+            let bytes =
+                written.and_then(|bytes| io::Write::flush(&mut file).map(|()| bytes)).context("write", out.as_ref())?;
+            if !self.run.is_closed() && verify(draft, &Trust::default())?.run().is_none() {
+                return Err(Error::new("the run changed while it was packed").hint("pause it first, with Ctrl-C"));
+            }
+            Ok(bytes)
+        })?;
+        Ok(Packed { files: listed.len() as u64, bytes: listed.iter().map(|(_, bytes)| bytes).sum(), packed_bytes })
+    }
+}
+
+fn with_sources(run: &VerifiedRun) -> impl Iterator<Item = &VerifiedRun> {
+    std::iter::successors(Some(run), |run| run.source())
+}
+
+/// Episodes are in the plan's order, in which a reader then finds many in each frame.
+fn in_reading_order(run: &VerifiedRun) -> IndexSet<String> {
+    let contents = &run.contents;
+    let leftovers: HashSet<_> = contents.leftovers.iter().map(String::as_str).collect();
+    let others =
+        contents.evidence.files().filter(|file| !file.starts_with(layout::EPISODES) && !leftovers.contains(file));
+    let journals = contents.journals().map(|journal| journal.file()).filter(|file| contents.evidence.has(file));
+    let note = contents.evidence.has(layout::WITHHELD).then(|| layout::WITHHELD.to_owned());
+    others.filter(|&file| file != layout::WITHHELD).map(str::to_owned).chain(journals).chain(note).collect()
+}
+
+/// Restores a pack's files in the new folder `out`, whether or not they verify.
+pub fn unpack(pack: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<()> {
+    let (evidence, out) = (Evidence::open(pack.as_ref())?, out.as_ref());
+    if !evidence.is_packed() {
+        return Err(Error::new(format!("{} is a folder already", evidence.root().display()))
+            .hint("give a file that `audit pack` wrote"));
+    }
+    RunDir::check_unused(out)?;
+    disk::publish(out, |draft| {
+        let dir = RunDir::existing(draft, Device::default());
+        evidence.packed_files().into_iter().try_for_each(|(file, mut bytes)| dir.put_unsynced(file, &mut bytes))?;
+        dir.finish_draft()
+    })
+}

@@ -1,0 +1,131 @@
+//! Adding to a registry: each entry is one commit, which is pushed at once if the clone has a remote.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use super::{Entry, FILE, Log, MAX_BYTES};
+use crate::{
+    Error, Result,
+    error::IoContext,
+    input,
+    journal::{Signer, disk},
+    registration::Registration,
+    text,
+};
+
+/// How often an entry is made anew because another came first.
+const TRIES: usize = 8;
+
+/// A clone of a registry, to add to.
+#[derive(Debug, Clone)]
+pub struct Registry {
+    folder: PathBuf,
+}
+
+impl Registry {
+    /// The registry in the top folder of a Git repository, which may be new and empty.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let registry = Self { folder: folder.as_ref().to_owned() };
+        if !registry.folder.join(".git").exists() {
+            return Err(Error::new(format!(
+                "the registry {} is not the top of a Git repository",
+                registry.folder.display()
+            ))
+            .hint("clone one, or begin one with `git init`"));
+        }
+        registry.git(&["rev-parse", "--git-dir"]).map(|_| registry)
+    }
+
+    /// Announces a registration.
+    pub fn register(&self, registration: &Registration, signer: &Signer) -> Result<()> {
+        let entry = Entry { key: signer.public(), ..Entry::of_registration(registration) };
+        self.add(signer, &|_| Ok(Some(entry.clone())))
+    }
+
+    /// Adds what `next` gives for the log as it then stands, if it gives anything.
+    pub(crate) fn add(&self, signer: &Signer, next: &dyn Fn(&Log) -> Result<Option<Entry>>) -> Result<()> {
+        let (own, path) =
+            (self.folder.join(self.git(&["rev-parse", "--git-dir"])?).join("sealrun.lock"), self.folder.join(FILE));
+        let _lock = File::create(&own).and_then(|file| file.lock().map(|()| file)).context("lock", &own)?;
+        if !self.git(&["status", "--porcelain", "--", FILE])?.is_empty() {
+            return Err(Error::new("it has changes that are not committed")
+                .at(&path, None)
+                .hint("restore it with Git"));
+        }
+        let (remotes, branch) = (self.git(&["remote"])?, self.git(&["symbolic-ref", "HEAD"])?);
+        let remote = remotes.lines().find(|&name| name == "origin").or(remotes.lines().next());
+        let mut pushed = Ok(());
+        for _ in 0..TRIES {
+            if let Some(remote) = remote
+                && !self.git(&["ls-remote", "--", remote, &branch])?.is_empty()
+            {
+                self.git(&["pull", "--quiet", "--ff-only", "--no-rebase", "--", remote, &branch])?;
+            }
+            let damaged = |(n, cause): (u64, &str)| {
+                Error::new(cause).at(&path, Some(n as usize + 1)).hint("the registry is damaged; tell its keeper")
+            };
+            let log = Log::read(&self.folder)?.map_err(damaged)?;
+            let entry = next(&log)?;
+            let before = self.git(&["rev-parse", "--quiet", "--verify", "HEAD"]).ok();
+            let committed = entry.iter().try_for_each(|entry| self.commit(&path, entry, &log.next_line(entry, signer)));
+            // A commit that a crash kept from being pushed goes along.
+            pushed = committed.and_then(|()| {
+                remote.iter().try_for_each(|it| self.git(&["push", "--quiet", "--", it, &branch]).map(drop))
+            });
+            if pushed.is_ok() || entry.is_none() {
+                break;
+            }
+            self.take_back(&path, before, log.hashes.is_empty())?;
+        }
+        pushed
+    }
+
+    fn commit(&self, path: &Path, entry: &Entry, line: &[u8]) -> Result<()> {
+        let mut bytes = if path.exists() { input::read_bytes(path, MAX_BYTES)? } else { Vec::new() };
+        bytes.extend(bytes.last().filter(|&&last| last != b'\n').map(|_| b'\n').iter().chain(line));
+        disk::replace(path, &bytes).context("write", path)?;
+        self.git(&["add", "--force", "--", FILE])?;
+        // The entry's signature is what names its author.
+        let identity = ["-c", "user.name=audit", "-c", "user.email=audit@example.invalid"];
+        let identity = &identity[..if self.git(&["var", "GIT_COMMITTER_IDENT"]).is_ok() { 0 } else { 4 }];
+        let message = format!("{}: {}", entry.stage, text::printable(&text::shorten(&entry.study, 60)));
+        self.git(&[identity, &["commit", "--quiet", "--message", &message, "--", FILE]].concat()).map(drop)
+    }
+
+    /// Undoes an entry that could not be published, and touches no other file.
+    fn take_back(&self, path: &Path, before: Option<String>, was_empty: bool) -> Result<()> {
+        match &before {
+            Some(commit) => self.git(&["reset", "--quiet", "--soft", commit]),
+            None => self.git(&["update-ref", "-d", "HEAD"]),
+        }?;
+        match self.git(&["checkout", "--quiet", "HEAD", "--", FILE]) {
+            Err(_) if was_empty => {
+                self.git(&["rm", "--quiet", "--cached", "--force", "--ignore-unmatch", "--", FILE])?;
+                std::fs::remove_file(path).context("remove", path)
+            }
+            restored => restored.map(drop),
+        }
+    }
+
+    fn git(&self, words: &[&str]) -> Result<String> {
+        let mut command = Command::new("git");
+        // Inside a hook, these would lead to another repository.
+        command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        let output = command.args(words).current_dir(&self.folder).stdin(Stdio::null()).output();
+        let output =
+            output.map_err(|cause| Error::new(format!("can't run git: {cause}")).hint("a registry needs Git"))?;
+        if output.status.success() {
+            return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
+        }
+        let (said, folder) = (String::from_utf8_lossy(&output.stderr), self.folder.display());
+        Err(Error::new(format!(
+            "`git {}` fails in the registry {folder}: {}",
+            words[0],
+            text::shorten(said.trim(), 600)
+        ))
+        .hint("mend that, and give the command again; a run goes on with --resume"))
+    }
+}

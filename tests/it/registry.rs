@@ -1,0 +1,142 @@
+//! The registry, on real Git repositories.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::{Lab, Said, forge, has, parse_lines};
+
+fn git(lab: &Lab, words: &str) -> String {
+    let identity = ["-c", "user.name=a", "-c", "user.email=a@example.org"];
+    Said::from(Command::new("git").args(identity).args(words.split(' ')).current_dir(lab.path("")).output().unwrap())
+        .exits(0)
+        .out
+}
+
+/// With a bare `origin`, and its clone `mine`.
+fn lab() -> Lab {
+    let lab = Lab::new();
+    git(&lab, "init -q --bare origin");
+    git(&lab, "clone -q origin mine");
+    lab
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn a_reader_sees_every_other_run_of_the_study_and_the_analysis_says_how_many() {
+    let lab = lab();
+    lab.tasks(2).audit("register study.json --out plan.json --registry mine").exits(0);
+    git(&lab, "clone -q origin theirs");
+    lab.audit("run study.json --out abandoned --registration plan.json --registry mine --stop-after 1 --jobs 1")
+        .exits(3);
+    lab.audit("run study.json --out run --registration plan.json --registry theirs").exits(0);
+    lab.audit("analyze run --registry theirs --out results")
+        .exits(0)
+        .says("1 other run of this study or plan, 1 of them never closed");
+    lab.patch(json!({"seeds": [7]})).audit("run study.json --out reseeded --registry mine").exits(0);
+    lab.patch(json!({"name": "unrelated"})).audit("run study.json --out unrelated --registry mine").exits(0);
+    git(&lab, "clone -q origin reader");
+    assert_eq!(parse_lines(&lab.read("reader/registry.jsonl"), "registry-line").len(), 8);
+    let found = lab.json("verify run --registry reader", 0)["registry"].take();
+    has(&found, json!({"started": 2, "closed": 3, "registrations": 1}));
+    let [abandoned, reseeded] =
+        [("abandoned", 3), ("reseeded", 0)].map(|(run, code)| lab.json(&format!("verify {run}"), code));
+    assert_eq!(found["siblings"].as_array().unwrap().len(), 2);
+    has(&found["siblings"][0], json!({"run": abandoned["run"], "same_plan": true, "root": null}));
+    has(&found["siblings"][1], json!({"run": reseeded["run"], "same_plan": false, "root": reseeded["root"]}));
+    lab.audit("verify run --registry reader").says("NEVER CLOSED");
+    lab.audit("analyze run --registry reader --check results")
+        .exits(0)
+        .says("for you, the registry lists 2 other runs");
+    lab.audit("disclose run --cells t1 --out some").exits(0);
+    lab.audit("verify some --registry reader").exits(3).says("2 other runs");
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn a_run_that_began_outside_the_registry_cannot_join_it_and_a_close_can_follow_later() {
+    let lab = lab();
+    lab.tasks(2).audit("run study.json --out secret --stop-after 1 --jobs 1").exits(3);
+    lab.audit("run study.json --out secret --resume --registry mine").exits(2).says("began outside");
+    lab.audit("close secret --registry mine").exits(2).says("began outside");
+    assert_eq!(lab.findings("secret --registry mine", 3), ["incomplete_run", "not_in_registry"]);
+    lab.audit("run study.json --out run --stop-after 1 --jobs 1 --registry mine").exits(3);
+    lab.resume().exits(0);
+    assert_eq!(lab.findings("run --registry mine", 3), ["not_in_registry"]);
+    for _ in 0..2 {
+        lab.audit("run study.json --out run --resume --registry mine").exits(0);
+    }
+    has(&lab.json("verify run --registry mine", 0)["registry"], json!({"entries": 2, "closed": 1}));
+    lab.audit("run study.json --out other --registry origin").exits(2).says("git init");
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn no_request_is_made_until_the_start_is_published() {
+    let lab = lab();
+    let hook = lab
+        .write("origin/hooks/pre-receive", "#!/bin/sh\necho closed for now; exit 1\n")
+        .path("origin/hooks/pre-receive");
+    std::fs::set_permissions(&hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    lab.audit("run study.json --out run --registry mine").exits(2).says("closed for now");
+    assert!(lab.episodes().is_empty() && git(&lab, "-C mine status --porcelain").is_empty());
+    std::fs::remove_file(hook).unwrap();
+    lab.audit("run study.json --out run --resume --registry mine").exits(0);
+    lab.audit("verify run --registry mine").exits(0);
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn authors_who_race_all_get_in() {
+    let lab = lab();
+    git(&lab, "clone -q origin theirs");
+    std::thread::scope(|scope| {
+        for (n, clone) in ["mine", "theirs", "mine", "theirs"].into_iter().enumerate() {
+            let lab = &lab;
+            scope.spawn(move || lab.audit(&format!("run study.json --out run{n} --registry {clone}")).exits(0));
+        }
+    });
+    git(&lab, "clone -q origin reader");
+    lab.audit("verify run0 --registry reader").exits(0).says("3 other runs of this study or plan, 0 of them");
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn a_rewritten_run_or_log_is_caught() {
+    let lab = lab();
+    lab.audit("run study.json --out worse --registry mine").exits(0);
+    lab.audit("run study.json --out run --registry mine").exits(0);
+    lab.audit("verify run --registry mine").exits(0);
+    let whole = lab.read("mine/registry.jsonl");
+    let lines: Vec<_> = whole.split_inclusive('\n').collect();
+    for (text, cause) in [
+        (lines[2..].concat(), "dropped or moved"),
+        (whole.replace("closed", "started"), "signature"),
+        (lines[..2].concat(), "2 of the 4 lines"),
+    ] {
+        lab.write("mine/registry.jsonl", text)
+            .audit("verify run --registry mine")
+            .exits(1)
+            .says("bad_registry")
+            .says(cause);
+    }
+    lab.write("mine/registry.jsonl", whole.replace('\n', "\r\n")).audit("verify run --registry mine").exits(0);
+
+    // The key's holder signs a new log without the worse run, and the reader clones that elsewhere.
+    let (key, mut prev) = (forge::key(&lab), "0".repeat(64));
+    let signed = lines[2..].iter().enumerate().map(|(seq, line)| {
+        let mut entry = line.parse::<serde_json::Value>().unwrap()["entry"].take();
+        (entry["seq"], entry["prev"]) = (seq.into(), prev.as_str().into());
+        let signature = ed25519_dalek::Signer::sign(&key, format!("sealrun registry v1\n{entry}").as_bytes());
+        let line = json!({"entry": entry, "signature": base64::Engine::encode(&base64::prelude::BASE64_STANDARD, signature.to_bytes())});
+        prev = forge::sha256(&line.to_string());
+        line
+    });
+    lab.rows("fresh/registry.jsonl", signed).audit("verify run --registry fresh").exits(1).says("was rewritten");
+    std::fs::remove_dir_all(lab.path("home/registries")).unwrap();
+    lab.audit("verify run --registry fresh").exits(0).says("0 other runs");
+
+    forge::reseal(lab.write(&lab.episodes()[0], lab.read(&lab.episodes()[0]).replace("It is 42.", "It is 42!")));
+    lab.audit("verify run").exits(0);
+    assert_eq!(lab.findings("run --registry fresh", 1), ["registry_mismatch"]);
+}
