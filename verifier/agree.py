@@ -290,7 +290,8 @@ def agreement(theirs: Json, ours: verify.Report, how: str) -> str | None:
         return "derivation"
     strays = [finding["message"] for finding in theirs["findings"] if finding["code"] == "wrong_episode"]
     rescoring = ""
-    if strays and all("`rescores`" in message for message in strays) and rest.pop("completeness", None):
+    if strays and all("`rescores`" in message for message in strays) and "completeness" in rest:
+        del rest["completeness"]
         failures, rescoring = failures - {"wrong_episode"}, ", before a rescoring"
     if failures & REPLAY_STOPS and not rest and not (rescoring and failures - REPLAY_STOPS):
         return "replay" + rescoring
