@@ -46,8 +46,28 @@ impl PartialEq for RawJson {
     }
 }
 
+/// The most commas and opening braces outside the strings of one text. Parsed, each takes tens of bytes.
+const MAX_MARKS: usize = 1 << 22;
+pub const TOO_WIDE: &str = "it has more than 4,194,304 values";
+
+/// Whether a text has too many values to be parsed.
+pub fn is_too_wide(bytes: &[u8]) -> bool {
+    let (mut quoted, mut escaped) = (false, false);
+    let is_mark = |&&byte: &&u8| {
+        quoted ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        !quoted && (byte == b',' || byte == b'{')
+    };
+    bytes.len() > MAX_MARKS && bytes.iter().filter(is_mark).nth(MAX_MARKS).is_some()
+}
+
 /// Parses one JSON text strictly.
 pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
+    if is_too_wide(bytes) { Err(de::Error::custom(TOO_WIDE)) } else { parse_file(bytes) }
+}
+
+/// The same for a whole file of the user's, which may have any number of values.
+pub fn parse_file(bytes: &[u8]) -> serde_json::Result<Value> {
     serde_json::from_slice::<Strict>(bytes).map(|strict| strict.0)
 }
 
@@ -193,6 +213,13 @@ mod tests {
         assert!(parse(br#"{"a":[{"b":1,"c":2}]}"#).is_ok());
         let error = parse(br#"{"a":[{"b":1,"\u0062":2}]}"#).unwrap_err();
         assert_eq!(cause(&error), "duplicate key `b`");
+    }
+
+    #[test]
+    fn only_marks_outside_strings_make_a_text_too_wide() {
+        let commas = ",".repeat(MAX_MARKS);
+        let wide = [format!("\"\\\\\"{{{commas}"), format!("\"\\\"{{{commas}"), format!(" {commas}")];
+        assert_eq!(wide.map(|text| is_too_wide(text.as_bytes())), [true, false, false]);
     }
 
     #[test]

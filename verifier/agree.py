@@ -13,12 +13,6 @@ after a shared failure
 replay
     `audit` found a replay or score mismatch and stopped following that episode. So it leaves completeness or
     accounting unproved, where verify.py reads on and has a verdict.
-replay in the ledger's name
-    The mutation changed a tool's result, the reason for a denial, a refusal or a report, or an edit that is no cap.
-    Whether those fit is replay, but `audit` meets the difference in an event of the ledger, and fails accounting.
-..., before a rescoring
-    Either of those two, in an attempt whose outcome a later one scores again. `audit` has then lost that outcome,
-    and fails completeness too, for the later attempt's `rescores` alone.
 derivation
     `audit` fails an import's integrity with `import_mismatch` alone. verify.py doesn't read the originals.
 """
@@ -266,14 +260,9 @@ def mutate(files: Files, rng: random.Random) -> tuple[bool, str]:
 
 
 REPLAY_STOPS = {"replay_mismatch", "score_mismatch"}
-# Changes to these alter what the machine would ask or decide next, and nothing that the books are folded from.
-REPLAY_INPUTS = re.compile(
-    r"change line \d+ (tool_finished\.result\.|(tool_denied|request_refused)\.reason |report_started\.limit "
-    r"|request_started\.edits\.(seed|stream_options))"
-)
 
 
-def agreement(theirs: Json, ours: verify.Report, how: str) -> str | None:
+def agreement(theirs: Json, ours: verify.Report) -> str | None:
     """`equal`, the name of the exception that covers the difference, or None."""
     audit, python = theirs["verdicts"], ours.verdicts()
     pairs = {about: (audit[about], python[about]) for about in verify.PROPERTIES}
@@ -288,15 +277,8 @@ def agreement(theirs: Json, ours: verify.Report, how: str) -> str | None:
     rest = {about: pair for about, pair in differing.items() if about not in stopped}
     if failures == {"import_mismatch"} and rest == {"integrity": ("fails", "holds")}:
         return "derivation"
-    strays = [finding["message"] for finding in theirs["findings"] if finding["code"] == "wrong_episode"]
-    rescoring = ""
-    if strays and all("`rescores`" in message for message in strays) and "completeness" in rest:
-        del rest["completeness"]
-        failures, rescoring = failures - {"wrong_episode"}, ", before a rescoring"
-    if failures & REPLAY_STOPS and not rest and not (rescoring and failures - REPLAY_STOPS):
-        return "replay" + rescoring
-    if failures == {"ledger_mismatch"} and REPLAY_INPUTS.match(how) and rest == {"accounting": ("fails", "holds")}:
-        return "replay in the ledger's name" + rescoring
+    if failures & REPLAY_STOPS and not rest:
+        return "replay"
     return None
 
 
@@ -346,7 +328,7 @@ def judge(case: Case) -> tuple[str, str | None, str]:
         group, how = prepare(case, folder)
     keys = {key for file in trust for key in verify.trusted(str(file))}
     theirs, ours = run_audit(case, folder, trust), verify.verify(folder, keys)
-    result = agreement(theirs, ours, how)
+    result = agreement(theirs, ours)
     if ours.root and theirs.get("root") not in (None, ours.root):
         result, how = None, f"{how}; the roots differ"
     if case.kind == "control" and (result != "equal" or ours.verdicts() != verify.verify(case.base, keys).verdicts()):

@@ -199,6 +199,11 @@ def parse(text: bytes | str, code: str) -> Any:
         raise Breach(code, "it is not JSON") from None
 
 
+def is_too_wide(text: bytes) -> bool:
+    bare = re.sub(rb'"(?:[^"\\]|\\.)*+"', b"", text) if len(text) > 2**22 else b""
+    return bare.count(b",") + bare.count(b"{") > 2**22
+
+
 def lenient(text: bytes | str) -> Json:
     """What a server or a program sent may be anything, so this gives an empty object for what is not one."""
     try:
@@ -330,7 +335,7 @@ PARTS = {
     "Cell": "id:CellId seed:u64 task:Task setup:Setup texts?:{any}|null",
     "PlannedCell": "id:CellId setup:u64 seed:u64 texts?:{any}|null fingerprint:Digest",
     "Study": "seeds:[u64] max_attempts:u32 targets:Digest derived?:Derived|null ...",
-    "Derived": "run:Id root:Digest fork?:Fork|null",
+    "Derived": "run:Id root:Digest files?:Digest|null fork?:Fork|null",
     "Fork": "cell:CellId attempt:u32 call:u64 ...",
     "Task": "id:str input:str target:Digest ...",
     "Setup": "model:Model arm:str tools:[Tool] limits:Limits on_invalid:end|tell scorers:[Scorer] ...",
@@ -530,6 +535,7 @@ def events(lines: list[Line], shapes: dict[str, str], folder: Folder) -> list[Li
     for line in found:
         blobs: list[Json] = []
         need(line.kind in shapes, "unknown_kind", f"line {line.seq} is of the unknown kind `{line.kind}`")
+        need(not is_too_wide(line.raw.partition(b',"data":')[2]), "malformed_event", f"line {line.seq} is too wide")
         need(has_fields(line.data, shapes[line.kind], blobs), "malformed_event", f"line {line.seq} is misshapen")
         for payload in blobs:
             folder.payload(payload)
@@ -596,8 +602,10 @@ class Plan:
 
 
 def blob_lines(data: bytes) -> list[str]:
-    need(data.endswith(b"\n") and len(data) <= 1024 * MIB, "malformed_plan", "a list of lines is cut or too long")
-    return data.decode().split("\n")[:-1]
+    lines = data.removesuffix(b"\n").split(b"\n") if data else []
+    fits = len(data) <= 1024 * MIB and not any(len(line) >= 192 * MIB or is_too_wide(line) for line in lines)
+    need(fits, "malformed_plan", "a list of lines is too large")
+    return [line.decode() for line in lines]
 
 
 def cell_id(setup_text: str, seed: int, task_id: str) -> str:
@@ -832,7 +840,7 @@ def settle(api: str, status: int, body: bytes, several: bool = False) -> Settlem
         return RELEASED if b"insufficient_quota" in body or b"credit balance is too low" in body else UNSETTLED
     if 300 <= status < 500 or status in (503, 529):
         return RELEASED
-    if status != 200:
+    if status != 200 or is_too_wide(body):
         return UNSETTLED
     is_stream = body.lstrip().startswith((b"data:", b"event:", b"id:", b"retry:", b":"))
     try:
@@ -1418,7 +1426,7 @@ class Run:
                 self.check_disclosure()
             else:
                 self.check_run()
-            self.folder.check_nothing_else(self.is_open)
+            self.folder.check_nothing_else(self.is_open and not self.depth)
 
     def check_run(self) -> None:
         lines, damage, torn = read_journal(self.folder.read("run.jsonl"))
@@ -1532,13 +1540,17 @@ class Run:
         source.check()
         self.report.signers |= source.report.signers
         for finding in source.report.findings:
-            # A source may be incomplete, and its root leaves no doubt about an open journal's tail.
+            # A source may be incomplete, and `files` leaves no doubt about an open journal's tail.
             if finding["code"] not in ("incomplete_run", "torn_tail", "stale_checkpoint"):
                 self.report.add(finding["code"], f"{name}/{finding['file']}", finding["message"])
         if source.report.unfollowed or "fails" in source.report.verdicts().values():
             raise Unfollowable
         same = (source.created["run"], source.report.root) == (derived["run"], derived["root"])
         need(same, "bad_source", f"{name} is another run than the plan names")
+        own = sorted(file for file in source.folder.files if not file.startswith("blobs/")) if source.is_open else []
+        listing = "".join(f"{sha(source.folder.read(file))} {file}\n" for file in own)
+        pinned = sha(listing.encode()) if source.is_open else None
+        need(derived.get("files") == pinned, "bad_source", f"{name} has other files than the plan names")
 
     def inheritance(self, attempt: Attempt, derived: Json | None) -> Books | None:
         fork = dig(derived, "fork")

@@ -12,7 +12,7 @@ pub use source::Source;
 
 use crate::{
     Error, Result,
-    analysis::{Refusal, frame::Column},
+    analysis::{Refusal, RefusalCode, frame::Column},
     plan::Missing,
     stats, text,
     verify::{Stamp, StampCode},
@@ -51,10 +51,21 @@ pub fn compare(sources: &[Source], options: &Options) -> Result<Compared> {
             .hint("0.05 is the default"));
     }
     let (mut refusals, mut notes, mut pairings) = (Vec::<Refusal>::new(), Vec::new(), Vec::new());
-    for pair in pair_up(sources, &mut notes)? {
+    let (pairs, unused) = pair_up(sources)?;
+    if !unused.is_empty() {
+        let message = format!("nothing is compared with {}", names(&unused));
+        // Within one source, or among sides that the user picked, nothing was meant to be.
+        if sources.len() == 1 || sources[1..].iter().any(|it| it.picked) || options.missing == Missing::DropTask {
+            notes.push(message);
+        } else {
+            let hint = "leave such sides out with --missing drop-task, or pick sides by writing a path as PATH#NAME";
+            refusals.push(Refusal::new(RefusalCode::UnpairedTasks, message, hint));
+        }
+    }
+    for pair in pairs {
         let [a, b] = pair.map(|(source, side)| source.name_of(side));
         let mut differences = Vec::new();
-        for columns in scores(pair, options, &mut notes)? {
+        for columns in scores(pair, options, &mut notes, &mut refusals)? {
             match difference::of(pair, columns, options) {
                 Ok(found) => differences.push(found),
                 Err(found) => refusals.extend(Vec::from_iter(found.into_iter().filter(|it| !refusals.contains(it)))),
@@ -62,9 +73,10 @@ pub fn compare(sources: &[Source], options: &Options) -> Result<Compared> {
         }
         pairings.push(Pairing { a, b, differences, confounds: confounds::of(pair) });
     }
-    let known = || sources.iter().flat_map(|it| it.sides.iter().flat_map(|side| it.scores(side))).map(|it| &it.name);
-    if let Some(name) = options.lower_is_better.iter().find(|name| !known().any(|known| known == *name)) {
-        return Err(Error::new(format!("there is no score `{name}`")).hint(text::suggest(name, known())));
+    let known = sources.iter().flat_map(|it| it.sides.iter().flat_map(|side| it.scores(side)));
+    let known: indexmap::IndexSet<_> = known.map(|it| &it.name).collect();
+    if let Some(name) = options.lower_is_better.iter().find(|name| !known.contains(name)) {
+        return Err(Error::new(format!("there is no score `{name}`")).hint(text::suggest(name, known)));
     }
     pairings.retain(|_| refusals.is_empty());
     let all: Vec<_> = pairings.iter_mut().flat_map(|pairing| &mut pairing.differences).collect();
@@ -74,7 +86,12 @@ pub fn compare(sources: &[Source], options: &Options) -> Result<Compared> {
     Ok(Compared { refusals, alpha: options.alpha, pairings, notes, stamps })
 }
 
-fn pair_up<'a>(sources: &'a [Source], notes: &mut Vec<String>) -> Result<Vec<[Placed<'a>; 2]>> {
+fn names(sides: &[Placed]) -> String {
+    text::list(sides.iter().map(|(source, side)| source.name_of(side)))
+}
+
+/// The pairs, and the baselines that are in none.
+fn pair_up<'a>(sources: &'a [Source]) -> Result<(Vec<[Placed<'a>; 2]>, Vec<Placed<'a>>)> {
     let placed = |source: &'a Source| source.sides.iter().map(move |side| (source, side));
     let (baselines, others): (Vec<_>, Vec<_>) = match sources {
         [first, rest @ ..] if !rest.is_empty() => (placed(first).collect(), rest.iter().flat_map(placed).collect()),
@@ -84,7 +101,6 @@ fn pair_up<'a>(sources: &'a [Source], notes: &mut Vec<String>) -> Result<Vec<[Pl
         return Err(Error::new("there is only one model and arm, and nothing to compare it with")
             .hint("name a second run or log"));
     }
-    let names = |sides: &[Placed]| text::list(sides.iter().map(|(source, side)| source.name_of(side)));
     let keys = telling(&Vec::from_iter(baselines.iter().map(|(_, side)| *side)));
     let pair = |b: Placed<'a>| {
         let a = baselines.iter().find(|(_, a)| keys.iter().all(|key| a.levels.get(key) == b.1.levels.get(key)));
@@ -94,8 +110,7 @@ fn pair_up<'a>(sources: &'a [Source], notes: &mut Vec<String>) -> Result<Vec<[Pl
     let pairs: Vec<_> = others.into_iter().map(pair).collect::<Result<_>>()?;
     let unused =
         Vec::from_iter(baselines.iter().copied().filter(|a| !pairs.iter().any(|it| std::ptr::eq(it[0].1, a.1))));
-    notes.extend((!unused.is_empty()).then(|| format!("nothing is compared with {}", names(&unused))));
-    Ok(pairs)
+    Ok((pairs, unused))
 }
 
 /// A study's baseline arm, or else the first side on each benchmark.
@@ -111,8 +126,13 @@ fn is_baseline(source: &Source, side: &Side) -> bool {
     }
 }
 
-/// The columns to compare.
-fn scores<'a>(pair: [Placed<'a>; 2], options: &Options, notes: &mut Vec<String>) -> Result<Vec<[&'a Column; 2]>> {
+/// The columns to compare. A number that the baseline has and the other side lacks may be just what got worse.
+fn scores<'a>(
+    pair: [Placed<'a>; 2],
+    options: &Options,
+    notes: &mut Vec<String>,
+    refusals: &mut Vec<Refusal>,
+) -> Result<Vec<[&'a Column; 2]>> {
     let (names, has) =
         (pair.map(|(source, side)| source.name_of(side)), pair.map(|(source, side)| source.scores(side)));
     let find = |side: usize, name: &str| {
@@ -134,6 +154,12 @@ fn scores<'a>(pair: [Placed<'a>; 2], options: &Options, notes: &mut Vec<String>)
     let shared =
         has[0].iter().filter_map(|it| both([&it.name, &it.name]).ok()).filter(|both| both.iter().all(is_numeric));
     let shared: Vec<_> = shared.collect();
+    let lost = has[0].iter().copied().filter(is_numeric).filter(|it| shared.iter().all(|both| both[0].name != it.name));
+    let lost: Vec<_> = lost.map(|it| &it.name).collect();
+    refusals.extend((!lost.is_empty()).then(|| {
+        let message = format!("{} has no number for {}, which {} has", names[1], text::list(lost), names[0]);
+        Refusal::new(RefusalCode::MissingValue, message, "name the scores to compare with --score")
+    }));
     for (n, name) in names.iter().enumerate() {
         let left = Vec::from_iter(
             has[n].iter().map(|it| &it.name).filter(|name| shared.iter().all(|both| both[n].name != **name)),

@@ -32,6 +32,8 @@ pub struct Source {
     pub(super) content: Vec<[Option<[u8; 8]>; 4]>,
     pub(super) lower_is_better: HashSet<String>,
     pub(super) stamps: Vec<Stamp>,
+    /// The user has left some of its sides out.
+    pub(super) picked: bool,
 }
 
 /// One model in one arm, at one point of a grid or on one benchmark.
@@ -83,11 +85,7 @@ impl Source {
             samples.logs[n].settings.iter().for_each(|(name, value)| flatten(name, value, &mut side.settings));
             side.unlisted = unlisted[n];
         }
-        source.content = samples
-            .rows
-            .iter()
-            .map(|row| std::array::from_fn(|n| row.status.and(row.content.get(n).copied())))
-            .collect();
+        source.content = samples.rows.iter().map(|row| std::array::from_fn(|n| *row.content.get(n)?)).collect();
         source.lower_is_better = samples.logs.iter().flat_map(|log| log.lower_is_better.clone()).collect();
         source.stamps = [Stamp::new(StampCode::Imported, "read as it is, with no seal that shows who wrote it")].into();
         source.stamps.extend(Stamp::of_samples(samples));
@@ -111,7 +109,7 @@ impl Source {
             side.name = keys.iter().map(|key| json::plain(&side.levels[key])).collect::<Vec<_>>().join("/");
         }
         let (content, lower_is_better, stamps) = Default::default();
-        Self { name: name.to_owned(), frame, sides, content, lower_is_better, stamps }
+        Self { name: name.to_owned(), frame, sides, content, lower_is_better, stamps, picked: false }
     }
 
     /// Keeps the sides that have this name, or this as one of their levels.
@@ -121,7 +119,7 @@ impl Source {
         let has_level = |side: &Side| side.levels.values().any(|level| json::plain(level) == wanted);
         self.sides.retain(|side| if is_named { side.name == wanted } else { has_level(side) });
         match &names[..] {
-            _ if !self.sides.is_empty() => Ok(self),
+            _ if !self.sides.is_empty() => Ok(Self { picked: true, ..self }),
             [_] => Err(Error::new(format!("{} has one side only, and it is not `{wanted}`", self.name))
                 .hint("leave out the #")),
             _ => Err(Error::new(format!("{} has no side `{wanted}`", self.name)).hint(text::suggest(wanted, names))),

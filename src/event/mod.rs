@@ -21,7 +21,7 @@ macro_rules! vocabulary {
             }
 
             /// Reads a line's `data`. A kind that this program doesn't know is `None`.
-            pub(crate) fn decode(kind: &str, data: &[u8]) -> Option<serde_json::Result<Self>> {
+            pub fn decode(kind: &str, data: &[u8]) -> Option<serde_json::Result<Self>> {
                 match kind {
                     $($kind => Some(serde_json::from_slice(data).map(Self::$variant)),)*
                     _ => None,

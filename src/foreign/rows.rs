@@ -86,7 +86,7 @@ fn damaged(path: &Path, format: &str, cause: &dyn fmt::Display) -> Error {
 /// An array of rows, an object with one such array, or a single row.
 fn document(path: &Path, text: &str) -> Result<Rows> {
     let hint = "the file must hold one array of objects";
-    let tree = json::parse(text.as_bytes()).map_err(|error| {
+    let tree = json::parse_file(text.as_bytes()).map_err(|error| {
         Error::new(format!("this is not valid JSON: {}", json::cause(&error))).at(path, Some(error.line())).hint(hint)
     })?;
     let is_rows = |(name, value): &(&String, &Value)| {

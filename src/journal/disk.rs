@@ -121,10 +121,10 @@ impl RunDir {
             .context("write", &path)
     }
 
-    /// Copies a run, with the runs within it, to `folder`.
-    pub fn embed(&self, source: &Evidence, folder: &str) -> Result<()> {
+    /// Copies these files of a run, and the runs within it, to `folder`.
+    pub fn embed(&self, source: &Evidence, files: &mut dyn Iterator<Item = &str>, folder: &str) -> Result<()> {
         let mut folders = BTreeSet::from([self.root.clone()]);
-        for file in source.files() {
+        for file in files {
             let path = self.root.join(folder).join(file);
             let above: Vec<_> = path.ancestors().skip(1).take_while(|dir| !folders.contains(*dir)).collect();
             for dir in above.into_iter().rev() {
@@ -136,7 +136,10 @@ impl RunDir {
             self.device.sync_file(&to, &path).context("write", &path)?;
         }
         for inner in source.sources() {
-            source.source(inner)?.iter().try_for_each(|run| self.embed(run, &format!("{folder}/{inner}")))?;
+            source
+                .source(inner)?
+                .iter()
+                .try_for_each(|run| self.embed(run, &mut run.files(), &format!("{folder}/{inner}")))?;
         }
         folders.iter().try_for_each(|dir| self.device.sync_dir(dir).context("sync", dir))
     }

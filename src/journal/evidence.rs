@@ -6,7 +6,7 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    io::{self, BufReader, Read},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -232,6 +232,26 @@ impl Evidence {
         Ok(read.unwrap_or(Err(BlobFlaw::Missing)))
     }
 
+    /// What `parse` makes of a blob, if all of it hashes to its name. It is never in memory at once.
+    pub fn stream_blob<T>(
+        &self,
+        digest: Digest,
+        limit: u64,
+        parse: impl FnOnce(&mut dyn BufRead) -> T,
+    ) -> Result<Result<T, BlobFlaw>> {
+        let read = self.with_file(&layout::blob(digest), |file| {
+            if file.len() > limit {
+                return Ok(Err(BlobFlaw::TooLarge { limit }));
+            }
+            let mut reader = BufReader::with_capacity(64 << 10, Hashing(file, Sha256::new()));
+            let parsed = parse(&mut reader);
+            io::copy(&mut reader, &mut io::sink())?;
+            let found = Digest::from(reader.into_inner().1);
+            Ok(if found == digest { Ok(parsed) } else { Err(BlobFlaw::Changed { found }) })
+        })?;
+        Ok(read.unwrap_or(Err(BlobFlaw::Missing)))
+    }
+
     /// Checks a blob of any size against its name, without keeping it.
     pub fn check_blob(&self, digest: Digest, expected: u64) -> Result<Result<(), BlobFlaw>> {
         let checked = self.with_file(&layout::blob(digest), |file| {
@@ -259,15 +279,17 @@ impl Evidence {
     }
 }
 
-/// The hash of all that `source` gives.
-pub fn hash(mut source: impl Read) -> io::Result<Digest> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
-    loop {
-        match source.read(&mut buffer) {
-            Ok(0) => return Ok(hasher.into()),
-            Ok(n) => hasher.update(&buffer[..n]),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
+struct Hashing<R>(R, Sha256);
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&n| self.1.update(&buffer[..n]))
     }
+}
+
+/// The hash of all that `source` gives.
+pub fn hash(source: impl Read) -> io::Result<Digest> {
+    let mut reader = BufReader::with_capacity(64 << 10, Hashing(source, Sha256::new()));
+    io::copy(&mut reader, &mut io::sink())?;
+    Ok(reader.into_inner().1.into())
 }

@@ -101,11 +101,11 @@ impl Scanner {
                     found.entry((*kind, shown)).or_insert_with(|| lines + count(&window[..place.start()]));
                 }
             }
-            let known = self.masker.find(&window).and_then(|name| {
-                Some((
+            let known = self.masker.find(&window).map(|name| {
+                (
                     name,
                     window.split(|&byte| byte == b'\n').position(|line| self.masker.find(line).is_some()).unwrap_or(0),
-                ))
+                )
             });
             known.into_iter().for_each(|(name, n)| {
                 _ = found.entry((ExposureKind::Secret, format!("the value of {name}"))).or_insert(lines + n as u64)

@@ -5,7 +5,6 @@ mod exposure;
 pub use exposure::{Exposure, ExposureKind};
 
 use std::{
-    collections::HashSet,
     fs,
     io::{self, BufWriter},
     path::Path,
@@ -129,9 +128,7 @@ fn with_sources(run: &VerifiedRun) -> impl Iterator<Item = &VerifiedRun> {
 /// Episodes are in the plan's order, in which a reader then finds many in each frame.
 fn in_reading_order(run: &VerifiedRun) -> IndexSet<String> {
     let contents = &run.contents;
-    let leftovers: HashSet<_> = contents.leftovers.iter().map(String::as_str).collect();
-    let others =
-        contents.evidence.files().filter(|file| !file.starts_with(layout::EPISODES) && !leftovers.contains(file));
+    let others = contents.kept_files().filter(|file| !file.starts_with(layout::EPISODES));
     let journals = contents.journals().map(|journal| journal.file()).filter(|file| contents.evidence.has(file));
     let note = contents.evidence.has(layout::WITHHELD).then(|| layout::WITHHELD.to_owned());
     others.filter(|&file| file != layout::WITHHELD).map(str::to_owned).chain(journals).chain(note).collect()

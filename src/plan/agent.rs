@@ -46,6 +46,9 @@ pub struct Derivation {
     pub run: RunId,
     /// Its evidence root.
     pub root: Digest,
+    /// If it is open, the hash of its files, of which its root doesn't pin all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Option<Digest>,
     /// Where every cell goes on from. Without it, each cell only scores the outcome of the same cell there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fork: Option<Box<Fork>>,

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    io::{BufRead, Read},
     sync::Arc,
 };
 
@@ -13,6 +14,8 @@ use crate::{journal::Digest, json};
 
 /// The most bytes in a plan, and in its targets.
 pub const MAX_PLAN_BYTES: u64 = 1 << 30;
+/// The most bytes in one line of those, with its end.
+const MAX_LINE_BYTES: u64 = 192 << 20;
 /// The most cells in a plan.
 pub const MAX_CELLS: usize = 5_000_000;
 
@@ -47,6 +50,25 @@ fn fingerprint(setup: Digest, task: Digest, seed: u64, texts: &Option<Arc<Texts>
         format!("{setup}\n{task}\n{seed}\n").as_bytes(),
         &texts.as_ref().map(json::to_vec).unwrap_or_default(),
     ])
+}
+
+/// Gives `take` each line of a plan or its targets. An error has the line, counted from 0, and the cause.
+pub(crate) fn each_line(
+    source: &mut dyn BufRead,
+    mut take: impl FnMut(&[u8]) -> Result<(), String>,
+) -> Result<(), (u64, String)> {
+    let mut buffer = Vec::new();
+    for n in 0.. {
+        buffer.clear();
+        let read = source.take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut buffer);
+        match read.map_err(|cause| (n, cause.to_string()))? as u64 {
+            0 => break,
+            1..=MAX_LINE_BYTES if json::is_too_wide(&buffer) => return Err((n, json::TOO_WIDE.into())),
+            1..=MAX_LINE_BYTES => take(buffer.strip_suffix(b"\n").unwrap_or(&buffer)).map_err(|cause| (n, cause))?,
+            _ => return Err((n, "it is longer than 192 MiB".into())),
+        }
+    }
+    Ok(())
 }
 
 impl Files {
@@ -87,12 +109,9 @@ impl Plan {
     }
 
     /// Reads a plan's blob. An error gives the line, counted from 0, and the cause.
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, (u64, String)> {
+    pub(crate) fn read(source: &mut dyn BufRead) -> Result<Self, (u64, String)> {
         let mut reading = Reading::default();
-        let lines = bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|&byte| byte == b'\n');
-        for (n, line) in (0..).zip(lines) {
-            reading.take(line).map_err(|cause| (n, cause))?;
-        }
+        each_line(source, |line| reading.take(line))?;
         let Reading { study, setups, cells, tasks, files, .. } = reading;
         let study = study.ok_or((0, "the plan is empty".to_owned()))?;
         if study.table.is_some() || study.logs {

@@ -36,7 +36,7 @@ pub use balance::{Imbalance, Vary};
 pub use cell::{Cell, CellId, Named, Task, Texts};
 pub(crate) use change::{first_change, whole_task};
 pub use limits::{Limits, Price};
-pub(crate) use lines::{MAX_CELLS, MAX_PLAN_BYTES, PlanLine};
+pub(crate) use lines::{MAX_CELLS, MAX_PLAN_BYTES, PlanLine, each_line};
 pub use message::{Carried, Message, ToolCall};
 pub use model::{Api, CapField, Identity, Model, Receipts, Requirements, Source};
 pub use scorer::{CommandScorer, Judge, Location, Material, Pattern, PromptPart, ScorerKind, ScorerSpec};

@@ -1,13 +1,13 @@
 //! The right answers and the hidden tests. They are stored apart from the plan, which names each by a salted hash, so
 //! that a published copy can withhold them and a hash doesn't give away a "yes" or a "42".
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, io::BufRead, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Files;
+use super::{Files, each_line};
 use crate::{
     journal::{Digest, Salt},
     json::{self, is_default},
@@ -94,16 +94,13 @@ impl Targets {
     }
 
     /// Reads the blob. An error gives the line, counted from 0, and the cause.
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, (u64, String)> {
-        let lines = bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|&byte| byte == b'\n');
-        let read = |(n, line)| match serde_json::from_slice::<TargetLine>(line) {
-            Ok(parsed) => Ok((Digest::of(line), (parsed.target, parsed.hidden))),
-            Err(error) => Err((n, json::cause(&error))),
-        };
-        (0..)
-            .zip(lines)
-            .map(read)
-            .collect::<Result<_, _>>()
-            .map(|entries| Self { entries: Arc::new(entries), withheld: false })
+    pub(crate) fn read(source: &mut dyn BufRead) -> Result<Self, (u64, String)> {
+        let mut entries = HashMap::new();
+        each_line(source, |line| {
+            let parsed: TargetLine = serde_json::from_slice(line).map_err(|error| json::cause(&error))?;
+            entries.insert(Digest::of(line), (parsed.target, parsed.hidden));
+            Ok(())
+        })?;
+        Ok(Self { entries: Arc::new(entries), withheld: false })
     }
 }

@@ -4,7 +4,7 @@ mod fill;
 
 use std::{collections::HashSet, path::Path};
 
-use rusqlite::{Connection, limits::Limit, types::ValueRef};
+use rusqlite::{Connection, config::DbConfig, limits::Limit, types::ValueRef};
 use serde_json::Value;
 
 use crate::{Error, Result, journal::disk, text, verify::VerifiedRun};
@@ -58,6 +58,9 @@ impl Query {
         };
         let hint = match cause.split_once(": ") {
             Some(("no such table", name)) => text::suggest(name, TABLES),
+            Some(("no such column", name)) if name.starts_with('"') => {
+                "double quotes are for a column's name, and single ones for a text".into()
+            }
             Some(("no such column", name)) => {
                 text::suggest(name.rsplit('.').next().unwrap_or(name), columns().unwrap_or_default())
             }
@@ -100,6 +103,8 @@ fn prepare(filler: &Filler, runs: &[Named]) -> Result<()> {
             .hint("name it once"));
     }
     filler.db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0).map_err(failed)?;
+    // Otherwise a misspelled name between double quotes would be read as a text.
+    filler.db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(failed)?;
     filler.db.execute_batch("pragma journal_mode = off; pragma synchronous = off;").map_err(failed)?;
     filler.create(runs)
 }

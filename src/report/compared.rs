@@ -31,7 +31,8 @@ fn pairing(pairing: &Pairing, alpha: f64) -> Vec<String> {
         let [a, b, estimate] = [it.a_mean, it.b_mean, it.estimate].map(|value| digits.show(value));
         let (ends, [p, adjusted]) =
             (digits.interval(it.ci_low, it.ci_high), [it.p, it.p_adjusted].map(|p| p_value(Some(p))));
-        row![it.score, it.n, a, b, estimate, ends, p, adjusted, test_name(it.test), interval_name(it.interval, None)]
+        let method = it.ci_low.map_or("none".into(), |_| interval_name(it.interval, None));
+        row![it.score, it.n, a, b, estimate, ends, p, adjusted, test_name(it.test), method]
     });
     let head =
         [format!("A: {}\nB: {}", flat(&pairing.a), flat(&pairing.b)), align(&[vec![header], rows.collect()].concat())];

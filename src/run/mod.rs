@@ -230,10 +230,9 @@ impl<'a> Runner<'a> {
         dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
         dir.put_blob(created.plan, &plan)?;
         drop(plan);
-        study
-            .source
-            .iter()
-            .try_for_each(|source| dir.embed(&source.run.contents.evidence, &layout::source(source.run.id())))?;
+        if let Some(source) = study.source.as_ref().map(|source| &source.run) {
+            dir.embed(&source.contents.evidence, &mut source.contents.kept_files(), &layout::source(source.id()))?;
+        }
         dir.prepare(study.plan().cells.iter().map(|cell| layout::episode(cell.id, 1)))?;
         let file = dir.journal(layout::RUN_JOURNAL)?;
         let journal = RunJournal::start(dir.clone(), file, self.signer.clone(), run, Position::START, Tree::default());

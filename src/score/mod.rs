@@ -65,10 +65,11 @@ fn any(target: &Value, right: impl Fn(&str) -> Result<bool, &'static str>) -> Re
     })
 }
 
-/// Makes each run of white space one space, and drops it at the ends.
+/// Makes each run of white space one space, drops it at the ends, and composes accents with their letters.
 fn fold(text: &str, ignore_case: bool) -> String {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    if ignore_case { text.to_lowercase() } else { text }
+    let text = if ignore_case { text.to_lowercase() } else { text };
+    icu_normalizer::ComposingNormalizer::new_nfc().normalize(&text).into_owned()
 }
 
 /// Also drops one final full stop.
@@ -139,6 +140,7 @@ mod tests {
     fn includes_looks_anywhere() {
         let kind = ScorerKind::Includes { ignore_case: true };
         check(&kind, &[("It is PARIS, I think", json!("Paris"), 1), ("Lyon", json!("Paris"), 0), ("", json!("a"), 0)]);
+        check(&kind, &[("E\u{301}cole", json!("école"), 1), ("cafe\u{301}", json!("cafe"), 0), ("x²", json!("x2"), 0)]);
     }
 
     #[test]

@@ -128,7 +128,8 @@ impl Study {
         if std::iter::successors(Some(&run), |run| run.source()).count() > verify::MAX_SOURCES {
             return Err(refuse("it has 8 runs within each other already").hint("build on one of those"));
         }
-        self.plan.study.derived = Some(Derivation { run: run.id(), root: run.root(), fork });
+        self.plan.study.derived =
+            Some(Derivation { run: run.id(), root: run.root(), files: run.contents.open_files()?, fork });
         let source = verify::Source::new(run.clone(), &self.plan)?.map_err(|cause| refuse(&cause))?;
         let plan = &self.plan;
         let is_called = |name: &String| {

@@ -43,7 +43,7 @@ use crate::{
     Error, Result, analysis,
     event::{Budget, Endpoint, Rate},
     journal::Digest,
-    plan::{Cell, MAX_PLAN_BYTES, Outline, Plan, Setup, Targets, Task},
+    plan::{Cell, MAX_PLAN_BYTES, Outline, Plan, Setup, Targets, Task, each_line},
     verify,
 };
 use document::{Document, Key};
@@ -152,10 +152,10 @@ impl Study {
             analysis: file.analysis.clone(),
         };
         let mut plan = Plan { study, setups, cells, files: read.files };
-        let fits = plan.to_bytes().len().max(targets_blob.len()) as u64 <= MAX_PLAN_BYTES;
+        let fits = |blob: &[u8]| blob.len() as u64 <= MAX_PLAN_BYTES && each_line(&mut &*blob, |_| Ok(())).is_ok();
         root.at("tasks").require(
-            fits,
-            "and their files take more than 1 GiB",
+            fits(&plan.to_bytes()) && fits(&targets_blob),
+            "and their files take more than 1 GiB, or one of them 192 MiB or 4,194,304 values",
             "split the study, or give large projects as `repo`",
         )?;
         checks::balance(&root, &file, &plan)?;

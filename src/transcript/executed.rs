@@ -7,7 +7,7 @@ use crate::{
     Result,
     episode::{Effect, Machine, Retrace},
     event::{Event, GenerationFinished, GenerationLogged, GenerationStarted, Phase, Response, ScorerFinished, ToolEnd},
-    journal::Digest,
+    journal::{Digest, layout},
     json,
     plan::{Api, Cell, Message, ToolCall},
     text::count,
@@ -49,6 +49,8 @@ struct Follower {
     running: Option<(u64, usize)>,
     /// The next request is a fork's first, which holds all that was said before it.
     inherits: bool,
+    /// The texts that the fork puts in the place of others.
+    edits: Vec<String>,
 }
 
 fn attempt(run: &VerifiedRun, cell: &Cell, attempt: &verify::Attempt) -> Result<Attempt> {
@@ -57,8 +59,19 @@ fn attempt(run: &VerifiedRun, cell: &Cell, attempt: &verify::Attempt) -> Result<
     let meters = gauges.iter().map(|gauge| gauge.meter(&end)).collect();
     let out = Attempt { number: attempt.number, rescores: attempt.rescores, meters, ..Attempt::default() };
     let (asked, inherits) = ((String::new(), cell.setup.model.api, Phase::Work, 0), run.plan().fork().is_some());
+    let edits = run.plan().fork().iter().flat_map(|fork| &fork.edits).map(|edit| edit.text.clone()).collect();
     let (mut follower, mut observer) =
-        (Follower { out, asked, running: None, inherits }, Observer::new(run.plan().fork()));
+        (Follower { out, asked, running: None, inherits, edits }, Observer::new(run.plan().fork()));
+    if let Some(source) = run.source().filter(|_| attempt.rescores && !inherits) {
+        let folder = layout::source(source.id());
+        follower.out.add(
+            0,
+            Kind::Note,
+            "scored again",
+            format!("The work is that of this cell in the run's {folder}."),
+        );
+        follower.out.steps.iter_mut().for_each(|step| step.numbered = false);
+    }
     for (seq, event) in run.events(cell, attempt)? {
         let (before, known) = (retrace.machine().ledger().totals().billed().cost_nanos, follower.out.steps.len());
         // The run is verified, so the machine agrees with every event.
@@ -84,7 +97,17 @@ impl Follower {
         self.out.steps.extend(changed.map(|system| Step::system(seq, system).headed("system, from here on")));
         let is_new = |told: &&Message| started.r#try == 1 && (inherits || !matches!(told, Message::Assistant { .. }));
         for told in machine.told().iter().filter(is_new) {
-            let mut step = Step::message(seq, if inherits { "inherited: " } else { "" }, told);
+            let is_edit = |text: &String| match told {
+                Message::Tool { content, .. } => content == text,
+                Message::User { content } => content.starts_with(text),
+                Message::Assistant { .. } => false,
+            };
+            let prefix = match inherits {
+                true if self.edits.iter().any(is_edit) => "replaced: ",
+                true => "inherited: ",
+                false => "",
+            };
+            let mut step = Step::message(seq, prefix, told);
             let is_result = matches!(told, Message::Tool { .. }) && !inherits;
             step.said = step.said.filter(|_| !is_result && matches!(started.phase, Phase::Work | Phase::Report));
             self.out.steps.push(step);

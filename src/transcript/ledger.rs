@@ -21,6 +21,10 @@ pub fn gauges(setup: &Setup, end: &Totals) -> Vec<Gauge> {
         let limit = limit.filter(|&limit| limit != Limits::UNLIMITED);
         gauges.extend((always || read(end) > 0).then_some(Gauge { name, read, limit, unit }));
     };
+    if setup.program.is_some() {
+        add("seconds", true, limits.time_ms, 1e3, |it| it.elapsed_ms);
+        return gauges;
+    }
     add("tokens", true, Some(limits.tokens), 1.0, |it| it.usage.output_tokens);
     add("input_tokens", true, limits.input_tokens, 1.0, |it| it.usage.input_tokens);
     add("model_calls", true, limits.model_calls, 1.0, |it| it.usage.model_calls);

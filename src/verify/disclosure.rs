@@ -80,7 +80,7 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
     hashes.extend(file.targets.iter().map(|line| Digest::of(line.as_bytes())));
     tasks.sort();
     hashes.sort();
-    let targets = Targets::from_bytes(file.targets.join("\n").as_bytes()).ok().filter(|_| tasks.iter().eq(&hashes));
+    let targets = Targets::read(&mut file.targets.join("\n").as_bytes()).ok().filter(|_| tasks.iter().eq(&hashes));
     let Some(targets) = targets else {
         tally.stop(wrong("its targets are not those of its episodes"));
         return Ok((created, None));
@@ -100,14 +100,14 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
             let (models, servers, salt) = (models.clone(), Default::default(), end.salt);
             let found =
                 Some(Arc::new(Preflight { models, servers, sandbox: None, waived: false, problem: None, salt }));
-            let (head, ended, allowance) =
-                (Some((end.lines, end.head)), Some((end.status, end.usage)), Budget::default());
+            let (heads, ended, allowance) =
+                (vec![(*seq, (end.lines, end.head))], Some((end.status, end.usage)), Budget::default());
             let claim = Claim {
                 attempt: end.attempt,
                 version: 0,
                 found,
                 seq: *seq,
-                head,
+                heads,
                 end: ended,
                 allowance,
                 grants: Vec::new(),

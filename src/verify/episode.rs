@@ -1,6 +1,6 @@
 //! One attempt's journal: its bytes, its place in the run, and every event in it.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Attempt, Code, Episode, Finding, Source, Tally,
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Result,
     episode::{Effect, Known, Machine, RULES, Retrace},
-    event::{EpisodeStarted, Event, GenerationStarted, Identities, RequestStarted, Spend},
+    event::{EpisodeStarted, Event, GenerationStarted, Identities, RequestStarted, Spend, Status},
     journal::{Digest, evidence::Evidence, layout, line::Line, line::Position},
     json,
     plan::{Cell, Targets},
@@ -80,7 +80,7 @@ impl Context<'_> {
             unscored: None,
         };
         let Some(mut reader) = self.evidence.journal(file)? else {
-            if claim.head.is_some() {
+            if !claim.heads.is_empty() {
                 let why = format!("event {} of run.jsonl records this attempt at {}", claim.seq, cell.label());
                 tally.stop(journals::missing(Code::MissingEpisode, file, &why));
             }
@@ -91,13 +91,14 @@ impl Context<'_> {
         let (retrace, episode) = (Retrace::new(cell.clone(), known), attempt.episode.clone());
         let mut following = Following { file, start, retrace, grants: Allowance::new(claim), episode };
         let is_final = claim.end.is_some() || self.log.closed.is_some();
-        let (mut stopped, mut claimed_line) = (None, None);
+        // Without the outcome that it scores again, nothing says what this journal should hold.
+        let is_lost = tally.unchecked && before.is_some_and(|before| before.status == Some(Status::ScoringFailure));
+        let mut claimed: HashMap<_, _> = claim.heads.iter().map(|(_, (lines, _))| (*lines, None)).collect();
+        let mut stopped = None;
         while let Some((line, hash)) = self.evidence.reading(file, reader.next())? {
-            if claim.head.is_some_and(|(lines, _)| lines == line.seq + 1) {
-                claimed_line = Some(hash);
-            }
+            claimed.entry(line.seq + 1).and_modify(|found| *found = Some(hash));
             tally.events += u64::from(!line.is_seal());
-            if !line.is_seal() && stopped.is_none() {
+            if !line.is_seal() && stopped.is_none() && !is_lost {
                 stopped = self.follow(&mut following, &line, tally)?.err();
             }
         }
@@ -115,8 +116,8 @@ impl Context<'_> {
             None => {}
         }
         let mut findings: Vec<_> =
-            stopped.into_iter().chain(check_head(file, claim, is_final, claimed_line, end.sealed)).collect();
-        if findings.is_empty() {
+            stopped.into_iter().chain(check_heads(file, claim, is_final, &claimed, end.sealed)).collect();
+        if findings.is_empty() && !is_lost {
             findings.extend(following.check_end(claim, end.sealed.lines));
             findings.extend(following.grants.finish(following.retrace.machine()).err());
         }
@@ -160,6 +161,8 @@ impl Context<'_> {
         }
         if let Event::GenerationStarted(GenerationStarted { reserved, .. })
         | Event::RequestStarted(RequestStarted { reserved, .. }) = event
+            // Grants may be missing from a `run.jsonl` that was not followed to its end.
+            && !self.log.damaged
             && let Err(finding) =
                 following.grants.admit(following.retrace.machine(), reserved, following.file, line.seq)
         {
@@ -171,32 +174,28 @@ impl Context<'_> {
     }
 }
 
-/// `claimed_line` is the hash of the line that `run.jsonl` names as the journal's head.
-fn check_head(
+/// `claimed` has the hash of the last of so many lines, for each length that `run.jsonl` names.
+fn check_heads(
     file: &str,
     claim: &Claim,
     is_final: bool,
-    claimed_line: Option<Digest>,
+    claimed: &HashMap<u64, Option<Digest>>,
     sealed: Position,
 ) -> Option<Finding> {
-    let (lines, head) = claim.head.or(is_final.then_some((0, Digest::ZERO)))?;
-    let claimed_line = claimed_line.or((lines == 0).then_some(Digest::ZERO));
-    let finding = |seq, what| {
-        Finding::new(
-            Code::ChangedJournal,
-            file,
-            Some(seq),
-            format!("the journal {what} than event {} of run.jsonl records", claim.seq),
-        )
+    let finding = |seq, what, event| {
+        let message = format!("the journal {what} than event {event} of run.jsonl records");
+        Finding::new(Code::ChangedJournal, file, Some(seq), message)
     };
-    match claimed_line {
-        None => Some(finding(sealed.lines, "is shorter").comparing(format!("{lines} lines"), sealed.lines)),
-        Some(found) if found != head => Some(finding(lines - 1, "has other lines").comparing(head, found)),
-        Some(_) if is_final && sealed.lines > lines => {
-            Some(finding(lines, "is longer").comparing(format!("{lines} lines"), sealed.lines))
-        }
-        Some(_) => None,
-    }
+    let broken = |&(event, (lines, head)): &(u64, (u64, Digest))| match claimed[&lines]
+        .or((lines == 0).then_some(Digest::ZERO))
+    {
+        None => Some(finding(sealed.lines, "is shorter", event).comparing(format!("{lines} lines"), sealed.lines)),
+        Some(found) if found == head => None,
+        Some(found) => Some(finding(lines.saturating_sub(1), "has other lines", event).comparing(head, found)),
+    };
+    let (event, lines) = claim.heads.last().map_or((claim.seq, 0), |&(event, (lines, _))| (event, lines));
+    let longer = || finding(lines, "is longer", event).comparing(format!("{lines} lines"), sealed.lines);
+    claim.heads.iter().find_map(broken).or_else(|| (is_final && sealed.lines > lines).then(longer))
 }
 
 impl Following<'_> {

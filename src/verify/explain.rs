@@ -19,11 +19,19 @@ pub fn explain(file: &str, seq: u64, mismatch: &Mismatch, recorded: &Event) -> F
         ["reserved", "phase", "settlement", "usage", "totals", "charged", "elapsed_ms", "session", "edits"];
     let decides =
         |event: &Event| matches!(event, Event::ToolDenied(_) | Event::ReportStarted(_) | Event::RequestRefused(_));
+    // These differ because of what was said or done before, which no limit decides.
+    let is_said = match (expected, recorded) {
+        (Event::GenerationStarted(a), Event::GenerationStarted(b)) => {
+            a.request.sha256 != b.request.sha256 && a.reserved.output_tokens == b.reserved.output_tokens
+        }
+        _ => ["reason", "limit", "edits.seed"].contains(&&*field) || field.starts_with("edits.stream_options"),
+    };
     let (code, source) = if matches!(expected, Event::Scored(_)) {
         (Code::ScoreMismatch, "the scorer gives for the stored answer")
-    } else if decides(expected)
-        || decides(recorded)
-        || ledger_fields.contains(&field.split('.').next().unwrap_or_default())
+    } else if !is_said
+        && (decides(expected)
+            || decides(recorded)
+            || ledger_fields.contains(&field.split('.').next().unwrap_or_default()))
     {
         (Code::LedgerMismatch, "the ledger gives")
     } else {

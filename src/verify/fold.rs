@@ -57,7 +57,10 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
         }
         RunEvent::Amended(amended) => findings.extend(log.amend(seq, amended)),
         RunEvent::AttemptPaused(event) => {
-            log.open_claim(event.cell, event.attempt, seq).ok_or_else(not_open)?.head = Some((event.lines, event.head));
+            log.open_claim(event.cell, event.attempt, seq)
+                .ok_or_else(not_open)?
+                .heads
+                .push((seq, (event.lines, event.head)));
         }
         _ if !running => return Err(out_of_order("`run_started`")),
         RunEvent::RunPaused(paused) => log.paused = Some(paused.reason),
@@ -84,7 +87,9 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
         }
         RunEvent::AttemptEnded(event) => {
             let claim = log.open_claim(event.cell, event.attempt, seq).ok_or_else(not_open)?;
-            (claim.head, claim.end) = (Some((event.lines, event.head)), Some((event.status, event.usage)));
+            claim.heads.reserve_exact(1);
+            claim.heads.push((seq, (event.lines, event.head)));
+            claim.end = Some((event.status, event.usage));
             let held = claim.held();
             log.books.hold(held, event.usage.into(), false, seq);
         }
@@ -99,7 +104,7 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
                 version,
                 found: log.held.clone(),
                 seq,
-                head: None,
+                heads: Vec::new(),
                 end: None,
                 allowance,
                 grants: Vec::new(),

@@ -30,6 +30,9 @@ pub fn decode<T>(
             .comparing(FORMAT, format)
             .hint(UPGRADE));
     }
+    if json::is_too_wide(line.data) {
+        return Err(finding(Code::MalformedEvent, format!("`{}` is malformed: {}", line.kind, json::TOO_WIDE)));
+    }
     match decode(line.kind, line.data) {
         Some(Ok(event)) => Ok(event),
         Some(Err(error)) => {

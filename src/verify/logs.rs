@@ -1,6 +1,6 @@
 //! Imported logs: that each sample's events are what the original bytes give.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{collections::HashMap, io::BufRead, sync::Mutex};
 
 use rayon::prelude::*;
 
@@ -17,7 +17,7 @@ use crate::{
         mask::Masker,
     },
     json,
-    plan::MAX_PLAN_BYTES,
+    plan::{MAX_PLAN_BYTES, each_line},
 };
 
 /// What an import of logs holds.
@@ -72,13 +72,16 @@ pub fn check(evidence: &Evidence, log: &mut RunLog, tally: &mut Tally) -> Result
 /// The list of the original files, if each is there and unchanged.
 fn originals(evidence: &Evidence, imported: &LogsImported, tally: &mut Tally) -> Result<Option<Vec<Original>>> {
     let list = imported.originals;
-    let parse = |bytes: Vec<u8>| {
-        let lines = serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<Vec<Original>, _>>();
-        lines.map_err(|error| Finding::new(Code::ImportMismatch, layout::blob(list), None, json::cause(&error)))
+    let parse = |source: &mut dyn BufRead| {
+        let mut files = Vec::<Original>::new();
+        let take =
+            |line: &[u8]| serde_json::from_slice(line).map(|file| files.push(file)).map_err(|it| json::cause(&it));
+        let wrong = |(line, cause)| Finding::new(Code::ImportMismatch, layout::blob(list), Some(line), cause);
+        each_line(source, take).map(|()| files).map_err(wrong)
     };
     tally.blobs.insert(list);
-    let listed = evidence.blob(list, MAX_PLAN_BYTES)?.map_err(|flaw| journals::blob_finding(list, &flaw));
-    let Ok(originals) = listed.and_then(parse).map_err(|finding| tally.stop(finding)) else { return Ok(None) };
+    let listed = evidence.stream_blob(list, MAX_PLAN_BYTES, parse)?.map_err(|flaw| journals::blob_finding(list, &flaw));
+    let Ok(originals) = listed.flatten().map_err(|finding| tally.stop(finding)) else { return Ok(None) };
     tally.blobs.extend(originals.iter().map(|file| file.sha256));
     let checked: Result<Vec<_>> =
         originals.par_iter().map(|file| evidence.check_blob(file.sha256, file.bytes)).collect();

@@ -40,7 +40,7 @@ pub use stamp::{Stamp, StampCode};
 pub(crate) use verified::Contents;
 pub use verified::{Attempt, CellResult, Episode, ToolUse, VerifiedRun};
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::{collections::HashSet, io::BufRead, path::Path, sync::Arc};
 
 use crate::{
     Result,
@@ -215,14 +215,14 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
 }
 
 fn read_plan(evidence: &Evidence, hash: Digest, withheld: bool, tally: &mut Tally) -> Result<Option<Version>> {
-    let Some(plan) = read_blob(evidence, hash, Plan::from_bytes, tally)? else { return Ok(None) };
+    let Some(plan) = read_blob(evidence, hash, Plan::read, tally)? else { return Ok(None) };
     if plan.is_import() {
         return Ok(Some(Version { hash, plan, targets: Targets::default() }));
     }
     let targets = if withheld {
         Some(Targets::withheld())
     } else {
-        read_blob(evidence, plan.study.targets, Targets::from_bytes, tally)?
+        read_blob(evidence, plan.study.targets, Targets::read, tally)?
     };
     let Some(targets) = targets else { return Ok(None) };
     if let Some(task) = plan.tasks().find(|task| !withheld && targets.get(task.target).is_none()) {
@@ -240,13 +240,14 @@ fn read_plan(evidence: &Evidence, hash: Digest, withheld: bool, tally: &mut Tall
 fn read_blob<T>(
     evidence: &Evidence,
     digest: Digest,
-    parse: impl FnOnce(&[u8]) -> Result<T, (u64, String)>,
+    parse: impl FnOnce(&mut dyn BufRead) -> Result<T, (u64, String)>,
     tally: &mut Tally,
 ) -> Result<Option<T>> {
     tally.blobs.insert(digest);
-    let bytes = evidence.blob(digest, MAX_PLAN_BYTES)?.map_err(|flaw| journals::blob_finding(digest, &flaw));
+    let read =
+        evidence.stream_blob(digest, MAX_PLAN_BYTES, parse)?.map_err(|flaw| journals::blob_finding(digest, &flaw));
     let malformed = |(line, cause)| Finding::new(Code::MalformedPlan, layout::blob(digest), Some(line), cause);
-    Ok(bytes.and_then(|bytes| parse(&bytes).map_err(malformed)).map_err(|finding| tally.stop(finding)).ok())
+    Ok(read.and_then(|parsed| parsed.map_err(malformed)).map_err(|finding| tally.stop(finding)).ok())
 }
 
 /// Reports each file that nothing names, and returns those that a crash may have left.

@@ -72,8 +72,8 @@ pub struct Claim {
     pub found: Option<Arc<Preflight>>,
     /// The `seq` of the latest event about it.
     pub seq: u64,
-    /// Its journal's length and last hash, when it paused or ended.
-    pub head: Option<(u64, Digest)>,
+    /// Its journal's length and last hash each time that it paused or ended, after that event's `seq`.
+    pub heads: Vec<(u64, (u64, Digest))>,
     pub end: Option<(Status, Spend)>,
     /// What it may spend before its first grant: nothing of what the budget bounds.
     pub allowance: Budget,

@@ -2,12 +2,16 @@
 
 use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
 
-use super::{CellResult, Code, Episode, Finding, Tally, VerifiedRun, Within, check_run};
+use super::{CellResult, Code, Contents, Episode, Finding, Tally, VerifiedRun, Within, check_run};
 use crate::{
     Result,
     episode::{Known, Prefix, Retrace, Unscored},
     event::Event,
-    journal::{Trust, evidence::Evidence, layout},
+    journal::{
+        Digest, Trust,
+        evidence::{self, Evidence},
+        layout,
+    },
     plan::{Cell, CellId, Fork, Plan},
     registration::Roots,
     wire::foreign::Ignore,
@@ -50,7 +54,31 @@ pub(super) fn check(evidence: &Evidence, plan: &Plan, within: Within, tally: &mu
             .stop(wrong("this is not the evidence that the plan builds on".into()).comparing(derived.root, run.root()));
         return Ok(None);
     }
+    if run.contents.open_files()? != derived.files || !run.contents.leftovers.is_empty() {
+        tally.stop(wrong("this run is open, and its files are not those that the plan builds on".into()));
+        return Ok(None);
+    }
     Ok(Source::new(run, plan)?.map_err(|cause| tally.stop(wrong(cause))).ok())
+}
+
+impl Contents {
+    /// For a run that is open, the hash of a line for each file but the blobs, which its journals name.
+    pub fn open_files(&self) -> Result<Option<Digest>> {
+        if self.log.is_final() {
+            return Ok(None);
+        }
+        let mut lines = String::new();
+        for file in self.kept_files().filter(|file| layout::blob_digest(file).is_none()) {
+            lines +=
+                &format!("{} {file}\n", self.evidence.reading(file, evidence::hash(self.evidence.present(file)?))?);
+        }
+        Ok(Some(Digest::of(lines.as_bytes())))
+    }
+
+    /// Its files in order, without what a crash has left.
+    pub fn kept_files(&self) -> impl Iterator<Item = &str> {
+        self.evidence.files().filter(|&file| self.leftovers.binary_search_by(|it| it.as_str().cmp(file)).is_err())
+    }
 }
 
 impl Source {

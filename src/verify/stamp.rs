@@ -43,6 +43,8 @@ words! {
         Imported = "imported",
         /// The audit of the imported logs has findings.
         FlawedLogs = "flawed_logs",
+        /// A log's own figures don't average a task's epochs, as ours do.
+        OtherReducer = "other_reducer",
         /// The agent is an outside program.
         Observed = "observed",
         /// A recorded program made no call through the proxy.
@@ -95,6 +97,7 @@ impl StampCode {
             Self::MissingCells => "cells missing",
             Self::Imported => "imported",
             Self::FlawedLogs => "logs have flaws",
+            Self::OtherReducer => "epochs averaged, unlike in the log",
             Self::Observed => "outside agent",
             Self::NoCalls => "no call recorded",
             Self::Unpriced => "cost incomplete",
@@ -205,6 +208,7 @@ impl Stamp {
     pub(crate) fn of_samples(samples: &Samples) -> Vec<Self> {
         let scripted: IndexSet<_> = samples.logs.iter().filter(|log| log.scripted).map(|log| &log.model).collect();
         let flaws: IndexSet<_> = samples.audit.findings.iter().map(|finding| finding.code.as_str()).collect();
+        let reducers: IndexSet<_> = samples.logs.iter().flat_map(|log| &log.reducers).map(String::as_str).collect();
         let stamp = |code, words: &str, names: Vec<&str>| {
             (!names.is_empty()).then(|| Self::new(code, format!("{words}: {}", text::list(names))))
         };
@@ -212,6 +216,11 @@ impl Stamp {
         scripted
             .into_iter()
             .chain(stamp(StampCode::FlawedLogs, "the audit of the logs found", Vec::from_iter(flaws)))
+            .chain(stamp(
+                StampCode::OtherReducer,
+                "a task's epochs are averaged here, and the log's figures take",
+                Vec::from_iter(reducers),
+            ))
             .collect()
     }
 

@@ -98,7 +98,12 @@ fn answer(watch: &Watch, request: &Request<Incoming>) -> Response<Full<Bytes>> {
             None => problem(StatusCode::SERVICE_UNAVAILABLE, "the run is still being verified"),
             Some(Ok(Some(found))) => (StatusCode::OK, JSON, found),
             Some(Ok(None)) => problem(StatusCode::NOT_FOUND, "The run has no such thing."),
-            Some(Err(error)) => problem(StatusCode::CONFLICT, &error.to_string()),
+            Some(Err(error)) => {
+                if address.starts_with("cell/") || address.starts_with("search/") {
+                    watch.doubt();
+                }
+                problem(StatusCode::CONFLICT, &error.to_string())
+            }
         },
         _ => problem(StatusCode::NOT_FOUND, "there is no such page"),
     };

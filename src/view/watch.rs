@@ -37,6 +37,8 @@ struct State {
     preview: Option<Value>,
     /// A page has asked since the latest began.
     watched: bool,
+    /// A journal is no longer what the latest found.
+    stale: bool,
 }
 
 /// The sizes and times of some files.
@@ -59,6 +61,11 @@ impl Watch {
         self.state().latest.clone()
     }
 
+    /// Has the run verified again.
+    pub fn doubt(&self) {
+        self.state().stale = true;
+    }
+
     pub fn status(&self) -> Value {
         let mut state = self.state();
         state.watched = true;
@@ -76,6 +83,7 @@ impl Watch {
         let journals = evidence.files().filter(|file| file.ends_with(".jsonl")).count();
         let (preview, mut state) = (unverified::preview(&evidence), self.state());
         (state.checking, state.preview, state.watched) = (Some((evidence.opened(), journals)), preview, false);
+        state.stale = false;
         drop(state);
         expected.check(evidence).map(|found| Snapshot::new(path.to_owned(), &found))
     }
@@ -110,7 +118,9 @@ fn follow(watch: &Weak<Watch>, path: &Path, reader: &Expectations) -> Option<()>
         thread::sleep(2 * began.0.elapsed());
         loop {
             thread::sleep(POLL);
-            if watch.upgrade()?.state().watched && (grew || marks(&own) != before || marks(&open) != seen) {
+            let held = watch.upgrade()?;
+            let (watched, stale) = Some(held.state()).map(|state| (state.watched, state.stale))?;
+            if watched && (stale || grew || marks(&own) != before || marks(&open) != seen) {
                 break;
             }
         }

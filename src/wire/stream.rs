@@ -9,6 +9,9 @@ use crate::{json, plan::Api};
 
 /// The body as it is, unless it is a stream.
 pub fn assemble(api: Api, body: &[u8]) -> Result<Cow<'_, [u8]>, Failed> {
+    if json::is_too_wide(body) {
+        return Err(unreadable("the reply has too many values"));
+    }
     let fields: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
     if !fields.iter().any(|field| body.trim_ascii_start().starts_with(field)) {
         return Ok(body.into());

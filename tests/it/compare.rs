@@ -130,3 +130,34 @@ fn runs_are_compared_arm_by_arm_within_themselves_and_with_logs() {
     has(&first(&lab, "a.json b.json --score correct=match"), json!({"score": "correct=match", "estimate": 0.0}));
     lab.edit(&lab.episodes()[0], "Task", "Tusk").audit("compare run later").exits(1).says("Nothing is compared");
 }
+
+#[test]
+fn the_gate_refuses_when_a_benchmark_or_a_score_has_gone() {
+    let (lab, mut both) = (logs(json!([1, 1]), json!([1, 1])), scored("m", json!([1, 1])));
+    lab.write("old/a.json", both.to_string()).write("new/a.json", both.to_string());
+    both["eval"]["task"] = "products".into();
+    lab.write("old/b.json", both.to_string());
+    assert_eq!(refusals(&lab, "old new --fail-if-worse"), json!(["unpaired_tasks"]));
+    assert_eq!(refusals(&lab, "old new --missing as-worst"), json!(["unpaired_tasks"]));
+    lab.audit("compare old new --missing drop-task").exits(0).says("nothing is compared with `old#products`");
+    for (name, value) in [("a.json", json!(1)), ("nan.json", Value::Null), ("text.json", json!("unsure"))] {
+        let mut log = scored("m", json!([1]));
+        log["samples"][0]["scores"]["safe"] = json!({"value": value});
+        lab.write(name, log.to_string());
+    }
+    for other in ["nan.json", "text.json"] {
+        assert_eq!(refusals(&lab, &format!("a.json {other} --fail-if-worse")), json!(["missing_value"]));
+        lab.audit(&format!("compare a.json {other} --fail-if-worse --score correct")).exits(0);
+    }
+}
+
+#[test]
+fn a_log_that_joins_its_epochs_otherwise_is_stamped() {
+    let (lab, mut best) = (Lab::empty(), log("m", 0.5, vec![sample("t", 1, 0), sample("t", 2, 1)]));
+    lab.write("a.json", best.to_string());
+    best["eval"]["config"] = json!({"epochs": 2, "epochs_reducer": ["max"]});
+    lab.write("b.json", best.to_string())
+        .audit("compare a.json b.json")
+        .says("figures take: `max`")
+        .says("epochs_reducer");
+}

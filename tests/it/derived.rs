@@ -209,3 +209,18 @@ fn no_rule_excuses_another_workspace() {
     let said = lab.audit("replay source --rerun-tools --study study.json --ignore hex").exits(1);
     assert!(!said.says("the workspace after the set-up differs").out.contains("hint"));
 }
+
+#[test]
+fn an_open_source_is_pinned_beyond_its_root() {
+    let lab = Lab::new();
+    lab.tasks(2).audit("run study.json --out source --stop-after 1").exits(3);
+    lab.write(&format!("source/blobs/{}", forge::sha256("left")), "left");
+    fork(&lab, "generation_started", 0, " --cell t1").exits(0);
+    lab.audit("verify run").exits(0);
+    let source =
+        format!("run/{}", &files(&lab.path("run")).into_iter().find(|it| it.starts_with("sources/")).unwrap()[..40]);
+    let (journal, blob) = (format!("{source}/run.jsonl"), format!("{source}/blobs/{}", forge::sha256("left")));
+    assert_eq!(lab.write(&blob, "left").findings("run", 1), ["bad_source"]);
+    std::fs::remove_file(lab.path(&blob)).unwrap();
+    assert_eq!(lab.write(&journal, lab.read(&journal) + "x").findings("run", 1), ["bad_source"]);
+}

@@ -53,7 +53,7 @@ fn a_log_becomes_events_that_verify_and_its_bytes_are_kept() {
 #[test]
 fn each_kind_of_flaw_is_reported() {
     type Edit = fn(&mut Value);
-    let cases: [(Edit, &[&str]); 8] = [
+    let cases: [(Edit, &[&str]); 12] = [
         (|log| log["results"]["scores"][0]["metrics"]["accuracy"]["value"] = 0.9.into(), &["headline_mismatch"]),
         (|log| log["samples"].as_array_mut().unwrap().push(sample("t3", 1, Value::Null)), &["errored_samples"]),
         (|log| log["eval"]["dataset"] = json!({"sample_ids": ["t1", "t2", "t3"]}), &["missing_samples"]),
@@ -64,6 +64,16 @@ fn each_kind_of_flaw_is_reported() {
             |log| log["stats"] = json!({"model_usage": {"m": {"input_tokens": 1, "output_tokens": 1}}}),
             &["usage_mismatch"],
         ),
+        (|log| log["samples"][0]["model_usage"]["m"]["total_tokens"] = 1.into(), &["usage_mismatch"]),
+        (
+            |log| (log["eval"]["config"], log["samples"][0]["total_time"]) = (json!({"time_limit": 10}), 26.into()),
+            &["limit_overrun"],
+        ),
+        (
+            |log| log["samples"][0]["scores"]["correct"]["history"] = json!([{"value": 0}, {"value": 1}]),
+            &["edited_scores"],
+        ),
+        (|log| log["samples"][0]["scores"]["safe"] = json!({"value": null}), &["unscored_samples"]),
         (|log| log["status"] = "started".into(), &["unfinished_log"]),
     ];
     for (edit, expected) in cases {
@@ -152,6 +162,7 @@ fn what_cannot_be_read_is_refused_by_name_and_leaves_nothing() {
         (whole[..whole.len() / 2].to_vec(), "cut short"),
         (damaged, "`samples/t1_epoch_1.json` is damaged"),
         (with("samples/t3_epoch_1.json", vec![b' '; 80 << 20]), "decompression bomb"),
+        (with("samples/t3_epoch_1.json", format!("[{}0]", "0,".repeat(2 << 20)).into()), "a hundred values"),
         (with("samples/t3_epoch_1/sample.json", b"{}".into()), "chunked layout"),
         (with("samples/t3_epoch_1.json", b"[1]".into()), "unknown layout"),
         (
@@ -224,4 +235,43 @@ fn a_harbor_job_keeps_its_errored_trial_as_a_failed_cell() {
     lab.audit("show run sort/2").exits(0).says("the container did not start");
     lab.edit("job/result.json", "0.375", "0.5");
     assert_eq!(flaws(&lab.json("import harbor job --out edited", 0)), ["headline_mismatch", "errored_samples"]);
+    let mut result: Value = serde_json::from_str(&lab.read("job/result.json")).unwrap();
+    let evals = result["stats"]["evals"].as_object_mut().unwrap();
+    evals.values_mut().for_each(|it| it["pass_at_k"] = json!({"1": 0.25}));
+    let summary = lab.write("job/result.json", result.to_string()).json("import harbor job --out passes", 0);
+    has(&summary["audit"]["headlines"][1], json!({"metric": "pass@1", "recomputed": 0.25, "follows": true}));
+    let trial = files(&lab.path("job")).into_iter().find(|file| file.starts_with("add")).unwrap();
+    lab.copy(lab.path("job").join(trial.split('/').next().unwrap()), "job/copy");
+    std::fs::remove_file(lab.path("job/result.json")).unwrap();
+    let summary = lab.json("import harbor job --out copied", 0);
+    assert_eq!(flaws(&summary), ["missing_file", "errored_samples", "duplicate_samples"]);
+}
+
+#[test]
+fn parts_of_a_score_keep_apart_from_other_scores_and_give_no_false_alarm() {
+    let mut log = scored("m", json!([1]));
+    log["samples"][0]["scores"] = json!({"correct": {"value": [1, 0]}, "d": {"value": {"a": 1}}, "d_a": {"value": 0}});
+    let lab = with_log(&log);
+    let summary = import(&lab);
+    assert_eq!((flaws(&summary), &summary["audit"]["headlines"][0]["follows"]), (Vec::new(), &Value::Null));
+    has(&lab.cells()[0], json!({"correct_1": 0, "d.a": 1, "d_a": 0}));
+    log["samples"][0]["scores"] = json!({"a_b": {"value": {"c": 1}}, "a": {"value": {"b_c": 0}}});
+    with_log(&log).audit("import inspect log.json --out run").exits(2).says("both be named `a_b_c`");
+}
+
+#[test]
+fn the_figure_of_an_lm_eval_group_is_recomputed() {
+    for (claimed, follows) in [(0.25, true), (0.5, true), (0.9, false)] {
+        let lab = Lab::empty();
+        let results = json!({
+            "results": {"a": {"acc,none": 1}, "b": {"acc,none": 0}, "both": {"acc,none": claimed}},
+            "group_subtasks": {"both": ["a", "b"]},
+        });
+        let row = |id: u8, acc: &str| json!({"doc_id": id, "resps": [], "metrics": ["acc"], "acc": acc});
+        lab.write("in/results_1.json", results.to_string()).rows("in/samples_a_1.jsonl", [row(0, "1.0")]);
+        lab.rows("in/samples_b_1.jsonl", (0..3).map(|id| row(id, "False")));
+        let summary = lab.json("import lm-eval in --out run", 0);
+        has(&summary["audit"]["headlines"][1], json!({"metric": "mean over both", "follows": follows, "counted": 4}));
+        assert_eq!(flaws(&summary).len(), usize::from(!follows));
+    }
 }

@@ -17,6 +17,7 @@ mod faults;
 mod generated;
 mod grid;
 mod harnesses;
+mod hostile;
 mod imports;
 mod journals;
 mod keys;

@@ -178,6 +178,16 @@ fn of_wrong_evidence_only_the_verdict_is_shown() {
 }
 
 #[test]
+fn a_journal_that_changes_under_the_viewer_takes_the_verdict_with_it() {
+    let lab = Lab::new();
+    let served = Served::of(lab.run(), "run");
+    let cell = format!("cell/{}", served.data("cells")["rows"][0][0].as_str().unwrap());
+    lab.edit(&lab.episodes()[0], "hello", "hullo");
+    assert!(served.data(&cell)["error"].is_string());
+    eventually(|| served.data("verdict")["overall"] == "fails");
+}
+
+#[test]
 #[ignore = "needs Chromium"]
 fn a_reviewer_goes_through_every_screen_by_keyboard() {
     drive_both(&study(), "tour");

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{Log, Row, Samples, sample::usage_difference};
 use crate::{
@@ -26,6 +27,8 @@ words! {
         MissingSamples = "missing_samples",
         /// Samples that ended well have no number for a score.
         UnscoredSamples = "unscored_samples",
+        /// A score was changed after its scorer gave it.
+        EditedScores = "edited_scores",
         /// A sample is in the log more than once.
         DuplicateSamples = "duplicate_samples",
         /// A sample used more than a limit that the log states.
@@ -118,12 +121,14 @@ pub enum Statistic {
     PassAll(u64),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub enum Units {
     /// Each task that has a score, by this statistic of its samples. Text counts as 0.
     Tasks(Statistic),
     /// Each sample, with 0 for one that has no score.
     AllSamples,
+    /// Each sample of these logs that has a score. The log doesn't say whether a sample weighs 1, or else a log does.
+    Group { logs: Vec<usize>, nested: bool },
 }
 
 impl Statistic {
@@ -155,7 +160,9 @@ impl Statistic {
 struct Auditor<'a> {
     samples: &'a Samples,
     log: &'a Log,
-    rows: Vec<&'a Row>,
+    rows: &'a [&'a Row],
+    /// Those of every log.
+    all: &'a [Vec<&'a Row>],
     /// Samples that it should have, and doesn't name.
     unlisted: u64,
     audit: &'a mut Audit,
@@ -169,8 +176,9 @@ pub fn of(samples: &Samples) -> Audit {
         remarks[row.log].entry(*code).or_insert_with(Vec::new).push((row, words.as_str()));
     }
     let (mut audit, unlisted) = (Audit::default(), samples.unlisted());
-    for (n, (log, rows)) in samples.logs.iter().zip(rows).enumerate() {
-        let mut auditor = Auditor { samples, log, rows, unlisted: unlisted[n], audit: &mut audit };
+    for (n, log) in samples.logs.iter().enumerate() {
+        let mut auditor =
+            Auditor { samples, log, rows: &rows[n], all: &rows, unlisted: unlisted[n], audit: &mut audit };
         log.remarks.iter().for_each(|(code, words)| auditor.find(*code, words.clone(), &[]));
         log.claims.iter().for_each(|claim| auditor.recompute(claim));
         auditor.count_gaps();
@@ -214,7 +222,11 @@ impl Auditor<'_> {
         let score = self.samples.scores.get_index_of(&claim.score);
         let logged =
             |row: &Row| score.map(|n| row.logged(n)).filter(|it| !it.is_null()).map(|it| it.as_f64().unwrap_or(0.0));
-        let (values, units): (Vec<_>, _) = match claim.units {
+        let (values, units): (Vec<_>, _) = match &claim.units {
+            Units::Group { logs, .. } => {
+                let rows = || logs.iter().flat_map(|&log| &self.all[log]);
+                (rows().filter_map(|row| logged(row)).collect(), rows().count())
+            }
             Units::AllSamples => {
                 let ended = self.rows.iter().filter(|row| row.status.is_some_and(|it| it != Status::Interrupted));
                 (ended.map(|row| logged(row).unwrap_or(0.0)).collect(), self.rows.len())
@@ -225,11 +237,26 @@ impl Auditor<'_> {
                 (tasks.values().filter_map(|values| reducer.of(values)).collect(), tasks.len())
             }
         };
-        let recomputed = claim.statistic.and_then(|it| it.of(&values)).filter(|value| value.is_finite());
-        let follows = claim.statistic.map(|_| match (claim.value, recomputed) {
+        let agrees = |found: Option<f64>| match (claim.value, found) {
             (Some(claimed), Some(found)) => (claimed - found).abs() <= 1e-6 * claimed.abs().max(1.0),
             (claimed, found) => claimed == found,
-        });
+        };
+        let mut recomputed = claim.statistic.and_then(|it| it.of(&values)).filter(|value| value.is_finite());
+        // The rule is not known for a score that is a list, or where a value may have been infinite.
+        let is_part = |name: &String| name.strip_prefix(&claim.score).is_some_and(|rest| rest.starts_with(['_', '.']));
+        let mut is_unclear = match score {
+            None => self.samples.scores.iter().any(is_part),
+            Some(n) => claim.value.is_none() && self.rows.iter().any(|row| row.scores.contains(&(n, Value::Null))),
+        };
+        if let Units::Group { logs, nested } = &claim.units {
+            let mean =
+                |&log: &usize| Statistic::Mean.of(&Vec::from_iter(self.all[log].iter().filter_map(|row| logged(row))));
+            let of_logs = claim.statistic.and_then(|it| it.of(&Vec::from_iter(logs.iter().filter_map(mean))));
+            recomputed = if agrees(of_logs) { of_logs } else { recomputed };
+            is_unclear |= *nested;
+        }
+        let follows = claim.statistic.map(|_| agrees(recomputed)).filter(|&follows| follows || !is_unclear);
+        let recomputed = follows.and(recomputed);
         let (counted, planned) = (values.len() as u64, units as u64 + self.unlisted);
         let spread =
             matches!(claim.statistic, Some(Statistic::StandardError | Statistic::Deviation | Statistic::Variance));
@@ -254,11 +281,11 @@ impl Auditor<'_> {
 
     /// The samples without a number, and what the log's figures made of them.
     fn count_gaps(&mut self) {
-        let rows = self.rows.clone();
+        let rows = self.rows;
         let pick = |test: &dyn Fn(&Row) -> bool| -> Vec<(&Row, &str)> {
             rows.iter().filter(|row| test(row)).map(|row| (*row, row.reason.as_str())).collect()
         };
-        let zeros = matches!(self.log.claims.first().map(|claim| claim.units), Some(Units::AllSamples));
+        let zeros = matches!(self.log.claims.first().map(|claim| &claim.units), Some(Units::AllSamples));
         let treated = match zeros {
             _ if self.log.claims.is_empty() => "",
             true => ", and count as 0 in the log's figures",
@@ -283,14 +310,20 @@ impl Auditor<'_> {
         if used.is_empty() {
             self.find_each(AuditCode::UnscoredSamples, " have no score at all", &pick(&Row::is_scored));
         }
-        for score in used.into_iter().filter(|&score| rows.iter().any(|row| row.logged(score).is_number())) {
+        for score in used {
             let name = &self.samples.scores[score];
+            let has = |kind: fn(&Value) -> bool| rows.iter().any(|row| kind(row.logged(score)));
+            let is_averaged = self.log.claims.iter().any(|claim| claim.score == *name && claim.statistic.is_some());
+            // A score that is a category needs no number.
+            if has(Value::is_string) && !has(Value::is_number) && !is_averaged {
+                continue;
+            }
             let lacking = pick(&|row| row.is_scored() && row.logged(score).is_null());
             self.find_each(AuditCode::UnscoredSamples, &format!(" have no value for `{name}`{treated}"), &lacking);
             let wordy = pick(&|row| row.is_scored() && row.logged(score).is_string());
             self.find_each(
                 AuditCode::UnscoredSamples,
-                &format!(" have text for `{name}`, where others have numbers"),
+                &format!(" have text for `{name}`, which is taken for a number"),
                 &wordy,
             );
         }

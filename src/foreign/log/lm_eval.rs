@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
@@ -68,6 +68,7 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
         }
         // A group has results too, and no configuration.
         fields(&results["configs"]).for_each(|(task, _)| _ = tasks.entry(task.clone()).or_default());
+        let places: HashMap<_, _> = tasks.keys().cloned().zip(logs.len()..).collect();
         for (task, file) in tasks {
             let name = file.map_or_else(
                 || format!("{} ({task})", header.map_or("", |it| originals.path(it))),
@@ -99,8 +100,42 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
             );
             logs.push(log);
         }
+        for (group, _) in fields(&results["results"]).filter(|(name, _)| !places.contains_key(*name)) {
+            claim_group(group, &results, &places, &mut logs);
+        }
     }
     Ok((logs, units))
+}
+
+/// Gives a group's figures to the log of its first task. `places` has each task's log.
+fn claim_group(group: &str, results: &Value, places: &HashMap<String, usize>, logs: &mut [Log]) {
+    let (mut names, mut n) = (IndexSet::from([group]), 0);
+    while let Some(&name) = names.get_index(n) {
+        names.extend(items(&results["group_subtasks"][name]).iter().filter_map(Value::as_str));
+        n += 1;
+    }
+    let members: Vec<_> = names.iter().filter_map(|name| places.get(*name).copied()).collect();
+    let Some(&first) = members.first().or(places.values().min()) else { return };
+    for claim in describe(String::new(), group, results).claims {
+        let is_mean = |it: &Claim| it.score == claim.score && matches!(it.statistic, Some(Statistic::Mean));
+        let is_known = claim.metric != "stderr" && !members.is_empty() && logs[first].claims.iter().any(is_mean);
+        logs[first].claims.push(Claim {
+            metric: format!("{} over {group}", if is_known { "mean" } else { &claim.metric }),
+            statistic: is_known.then_some(Statistic::Mean),
+            units: Units::Group { logs: members.clone(), nested: names.len() > members.len() + 1 },
+            ..claim
+        });
+    }
+}
+
+/// lm-eval writes NumPy's numbers and truth values as text.
+fn meaning(value: &Value) -> Option<f64> {
+    match value.as_str() {
+        Some("True") => Some(1.0),
+        Some("False") => Some(0.0),
+        Some(text) => text.parse().ok(),
+        None => sample::number(value),
+    }
 }
 
 fn column(metric: &str, filter: &str) -> String {
@@ -122,12 +157,12 @@ fn describe(name: String, task: &str, results: &Value) -> Log {
             .and_then(|entry| entry["aggregation"].as_str())
             .map_or(["acc", "acc_norm", "exact_match"].contains(&base), |it| it == "mean");
         log.lower_is_better.extend((results["higher_is_better"][task][metric] == false).then(|| column(base, filter)));
-        log.claims.extend((!value.is_string()).then(|| {
+        log.claims.extend((!value.is_string() || meaning(value).is_some()).then(|| {
             Claim {
                 score: column(base, filter),
                 metric: if base == metric { "estimate" } else { "stderr" }
                     .replace("estimate", if is_mean { "mean" } else { base }),
-                value: value.as_f64(),
+                value: meaning(value).filter(|value| value.is_finite()),
                 statistic: Some(statistic).filter(|_| is_mean),
                 units: Units::Tasks(Statistic::Mean),
             }
@@ -176,7 +211,7 @@ fn read(
             items(&config["metric_list"]).iter().map(|entry| &entry["metric"]).filter(|_| row.get("metrics").is_none());
         for metric in items(&row["metrics"]).iter().chain(planned).filter_map(Value::as_str) {
             let (value, answer) = (&row[metric], format!("filtered: {}", word(&row["filtered_resps"])));
-            sample.score(column(metric, filter), sample::number(value), value, answer);
+            sample.score(column(metric, filter), meaning(value), value, answer);
         }
     }
     Ok(sample)

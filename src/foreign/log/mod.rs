@@ -56,6 +56,8 @@ pub struct Log {
     pub settings: IndexMap<String, Value>,
     /// The scores that are better when lower.
     pub lower_is_better: Vec<String>,
+    /// How its figures join a task's epochs, where not by their mean.
+    pub reducers: Vec<String>,
     claims: Vec<Claim>,
     /// The id and seed of each sample that it should have.
     planned: Vec<(String, u64)>,

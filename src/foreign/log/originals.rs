@@ -17,6 +17,9 @@ use crate::{
 
 /// The most JSON in one sample or header.
 pub const MAX_PIECE_BYTES: u64 = 512 << 20;
+/// A compressed piece with more values than both of these allow is a bomb.
+const MIN_VALUES: u64 = 1 << 20;
+const MAX_VALUES_PER_BYTE: u64 = 100;
 
 pub struct Originals<'a> {
     files: &'a [Original],
@@ -99,6 +102,12 @@ impl<'a> Originals<'a> {
                 .map_err(|cause| self.about(piece, &cause).hint("get a whole copy of the log"))?,
             None => self.reading(piece.file, stored.into_bytes())?,
         };
+        // A value takes tens of times more room in memory than its two bytes do.
+        let most = MIN_VALUES.max(MAX_VALUES_PER_BYTE.saturating_mul(piece.range.end - piece.range.start));
+        if bytes.len() as u64 > most && memchr::memchr_iter(b',', &bytes).count() as u64 > most {
+            let cause = "is a decompression bomb: it has more than a hundred values for each byte that is stored";
+            return Err(self.about(piece, cause).hint("if it is a true log, convert it with `inspect log convert`"));
+        }
         match self.masker.find(&bytes) {
             Some(name) => Err(self.about(piece, &secret(name)).hint(UNSECRET)),
             None => Ok(bytes),
@@ -113,6 +122,7 @@ impl<'a> Originals<'a> {
                 serde_json::error::Category::Data => {
                     ("has an unknown layout", "check that the format is the right one")
                 }
+                _ if json::cause(&error).contains("recursion") => ("nests more than 128 deep", "leave that sample out"),
                 _ => ("is not JSON in UTF-8", "import the file as the harness wrote it"),
             };
             let at = if piece.place.is_empty() { format!(" at line {}", error.line()) } else { String::new() };

@@ -67,8 +67,8 @@ pub struct Row {
     /// By their index among the import's, as they were logged even if it failed: a number, other text, or null.
     pub scores: Vec<(usize, Value)>,
     pub labels: Vec<(usize, Value)>,
-    /// The hashes of its input, its target, and the messages before its first generation.
-    pub content: [[u8; 8]; 3],
+    /// The hashes of its input, its target, and the messages before its first generation, if it had one.
+    pub content: [Option<[u8; 8]>; 3],
 }
 
 impl Row {
@@ -130,6 +130,12 @@ impl Samples {
             let cause = format!("with {} there are more than 1,000 names of scores", sample.file);
             return Err(Error::new(cause).hint("import fewer logs at once"));
         }
+        let mut seen = HashMap::new();
+        if let Some((n, _)) = scores.iter().find(|(n, value)| seen.insert(n, value).is_some_and(|other| other != value))
+        {
+            let cause = format!("in {}, two scores would both be named `{:.100}`", sample.file, self.scores[*n]);
+            return Err(Error::new(cause).hint("give one of them another name, and score again"));
+        }
         let labels = std::mem::take(&mut sample.labels).into_iter().filter_map(|(name, value)| {
             let known = self.labels.get_index_of(&name);
             Some((known.or_else(|| (self.labels.len() < MAX_LABELS).then(|| self.labels.insert_full(name).0))?, value))
@@ -146,8 +152,9 @@ impl Samples {
         row.counters = COUNTERS.map(|name| end.counters.get(name).copied());
         let calls = sample.generations().filter(|it| !it.scoring).map(|it| it.calls.len() as u64).sum();
         row.counters[0].get_or_insert(calls);
-        row.content =
-            [&sample.input, &sample.target, &prompt(&sample)].map(|text| Digest::of(text.as_bytes()).prefix());
+        let prompt = sample.generations().next().map(|_| prompt(&sample));
+        row.content = [Some(&sample.input), Some(&sample.target), prompt.as_ref()]
+            .map(|text| Some(Digest::of(text?.as_bytes()).prefix()));
         self.spent[log] = sample::sum(self.spent[log].into_iter().chain(end.usage));
         let Usage { input_tokens, output_tokens, cached_tokens, reasoning_tokens, .. } = end.usage.unwrap_or_default();
         let (cost_nanos, unsettled_tokens) = (end.cost_nanos.unwrap_or(0), row.counters[3].unwrap_or(0));

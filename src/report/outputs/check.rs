@@ -26,7 +26,7 @@ const MAX_FILES: usize = 100_000;
 /// Compares the folder `dir` with the outputs of `analysis`.
 pub fn check(run: &VerifiedRun, analysis: &Analysis, dir: &Path) -> Result<Comparison> {
     let mut found = list(dir)?;
-    let theirs = read(dir, MANIFEST).and_then(|bytes| json::parse(&bytes).ok()).unwrap_or_default();
+    let theirs = read(dir, MANIFEST).and_then(|bytes| json::parse_file(&bytes).ok()).unwrap_or_default();
     let (ours, mut notes, mut expected) = (Revision::of_program(), Vec::new(), analysis.clone());
     let analyzer = Revision::deserialize(&theirs["analyzer"]).unwrap_or(ours.clone());
     if analyzer != ours {

@@ -114,7 +114,7 @@ fn check_replaceable(analysis: &Analysis, dir: &Path) -> Result<()> {
     if let Some((name, _)) = found.iter().find(|file| !is_ours(file)) {
         return Err(refuse(&format!("holds {name}, which is not as `audit analyze` left it, and would be lost")));
     }
-    let earlier = check::read(dir, MANIFEST).and_then(|bytes| json::parse(&bytes).ok()).unwrap_or_default();
+    let earlier = check::read(dir, MANIFEST).and_then(|bytes| json::parse_file(&bytes).ok()).unwrap_or_default();
     match (earlier["root"] == json::to_value(&analysis.root), earlier["analysis"] == json::to_value(&analysis.analysis))
     {
         (true, true) => Ok(()),

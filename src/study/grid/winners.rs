@@ -36,7 +36,7 @@ pub fn read(key: &Key, path: &Path, gate: &str, by: &[String]) -> Result<Vec<(Ob
         Some(json::to_value(&verify::verify(path, &Trust::default())?.analyze().map_err(refused)?))
     } else {
         let file = if path.is_dir() { path.join("analysis.json") } else { path.to_owned() };
-        json::parse(input::read_text(&file, 512 << 20)?.as_bytes()).ok()
+        json::parse_file(input::read_text(&file, 512 << 20)?.as_bytes()).ok()
     };
     let results = tree.and_then(|tree| Results::deserialize(tree).ok());
     let results = results

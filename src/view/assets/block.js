@@ -52,6 +52,9 @@ export async function blockScreen(id, state) {
     );
     return row;
   });
+  const axes = [...grid.columns.keys()]
+    .slice(5, grid.columns.indexOf("status"))
+    .filter((n) => all.some((row) => row[n] !== all[0][n]));
   const choices = all.slice(0, 200).map((row) => {
     const [cell, isShown] = [String(row[0]), ids.includes(String(row[0]))];
     const next = isShown ? ids.filter((other) => other !== cell) : [...ids.slice(0, MAX_COLUMNS - 1), cell];
@@ -59,7 +62,7 @@ export async function blockScreen(id, state) {
     return h(
       "a",
       { href, class: "chip", id: `choice-${cell}`, "aria-current": isShown && "true" },
-      row.slice(2, 5).join(" / "),
+      [...row.slice(2, 5), ...axes.map((n) => `${grid.columns[n]} ${row[n]}`)].join(" / "),
     );
   });
   const common = sides[0].slice(0, shared).map((step) => stepCard(cells[0], attempts[0], step));

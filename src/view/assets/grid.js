@@ -6,6 +6,7 @@ import { address, count, h, link, show, statusBadge, table } from "./dom.js";
 const PAGE = 100;
 /** Columns that get a menu, if they have few values. */
 const MENUS = ["model", "arm", "status"];
+const COMPARISON = /^(.+?)(!=|<=|>=|=|<|>)(.*)$/;
 const collator = new Intl.Collator("en", { numeric: true });
 
 /** Numbers, then text, then nothing. @param {Field} a @param {Field} b */
@@ -20,7 +21,7 @@ function order(a, b) {
  * @param {string} term @param {string[]} columns @returns {(row: Field[]) => boolean}
  */
 function condition(term, columns) {
-  const [, name, sign, wanted] = /^(.+?)(!=|<=|>=|=|<|>)(.*)$/.exec(term) ?? [];
+  const [, name, sign, wanted] = COMPARISON.exec(term) ?? [];
   const n = columns.findIndex((column) => column.toLowerCase() === name);
   if (n < 0) return (row) => row.some((field) => field !== null && String(field).toLowerCase().includes(term));
   return ({ [n]: field }) => {
@@ -34,10 +35,19 @@ function condition(term, columns) {
   };
 }
 
-/** @param {Grid} grid @param {Record<string, string>} state @param {Behind | null} behind */
-async function pick(grid, state, behind) {
-  const terms = (state.q ?? "").toLowerCase().match(/(?:"[^"]*"|[^\s"])+/g) ?? [];
-  const tests = terms.map((term) => condition(term.replaceAll('"', ""), grid.columns));
+/** @param {string} filter @returns {string[]} */
+function termsOf(filter) {
+  const tight = filter.replace(/"[^"]*"|\s*(==|!=|<=|>=|=|<|>)(?:\s+(?![^\s=<>]+[=<>]))?/g, (all, sign) =>
+    sign ? sign.replace("==", "=") : all,
+  );
+  return (tight.toLowerCase().match(/(?:"[^"]*"|[^\s"])+/g) ?? []).map((term) => term.replaceAll('"', ""));
+}
+
+/** @param {Grid} grid @param {Record<string, string>} state @returns {Promise<Field[][]>} */
+export async function pick(grid, state) {
+  /** @type {Behind | null} */
+  const behind = state.of ? await load(`behind/${state.of}`) : null;
+  const tests = termsOf(state.q ?? "").map((term) => condition(term, grid.columns));
   for (const name of MENUS.filter((name) => state[name])) {
     const n = grid.columns.indexOf(name);
     tests.push((row) => String(row[n]) === state[name]);
@@ -100,7 +110,10 @@ function controls(grid, state) {
 export async function gridScreen(state) {
   /** @type {[Grid, Behind | null]} */
   const [grid, behind] = await Promise.all([load("cells"), state.of ? load(`behind/${state.of}`) : null]);
-  const rows = await pick(grid, state, behind);
+  const rows = await pick(grid, state);
+  const unknown = termsOf(state.q ?? "")
+    .map((term) => COMPARISON.exec(term)?.[1])
+    .find((name) => name && !grid.columns.some((column) => column.toLowerCase() === name));
   const pages = Math.max(1, Math.ceil(rows.length / PAGE));
   const page = Math.min(pages, Math.max(1, Math.trunc(Number(state.page)) || 1));
   const shown = [...grid.columns.keys()].filter(
@@ -118,7 +131,7 @@ export async function gridScreen(state) {
       if (n === 0)
         return h(
           "a",
-          { href: address(`cell/${row[0]}`, { find: state.text ?? "" }), id: `row-${row[0]}`, class: "item" },
+          { href: address(`cell/${row[0]}`, { ...state, page: "", all: "" }), id: `row-${row[0]}`, class: "item" },
           show(row[0]),
         );
       return grid.columns[n] === "status" ? statusBadge(String(row[n])) : show(row[n]);
@@ -139,6 +152,8 @@ export async function gridScreen(state) {
         link(address("cells"), "Show all cells"),
       ),
     controls(grid, state),
+    !!unknown &&
+      h("p", { class: "aside", id: "unknown" }, `There is no column ${unknown}, so that term is looked for as text.`),
     h(
       "p",
       { class: "bar" },

@@ -67,15 +67,16 @@ async function render() {
     { finding: "verdict", cell: "cells", block: "cells", cells: "cells", analysis: "analysis" }[kind] ?? "verdict";
   for (const it of document.querySelectorAll("nav a"))
     it.setAttribute("aria-current", it.id === `tab-${tab}` ? "page" : "false");
+  const cameFrom = document.getElementById(`row-${/^#\/cell\/(\w+)/.exec(drawn)?.[1]}`);
   const [kept, found] = [
-    isSameScreen && focused?.id && document.getElementById(focused.id),
+    isSameScreen ? focused?.id && document.getElementById(focused.id) : cameFrom,
     main.querySelector(".found"),
   ];
   if (found instanceof HTMLElement && !isRefresh) {
     found.focus({ preventScroll: true });
     found.scrollIntoView({ block: "center" });
   } else if (kept) {
-    kept.focus({ preventScroll: true });
+    kept.focus({ preventScroll: isSameScreen });
     if (kept instanceof HTMLInputElement && typeof caret === "number") kept.setSelectionRange(caret, caret);
   } else if (!isRefresh) {
     main.focus({ preventScroll: true });

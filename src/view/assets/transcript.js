@@ -2,6 +2,7 @@
 
 import { load, mentions } from "./data.js";
 import { address, count, fill, h, link, show, statusBadge } from "./dom.js";
+import { pick } from "./grid.js";
 
 /** Longer texts are shown when asked for. */
 const FOLD = 3000;
@@ -61,7 +62,7 @@ function steps(of, attempt, state) {
   );
   const wanted = state.seq ? all.findLastIndex((step) => step.seq <= Number(state.seq)) : -1;
   const rows = all.map((step, n) => {
-    const card = stepCard(of, attempt, step, n === wanted || (!!state.find && mentions(step, state.find)));
+    const card = stepCard(of, attempt, step, n === wanted || (!!state.text && mentions(step, state.text)));
     const changed = meters.map(
       (meter, m) =>
         step.used[m] > (all[n - 1]?.used[m] ?? 0) &&
@@ -80,7 +81,10 @@ function steps(of, attempt, state) {
 /** @param {string} id @param {Record<string, string>} state @returns {Promise<Child>} */
 export async function transcriptScreen(id, state) {
   /** @type {[Transcript, Grid]} */
-  const [found, { rows }] = await Promise.all([load(`cell/${id}`), load("cells")]);
+  const [found, grid] = await Promise.all([load(`cell/${id}`), load("cells")]);
+  // The neighbours are those in the grid that led here.
+  const rows = await pick(grid, state);
+  const beside = (/** @type {number} */ n) => address(`cell/${rows[n][0]}`, { ...state, attempt: "", seq: "" });
   const attempt =
     found.attempts.find((it) => String(it.number) === state.attempt) ??
     found.attempts.findLast((it) => !it.rescores) ??
@@ -102,8 +106,8 @@ export async function transcriptScreen(id, state) {
       h("code", {}, id),
       attempts.length > 1 && attempts,
       link(address(`block/${id}`), "Side by side", "block"),
-      n > 0 && link(address(`cell/${rows[n - 1][0]}`), "← Previous cell", "previous"),
-      n + 1 < rows.length && link(address(`cell/${rows[n + 1][0]}`), "Next cell →", "next"),
+      n > 0 && link(beside(n - 1), "← Previous cell", "previous"),
+      n + 1 < rows.length && link(beside(n + 1), "Next cell →", "next"),
     ),
     attempt ? steps(found, attempt, state) : h("p", {}, "There is no journal of this cell."),
     found.target !== "" && [h("h2", {}, "Target"), h("pre", { class: "card" }, found.target)],

@@ -35,12 +35,17 @@ export async function verdictScreen() {
   const isImport = found.overall === "holds" && found.facts.some((it) => it.join() === "Origin,imported");
   const [title, usual] = HEADLINES[found.overall];
   const text = isImport ? "It is unchanged since its import. An import claims no more than that." : usual;
+  const flaws = found.audit?.findings.length ?? 0;
   const properties = found.properties.map((it) => [it.property, badge(it.verdict), it.detail]);
   const findings = found.findings.map((it, n) =>
     findingCard(it, link(address(`finding/${n}`), place(it), `finding-${n}`)),
   );
   return [
-    banner(found.overall, title, [text, !found.sound && " Nothing else of the run is shown."]),
+    banner(found.overall, title, [
+      text,
+      flaws > 0 && ` The audit of its logs has ${count(flaws, "finding")}, below.`,
+      !found.sound && " Nothing else of the run is shown.",
+    ]),
     isCarried &&
       h(
         "p",

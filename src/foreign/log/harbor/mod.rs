@@ -7,7 +7,7 @@ pub use atif::companions;
 
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use memchr::memmem;
 use serde_json::Value;
 
@@ -74,6 +74,9 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
     for (file, about) in atif::roots(originals, &lone)? {
         let n = *agents.entry((about.agent.clone(), about.model.clone())).or_insert(logs.len());
         let (path, settings) = (originals.path(file), [("agent.version".to_owned(), about.version.into())].into());
+        if let Some(log) = logs.get_mut(n) {
+            log.name = format!("trajectories of {} on {}", log.arm, log.model);
+        }
         logs.extend((n == logs.len()).then(|| Log {
             name: path.to_owned(),
             eval: "trajectories".into(),
@@ -114,11 +117,12 @@ fn of_trials<'a>(originals: &'a Originals, trials: IndexMap<&'a str, Trial>) -> 
         for (key, trials) in groups {
             let name = if folder.is_empty() { &key } else { folder };
             let mut log = trials[0].log(if alone { name.to_owned() } else { format!("{name} ({key})") });
-            let scores: indexmap::IndexSet<_> = trials.iter().flat_map(Trial::reward_names).collect();
+            let scores: IndexSet<_> = trials.iter().flat_map(Trial::reward_names).collect();
             log.claims = claims(&stats["evals"][&key], &config, &Vec::from_iter(scores));
-            let mut seeds = HashMap::new();
+            let mut seeds = HashMap::<_, IndexSet<_>>::new();
             for trial in trials {
-                let seed = *seeds.entry(trial.task()).and_modify(|seed| *seed += 1).or_insert(1);
+                // A copy of a trial's folder is that trial again.
+                let seed = seeds.entry(trial.task()).or_default().insert_full(trial.name(originals)).0 as u64 + 1;
                 let bytes = trial.trajectories.iter().map(|&file| originals.whole(file).bytes()).sum();
                 units.push(Unit::new(logs.len(), bytes, move || trial.read(originals, seed)));
             }
@@ -139,6 +143,10 @@ fn of_trials<'a>(originals: &'a Originals, trials: IndexMap<&'a str, Trial>) -> 
         let stated = sample::usage(stats, trial::TOKENS).zip(spent);
         let difference = stated.and_then(|(stated, summed)| sample::usage_difference(stated, summed, "its trials"));
         log.remarks.extend(difference.map(|words| (AuditCode::UsageMismatch, format!("the job {words}"))));
+        if result.is_null() && (found > 1 || !config.is_null()) {
+            let words = "the job's `result.json` is not there, so nothing says how many trials it had";
+            log.remarks.push((AuditCode::MissingFile, words.into()));
+        }
         if !result.is_null() && result["finished_at"].is_null() {
             log.remarks.push((AuditCode::UnfinishedLog, "the job has no end: it crashed, or is still going".into()));
         }
@@ -160,6 +168,16 @@ fn claims(stats: &Value, config: &Value, scores: &[&String]) -> Vec<Claim> {
             let statistic = known.into_iter().find(|(name, _)| *name == metric).map(|(_, statistic)| statistic);
             claims.push(Claim { score, metric, value: value.as_f64(), statistic, units: Units::AllSamples });
         }
+    }
+    for (k, value) in fields(&stats["pass_at_k"]) {
+        let reducer = k.parse().ok().filter(|&k| k > 0).map(Statistic::PassAt);
+        claims.push(Claim {
+            score: scores.first().map_or("reward".into(), |&score| score.clone()),
+            metric: format!("pass@{k}"),
+            value: value.as_f64(),
+            statistic: reducer.map(|_| Statistic::Mean),
+            units: Units::Tasks(reducer.unwrap_or(Statistic::Mean)),
+        });
     }
     claims
 }

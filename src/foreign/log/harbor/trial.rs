@@ -71,6 +71,10 @@ impl Trial {
         word(&self.result["task_name"])
     }
 
+    pub fn name(&self, originals: &Originals) -> String {
+        self.result["trial_name"].as_str().unwrap_or(originals.path(self.file)).to_owned()
+    }
+
     /// The log of its group.
     pub fn log(&self, name: String) -> Log {
         let (agent, config) = (&self.result["agent_info"], &self.result["config"]);

@@ -1,8 +1,10 @@
 //! What an Inspect log's header plans and claims.
 
+use std::collections::{BTreeSet, HashSet};
+
 use serde_json::Value;
 
-use super::transcript::usage;
+use super::{sample::part_name, transcript::usage};
 use crate::{
     foreign::log::{
         AuditCode, Log,
@@ -51,14 +53,16 @@ pub fn log(name: &str, header: &Value) -> Result<Log, &'static str> {
     log.remarks.extend(state.map(|words| (AuditCode::UnfinishedLog, words)));
     // The oldest logs have one scorer, whose metrics stand beside it.
     let only = results["scorer"]["name"].as_str().map(|name| (name.to_owned(), results));
+    let scorers: HashSet<_> = items(&results["scores"]).iter().map(|score| word(&score["scorer"])).collect();
     let scores = items(&results["scores"]).iter().map(|score| match (word(&score["scorer"]), word(&score["name"])) {
         (scorer, name) if scorer == name || scorer.is_empty() => (name, score),
-        (scorer, name) => (format!("{scorer}_{name}"), score),
+        (scorer, name) => (part_name(&scorer, &name, |name| scorers.contains(name)), score),
     });
     for (score, entry) in scores.chain(only) {
         let named = entry["reducer"].as_str().or(eval["config"]["epochs_reducer"][0].as_str()).unwrap_or("mean");
         let reducer =
             reducer(named).or((epochs == 1 && ["mode", "majority"].contains(&named)).then_some(Statistic::Mean));
+        log.reducers.extend((named != "mean" && epochs > 1).then(|| named.to_owned()));
         log.claims.extend(fields(&entry["metrics"]).map(|(metric, stated)| {
             let is_plain =
                 fields(&stated["params"]).chain(fields(&stated["options"])).all(|(_, value)| value.is_null());
@@ -71,12 +75,14 @@ pub fn log(name: &str, header: &Value) -> Result<Log, &'static str> {
             }
         }));
     }
+    let reducers = Value::from_iter(BTreeSet::from_iter(log.reducers.clone()));
     let mut set = |name: &str, value: &Value| drop(log.settings.insert(name.to_owned(), value.clone()));
     set("harness", &format!("inspect_ai {}", word(&eval["packages"]["inspect_ai"])).trim().into());
     for key in ["task", "task_version", "task_args", "model_args", "model_base_url", "model_roles", "sandbox"] {
         set(key, &eval[key]);
     }
     ["name", "location"].into_iter().for_each(|key| set(&format!("dataset.{key}"), &eval["dataset"][key]));
+    set("epochs_reducer", &reducers);
     set("revision", &eval["revision"]["commit"]);
     LIMITS.into_iter().for_each(|key| set(&format!("limits.{key}"), &eval["config"][key]));
     let config = fields(&eval["model_generate_config"]).chain(fields(&header["plan"]["config"]));

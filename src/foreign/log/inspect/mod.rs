@@ -63,7 +63,8 @@ pub fn contents(originals: &Originals, file: usize) -> Result<Contents> {
     if !header["eval"]["task"].is_string() || !header["eval"]["model"].is_string() {
         return Err(unknown(originals, file, "it has no `eval` with a `task` and a `model`"));
     }
-    let mut log = header::log(originals.path(file), &header).map_err(|cause| unknown(originals, file, cause))?;
+    let mut log = header::log(originals.path(file), &header)
+        .map_err(|cause| originals.wrong(file, cause).hint("split the log"))?;
     log.remarks.extend(remarks);
     Ok(Contents { header, log, samples })
 }

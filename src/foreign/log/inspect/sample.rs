@@ -21,6 +21,7 @@ use crate::{
 
 /// The longest text among a sample's metadata that becomes a label.
 const MAX_LABEL_BYTES: usize = 200;
+const GRACE_SECONDS: f64 = 10.0;
 
 /// What a header says of all its samples.
 pub struct Defaults {
@@ -59,6 +60,7 @@ struct Logged<'a> {
     message_pool: Vec<Said>,
     model_usage: Value,
     total_time: Option<f64>,
+    working_time: Option<f64>,
     error: Value,
     error_retries: Option<Vec<IgnoredAny>>,
     invalidation: Option<IgnoredAny>,
@@ -119,11 +121,17 @@ fn convert(mut logged: Logged, (file, bytes): (&str, usize), defaults: &Defaults
     let only = logged.score.is_object().then_some((&defaults.scorer, &logged.score));
     for (scorer, score) in fields(&logged.scores).chain(only) {
         let (value, mut explanation) = (&score["value"], transcriber.text(&score["explanation"]).0);
+        let name = |key: &str| part_name(scorer, key, |name| logged.scores.get(name).is_some());
         let parts: Vec<_> = match value {
-            Value::Object(parts) => parts.iter().map(|(key, part)| (format!("{scorer}_{key}"), part)).collect(),
-            Value::Array(parts) => parts.iter().enumerate().map(|(n, part)| (format!("{scorer}_{n}"), part)).collect(),
+            Value::Object(parts) => parts.iter().map(|(key, part)| (name(key), part)).collect(),
+            Value::Array(parts) => parts.iter().enumerate().map(|(n, part)| (name(&n.to_string()), part)).collect(),
             _ => vec![(scorer.clone(), value)],
         };
+        if let edits @ 1.. = items(&score["history"]).len().saturating_sub(1) {
+            sample
+                .remarks
+                .push((AuditCode::EditedScores, format!("`{scorer}` was edited {}", text::count(edits, "time"))));
+        }
         for (name, part) in parts {
             sample.score(name, meaning(part), part, std::mem::take(&mut explanation));
         }
@@ -132,6 +140,11 @@ fn convert(mut logged: Logged, (file, bytes): (&str, usize), defaults: &Defaults
     account(&logged, defaults, transcriber.has_cached, &mut sample);
     end(&logged, &mut sample);
     Ok(sample)
+}
+
+/// The name of one of the values that a scorer gives.
+pub fn part_name(scorer: &str, key: &str, is_scorer: impl Fn(&str) -> bool) -> String {
+    Some(format!("{scorer}_{key}")).filter(|name| !is_scorer(name)).unwrap_or_else(|| format!("{scorer}.{key}"))
 }
 
 /// The number that Inspect takes a score for. It takes any other text for 0, with a warning.
@@ -173,6 +186,21 @@ fn account(logged: &Logged, defaults: &Defaults, has_cached: bool, sample: &mut 
     sample.hold_to("tokens", spent.output_tokens as f64);
     sample.hold_to("messages", logged.messages.len() as f64);
     sample.hold_to("cost", cost as f64 / 1e9);
+    // The total includes the scoring, to which Inspect gives half the limit again, and the clean-up.
+    let limit = ["time_limit", "working_limit"].map(|key| defaults.config[key].as_f64());
+    let mut times =
+        [logged.total_time, logged.working_time].into_iter().zip(limit).filter_map(|(took, limit)| took.zip(limit));
+    if let Some((took, limit)) = times.find(|(took, limit)| *took > 1.5 * limit + GRACE_SECONDS) {
+        sample.remarks.push((AuditCode::LimitOverrun, format!("{took} against a limit of {limit} `seconds`")));
+    }
+    for of_model in by_model() {
+        let [input, output, total] =
+            ["input_tokens", "output_tokens", "total_tokens"].map(|key| of_model[key].as_u64().unwrap_or(0));
+        let words = || format!("it states {total} tokens in all, of which {input} are input and {output} output");
+        sample
+            .remarks
+            .extend((1..input.saturating_add(output)).contains(&total).then(|| (AuditCode::UsageMismatch, words())));
+    }
 }
 
 fn end(logged: &Logged, sample: &mut Sample) {

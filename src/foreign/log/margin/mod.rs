@@ -51,7 +51,12 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
         }
     }
     let (mut logs, mut units) = (Vec::new(), Vec::new());
-    for (folder, (journals, scores)) in runs.into_iter().filter(|(_, (journals, _))| !journals.is_empty()) {
+    for (folder, (journals, scores)) in runs {
+        if journals.is_empty() {
+            let alone = |&file| originals.wrong(file, "the journals of its trials are not there");
+            scores.first().map_or(Ok(()), |file| Err(alone(file).hint(LogFormat::Margin.layout())))?;
+            continue;
+        }
         let (log, scored) = describe(originals, folder, journals[0], &scores)?;
         let (n, first_seed) = (logs.len(), log.settings.get("seed").and_then(Value::as_u64).unwrap_or(0));
         let reseed = move |epoch: u64| first_seed.saturating_add(epoch.saturating_sub(1));
