@@ -6,16 +6,15 @@ use super::{
     Exit, Reading,
     output::{self, word},
     record::{self, LimitFlags},
-    run, show,
+    registry, run, show,
 };
 use crate::{
     Error, Result, input,
     journal::{Home, disk::RunDir},
-    registry::Registry,
     report,
     run::{Change, Runner},
     study::{Recording, Study},
-    verify::{Verification, VerifiedRun},
+    verify::{Code, Verification, VerifiedRun},
 };
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
@@ -101,6 +100,10 @@ impl Making {
             return Ok(None);
         };
         run.require_whole("built on")?;
+        if let Some(finding) = verification.report.findings.iter().find(|it| it.code == Code::NotInRegistry) {
+            return Err(Error::new(format!("nothing is made, since {}", finding.message))
+                .hint("`git pull` the registry, or go on without --registry"));
+        }
         if run.plan().is_import() {
             return Err(Error::new("an import has no episode to build on")
                 .hint("`audit analyze --plan` gives it another analysis"));
@@ -110,7 +113,7 @@ impl Making {
 
     fn execute(&self, study: &Study, source: &Verification, is_recording: bool) -> Result<Exit> {
         let runner = Runner::new(study, Home::locate()?.signer()?).jobs(self.jobs).output_aside(self.json);
-        let runner = runner.registry(self.reading.trusting.registry.as_ref().map(Registry::open).transpose()?);
+        let runner = runner.registry(registry::open(self.reading.trusting.registry.as_deref())?);
         let mut summary = if is_recording { record::execute } else { run::execute }(runner, &self.out, self.resume)?;
         summary.stamps.retain(|stamp| !stamp.code.is_distrust());
         summary.stamps.extend(source.report.stamps.iter().filter(|stamp| stamp.code.is_distrust()).cloned());

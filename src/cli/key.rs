@@ -1,11 +1,11 @@
 //! `audit key`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Exit, output};
 use crate::{
     Result,
-    journal::{Home, Trust},
+    journal::{Fingerprint, Home, Trust},
 };
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ enum Action {
         #[arg(required = true)]
         key: Vec<String>,
     },
-    /// Mark a key as no longer trusted, whatever else trusts it; `trust` undoes that
+    /// Mark a key as no longer trusted, whatever else trusts it; `trust` of that key alone undoes it
     Revoke {
         /// As for `trust`
         #[arg(required = true)]
@@ -44,8 +44,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     match &args.action {
         None | Some(Action::Show) => show(&home),
         Some(Action::Use { file }) => home.use_ssh_key(file.as_deref()).and_then(|()| show(&home)),
-        Some(Action::Trust { key }) => change(key, "Trusted", |keys| home.add_trust(keys)),
-        Some(Action::Revoke { key }) => change(key, "Revoked", |keys| home.revoke(keys)),
+        Some(Action::Trust { key }) => trust(&home, key),
+        Some(Action::Revoke { key }) => revoke(&home, key),
         Some(Action::List) => {
             let trust = home.trust()?;
             let revoked = trust.revoked().map(|key| format!("# revoked: {key}"));
@@ -65,13 +65,40 @@ fn show(home: &Home) -> Result<()> {
     Ok(())
 }
 
-fn change(words: &[String], done: &str, apply: impl FnOnce(&Trust) -> Result<()>) -> Result<()> {
-    // A public key that was pasted without quotes arrives as several words.
-    let (given, mut keys) =
-        (if words[0] == "ssh-ed25519" { vec![words.join(" ")] } else { words.to_vec() }, Trust::default());
-    for key in &given {
-        keys.extend(Trust::parse(key)?);
+/// A public key may arrive as several words, or in one argument with others.
+fn apart(arguments: &[String]) -> Vec<String> {
+    let (mut given, mut is_pasted) = (Vec::<String>::new(), false);
+    for argument in arguments {
+        let is_file = Path::new(argument).exists();
+        for word in if is_file { vec![argument.as_str()] } else { argument.split_whitespace().collect() } {
+            let begins = is_file || word == "ssh-ed25519" || Fingerprint::parse(word).is_some();
+            match given.last_mut() {
+                Some(key) if is_pasted && !begins => *key += &format!(" {word}"),
+                _ => given.push(word.to_owned()),
+            }
+            is_pasted = word == "ssh-ed25519" || (is_pasted && !begins);
+        }
     }
-    apply(&keys)?;
-    keys.iter().try_for_each(|key| output::print(&format!("{done} {key}")))
+    given
+}
+
+fn trust(home: &Home, arguments: &[String]) -> Result<()> {
+    let (known, mut keys) = (home.trust()?, Trust::default());
+    for given in apart(arguments) {
+        let mut found = Trust::parse(&given)?;
+        // A team's file is taken in again and again, and must not undo a revocation.
+        for key in if found.iter().count() > 1 { found.heed(&known) } else { Vec::new() } {
+            output::print(&format!("Still revoked: {key}; to undo that, trust it alone"))?;
+        }
+        keys.extend(found);
+    }
+    home.add_trust(&keys)?;
+    keys.iter().try_for_each(|key| output::print(&format!("Trusted {key}")))
+}
+
+fn revoke(home: &Home, arguments: &[String]) -> Result<()> {
+    let mut keys = Trust::default();
+    apart(arguments).iter().try_for_each(|given| Trust::parse_all(given).map(|found| keys.extend(found)))?;
+    home.revoke(&keys)?;
+    keys.iter().try_for_each(|key| output::print(&format!("Revoked {key}")))
 }

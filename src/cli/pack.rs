@@ -73,7 +73,7 @@ fn review(packer: &Packer, accept: bool) -> Result<()> {
         0 => output::print("Nothing in it has the shape of a secret, a home path or a private address."),
         n if accept => output::print(&format!("Accepted {}.", count(n, "finding"))),
         n => Err(Error::new(format!("nothing is packed, because of {}", count(n, "finding"))).hint(
-            "evidence can't be edited; replace any real secret and add --accept, or share other cells with `audit disclose`",
+            "evidence can't be edited; replace any real secret and add --accept, or `audit disclose` other cells and pack those",
         )),
     }
 }

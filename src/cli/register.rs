@@ -35,8 +35,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     registration.save(&args.out)?;
     let time = registration.time().unwrap_or("none; only you vouch for when it was made (--tsa adds one)".into());
     let (study, file) = (word(&args.study), word(&args.out));
-    let next =
-        if plan.study.table.is_some() { format!("import table TABLE --study {study}") } else { format!("run {study}") };
+    let next = if plan.study.table.is_some() {
+        format!("import table TABLE --study {study}")
+    } else {
+        format!("run {study}{}", args.announcing.flag())
+    };
     output::print(&format!(
         "Registered `{}`. Its analysis runs on made-up cells.\n\nPlan:      {}\nSigner:    {}\nTimestamp: {time}\n\n\
          Next: publish {file}, then audit {next} --registration {file} --out RUN",

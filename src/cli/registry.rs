@@ -1,8 +1,9 @@
 //! The argument of every command that adds to a registry.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::{Result, registry::Registry};
+use super::output::word;
+use crate::{Result, journal::Home, registry::Registry};
 
 #[derive(clap::Args)]
 pub struct Announcing {
@@ -13,6 +14,15 @@ pub struct Announcing {
 
 impl Announcing {
     pub fn open(&self) -> Result<Option<Registry>> {
-        self.registry.as_ref().map(Registry::open).transpose()
+        open(self.registry.as_deref())
     }
+
+    /// The flag, for a command that the user is told to give next.
+    pub fn flag(&self) -> String {
+        self.registry.as_ref().map(|folder| format!(" --registry {}", word(folder))).unwrap_or_default()
+    }
+}
+
+pub fn open(folder: Option<&Path>) -> Result<Option<Registry>> {
+    folder.map(|folder| Ok(Registry::open(folder)?.remembering(Home::locate()?))).transpose()
 }

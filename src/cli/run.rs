@@ -88,7 +88,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             "{}\n{}\n{}",
             describe(&summary),
             report::stamps(&summary.stamps),
-            next_step(&args.study, out, &summary)
+            next_step(&args.study, out, &args.announcing.flag(), &summary)
         ))?;
     }
     Ok(if summary.closed { Exit::Holds } else { Exit::Unproved })
@@ -178,11 +178,11 @@ pub fn describe(summary: &RunSummary) -> String {
     )
 }
 
-fn next_step(study: &Path, out: &Path, summary: &RunSummary) -> String {
+fn next_step(study: &Path, out: &Path, registry: &str, summary: &RunSummary) -> String {
     let (study, out) = (word(study), word(out));
-    let resume = format!("audit run {study} --out {out} --resume");
+    let resume = format!("audit run {study} --out {out} --resume{registry}");
     match summary.pause {
-        None => format!("Next: audit analyze {out}"),
+        None => format!("Next: audit analyze {out}{registry}"),
         Some(Pause::Budget) => format!("Next: raise [budget] in the study, then {resume}"),
         Some(Pause::ChangedFile) => format!("Next: put the file back, then {resume}"),
         Some(Pause::StopAfter) if summary.progress.failed > 0 => {

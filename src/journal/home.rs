@@ -1,13 +1,12 @@
 //! The user's own key, and what they remember of others'. Nothing here comes from a run.
 
 use std::{
-    collections::BTreeSet,
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use super::{Fingerprint, PublicKey, Signer, Trust, disk, ssh, trust};
+use super::{PublicKey, Signer, Trust, disk, ssh, trust};
 use crate::{Error, Result, error::IoContext, input};
 
 const SIGNING_KEY: &str = "signing.key";
@@ -104,7 +103,8 @@ impl Home {
 
     /// The user's own key, if there is one, and every key that they have trusted or revoked.
     pub fn trust(&self) -> Result<Trust> {
-        let mut trust = Trust { keys: self.listed(TRUSTED_KEYS)?, revoked: self.listed(REVOKED_KEYS)? };
+        let mut trust = self.listed(TRUSTED_KEYS)?;
+        trust.revoked.extend(self.listed(REVOKED_KEYS)?.named());
         trust.keys.extend(self.existing_signer()?.map(|signer| signer.public().fingerprint()));
         Ok(trust)
     }
@@ -119,20 +119,22 @@ impl Home {
         self.edit(REVOKED_KEYS, keys, true)
     }
 
-    fn listed(&self, file: &str) -> Result<BTreeSet<Fingerprint>> {
+    fn listed(&self, file: &str) -> Result<Trust> {
         let path = self.0.join(file);
-        if path.exists() { trust::read(&path).map(|(keys, _)| keys) } else { Ok(BTreeSet::new()) }
+        if path.exists() { trust::read(&path).map(|(keys, _)| keys) } else { Ok(Trust::default()) }
     }
 
     /// Adds keys to a list or takes them out, and keeps the user's own lines.
     fn edit(&self, file: &str, keys: &Trust, add: bool) -> Result<()> {
-        let (known, path) = (self.listed(file)?, self.0.join(file));
+        let (known, path) = (self.listed(file)?.keys, self.0.join(file));
         if keys.iter().all(|key| known.contains(&key) == add) {
             return Ok(());
         }
         let text = if path.exists() { input::read_text(&path, 16 << 20)? } else { String::new() };
-        let stays = |line: &&str| add || !Fingerprint::parse(line).is_some_and(|key| keys.keys.contains(&key));
-        let new = keys.keys.difference(&known).filter(|_| add).map(ToString::to_string);
+        let stays =
+            |line: &&str| add || !trust::of_line(line).and_then(|it| it.0).is_some_and(|key| keys.keys.contains(&key));
+        let new = keys.keys.difference(&known).filter(|_| add);
+        let new = new.map(|key| keys.expiring.get(key).cloned().unwrap_or_else(|| key.to_string()));
         let text: String = text.lines().filter(stays).map(String::from).chain(new).map(|line| line + "\n").collect();
         fs::create_dir_all(&self.0).context("create", &self.0)?;
         disk::replace(&path, text.as_bytes()).context("write", &path)

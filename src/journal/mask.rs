@@ -32,6 +32,12 @@ impl Masker {
         Some(&self.names[self.patterns.as_ref()?.find(bytes)?.pattern()])
     }
 
+    /// The name of each secret that `bytes` hold, with its place.
+    pub fn find_all(&self, bytes: &[u8]) -> Vec<(&str, usize)> {
+        let found = self.patterns.iter().flat_map(|patterns| patterns.find_iter(bytes));
+        found.map(|it| (self.names[it.pattern()].as_str(), it.start())).collect()
+    }
+
     /// The length of the longest spelling of any secret.
     pub fn longest(&self) -> usize {
         self.patterns.as_ref().map_or(0, AhoCorasick::max_pattern_len)

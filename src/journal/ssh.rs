@@ -45,15 +45,18 @@ pub fn signer(path: &Path) -> Result<Signer> {
     signer.filter(|signer| signer.public() == public).ok_or_else(damaged)
 }
 
-/// The key of a line `[principals] [options] type key [comment]`, or why it doesn't count at `now`.
-/// It is `None` if the line has no key.
-pub fn allowed_signer(line: &str, now: Timestamp) -> Option<Result<Fingerprint, String>> {
+/// The key of a line `[principals] [options] type key [comment]`, if it is an Ed25519 one, and why it doesn't
+/// count at `now`, if it doesn't. It is `None` if the line has no key.
+pub fn allowed_signer(line: &str, now: Timestamp) -> Option<(Option<Fingerprint>, Option<String>)> {
     let words = split_unquoted(line, char::is_whitespace);
     let at = words.windows(2).position(|pair| pair[1].starts_with("AAAA")).filter(|&at| at <= 2)?;
     if words[at] != "ssh-ed25519" {
-        return Some(Err("the key is not an Ed25519 one".into()));
+        return Some((None, Some("the key is not an Ed25519 one".into())));
     }
-    let (key, options) = (Fingerprint::parse(&words[at..].join(" "))?, if at == 2 { words[1] } else { "" });
+    // As in `authorized_keys`, options may stand without a principal.
+    let is_options = |word: &&&str| at == 2 || word.contains('=') || ["cert-authority", "@revoked"].contains(word);
+    let (key, options) =
+        (Fingerprint::parse(&words[at..].join(" "))?, *words[..at].last().filter(is_options).unwrap_or(&""));
     let barring = split_unquoted(options, |c| c == ',').into_iter().find(|option| {
         let (name, value) = option.split_once('=').unwrap_or((option, ""));
         let value = value.trim_matches('"');
@@ -67,7 +70,7 @@ pub fn allowed_signer(line: &str, now: Timestamp) -> Option<Result<Fingerprint, 
             _ => false,
         }
     });
-    Some(barring.map_or(Ok(key), |option| Err(format!("`{option:.80}` doesn't allow `{NAMESPACE}` now"))))
+    Some((Some(key), barring.map(|option| format!("`{option:.80}` doesn't allow `{NAMESPACE}` now"))))
 }
 
 fn split_unquoted(text: &str, parts: impl Fn(char) -> bool) -> Vec<&str> {
@@ -102,11 +105,14 @@ mod tests {
             ("a valid-before=20260601115959", false),
             ("a valid-before=soon", false),
             ("a cert-authority", false),
+            ("cert-authority", false),
+            ("@revoked", false),
+            ("valid-before=20260601", false),
         ] {
             let found = allowed_signer(&format!("{start} {} a comment", key.to_openssh()), now).unwrap();
-            assert_eq!(found.ok(), counts.then(|| key.fingerprint()), "{start}");
+            assert_eq!((found.0, found.1.is_none()), (Some(key.fingerprint()), counts), "{start}");
         }
-        assert!(allowed_signer("a ssh-rsa AAAAB3", now).unwrap().is_err());
+        assert!(allowed_signer("a ssh-rsa AAAAB3", now).unwrap().0.is_none());
         assert!(allowed_signer("a ssh-ed25519 AAAAcut", now).is_none());
     }
 }

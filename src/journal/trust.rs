@@ -1,6 +1,9 @@
 //! Whom the reader trusts. Nothing here comes from a run.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use super::{Fingerprint, PublicKey, ssh};
 use crate::{Error, Result, input, text};
@@ -13,6 +16,10 @@ const KEY_FORMS: &str = "give `ssh-ed25519 AAAA…` as the author's `audit key` 
 pub struct Trust {
     pub(super) keys: BTreeSet<Fingerprint>,
     pub(super) revoked: BTreeSet<Fingerprint>,
+    /// Those on a line whose options don't allow them, each with why.
+    barred: BTreeMap<Fingerprint, String>,
+    /// The line of each key that counts only until some day.
+    pub(super) expiring: BTreeMap<Fingerprint, String>,
 }
 
 impl Trust {
@@ -23,6 +30,15 @@ impl Trust {
 
     /// Reads a key, a fingerprint, or the name of a file that has one of them on each line.
     pub fn parse(key_or_file: &str) -> Result<Self> {
+        Self::given(key_or_file, |found| found)
+    }
+
+    /// The same, with the keys that their lines' options don't allow.
+    pub(crate) fn parse_all(key_or_file: &str) -> Result<Self> {
+        Self::given(key_or_file, |found| Self { keys: found.named().collect(), ..Self::default() })
+    }
+
+    fn given(key_or_file: &str, take: impl FnOnce(Self) -> Self) -> Result<Self> {
         if let Some(fingerprint) = Fingerprint::parse(key_or_file) {
             return Ok(Self { keys: [fingerprint].into(), ..Self::default() });
         }
@@ -31,19 +47,33 @@ impl Trust {
             let given = text::shorten(key_or_file, 80);
             return Err(Error::new(format!("`{given}` is neither a key nor a file")).hint(KEY_FORMS));
         }
-        match read(path)? {
-            (keys, passed_over) if keys.is_empty() => {
-                let why = passed_over.map(|why| format!(" that counts: {why}")).unwrap_or_default();
-                Err(Error::new(format!("the file holds no key{why}")).at(path, None).hint(KEY_FORMS))
-            }
-            (keys, _) => Ok(Self { keys, ..Self::default() }),
-        }
+        let (found, passed_over) = read(path)?;
+        let why = passed_over.map(|why| format!(" that counts: {why}")).unwrap_or_default();
+        let none = || Error::new(format!("the file holds no key{why}")).at(path, None).hint(KEY_FORMS);
+        Some(take(found)).filter(|found| !found.keys.is_empty()).ok_or_else(none)
+    }
+
+    /// Every key of its lines, whether or not it counts.
+    pub(super) fn named(&self) -> impl Iterator<Item = Fingerprint> {
+        self.keys.iter().chain(self.barred.keys()).copied()
+    }
+
+    /// Why a line that has this key doesn't count.
+    pub(crate) fn why_barred(&self, key: &PublicKey) -> Option<&str> {
+        self.barred.get(&key.fingerprint()).map(String::as_str)
+    }
+
+    /// Keeps the keys that `other` has revoked so, and gives them.
+    pub(crate) fn heed(&mut self, other: &Self) -> Vec<Fingerprint> {
+        other.revoked().filter(|key| self.keys.remove(key)).collect()
     }
 
     /// Also trusts all that `other` does. A key that either has revoked stays so.
     pub fn extend(&mut self, other: Self) {
         self.keys.extend(other.keys);
         self.revoked.extend(other.revoked);
+        self.barred.extend(other.barred);
+        self.expiring.extend(other.expiring);
     }
 
     /// Whether `key` is trusted.
@@ -68,21 +98,28 @@ impl Trust {
 }
 
 /// A file's keys, and why the last line that gives none doesn't.
-pub(super) fn read(path: &Path) -> Result<(BTreeSet<Fingerprint>, Option<String>)> {
-    let (text, mut keys, mut passed_over) = (input::read_text(path, 16 << 20)?, BTreeSet::new(), None);
-    for (n, line) in
-        (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
-    {
+pub(super) fn read(path: &Path) -> Result<(Trust, Option<String>)> {
+    let (text, mut found, mut passed_over) = (input::read_text(path, 16 << 20)?, Trust::default(), None);
+    let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim));
+    for (n, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
         // The line is not quoted: it may be a private key given by mistake.
         let wrong = || Error::new("not an Ed25519 public key").at(path, Some(n)).hint(KEY_FORMS);
-        match Fingerprint::parse(line)
-            .map(Ok)
-            .or_else(|| ssh::allowed_signer(line, jiff::Timestamp::now()))
-            .ok_or_else(wrong)?
-        {
-            Ok(key) => drop(keys.insert(key)),
-            Err(why) => passed_over = Some(format!("on line {n}, {why}")),
+        match of_line(line).ok_or_else(wrong)? {
+            (key, None) => {
+                found.keys.extend(key);
+                let expires = line.to_lowercase().contains("valid-before=");
+                found.expiring.extend(key.filter(|_| expires).map(|key| (key, line.to_owned())));
+            }
+            (key, Some(why)) => {
+                found.barred.extend(key.map(|key| (key, format!("on line {n} of {}, {why}", path.display()))));
+                passed_over = Some(format!("on line {n}, {why}"));
+            }
         }
     }
-    Ok((keys, passed_over))
+    Ok((found, passed_over))
+}
+
+/// See [`ssh::allowed_signer`].
+pub(super) fn of_line(line: &str) -> Option<(Option<Fingerprint>, Option<String>)> {
+    Fingerprint::parse(line).map(|key| (Some(key), None)).or_else(|| ssh::allowed_signer(line, jiff::Timestamp::now()))
 }

@@ -7,7 +7,10 @@ use regex::bytes::Regex;
 
 use crate::{
     event::words,
-    journal::mask::{self, Masker},
+    journal::{
+        Digest,
+        mask::{self, Masker},
+    },
 };
 
 /// A file is searched this much at a time.
@@ -28,14 +31,15 @@ const SECRETS: [&str; 10] = [
     r#"(?i:[a-z_]{0,30}(?:password|passwd|secret|api_?key|_token))[\\"']{0,8} ?[=:] ?[\\"']{0,8}[A-Za-z0-9/+_-]{16,200}"#,
 ];
 const HOMES: [&str; 3] = [
-    r"(?:/mnt/[a-z])?/(?:home|Users)/[A-Za-z0-9._-]{1,64}",
+    r"(?:/[a-z0-9]{1,12}){0,2}/(?:home|Users)/[A-Za-z0-9._\x80-\xff-]{1,64}",
     r"/root/[A-Za-z0-9._-]{1,64}",
     r"[A-Za-z]:\\{1,8}Users\\{1,8}[A-Za-z0-9._-]{1,64}",
 ];
-const ADDRESSES: [&str; 3] = [
+const ADDRESSES: [&str; 4] = [
     r"(?:10\.\d{1,3}|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.\d{1,3}\.\d{1,3}\b",
     r"(?i:f[cd][0-9a-f]{2}|fe80):[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:]{1,32}",
     r"[a-z]{2,12}://[A-Za-z0-9.-]{1,200}\.(?:internal|local|lan|corp|intranet|home\.arpa)\b",
+    r"[A-Za-z0-9.-]{1,200}\.(?:internal|local|lan|corp|intranet|home\.arpa):\d{2,5}\b",
 ];
 
 words! {
@@ -47,6 +51,8 @@ words! {
         HomePath = "home path",
         /// An address inside a private network.
         PrivateAddress = "private address",
+        /// A target or a hidden test that is to be withheld, in what a scorer printed.
+        Withheld = "withheld text",
     }
 }
 
@@ -64,6 +70,14 @@ pub struct Exposure {
     pub line: u64,
     /// How many files have it.
     pub files: u64,
+    /// The hash of the whole text, by which two secrets that begin alike differ.
+    whole: Digest,
+}
+
+impl Exposure {
+    pub(super) fn new(kind: ExposureKind, (shown, whole): (String, &[u8]), file: &str, line: u64) -> Self {
+        Self { kind, shown, file: file.into(), line, files: 1, whole: Digest::of(whole) }
+    }
 }
 
 pub struct Scanner {
@@ -73,9 +87,9 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn new() -> Self {
-        // In JSON, a line of text begins after the letter of `\n`.
+        // In JSON, a line of text begins after the letter of `\n`, and a coloured word after an `m`.
         let any = |shapes: &[&str]| {
-            Regex::new(&format!(r"(?-u)(?:^|[^A-Za-z0-9_.]|\\[nrt])({})", shapes.join("|")))
+            Regex::new(&format!(r"(?-u)(?:^|[^A-Za-z0-9_.]|\\[nrt]|\[[0-9;]*m)({})", shapes.join("|")))
                 .expect("the patterns are fixed")
         };
         let shapes = [
@@ -90,42 +104,32 @@ impl Scanner {
         let (mut window, mut lines, mut found) = (Vec::new(), 1, IndexMap::new());
         let count = |bytes: &[u8]| memchr::memchr_iter(b'\n', bytes).count() as u64;
         while source.by_ref().take(PIECE as u64).read_to_end(&mut window)? > 0 {
-            for (kind, shape) in &self.shapes {
+            let mut note = |kind, shown: String, whole: &[u8], at: usize| {
+                let new = || Exposure::new(kind, (shown, whole), file, lines + count(&window[..at]));
+                found.entry((kind, whole.to_vec())).or_insert_with(new);
+            };
+            for &(kind, ref shape) in &self.shapes {
                 for place in shape.captures_iter(&window).filter_map(|it| it.get(1)) {
                     let text = String::from_utf8_lossy(place.as_bytes());
-                    let shown = if *kind == ExposureKind::Secret {
-                        format!("{:.*}…", (text.len() / 3).min(10), text)
-                    } else {
-                        text.into()
-                    };
-                    found.entry((*kind, shown)).or_insert_with(|| lines + count(&window[..place.start()]));
+                    let start = || format!("{:.*}…", (text.len() / 3).min(10), text);
+                    let shown = if kind == ExposureKind::Secret { start() } else { text.to_string() };
+                    note(kind, shown, place.as_bytes(), place.start());
                 }
             }
-            let known = self.masker.find(&window).map(|name| {
-                (
-                    name,
-                    window.split(|&byte| byte == b'\n').position(|line| self.masker.find(line).is_some()).unwrap_or(0),
-                )
-            });
-            known.into_iter().for_each(|(name, n)| {
-                _ = found.entry((ExposureKind::Secret, format!("the value of {name}"))).or_insert(lines + n as u64)
-            });
+            for (name, at) in self.masker.find_all(&window) {
+                note(ExposureKind::Secret, format!("the value of {name}"), name.as_bytes(), at);
+            }
             let done = window.len().saturating_sub(OVERLAP.max(self.masker.longest()));
             lines += count(window.drain(..done).as_slice());
         }
-        Ok(found
-            .into_iter()
-            .map(|((kind, shown), line)| Exposure { kind, shown, file: file.into(), line, files: 1 })
-            .collect())
+        Ok(found.into_values().collect())
     }
 }
 
 /// Each text once, with secrets first.
 pub fn merge(found: impl Iterator<Item = Exposure>) -> Vec<Exposure> {
     let mut merged = IndexMap::<_, Exposure>::new();
-    found.for_each(|it| {
-        _ = merged.entry((it.kind, it.shown.clone())).and_modify(|first| first.files += 1).or_insert(it)
-    });
+    found.for_each(|it| _ = merged.entry((it.kind, it.whole)).and_modify(|first| first.files += 1).or_insert(it));
     merged.sort_by_cached_key(|(kind, _), _| *kind);
     merged.into_values().collect()
 }
@@ -148,6 +152,8 @@ mod tests {
             ("postgres://me:hunter2@db".into(), Secret, "postgre…"),
             ("File /home/someone/x.py".into(), HomePath, "/home/someone"),
             (r"C:\\Users\\someone\\x".into(), HomePath, r"C:\\Users\\someone"),
+            (r"\u001b[31m/data/home/éva/x".into(), HomePath, "/data/home/éva"),
+            ("at gpu7.lan:8000".into(), PrivateAddress, "gpu7.lan:8000"),
             ("http://172.20.1.9:8000".into(), PrivateAddress, "172.20.1.9"),
             ("https://gpu7.lab.internal/v1".into(), PrivateAddress, "https://gpu7.lab.internal"),
         ] {

@@ -1,6 +1,7 @@
 //! A run as one compressed file, which every reader takes in its folder's place.
 
 mod exposure;
+mod leaks;
 
 pub use exposure::{Exposure, ExposureKind};
 
@@ -80,6 +81,9 @@ impl<'a> Packer<'a> {
                     "pack it whole, or share some cells with `audit disclose`",
                 );
             }
+            _ if with_sources(run).any(leaks::has_target_as_label) => {
+                return refuse("one of the tasks' labels is their target", "pack it whole");
+            }
             _ => {}
         }
         self.files.retain(|(_, run, file)| !run.contents.answer_keys.iter().any(|&blob| layout::blob(blob) == *file));
@@ -93,12 +97,16 @@ impl<'a> Packer<'a> {
         }
     }
 
-    /// What looks like a secret, a home folder or a private address in those files.
+    /// What looks like a secret, a home folder or a private address in those files, and what they show of withheld targets.
     pub fn exposures(&self) -> Result<Vec<Exposure>> {
         let (scanner, files) = (exposure::Scanner::new(), self.files.par_iter().enumerate());
         let found =
             files.map(|(n, (path, ..))| scanner.scan(path, self.open(n)?).context("read", &self.run.path().join(path)));
-        Ok(exposure::merge(found.collect::<Result<Vec<_>>>()?.into_iter().flatten()))
+        let mut found = found.collect::<Result<Vec<_>>>()?;
+        for run in with_sources(self.run).filter(|_| self.note.is_some()) {
+            found.push(leaks::in_scorers_output(run)?);
+        }
+        Ok(exposure::merge(found.into_iter().flatten()))
     }
 
     /// Writes the new file `out`. The same evidence always gives the same bytes.

@@ -6,12 +6,12 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{Entry, FILE, Log, MAX_BYTES};
+use super::{Entry, FILE, Log, MAX_BYTES, remember};
 use crate::{
     Error, Result,
     error::IoContext,
     input,
-    journal::{Signer, disk},
+    journal::{Home, Signer, disk},
     registration::Registration,
     text,
 };
@@ -23,12 +23,13 @@ const TRIES: usize = 8;
 #[derive(Debug, Clone)]
 pub struct Registry {
     folder: PathBuf,
+    memory: Option<Home>,
 }
 
 impl Registry {
     /// The registry in the top folder of a Git repository, which may be new and empty.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let registry = Self { folder: folder.as_ref().to_owned() };
+        let registry = Self { folder: folder.as_ref().to_owned(), memory: None };
         if !registry.folder.join(".git").exists() {
             return Err(Error::new(format!(
                 "the registry {} is not the top of a Git repository",
@@ -37,6 +38,11 @@ impl Registry {
             .hint("clone one, or begin one with `git init`"));
         }
         registry.git(&["rev-parse", "--git-dir"]).map(|_| registry)
+    }
+
+    /// Adds nothing to a log that doesn't continue what this home has seen of it.
+    pub fn remembering(self, home: Home) -> Self {
+        Self { memory: Some(home), ..self }
     }
 
     /// Announces a registration.
@@ -62,12 +68,18 @@ impl Registry {
             if let Some(remote) = remote
                 && !self.git(&["ls-remote", "--", remote, &branch])?.is_empty()
             {
-                self.git(&["pull", "--quiet", "--ff-only", "--no-rebase", "--", remote, &branch])?;
+                let pulled = self.git(&["pull", "--quiet", "--ff-only", "--no-rebase", "--", remote, &branch]);
+                pulled.map_err(|error| error.hint("if its history was rewritten, tell its keeper, and don't merge"))?;
             }
             let damaged = |(n, cause): (u64, &str)| {
                 Error::new(cause).at(&path, Some(n as usize + 1)).hint("the registry is damaged; tell its keeper")
             };
             let log = Log::read(&self.folder)?.map_err(damaged)?;
+            // Another clone may just have seen more, so this is tried again too.
+            if let Some(how) = self.memory.as_ref().map_or(Ok(None), |home| remember(home, &self.folder, &log, None))? {
+                pushed = Err(Error::new(format!("the registry was rewritten: {how}")).hint("tell its keeper"));
+                continue;
+            }
             let entry = next(&log)?;
             let before = self.git(&["rev-parse", "--quiet", "--verify", "HEAD"]).ok();
             let committed = entry.iter().try_for_each(|entry| self.commit(&path, entry, &log.next_line(entry, signer)));
@@ -75,10 +87,11 @@ impl Registry {
             pushed = committed.and_then(|()| {
                 remote.iter().try_for_each(|it| self.git(&["push", "--quiet", "--", it, &branch]).map(drop))
             });
-            if pushed.is_ok() || entry.is_none() {
-                break;
+            match (&pushed, entry) {
+                (Ok(()), _) => break,
+                (Err(_), Some(_)) => self.take_back(&path, before, log.hashes.is_empty())?,
+                (Err(_), None) => {}
             }
-            self.take_back(&path, before, log.hashes.is_empty())?;
         }
         pushed
     }

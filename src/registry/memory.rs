@@ -43,8 +43,9 @@ pub fn remember(home: &Home, folder: &Path, log: &Log, run: Option<RunId>) -> Re
     for (head, path) in
         log.hashes.last().iter().flat_map(|head| paths.iter().take(2 + usize::from(has_run)).map(move |it| (head, it)))
     {
-        fs::create_dir_all(&dir).context("create", &dir)?;
-        disk::replace(path, format!("{} {head}\n", log.hashes.len()).as_bytes()).context("write", path)?;
+        let keep = |()| disk::replace(path, format!("{} {head}\n", log.hashes.len()).as_bytes());
+        let hint = "what you have seen of a registry is kept there; set AUDIT_HOME to a folder that you can write";
+        fs::create_dir_all(&dir).and_then(keep).context("write", path).map_err(|error| error.hint(hint))?;
     }
     Ok(None)
 }

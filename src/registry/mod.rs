@@ -106,11 +106,11 @@ impl Entry {
 impl Log {
     /// The inner error is the first line that is wrong, and why.
     pub fn read(folder: &Path) -> Result<Result<Self, (u64, &'static str)>> {
-        if !folder.is_dir() {
-            let hint = "give the folder of a clone, as `git clone URL` makes it";
-            return Err(Error::new(format!("the registry {} is no folder", folder.display())).hint(hint));
-        }
         let path = folder.join(FILE);
+        if [&path, &folder.join(".git")].iter().all(|part| part.symlink_metadata().is_err()) {
+            let hint = "give the folder of a clone, as `git clone URL` makes it";
+            return Err(Error::new(format!("{} is no clone of a registry", folder.display())).hint(hint));
+        }
         match path.symlink_metadata() {
             Ok(found) if found.is_file() => input::read_bytes(&path, MAX_BYTES).map(|bytes| Self::parse(&bytes)),
             Ok(_) => Ok(Err((0, "it is not a regular file"))),

@@ -17,7 +17,13 @@ const MAX_FINDINGS: usize = 20;
 
 /// One verdict for each property, and then each finding.
 pub fn verification(report: &Report) -> String {
-    let name = report.study.as_ref().map(|name| format!(" of the study `{}`", flat(name))).unwrap_or_default();
+    let is_whole = report.stamps.iter().all(|stamp| stamp.code != StampCode::Disclosure);
+    let name = report
+        .study
+        .as_ref()
+        .filter(|_| is_whole)
+        .map(|name| format!(" of the study `{}`", flat(name)))
+        .unwrap_or_default();
     let title = report.run.map(|run| format!("Run {run}{name}")).unwrap_or_default();
     let rows = report
         .verdicts
@@ -38,11 +44,10 @@ pub fn verification(report: &Report) -> String {
 
 fn registry(found: &RegistryReport) -> String {
     let [started, closed] =
-        [found.started, found.closed].map(|seq| seq.map_or("no entry".into(), |seq| format!("entry {seq}")));
-    let (all, registrations) = (found.entries, count(found.registrations, "registration"));
-    let title = format!(
-        "In the registry, of {all}: its start is {started}, and its close {closed}. Its study has {registrations}."
-    );
+        [found.started, found.closed].map(|seq| seq.map_or("not there".into(), |seq| format!("entry {seq}")));
+    let registrations = count(found.registrations, "registration");
+    let title =
+        format!("In the registry, its start is {started}, and its close {closed}. Its study has {registrations}.");
     let rows = found.siblings.iter().map(|it| {
         let end = it.root.map_or("NEVER CLOSED".into(), |root| format!("closed at {root:.16}"));
         row![

@@ -4,7 +4,11 @@ use std::path::Path;
 
 use crate::{
     Error, Result,
-    journal::{Signer, Trust, checkpoint, layout},
+    journal::{
+        Signer, Trust,
+        checkpoint::{self, Checkpoint},
+        layout,
+    },
     registry::{Entry, Registry, Stage},
     verify::verify,
 };
@@ -22,14 +26,19 @@ pub fn announce(out: impl AsRef<Path>, registry: &Registry, signer: &Signer) -> 
         ..Entry::new(stage, run.key(), (&contents.first_name, created.plan), created.registration)
     };
     for stage in [Stage::Started].into_iter().chain(run.is_closed().then_some(Stage::Closed)) {
-        registry.add(signer, &|log| match log.of_run(run.id(), run.key(), stage).next() {
-            Some(_) => Ok(None),
-            None if stage == Stage::Started && (contents.each_attempt().next().is_some() || note.is_none()) => {
-                Err(refuse("it began outside of it, so its results may be known")
-                    .hint("go on without --registry, or start a new run"))
-            }
-            None => Ok(Some(entry(stage))),
-        })?;
+        // A copy of the run that closed otherwise is entered too, for all to see.
+        let is_own = |claim: Checkpoint| stage == Stage::Started || claim.root == run.root();
+        registry.add(
+            signer,
+            &|log| match log.of_run(run.id(), run.key(), stage).find(|(_, claim)| is_own(*claim)) {
+                Some(_) => Ok(None),
+                None if stage == Stage::Started && (contents.each_attempt().next().is_some() || note.is_none()) => {
+                    Err(refuse("it began outside of it, so its results may be known")
+                        .hint("go on without --registry, or start a new run"))
+                }
+                None => Ok(Some(entry(stage))),
+            },
+        )?;
     }
     Ok(())
 }

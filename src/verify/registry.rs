@@ -24,7 +24,7 @@ pub struct RegistryReport {
     pub closed: Option<u64>,
     /// How many registrations it has of this study's name or plan.
     pub registrations: u64,
-    /// Every other run of this registration, plan or study name, by any key.
+    /// Every other run of this registration, plan or study name, or of a source's, by any key.
     pub siblings: Vec<Sibling>,
 }
 
@@ -60,36 +60,17 @@ pub fn check(run: &VerifiedRun, folder: &Path, memory: Option<&Home>, report: &m
         let hint = "`git pull`, if this clone is only old; if it is another registry on purpose, remove that file";
         report.add(finding(Code::BadRegistry, None, &format!("the registry was rewritten: {how}")).hint(hint));
     }
-    let (created, own) = (&run.contents.log.created, |stage| log.of_run(run.id(), run.key(), stage));
-    // A disclosure doesn't have the study's name.
-    let name = match run.undisclosed() {
-        Some(_) => own(Stage::Started).next().map_or("", |(entry, _)| &entry.study),
-        None => &run.contents.first_name,
+    let created = &run.contents.log.created;
+    let [started, closed] = check_place(run, &log, "this run", report)?;
+    let family: Vec<_> = std::iter::successors(Some(run), |run| run.source()).collect();
+    for source in &family[1..] {
+        check_place(source, &log, &format!("the source {}", source.id()), report)?;
+    }
+    let is_kin = |entry: &Entry| {
+        let is_named = |name: &str| entry.study.to_lowercase() == name.to_lowercase();
+        family.iter().any(|it| is_named(name_of(it, &log)) || entry.plan == it.contents.log.created.plan)
     };
-    for (entry, claim) in own(Stage::Started).chain(own(Stage::Closed)) {
-        let root = if entry.stage == Stage::Closed { Some(run.root()) } else { root_at(run, claim.size)? };
-        let is_same = (entry.plan, entry.registration, &*entry.study) == (created.plan, created.registration, name);
-        if !is_same || (root != Some(claim.root) && (entry.stage == Stage::Closed || run.undisclosed().is_none())) {
-            let message =
-                format!("the run that the registry lists as {} has this id, and another history", entry.stage);
-            let found = root.map_or("fewer lines".into(), |root| root.to_string());
-            report.add(finding(Code::RegistryMismatch, Some(entry.seq), &message).comparing(claim.root, found));
-        }
-    }
-    let [started, closed] = [Stage::Started, Stage::Closed].map(|stage| own(stage).next().map(|(entry, _)| entry.seq));
-    if started.is_none() || (closed.is_none() && run.is_closed()) {
-        let message = if started.is_none() {
-            "the registry doesn't list this run"
-        } else {
-            "the registry lacks this run's close"
-        };
-        report.add(
-            finding(Code::NotInRegistry, None, message)
-                .hint("`git pull` the registry, and check that it is the author's"),
-        );
-    }
-    let is_kin = |entry: &Entry| entry.study.to_lowercase() == name.to_lowercase() || entry.plan == created.plan;
-    let mut seen = HashSet::from([(run.id(), run.key())]);
+    let mut seen: HashSet<_> = family.iter().map(|it| (it.id(), it.key())).collect();
     let starts = log.runs(Stage::Started).chain(log.runs(Stage::Closed));
     let siblings =
         starts.filter(|(entry, claim)| is_kin(entry) && seen.insert((claim.run, entry.key))).map(|(entry, claim)| {
@@ -106,10 +87,44 @@ pub fn check(run: &VerifiedRun, folder: &Path, memory: Option<&Home>, report: &m
     let registrations =
         log.entries.iter().filter(|(entry, _)| entry.stage == Stage::Registered && is_kin(entry)).count() as u64;
     let unclosed = siblings.iter().filter(|sibling| sibling.root.is_none()).count();
-    report.stamps.extend(started.map(|_| Stamp::siblings(siblings.len() as u64, unclosed as u64)));
+    report.stamps.extend(started.map(|_| Stamp::siblings(siblings.len(), unclosed, run)));
     report.registry =
         Some(RegistryReport { entries: log.entries.len() as u64, started, closed, registrations, siblings });
     Ok(())
+}
+
+/// A disclosure doesn't have its study's name.
+fn name_of<'a>(run: &'a VerifiedRun, log: &'a Log) -> &'a str {
+    match run.undisclosed() {
+        Some(_) => log.of_run(run.id(), run.key(), Stage::Started).next().map_or("", |(entry, _)| &entry.study),
+        None => &run.contents.first_name,
+    }
+}
+
+/// Gives the entries of a run's start and of its close. `what` names the run.
+fn check_place(run: &VerifiedRun, log: &Log, what: &str, report: &mut Report) -> Result<[Option<u64>; 2]> {
+    let (created, own) = (&run.contents.log.created, |stage| log.of_run(run.id(), run.key(), stage));
+    // A source may have gone on to its close since it was copied.
+    let closes = own(Stage::Closed).filter(|_| run.is_closed() || report.run == Some(run.id())).collect::<Vec<_>>();
+    for (entry, claim) in own(Stage::Started).chain(closes) {
+        let is_history = match (entry.stage, run.undisclosed()) {
+            (Stage::Closed, _) => run.root() == claim.root,
+            (_, Some(_)) => true,
+            (_, None) => root_at(run, claim.size)? == Some(claim.root),
+        };
+        let listed = (entry.plan, entry.registration, &*entry.study);
+        if !is_history || listed != (created.plan, created.registration, name_of(run, log)) {
+            let message = format!("the registry lists {what} as {} with another history", entry.stage);
+            report.add(Finding::new(Code::RegistryMismatch, FILE, Some(entry.seq), message));
+        }
+    }
+    let [started, closed] = [Stage::Started, Stage::Closed].map(|stage| own(stage).next().map(|(entry, _)| entry.seq));
+    if started.is_none() || (closed.is_none() && run.is_closed()) {
+        let message = format!("the registry lacks the {} of {what}", started.map_or("start", |_| "close"));
+        let finding = Finding::new(Code::NotInRegistry, FILE, None, message);
+        report.add(finding.hint("`git pull` the registry, and check that it is the author's"));
+    }
+    Ok([started, closed])
 }
 
 /// The Merkle root of the first lines of `run.jsonl`.

@@ -164,12 +164,15 @@ impl Report {
                 tally.findings.push(finding.hint(format!("if that was a mistake: audit key trust {fingerprint}")));
                 continue;
             }
-            tally.findings.push(
-                Finding::new(Code::UnknownSigner, folder + layout::RUN_JOURNAL, Some(0), &stamp.message).hint(format!(
+            let ask = || {
+                format!(
                     "ask the author for their key (`audit key` prints it); if it is this one, \
-                 add `--trust {fingerprint}`, or keep it with `audit key trust {fingerprint}`"
-                )),
-            );
+                     add `--trust {fingerprint}`, or keep it with `audit key trust {fingerprint}`"
+                )
+            };
+            let hint = trust.why_barred(&key).map_or_else(ask, |why| format!("you list this key, but {why}"));
+            let finding = Finding::new(Code::UnknownSigner, folder + layout::RUN_JOURNAL, Some(0), &stamp.message);
+            tally.findings.push(finding.hint(hint));
             stamps.push(stamp);
         }
         tally.findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict));

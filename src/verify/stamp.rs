@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{CellResult, Contents};
+use super::{CellResult, Contents, VerifiedRun};
 use crate::{
     event::{Revision, words},
     foreign::log::Samples,
@@ -182,6 +182,9 @@ impl Stamp {
         stamps.extend(contents.targets.are_withheld().then(|| Self::withheld(&contents.plan)));
         if let Some(cells) = contents.log.undisclosed {
             stamps.retain(|stamp| stamp.code != StampCode::SealedByAuthor);
+            let plans = contents.each_attempt().filter_map(|(_, attempt)| Some(attempt.began.as_ref()?.0));
+            let amended = Self::new(StampCode::Amended, "the plan was amended before some of these episodes");
+            stamps.extend({ plans }.any(|plan| plan != contents.log.created.plan).then_some(amended));
             let message = format!("a disclosure of chosen episodes, with {} withheld", text::count(cells, "cell"));
             stamps.insert(0, Self::new(StampCode::Disclosure, message));
         }
@@ -196,12 +199,12 @@ impl Stamp {
         )
     }
 
-    pub(crate) fn siblings(others: u64, unclosed: u64) -> Self {
-        let others = text::count(others, "other run");
-        Self::new(
-            StampCode::Siblings,
-            format!("the registry lists {others} of this study or plan, {unclosed} of them never closed"),
-        )
+    pub(crate) fn siblings(others: usize, unclosed: usize, run: &VerifiedRun) -> Self {
+        let resumed = std::iter::successors(Some(run), |run| run.source()).any(|run| run.starts().len() > 1);
+        let mut message = format!("the registry lists {} of this study or plan", text::count(others, "other run"));
+        message.extend((unclosed > 0).then(|| format!(", {unclosed} of them never closed")));
+        message.extend(resumed.then_some("; this one was resumed, and the registry sees no copy made in a pause"));
+        Self::new(StampCode::Siblings, message)
     }
 
     /// What goes with logs, be they imported or not.

@@ -63,3 +63,22 @@ fn a_revoked_key_fails_whatever_else_trusts_it_even_as_a_source() {
     lab.audit("key trust author.pub").exits(0);
     lab.audit("verify rescored").exits(0);
 }
+
+#[test]
+fn a_files_options_outlast_trusting_it_and_never_keep_a_key_from_being_revoked() {
+    let mut lab = Lab::new();
+    let [ours, other] = [lab.run(), &Lab::new()].map(|lab| lab.audit("key").exits(0).out.trim().to_owned());
+    lab.env.push(("AUDIT_HOME".into(), "reader".into()));
+    let team = |until: &str| lab.write("team", format!("a valid-before={until} {ours}\nb {other}\n"));
+    team("20200101").audit("verify run --trust team").exits(3).says("on line 1 of team, `valid-before=20200101`");
+    team("29990101").audit("key trust team").exits(0);
+    lab.audit("verify run").exits(0);
+    lab.edit("reader/trusted_keys", "29990101", "20200101").audit("verify run").exits(3);
+    for words in ["team".into(), format!("{other} a comment {ours}")] {
+        lab.audit(&format!("key trust {ours}")).exits(0);
+        lab.audit("verify run").exits(0);
+        team("20200101").audit(&format!("key revoke {words}")).exits(0);
+        team("29990101").audit("key trust team").exits(0).says("Still revoked");
+        assert_eq!(lab.findings("run", 1), ["revoked_signer"]);
+    }
+}

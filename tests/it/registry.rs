@@ -97,7 +97,7 @@ fn authors_who_race_all_get_in() {
         }
     });
     git(&lab, "clone -q origin reader");
-    lab.audit("verify run0 --registry reader").exits(0).says("3 other runs of this study or plan, 0 of them");
+    lab.audit("verify run0 --registry reader").exits(0).says("3 other runs of this study or plan\n");
 }
 
 #[test]
@@ -139,4 +139,39 @@ fn a_rewritten_run_or_log_is_caught() {
     forge::reseal(lab.write(&lab.episodes()[0], lab.read(&lab.episodes()[0]).replace("It is 42.", "It is 42!")));
     lab.audit("verify run").exits(0);
     assert_eq!(lab.findings("run --registry fresh", 1), ["registry_mismatch"]);
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn two_copies_of_a_run_that_both_close_in_it_both_fail() {
+    let lab = lab();
+    lab.tasks(2)
+        .audit("run study.json --out run --stop-after 1 --jobs 1 --registry mine")
+        .exits(3)
+        .says("--resume --registry mine");
+    lab.copy("run", "copy").audit("run study.json --out run --resume --registry mine").exits(0);
+    lab.audit("verify run --registry mine").exits(0).says("was resumed");
+    lab.audit("run study.json --out copy --resume --registry mine").exits(0);
+    for run in ["run", "copy"] {
+        assert_eq!(lab.findings(&format!("{run} --registry mine"), 1), ["registry_mismatch"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn a_derived_run_answers_for_its_source() {
+    let lab = lab();
+    lab.run().audit("rescore run --study study.json --out r --registry mine").exits(2).says("lacks the start");
+    lab.audit("rescore run --study study.json --out r").exits(0);
+    lab.audit("verify r --registry mine").exits(3).says("start of the source");
+    for run in ["worse", "better"] {
+        lab.audit(&format!("run study.json --out {run} --registry mine")).exits(0);
+    }
+    lab.patch(json!({"name": "renamed"})).audit("rescore better --study study.json --out s --registry mine").exits(0);
+    lab.audit("analyze s --registry mine").exits(0).says("1 other run of this study or plan\n");
+    lab.audit("verify s --registry origin").exits(2).says("no clone");
+
+    let first = lab.read("mine/registry.jsonl").lines().next().unwrap().to_owned();
+    git(lab.write("mine/registry.jsonl", first + "\n"), "-C mine commit -qam cut");
+    lab.audit("run study.json --out late --registry mine").exits(2).says("was rewritten");
 }

@@ -142,3 +142,40 @@ fn targets_are_withheld_only_by_the_signer_and_only_if_no_journal_quotes_them() 
     lab.env.push(("AUDIT_HOME".into(), "stranger".into()));
     lab.audit("pack run --public --withhold-targets --out public.zst").exits(2).says("only the key that sealed");
 }
+
+#[test]
+fn every_secret_is_listed_even_if_two_begin_alike() {
+    let mut lab = Lab::new();
+    let [a, b] = ["a", "b"].map(|it| it.repeat(20));
+    lab.script(json!([format!("{a} {b} sk-ant-api03-{} sk-ant-api03-{}", "1".repeat(20), "2".repeat(20))])).run();
+    lab.env = vec![("A_TOKEN".into(), a), ("B_TOKEN".into(), b)];
+    lab.audit("pack run --public --out p.zst").exits(2).says("A_TOKEN").says("B_TOKEN").says("4 findings");
+}
+
+#[test]
+fn targets_that_other_files_would_show_are_not_withheld_in_silence() {
+    let lab = Lab::with(json!({"tasks": {"labels": ["target"]}}));
+    lab.run().audit("pack run --public --withhold-targets --out p.zst").exits(2).says("labels is their target");
+    let scorer = json!({"type": "command", "command": ["sh", "-c", "cat - check.txt >&2; echo 1"]});
+    let lab = Lab::with(json!({"scorers": {"correct": scorer}, "sandbox": {"type": "none"}}));
+    let hidden = json!({"check.txt": "assert answer == 6 * 7"});
+    lab.rows("tasks.jsonl", [json!({"input": "?", "target": "forty-two", "hidden_files": hidden})]);
+    lab.try_run().exits(2).says("has `hidden_files`, and episodes have no workspace");
+    lab.patch(json!({"workspace": {}})).run();
+    lab.audit("pack run --public --withhold-targets --out p.zst")
+        .exits(2)
+        .says("the target of task")
+        .says("a hidden line");
+}
+
+#[test]
+fn a_disclosure_shows_an_amendment_that_came_before_its_episode() {
+    let lab = Lab::new();
+    lab.tasks(1).script(json!([{"error": "boom"}])).patch(json!({"max_attempts": 1, "models": {"m": {"retries": 0}}}));
+    lab.try_run().exits(3);
+    lab.patch(json!({"max_attempts": 2})).audit("amend run --study study.json --reason again").exits(0);
+    lab.resume().exits(3);
+    lab.audit("close run").exits(0);
+    lab.audit("disclose run --cells t1 --out some").exits(3);
+    lab.audit("verify some").exits(3).says("amended before");
+}

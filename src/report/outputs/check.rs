@@ -42,7 +42,7 @@ pub fn check(run: &VerifiedRun, analysis: &Analysis, dir: &Path) -> Result<Compa
         // A registry grows, so their count is of its time.
         let theirs = find(StampCode::Siblings).and_then(|stamp| {
             let mut numbers = stamp["message"].as_str()?.split(' ').filter_map(|word| word.parse().ok());
-            Some(Stamp::siblings(numbers.next()?, numbers.next()?))
+            Some(Stamp::siblings(numbers.next()?, numbers.next().unwrap_or(0), run))
         });
         let [ours, claimed] =
             [&counted, &theirs].map(|stamp| stamp.as_ref().map_or("no registry was consulted", |it| &it.message));

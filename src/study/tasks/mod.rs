@@ -268,8 +268,10 @@ fn task(
     } else if own("solution_answer") {
         hidden.solution_answer = row.special("solution_answer", false)?;
     }
-    let unused = workspace::FIELDS[..3].iter().find(|&&name| own(name) && row.fields.contains_key(name));
-    if let Some(name) = unused.filter(|_| !context.tools.workspace && context.tools.has_sandbox_table()) {
+    // Without a sandbox, the plainer names may well be a data set's own columns.
+    let plainer = workspace::FIELDS[..3].iter().filter(|_| context.tools.has_sandbox_table());
+    let unused = plainer.chain(&["hidden_files"]).find(|&&name| own(name) && row.fields.contains_key(name));
+    if let Some(name) = unused.filter(|_| !context.tools.workspace) {
         let hint = format!("add [workspace] to the study, or `ignore = [\"{name}\"]` under [tasks]");
         return Err(row.key.error(&format!("has `{name}`, and episodes have no workspace"), hint));
     }

@@ -76,6 +76,15 @@ pub fn checkpoint(lab: &Lab, lines: &[String]) {
     lab.write("run/checkpoint", format!("{body}\n— {origin} {signed}\n"));
 }
 
+/// Signs the note on withheld targets.
+pub fn withhold(lab: &Lab) {
+    let note = lab.read("run/checkpoint");
+    let lines: Vec<_> = note.lines().collect();
+    let (run, root) = (&lines[0]["sealrun/".len()..], hex::encode(BASE64_STANDARD.decode(lines[2]).unwrap()));
+    let body = format!("sealrun withheld v1\n{run}\n{root}\n");
+    lab.write("run/withheld", format!("{body}{}\n", BASE64_STANDARD.encode(key(lab).sign(body.as_bytes()).to_bytes())));
+}
+
 pub fn sha256(text: &str) -> String {
     hex::encode(Sha256::digest(text))
 }

@@ -147,7 +147,7 @@ pub const WITHOUT_KEY: [Edit; 21] = [
     ),
 ];
 
-pub const WITH_KEY: [Edit; 17] = [
+pub const WITH_KEY: [Edit; 18] = [
     edit("key-score", "score_mismatch", "A built-in score is changed", |lab| {
         raise_score(lab);
         forge::reseal(lab);
@@ -229,6 +229,12 @@ pub const WITH_KEY: [Edit; 17] = [
             forge::replan(lab, r#""alpha":0.05"#, r#""alpha":0.5"#);
         }),
     ),
+    edit("passes-withheld", "", "A built-in score is changed, and the targets are withheld", |lab| {
+        raise_score(lab);
+        forge::reseal(lab);
+        remove(lab, &targets(lab));
+        forge::withhold(lab);
+    }),
     edit("passes-backdated", "", "The clock in every line is set back", |lab| {
         for file in
             files(&lab.path("run")).iter().filter(|file| file.ends_with(".jsonl")).map(|file| format!("run/{file}"))
