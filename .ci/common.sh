@@ -5,6 +5,10 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/sealrun-ci
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
 mkdir -p "$cache"
 
+# What was started is stopped when the script ends.
+stops=()
+trap 'for stop in "${stops[@]}"; do eval "$stop" || true; done' EXIT
+
 step() { printf '\n== %s (at %s s)\n' "$1" "$SECONDS"; }
 
 # Installs the Python packages that the checks use, and puts them first on the PATH.
@@ -77,13 +81,24 @@ transformers() {
     micromamba create -qy -p "$cache/torch" -c conda-forge --override-channels pytorch-cpu transformers safetensors
 }
 
+# Starts a cluster of one node on loopback until this script ends, and sets SLURM_CONF.
+slurm() {
+  local as_root=(env) state
+  [ "$(id -u)" = 0 ] || as_root=(sudo env)
+  state=$(mktemp -d /var/tmp/sealrun-slurm.XXXX)
+  chmod 755 "$state"
+  stops+=("${as_root[*]} DIR=$state .ci/slurm.sh stop && ${as_root[*]} rm -rf $state")
+  "${as_root[@]}" DIR="$state" .ci/slurm.sh start >/dev/null
+  export SLURM_CONF=$state/slurm.conf
+}
+
 # Starts SmolLM2 on a free port until this script ends, and sets SMOLLM2_URL.
 model_server() {
   local port
   port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
   DIR=$cache/model PORT=$port THREADS=2 .ci/local-model/serve.sh >"$cache/model.log" 2>&1 &
   server=$!
-  trap 'kill "$server"' EXIT
+  stops+=("kill $server")
   for _ in $(seq 900); do
     kill -0 "$server" 2>/dev/null || break
     if curl -sf -o /dev/null --noproxy '*' "http://127.0.0.1:$port/health"; then

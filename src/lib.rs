@@ -93,6 +93,8 @@ pub mod run;
 
 pub mod import;
 
+pub mod merge;
+
 pub mod pack;
 
 pub mod disclose;

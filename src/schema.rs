@@ -22,7 +22,7 @@ use crate::{
 /// Each schema with its name.
 pub fn all() -> Vec<(&'static str, Value)> {
     vec![
-        ("study", read::<StudyFile>()),
+        ("study", study()),
         ("table-study", read::<TableStudyFile>()),
         ("registration", written::<RegistrationFile>()),
         ("registry-line", written::<RegistryLine>()),
@@ -49,6 +49,10 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("power", written::<PowerReport>()),
         ("cell-row", crate::analysis::CellTable::row_schema()),
     ]
+}
+
+pub(crate) fn study() -> Value {
+    read::<StudyFile>()
 }
 
 fn read<T: JsonSchema>() -> Value {

@@ -59,7 +59,7 @@ CODES = {
     ("signer", "unproved"): "unknown_signer",
     ("completeness", "fails"): """missing_episode unexpected_episode wrong_episode forbidden_attempt run_out_of_order
         forbidden_amendment no_preflight""",
-    ("completeness", "unproved"): "incomplete_run disclosure",
+    ("completeness", "unproved"): "incomplete_run disclosure shard",
     ("accounting", "fails"): "ledger_mismatch budget_exceeded",
     ("replay", "unproved"): "unknown_rules unknown_kind",
 }
@@ -243,7 +243,7 @@ SCALARS = {"Digest": "[0-9a-f]{64}", "Id": "[0-9a-f]{32}", "CellId": "[0-9a-f]{1
 BINDING = "format:u32 key:Digest run:Id plan:Digest origin:executed|observed|imported"
 ATTEMPT = "cell:CellId attempt:u32 salt:Id"
 RUN_EVENTS = {
-    "run_created": f"{BINDING} registration?:Digest|null salt:Id",
+    "run_created": f"{BINDING} registration?:Digest|null shard?:Shard|null salt:Id",
     "run_started": "revision:Revision waiver?:str|null budget?:Budget rates?:{Rate} jobs:u32 endpoints:{Url} salt:Id",
     "run_paused": "reason:Pause salt:Id",
     "probe_started": "model:str reserved:Reservation request:Digest salt:Id",
@@ -257,6 +257,7 @@ RUN_EVENTS = {
     "imported": "name:str source:Digest rules:u32 rows:u64 table:Digest revision:Revision salt:Id",
     "logs_imported": "harness:inspect|margin|harbor|lm-eval rules:u32 originals:Digest revision:Revision salt:Id",
     "sample_sealed": f"{ATTEMPT} lines:u64 head:Digest",
+    "merged": "shards:[MergedShard] waiver?:str|null salt:Id",
     "run_closed": "scored:u64 unscored?:u64 reason?:str|null salt:Id",
 }
 EPISODE_EVENTS = {
@@ -303,6 +304,8 @@ SAMPLE_EVENTS = {
         counters?:{u64}""",
 }
 PARTS = {
+    "Shard": "index:u32 count:u32",
+    "MergedShard": "run:Id root:Digest",
     "Revision": "version:str build:str commit:str|null dirty:bool|null",
     "Budget": "tokens?:u64|null input_tokens?:u64|null cost_nanos?:u64|null",
     "Amount": "tokens:u64 input_tokens:u64 cost_nanos:u64",
@@ -601,6 +604,21 @@ class Plan:
         return "observed" if any(cell["setup"].get("agent") for cell in self.cells.values()) else "executed"
 
 
+def can_split(plan: Plan, count: int) -> bool:
+    tasks = {cell["task"]["id"] for cell in plan.cells.values()}
+    return 1 <= count <= min(len(tasks), 10_000) and not plan.study.get("derived")
+
+
+def part_of(plan: Plan, shard: Json | None) -> Plan:
+    if not shard:
+        return plan
+    order(can_split(plan, shard["count"]) and 1 <= shard["index"] <= shard["count"], "there is no such shard")
+    tasks = list(dict.fromkeys(cell["task"]["id"] for cell in plan.cells.values()))
+    own = set(tasks[shard["index"] - 1 :: shard["count"]])
+    cells = {name: cell for name, cell in plan.cells.items() if cell["task"]["id"] in own}
+    return Plan(plan.digest, plan.study, cells, plan.models)
+
+
 def blob_lines(data: bytes) -> list[str]:
     lines = data.removesuffix(b"\n").split(b"\n") if data else []
     fits = len(data) <= 1024 * MIB and not any(len(line) >= 192 * MIB or is_too_wide(line) for line in lines)
@@ -769,6 +787,10 @@ class History:
     def amended(self, data: Json) -> None:
         old, self.plan, self.cleared = self.plan, read_plan(self.run.folder, data["plan"]), False
         self.run.check_targets(self.plan)
+        if shard := self.run.created.get("shard"):
+            self.plan = part_of(self.plan, shard)
+            before, after = ((plan.study | {"max_attempts": 0}, plan.cells) for plan in (old, self.plan))
+            self.expect(before == after, "forbidden_amendment", "a shard changes more than `max_attempts`")
         underived = not (old.study.get("derived") or self.plan.study.get("derived"))
         order(underived and old.origin == self.plan.origin, "a derived plan or the origin is amended")
         outcomes = 0
@@ -1416,6 +1438,7 @@ class Run:
         self.depth, self.withheld = depth, withheld
         self.created: Json = {}
         self.is_open = False
+        self.scored = 0
         self.episodes: dict[tuple[str, int], Episode] = {}
         self.source: Run | None = None
 
@@ -1452,8 +1475,11 @@ class Run:
         self.check_withheld()
         plan = read_plan(self.folder, self.created["plan"])
         order(self.created["origin"] == plan.origin, "its origin is not its plan's")
+        shard = self.created.get("shard")
         if self.report.imported:
-            self.check_import(plan, history)
+            self.check_import(part_of(plan, shard), history)
+        elif history and history[0].kind == "merged" and not shard:
+            self.check_merge(plan, history)
         else:
             self.check_history(plan, history)
 
@@ -1477,9 +1503,12 @@ class Run:
         self.check_targets(plan)
         if derived := plan.study.get("derived"):
             self.check_source(derived)
-        history = History(self, plan)
+        history = History(self, part_of(plan, self.created.get("shard")))
+        if self.created.get("shard"):
+            self.report.add("shard", "run.jsonl", "it is only one shard of its study")
         for line in lines:
             history.follow(line)
+        self.scored = history.scored()
         for attempts in history.attempts.values():
             for attempt in attempts:
                 self.check_attempt(attempt, not (attempt.end or history.closed), derived)
@@ -1532,25 +1561,30 @@ class Run:
 
     # ---- Derived runs
 
-    def check_source(self, derived: Json) -> None:
-        name = f"sources/{derived['run']}"
+    def embedded(self, named: Json) -> Run:
+        """The run with this `run` and `root`, which must verify."""
+        name = f"sources/{named['run']}"
         need(name in self.folder.sources and self.depth < 8, "bad_source", f"{name} is missing or too deep")
         self.folder.named.add(name)
-        self.source = source = Run(self.folder.path / name, self.depth + 1, self.withheld)
+        source = Run(self.folder.path / name, self.depth + 1, self.withheld)
         source.check()
         self.report.signers |= source.report.signers
         for finding in source.report.findings:
             # A source may be incomplete, and `files` leaves no doubt about an open journal's tail.
-            if finding["code"] not in ("incomplete_run", "torn_tail", "stale_checkpoint"):
+            if finding["code"] not in ("incomplete_run", "shard", "torn_tail", "stale_checkpoint"):
                 self.report.add(finding["code"], f"{name}/{finding['file']}", finding["message"])
         if source.report.unfollowed or "fails" in source.report.verdicts().values():
             raise Unfollowable
-        same = (source.created["run"], source.report.root) == (derived["run"], derived["root"])
-        need(same, "bad_source", f"{name} is another run than the plan names")
+        same = (source.created["run"], source.report.root) == (named["run"], named["root"])
+        need(same, "bad_source", f"{name} is another run than the one that is named")
+        return source
+
+    def check_source(self, derived: Json) -> None:
+        self.source = source = self.embedded(derived)
         own = sorted(file for file in source.folder.files if not file.startswith("blobs/")) if source.is_open else []
         listing = "".join(f"{sha(source.folder.read(file))} {file}\n" for file in own)
         pinned = sha(listing.encode()) if source.is_open else None
-        need(derived.get("files") == pinned, "bad_source", f"{name} has other files than the plan names")
+        need(derived.get("files") == pinned, "bad_source", "the source has other files than the plan names")
 
     def inheritance(self, attempt: Attempt, derived: Json | None) -> Books | None:
         fork = dig(derived, "fork")
@@ -1560,6 +1594,28 @@ class Run:
         books = episode.before.get(0 if attempt.cell["setup"].get("agent") else fork["call"]) if episode else None
         need(books, "bad_source", "the source has no such place to fork at")
         return books
+
+    # ---- Shards
+
+    def check_merge(self, plan: Plan, lines: list[Line]) -> None:
+        order([line.kind for line in lines[1:]] in ([], ["run_closed"]), "only the close may follow `merged`")
+        self.check_targets(plan)
+        listed = lines[0].data["shards"]
+        once = len({each["run"] for each in listed}) == len(listed)
+        need(once and can_split(plan, len(listed)), "bad_source", "these can't be the shards of its plan")
+        for index, named in enumerate(listed, 1):
+            shard = self.embedded(named)
+            expected = {"plan": plan.digest, "shard": {"index": index, "count": len(listed)}}
+            if registration := self.created.get("registration"):
+                expected["registration"] = registration
+            fits = expected.items() <= shard.created.items() and shard.withheld == self.withheld
+            need(fits and not shard.is_open, "bad_source", f"{named['run']} is not its closed shard {index}")
+            self.scored += shard.scored
+            self.episodes |= shard.episodes
+        for close in lines[1:]:
+            self.check_close(close.data, self.scored, len(plan.cells))
+        if len(lines) == 1 or self.scored < len(plan.cells):
+            self.report.add("incomplete_run", "run.jsonl", "the run is not closed, or not every cell is scored")
 
     # ---- Imports
 

@@ -1,14 +1,19 @@
 //! `cargo bench [NAME]` measures, prints each figure beside its target, and fails on a miss.
 //! It reads `/proc`, and so needs Linux; `docs/benchmarks.md` says what else each needs.
 
+mod bare;
+mod field;
 mod logs;
 mod mock;
 mod protocol;
 mod proxy;
+mod readers;
 mod sandbox;
+mod scale;
 mod support;
 mod turns;
 mod viewer;
+mod workload;
 
 use std::process::ExitCode;
 
@@ -16,7 +21,12 @@ use support::Figure;
 
 type Bench = (&'static str, fn() -> Vec<Figure>);
 
-const BENCHES: [Bench; 9] = [
+const BENCHES: [Bench; 14] = [
+    ("field", field::against_inspect),
+    ("readers", readers::against_a_bare_loop),
+    ("start", readers::start_up),
+    ("crowd", scale::crowd),
+    ("scale", scale::many_episodes),
     ("turns", turns::per_turn),
     ("long", turns::long_episode),
     ("sandbox", sandbox::per_call),
@@ -29,7 +39,7 @@ const BENCHES: [Bench; 9] = [
 ];
 
 fn main() -> ExitCode {
-    if let Some(code) = support::act_as_audit() {
+    if let Some(code) = support::act_as_a_child() {
         return code;
     }
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -37,7 +47,9 @@ fn main() -> ExitCode {
     for (name, bench) in BENCHES.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|w| w == name)) {
         println!("{name}");
         for Figure { what, value, limit } in bench() {
-            let target = limit.map(|limit| format!("  at most {limit}{}", if value > limit { ": MISSED" } else { "" }));
+            let target = limit.map(|limit| {
+                format!("  at most {}{}", (limit * 1e3).round() / 1e3, if value > limit { ": MISSED" } else { "" })
+            });
             println!("  {what:<58}{value:>10.2}{}", target.unwrap_or_default());
             met &= limit.is_none_or(|limit| value <= limit);
         }

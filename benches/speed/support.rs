@@ -11,6 +11,8 @@ use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::bare;
+
 /// What every task asks.
 pub const INPUT: &str = "Look it up.";
 const PEAK_FILE: &str = "BENCH_PEAK_FILE";
@@ -91,15 +93,51 @@ pub fn command(dir: &Path, words: &str) -> Command {
 
 /// That of the last command that ended in `dir`, in MiB.
 pub fn peak(dir: &Path) -> f64 {
-    fs::read_to_string(dir.join("peak")).unwrap().parse::<f64>().unwrap() / 1024.0
+    last_cost(dir)[0]
 }
 
-/// The other side of [`audit`]: the program's own `main`, followed by a reading of its peak memory.
-pub fn act_as_audit() -> Option<ExitCode> {
+fn last_cost(dir: &Path) -> [f64; 2] {
+    serde_json::from_slice(&fs::read(dir.join("peak")).unwrap()).unwrap()
+}
+
+/// What a whole process took. Its CPU time includes its children's.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub wall_s: f64,
+    pub cpu_s: f64,
+    pub peak_mib: f64,
+}
+
+impl Cost {
+    /// Runs one of [`command`]'s, which must end with this code.
+    pub fn of(command: &mut Command, code: i32) -> Self {
+        let began = Instant::now();
+        let (output, wall_s) = (command.output().unwrap(), began.elapsed().as_secs_f64());
+        assert_eq!(output.status.code(), Some(code), "{output:?}");
+        let [peak_mib, cpu_s] = last_cost(command.get_current_dir().unwrap());
+        Self { wall_s, cpu_s, peak_mib }
+    }
+
+    pub fn median(costs: &[Self]) -> Self {
+        let of = |part: fn(&Self) -> f64| median(costs.iter().map(part).collect());
+        Self { wall_s: of(|it| it.wall_s), cpu_s: of(|it| it.cpu_s), peak_mib: of(|it| it.peak_mib) }
+    }
+}
+
+/// The other side of [`command`]: the program's own `main` or one of the bare loops, and then a reading of its cost.
+pub fn act_as_a_child() -> Option<ExitCode> {
+    let words: Vec<_> = std::env::args().skip(1).collect();
+    if words == [bare::SERVER] {
+        bare::serve_lookups();
+        return Some(ExitCode::SUCCESS);
+    }
     let file = std::env::var_os(PEAK_FILE)?;
-    let code = sealrun::cli::main();
-    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let code = bare::act(&words).map_or_else(sealrun::cli::main, |()| ExitCode::SUCCESS);
+    let [status, stat] = ["status", "stat"].map(|name| fs::read_to_string(format!("/proc/self/{name}")).unwrap());
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    fs::write(file, peak.trim().trim_end_matches(" kB")).unwrap();
+    let peak_mib = peak.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0;
+    // The children's user and system time, in hundredths of a second.
+    let children = stat.rsplit(") ").next().unwrap().split(' ').skip(13).take(2).map(|it| it.parse::<f64>().unwrap());
+    fs::write(file, json!([peak_mib, cpu_seconds() + children.sum::<f64>() / 100.0]).to_string()).unwrap();
     Some(code)
 }

@@ -65,7 +65,10 @@ pub fn wholeness(run: &VerifiedRun) -> Result<(), Vec<Refusal>> {
     let message = |cells| format!("these episodes were chosen, and {} are withheld", text::count(cells, "other cell"));
     let refusal =
         |cells| vec![Refusal::new(RefusalCode::Disclosure, message(cells), "ask the author for the whole run")];
-    run.undisclosed().map_or(Ok(()), |cells| Err(refusal(cells)))
+    run.undisclosed().map_or(Ok(()), |cells| Err(refusal(cells)))?;
+    let part = |shard| format!("this is only shard {shard} of its study");
+    let refusal = |shard| vec![Refusal::new(RefusalCode::Shard, part(shard), "join the shards with `audit merge`")];
+    run.shard().map_or(Ok(()), |shard| Err(refusal(shard)))
 }
 
 /// A rule for missing cells must not let an author look at a run and then choose where to stop it unseen.

@@ -16,6 +16,8 @@ words! {
         OpenRun = "open_run",
         /// It is a disclosure of chosen episodes.
         Disclosure = "disclosure",
+        /// It is one shard of a study.
+        Shard = "shard",
         /// Cells were not run to the end, have no row, or lack a value that the plan reads.
         MissingCells = "missing_cells",
         /// Cells failed.

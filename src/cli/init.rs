@@ -10,7 +10,7 @@ use super::{
     Exit,
     output::{self, word},
 };
-use crate::{Error, Result, error::IoContext};
+use crate::{Error, Result, error::IoContext, schema};
 
 pub const TASKS: (&str, &str) = ("tasks.jsonl", include_str!("templates/tasks.jsonl"));
 pub const TOOL: (&str, &str) = ("calculator.sh", include_str!("templates/calculator.sh"));
@@ -33,10 +33,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     let study = include_str!("templates/init.toml")
         .replace("\"<model>\"", &quoted(&args.model))
         .replace("\"<base_url>\"", &quoted(&args.base_url));
-    write_new(&args.dir, &[("study.toml", &study), TASKS, TOOL])?;
+    let schema = format!("{:#}\n", schema::study());
+    write_new(&args.dir, &[("study.toml", &study), TASKS, TOOL, ("study.schema.json", &schema)])?;
     let (study, out) = (word(&args.dir.join("study.toml")), word(&args.dir.join("runs/first")));
     output::print(&format!(
-        "Wrote study.toml, {} and {} in {}\n\nCheck `base_url` and `model` in the study, then:\n  audit run {study} --out {out}\n  audit analyze {out}",
+        "Wrote study.toml, its schema, {} and {} in {}\n\nCheck `base_url` and `model` in the study, then:\n  audit run {study} --out {out}\n  audit analyze {out}",
         TASKS.0,
         TOOL.0,
         word(&args.dir)

@@ -13,17 +13,20 @@ mod export;
 mod import;
 mod init;
 mod key;
+mod merge;
 mod output;
 mod pack;
 mod power;
 mod query;
 mod record;
+mod reference;
 mod register;
 mod registry;
 mod replay;
 mod rows;
 mod run;
 mod show;
+mod submit;
 mod verify;
 mod view;
 
@@ -76,6 +79,10 @@ enum Command {
     Register(register::Args),
     /// Execute a study
     Run(run::Args),
+    /// Run a study in shards on a cluster, or show how far it is
+    Submit(submit::Args),
+    /// Join the shards of a study into one run
+    Merge(merge::Args),
     /// Journal the model calls of any program
     Record(record::Args),
     /// Seal another harness's logs, or a table of results, into a run, and audit them
@@ -116,6 +123,12 @@ enum Command {
     Disclose(disclose::Args),
     /// Print or choose your key, and trust or revoke others'
     Key(key::Args),
+    /// Print the JSON Schema of a study, for an editor, or of any other file or output
+    Schema(reference::Schema),
+    /// Print the script that makes a shell complete these commands
+    Completions(reference::Completions),
+    /// Print the manual page
+    Man(reference::Man),
     /// Serve the tools behind the recorder over stdio
     #[command(hide = true)]
     Mcp,
@@ -182,19 +195,23 @@ impl Trusting {
         *verdict = verification.report.verdicts.overall().max(*verdict);
         Ok(verification.run())
     }
-}
 
-impl Reading {
     fn expectations(&self) -> Result<Expectations> {
         // A reader needs no key of their own, and so no home either.
         let memory = Home::locate().ok();
         let (mut trust, mut roots) =
             (memory.as_ref().map(Home::trust).transpose()?.unwrap_or_default(), Roots::default());
-        for key in &self.trusting.trust {
+        for key in &self.trust {
             trust.extend(Trust::parse(key)?);
         }
-        self.trusting.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
-        Ok(Expectations { trust, roots, root: self.root, registry: self.trusting.registry.clone(), memory })
+        self.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
+        Ok(Expectations { trust, roots, root: None, registry: self.registry.clone(), memory })
+    }
+}
+
+impl Reading {
+    fn expectations(&self) -> Result<Expectations> {
+        Ok(Expectations { root: self.root, ..self.trusting.expectations()? })
     }
 
     fn verify(&self) -> Result<Verification> {
@@ -251,6 +268,11 @@ pub fn main() -> ExitCode {
         Command::Export(args) => export::run(&args),
         Command::View(args) => view::run(&args),
         Command::Disclose(args) => disclose::run(&args),
+        Command::Submit(args) => submit::run(&args),
+        Command::Merge(args) => merge::run(&args),
+        Command::Schema(args) => reference::schema(&args),
+        Command::Completions(args) => reference::completions(&args),
+        Command::Man(args) => reference::man(&args),
         Command::Mcp => record::bridge(),
     };
     match result {

@@ -17,6 +17,7 @@ use crate::{
     Error, Result,
     event::{Amount, Pause},
     journal::{Digest, Home, disk::RunDir},
+    plan::Shard,
     registration::Registration,
     report,
     run::{Forecast, Progress, RunSummary, Runner, forecast},
@@ -51,6 +52,15 @@ pub struct Args {
     /// Pause at the first failed attempt
     #[arg(long)]
     fail_fast: bool,
+    /// Run only this part of the study, on its part of the budget; 0/N is the same as N/N
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Refuse the study unless its plan has this hash
+    #[arg(long, value_name = "HASH", value_parser = super::digest)]
+    plan: Option<Digest>,
+    /// Stop at once on SIGTERM, for a scheduler that sends it to the tools too
+    #[arg(long)]
+    preemptible: bool,
     /// How many episodes run at once
     #[arg(short, long, value_name = "N", default_value_t = Runner::DEFAULT_JOBS)]
     jobs: NonZeroU32,
@@ -64,10 +74,17 @@ pub fn run(args: &Args) -> Result<Exit> {
     if let Some(selection) = report::selection(study.plan()) {
         output::note(&format!("Tasks: {selection}"));
     }
+    if args.plan.is_some_and(|hash| hash != Digest::of(&study.plan().to_bytes())) {
+        return Err(Error::new(
+            "the study, its tasks or its tools' files have changed, so its plan is not that of --plan",
+        )
+        .at(&args.study, None)
+        .hint("undo the change; if it is meant, submit the study again"));
+    }
     let registration = args.registration.as_ref().map(Registration::read).transpose()?;
     let Some(out) = args.out.as_ref().filter(|_| !args.dry_run) else {
         registration.map(|found| found.require(study.plan(), Digest::of(&study.plan().to_bytes()))).transpose()?;
-        let forecast = forecast(&study);
+        let forecast = forecast(&study, args.shard)?;
         return if args.json { output::print_json(&forecast) } else { output::print(&describe_forecast(&forecast)) }
             .map(|()| Exit::Holds);
     };
@@ -77,6 +94,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     let runner = Runner::new(&study, Home::locate()?.signer()?)
         .jobs(args.jobs)
         .fail_fast(args.fail_fast)
+        .shard(args.shard)
+        .preemptible(args.preemptible)
         .registry(args.announcing.open()?)
         .registration(registration);
     let summary =
@@ -88,7 +107,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             "{}\n{}\n{}",
             describe(&summary),
             report::stamps(&summary.stamps),
-            next_step(&args.study, out, &args.announcing.flag(), &summary)
+            next_step(args, out, &summary)
         ))?;
     }
     Ok(if summary.closed { Exit::Holds } else { Exit::Unproved })
@@ -104,10 +123,14 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 
 /// Runs with a progress bar. The first signal pauses; the second stops at once.
 pub fn execute(runner: Runner, out: &Path, resume: bool) -> Result<RunSummary> {
-    let (pauser, runner) = (runner.pauser(), runner.on_progress(show_progress));
+    let (pauser, preemptible, runner) = (runner.pauser(), runner.preemptible, runner.on_progress(show_progress));
     let result = runtime()?.block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt()).map_err(setup)?, signal(SignalKind::terminate()).map_err(setup)?);
-        let mut signalled = async || tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () };
+        let mut interrupt = signal(SignalKind::interrupt()).map_err(setup)?;
+        // Without a handler, SIGTERM ends the process as a crash does, before a dying tool's result can be journaled.
+        let mut terminate = (!preemptible).then(|| signal(SignalKind::terminate())).transpose().map_err(setup)?;
+        let mut signalled = async || {
+            tokio::select! { _ = interrupt.recv() => (), Some(()) = async { terminate.as_mut()?.recv().await } => () }
+        };
         let signals = async {
             signalled().await;
             pauser.pause();
@@ -178,10 +201,12 @@ pub fn describe(summary: &RunSummary) -> String {
     )
 }
 
-fn next_step(study: &Path, out: &Path, registry: &str, summary: &RunSummary) -> String {
-    let (study, out) = (word(study), word(out));
-    let resume = format!("audit run {study} --out {out} --resume{registry}");
+fn next_step(args: &Args, out: &Path, summary: &RunSummary) -> String {
+    let (study, out, registry) = (word(&args.study), word(out), args.announcing.flag());
+    let shard = args.shard.map(|shard| format!(" --shard {shard}")).unwrap_or_default();
+    let resume = format!("audit run {study}{shard} --out {out} --resume{registry}");
     match summary.pause {
+        None if args.shard.is_some() => format!("Next, once all shards are closed: audit merge {out} … --out RUN"),
         None => format!("Next: audit analyze {out}{registry}"),
         Some(Pause::Budget) => format!("Next: raise [budget] in the study, then {resume}"),
         Some(Pause::ChangedFile) => format!("Next: put the file back, then {resume}"),

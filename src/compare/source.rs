@@ -179,7 +179,7 @@ fn settings(run: &VerifiedRun, cell: &Cell) -> IndexMap<String, Value> {
     setup.as_object_mut().into_iter().for_each(|setup| setup.retain(|name, _| name != "arm" && name != "point"));
     setup["model"].as_object_mut().into_iter().for_each(|model| drop(model.shift_remove("name")));
     flatten("", &setup, &mut settings);
-    let revisions: IndexSet<_> = run.starts().iter().map(|start| start.revision.to_string()).collect();
+    let revisions: IndexSet<_> = run.starts().map(|start| start.revision.to_string()).collect();
     settings.insert("harness".into(), Vec::from_iter(revisions).join("; ").into());
     let served = run.preflight().and_then(|found| found.models.get(&cell.setup.model.name));
     flatten("served", &json::to_value(&served), &mut settings);

@@ -85,7 +85,8 @@ impl Machine {
         });
         let content = parts.chain([verdict::instructions(spec, judge)]).collect();
         // The same seed would only give the same unreadable verdict again.
-        let mut conversation = Conversation::new(&judge.model, "", &[], &[], self.cell.seed + scoring.r#try - 1);
+        let mut conversation =
+            Conversation::new(&judge.model, "", &[], &[], self.cell.seed.wrapping_add(scoring.r#try - 1));
         conversation.push(Message::User { content });
         let ledger = Ledger::of_judge(judge);
         self.aside = Some(Box::new(Aside { conversation, ledger, purpose: Purpose::Judge(scoring) }));

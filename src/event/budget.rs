@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Reservation, Spend};
-use crate::{journal::Salt, plan::CellId};
+use crate::{
+    journal::Salt,
+    plan::{CellId, Plan, Shard},
+};
 
 /// The three things that a budget counts, unsettled calls included.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -125,6 +128,21 @@ impl Budget {
             input_tokens: self.input_tokens.and(Some(amount.input_tokens)),
             cost_nanos: self.cost_nanos.and(Some(amount.cost_nanos)),
         }
+    }
+
+    /// Those of its bounds that are on what `other` bounds too.
+    pub(crate) fn within(&self, other: &Self) -> Self {
+        Self {
+            tokens: other.tokens.and(self.tokens),
+            input_tokens: other.input_tokens.and(self.input_tokens),
+            cost_nanos: other.cost_nanos.and(self.cost_nanos),
+        }
+    }
+
+    /// What is left to `shard` of a budget for all of `plan`.
+    pub(crate) fn share(&self, shard: Option<Shard>, plan: &Plan) -> Self {
+        let share = |total, _| shard.map_or(total, |shard| shard.share(total, plan.block_count()));
+        self.like(self.or(Amount::default()).zip(Amount::default(), share))
     }
 
     /// The bounds, with `rest` for what is not bounded.

@@ -11,7 +11,7 @@ use super::{Budget, Grant, Identities, LogsImported, Reservation, SampleSealed, 
 use crate::{
     journal::{Digest, PublicKey, RunId, Salt},
     json::{self, is_default},
-    plan::CellId,
+    plan::{CellId, Shard},
 };
 
 vocabulary! {
@@ -31,6 +31,7 @@ vocabulary! {
         "imported" => Imported,
         "logs_imported" => LogsImported,
         "sample_sealed" => SampleSealed,
+        "merged" => Merged,
         "run_closed" => RunClosed,
     }
 }
@@ -65,6 +66,9 @@ pub struct RunCreated {
     pub registration: Option<Digest>,
     /// Who makes the run's decisions.
     pub origin: Origin,
+    /// The part of the plan that it runs, unless that is the whole.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shard: Option<Shard>,
     /// Random bytes.
     pub salt: Salt,
 }
@@ -359,6 +363,31 @@ pub struct Imported {
     pub revision: Revision,
     /// Random bytes.
     pub salt: Salt,
+}
+
+/// The shards whose cells are this run's. They are all that it holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Merged {
+    /// In their order, each with its evidence root.
+    pub shards: Vec<MergedShard>,
+    /// The user's reason for joining shards that began with different code.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiver: Option<String>,
+    /// Random bytes.
+    pub salt: Salt,
+}
+
+/// One shard of a merged run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct MergedShard {
+    /// Its id, and the name of its folder in `sources`.
+    pub run: RunId,
+    /// Its evidence root.
+    pub root: Digest,
 }
 
 /// The last event. The run never changes again.

@@ -65,7 +65,8 @@ pub fn logs(
     let plan = study.map_or_else(|| Plan::of_logs(files.name.clone(), AnalysisPlan::default()), |it| it.plan().clone());
     let (blob, masker) = (plan.to_bytes(), Masker::new(mask::secrets_in_environment()));
     let (key, run, origin, salt) = (signer.public(), RunId::random(), Origin::Imported, Salt::random());
-    let created = RunCreated { format: FORMAT, key, run, plan: Digest::of(&blob), registration: None, origin, salt };
+    let created =
+        RunCreated { format: FORMAT, key, run, plan: Digest::of(&blob), registration: None, origin, shard: None, salt };
     disk::publish(out.as_ref(), |draft| {
         let dir = RunDir::existing(draft, Device::default());
         let kept: Vec<_> = files.files.par_iter().enumerate().map(|(n, file)| keep(&dir, n, file, &masker)).collect();

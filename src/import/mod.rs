@@ -23,7 +23,7 @@ use crate::{
 const BATCH_BYTES: usize = 8 << 20;
 
 /// Adds a draft's blobs, all of its `run.jsonl` and its checkpoint, and makes it durable.
-fn seal(
+pub(crate) fn seal(
     dir: &RunDir,
     (run, signer): (RunId, &Signer),
     blobs: &[Vec<u8>],

@@ -52,6 +52,7 @@ pub fn table(
         plan: Digest::of(&plan),
         registration: registration.as_deref().map(Digest::of),
         origin: Origin::Imported,
+        shard: None,
         salt: Salt::random(),
     };
     let imported = Imported {

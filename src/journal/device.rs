@@ -9,6 +9,8 @@ use std::{
     sync::Arc,
 };
 
+use super::lease::Lease;
+
 #[derive(Debug, Clone, Copy)]
 #[cfg_attr(not(test), expect(dead_code, reason = "only a test looks inside"))]
 pub enum Operation<'a> {
@@ -27,11 +29,21 @@ pub enum Operation<'a> {
 pub type Simulation = dyn Fn(Operation) -> io::Result<()> + Send + Sync;
 
 #[derive(Clone, Default)]
-pub struct Device(pub Option<Arc<Simulation>>);
+pub struct Device {
+    pub simulation: Option<Arc<Simulation>>,
+    /// It stands in for the lock on `run.jsonl`, and each operation needs it.
+    pub lease: Option<Arc<Lease>>,
+}
 
 impl Device {
+    #[cfg(test)]
+    pub fn simulated(simulation: impl Fn(Operation) -> io::Result<()> + Send + Sync + 'static) -> Self {
+        Self { simulation: Some(Arc::new(simulation)), lease: None }
+    }
+
     fn tell(&self, operation: Operation) -> io::Result<()> {
-        self.0.as_ref().map_or(Ok(()), |simulation| simulation(operation))
+        self.lease.as_ref().map_or(Ok(()), |lease| lease.require())?;
+        self.simulation.as_ref().map_or(Ok(()), |simulation| simulation(operation))
     }
 
     /// A folder that is there already is no error.
@@ -61,10 +73,12 @@ impl Device {
     }
 
     pub fn sync_file(&self, file: &File, path: &Path) -> io::Result<()> {
-        self.0.as_ref().map_or_else(|| file.sync_data(), |simulation| simulation(Operation::SyncFile(path)))
+        self.simulation.as_ref().map_or_else(|| file.sync_data(), |simulation| simulation(Operation::SyncFile(path)))
     }
 
     pub fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        self.0.as_ref().map_or_else(|| File::open(path)?.sync_all(), |simulation| simulation(Operation::SyncDir(path)))
+        self.simulation
+            .as_ref()
+            .map_or_else(|| File::open(path)?.sync_all(), |simulation| simulation(Operation::SyncDir(path)))
     }
 }

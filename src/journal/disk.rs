@@ -2,10 +2,11 @@
 //! and so does their file's name; a draft is synced once, as a whole.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     fs::{self, File, TryLockError},
     io::{self, BufReader, Read},
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use super::{Digest, Salt, device::Device, evidence::Evidence, layout, reader::Reader};
@@ -20,6 +21,8 @@ const GIT_RULE: &[u8] = b"* -text\n";
 pub struct RunDir {
     root: PathBuf,
     device: Device,
+    /// The blobs that were put since it was opened.
+    put: Arc<Mutex<HashSet<Digest>>>,
 }
 
 impl RunDir {
@@ -102,7 +105,7 @@ impl RunDir {
 
     /// The folder of a run that exists.
     pub fn existing(root: &Path, device: Device) -> Self {
-        Self { root: root.to_owned(), device }
+        Self { root: root.to_owned(), device, put: Arc::default() }
     }
 
     /// Makes the folders that will hold these journals.
@@ -116,6 +119,7 @@ impl RunDir {
 
     pub fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
         let path = self.root.join(layout::blob(digest));
+        self.put.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
         // Whoever else wrote it may not have synced its name yet.
         if path.exists() { self.device.sync_dir(parent(&path)) } else { replace_on(&self.device, &path, bytes) }
             .context("write", &path)
@@ -182,8 +186,10 @@ impl RunDir {
     /// Keeps other writers out for as long as the result, the open `run.jsonl`, is kept.
     pub fn lock(&self, file: File) -> Result<File> {
         match file.try_lock() {
+            _ if self.device.lease.is_some() => Ok(file),
             Ok(()) => Ok(file),
-            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &self.root, &cause)),
+            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &self.root, &cause)
+                .hint("use another file system, or `--shard 1/1`, which needs no locks")),
             Err(TryLockError::WouldBlock) => {
                 Err(Error::new(format!("another program is writing {}", self.root.display()))
                     .hint("wait for it to end, or stop it with Ctrl-C"))
@@ -198,8 +204,12 @@ impl RunDir {
         synced.and_then(|()| device.sync_dir(parent(&path))).context("write", &path)
     }
 
-    /// Removes a file that a crash left behind.
+    /// Removes a file that a crash left behind, unless it is a blob that has been put again.
     pub fn remove(&self, file: &str) -> Result<()> {
+        let put = self.put.lock().unwrap_or_else(PoisonError::into_inner);
+        if layout::blob_digest(file).is_some_and(|digest| put.contains(&digest)) {
+            return Ok(());
+        }
         let path = self.root.join(file);
         self.device.remove(&path).and_then(|()| self.device.sync_dir(parent(&path))).context("remove", &path)
     }

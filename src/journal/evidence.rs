@@ -64,6 +64,12 @@ impl Evidence {
         Self::listed(root.to_owned(), listing.transpose()?.map(|it| (Arc::new(it), String::new())), Arc::default())
     }
 
+    /// A folder of which only `run.jsonl` will be opened.
+    pub fn unlisted(root: &Path) -> Self {
+        let (files, irregular, sources, opened) = Default::default();
+        Self { root: root.to_owned(), files, irregular, sources, pack: None, opened }
+    }
+
     /// Refuses what is plainly no run, and tells whether it is a pack.
     pub fn check(root: &Path) -> Result<bool> {
         let not_a_run = |why: &str| {
@@ -86,8 +92,7 @@ impl Evidence {
     }
 
     fn listed(root: PathBuf, pack: Option<(Arc<Listing>, String)>, opened: Arc<AtomicU64>) -> Result<Self> {
-        let (files, irregular, sources) = Default::default();
-        let mut evidence = Self { root, files, irregular, sources, pack: pack.clone(), opened };
+        let mut evidence = Self { pack: pack.clone(), opened, ..Self::unlisted(&root) };
         match pack {
             Some((listing, folder)) => evidence.list_packed(&listing, &folder),
             None => evidence.list("", 1)?,
@@ -105,7 +110,7 @@ impl Evidence {
     /// The run in one of [`Evidence::sources`].
     pub fn source(&self, folder: &str) -> Result<Option<Self>> {
         let pack = self.pack.clone().map(|(listing, own)| (listing, format!("{own}{folder}/")));
-        let is_known = self.sources.iter().any(|known| known == folder);
+        let is_known = self.sources.binary_search_by(|known| known.as_str().cmp(folder)).is_ok();
         is_known.then(|| Self::listed(self.root.join(folder), pack, self.opened.clone())).transpose()
     }
 
@@ -121,13 +126,22 @@ impl Evidence {
         files
     }
 
+    /// Its files, in the order in which they are quickest to read.
+    pub fn files_as_stored(&self) -> Vec<&str> {
+        let (mut files, start) = (Vec::from_iter(self.files()), |file| self.present(file).map_or(0, |it| it.start()));
+        if self.is_packed() {
+            files.sort_by_cached_key(|&file| start(file));
+        }
+        files
+    }
+
     /// Counts the journals that are opened, for whoever waits.
     pub fn opened(&self) -> Arc<AtomicU64> {
         self.opened.clone()
     }
 
     fn list_packed(&mut self, listing: &Listing, folder: &str) {
-        for path in listing.keys().filter_map(|path| path.strip_prefix(folder)) {
+        for path in listing.range(folder.to_owned()..).map_while(|(path, _)| path.strip_prefix(folder)) {
             match path.split('/').collect::<Vec<_>>()[..] {
                 [layout::SOURCES, run, _, ..] => self.sources.push(format!("{}/{run}", layout::SOURCES)),
                 ref parts if parts.len() <= MAX_DEPTH => drop(self.files.insert(path.to_owned())),

@@ -20,6 +20,7 @@ mod hex_id;
 mod home;
 mod key;
 pub(crate) mod layout;
+pub(crate) mod lease;
 pub(crate) mod line;
 pub(crate) mod mask;
 pub(crate) mod merkle;
@@ -42,5 +43,7 @@ pub use trust::Trust;
 /// The version of the evidence format that this program writes.
 pub const FORMAT: u32 = 1;
 
+#[cfg(test)]
+mod edge_tests;
 #[cfg(test)]
 mod tests;

@@ -16,7 +16,7 @@ pub fn has_target_as_label(run: &VerifiedRun) -> bool {
 }
 
 /// A target that the answer has too is given away by that, and not reported.
-pub fn in_scorers_output(run: &VerifiedRun) -> Result<Vec<Exposure>> {
+pub fn in_scorers_output(run: &VerifiedRun, folder: &str) -> Result<Vec<Exposure>> {
     let mut found = Vec::new();
     for (cell, attempt) in run.contents.each_attempt() {
         let target = run.targets().get(cell.task.target).filter(|it| !it.is_null()).map(json::plain);
@@ -36,7 +36,7 @@ pub fn in_scorers_output(run: &VerifiedRun) -> Result<Vec<Exposure>> {
             let has_line = lines.clone().any(|line| printed.contains(line));
             for (what, _) in [("the target", has_target), ("a hidden line", has_line)].into_iter().filter(|it| it.1) {
                 let shown = format!("{what} of task `{}`, in a scorer's output", text::shorten(&cell.task.id, 60));
-                let file = layout::episode(cell.id, attempt.number);
+                let file = folder.to_owned() + &layout::episode(cell.id, attempt.number);
                 found.push(Exposure::new(ExposureKind::Withheld, (shown.clone(), shown.as_bytes()), &file, seq + 1));
             }
         }

@@ -54,10 +54,9 @@ pub struct Packer<'a> {
 impl<'a> Packer<'a> {
     /// All of a run, with the runs within it.
     pub fn new(run: &'a VerifiedRun) -> Self {
-        let (mut files, mut folder) = (Vec::new(), String::new());
-        for run in with_sources(run) {
+        let mut files = Vec::new();
+        for (folder, run) in run.with_sources() {
             files.extend(in_reading_order(run).into_iter().map(|file| (folder.clone() + &file, run, file)));
-            folder.extend(run.source().map(|source| layout::source(source.id()) + "/"));
         }
         Self { run, files, note: None }
     }
@@ -103,8 +102,10 @@ impl<'a> Packer<'a> {
         let found =
             files.map(|(n, (path, ..))| scanner.scan(path, self.open(n)?).context("read", &self.run.path().join(path)));
         let mut found = found.collect::<Result<Vec<_>>>()?;
-        for run in with_sources(self.run).filter(|_| self.note.is_some()) {
-            found.push(leaks::in_scorers_output(run)?);
+        for (folder, run) in
+            self.run.with_sources().iter().filter(|(_, run)| self.note.is_some() && run.shards().is_empty())
+        {
+            found.push(leaks::in_scorers_output(run, folder)?);
         }
         Ok(exposure::merge(found.into_iter().flatten()))
     }
@@ -130,7 +131,7 @@ impl<'a> Packer<'a> {
 }
 
 fn with_sources(run: &VerifiedRun) -> impl Iterator<Item = &VerifiedRun> {
-    std::iter::successors(Some(run), |run| run.source())
+    run.with_sources().into_iter().map(|(_, run)| run)
 }
 
 /// Episodes are in the plan's order, in which a reader then finds many in each frame.

@@ -12,7 +12,7 @@ mod outputs;
 mod overview;
 mod parquet;
 mod power;
-mod table;
+pub(crate) mod table;
 mod transcript;
 mod verdict;
 

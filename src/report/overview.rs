@@ -9,6 +9,7 @@ use super::{
     usage,
 };
 use crate::{
+    event::Amount,
     event::Imported,
     journal::layout,
     plan::{Identity, Plan, TablePlan},
@@ -57,13 +58,19 @@ pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
         row!["agent", agent.program.command.iter().map(|word| text::word(word)).collect::<Vec<_>>().join(" ")]
     }));
     facts.extend(run.source().map(|source| row!["source", source.path().display()]));
+    facts.extend(
+        (!run.shards().is_empty()).then(|| row!["merged", format!("from {}", count(run.shards().len(), "shard"))]),
+    );
     if run.preflight_usage() != Default::default() {
         facts.push(row!["preflight", usage(&run.preflight_usage())]);
     }
     facts.extend(selection(plan).map(|words| row!["tasks", words]));
     if let Some(start) = run.starts().last() {
         facts.push(row!["code", start.revision]);
-        facts.extend(start.budget.is_set().then(|| row!["budget", crate::json::to_value(&start.budget)]));
+        let last = run.contents.logs().filter_map(|log| log.starts.last());
+        let sum = last.clone().fold(Amount::default(), |sum, start| sum + start.budget.or(Amount::default()));
+        let budget = { last }.fold(start.budget.like(sum), |all, start| all.within(&start.budget));
+        facts.extend(budget.is_set().then(|| row!["budget", crate::json::to_value(&budget)]));
         facts.extend(
             start.endpoints.iter().map(|(name, endpoint)| row!["model", format!("{name} at {}", endpoint.base_url)]),
         );

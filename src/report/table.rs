@@ -32,4 +32,4 @@ pub fn flat(field: &str) -> String {
 macro_rules! row {
     ($($field:expr),* $(,)?) => { vec![$($field.to_string()),*] };
 }
-pub(super) use row;
+pub(crate) use row;

@@ -2,13 +2,15 @@
 
 use std::{collections::HashMap, path::Path};
 
-use super::{reopen::Reopened, revision};
+use super::{
+    reopen::{Reopened, device_for},
+    revision,
+};
 use crate::{
     Error, Result,
     event::{Amended, AttemptPaused, RunClosed, RunEvent},
     journal::{
         Digest, Salt, Signer,
-        device::Device,
         line::Position,
         mask::{self, Masker},
     },
@@ -33,7 +35,7 @@ pub struct Amendment {
 /// Puts the plan of `study` in force for the rest of the open run in `out`. A cell that has been run
 /// must stay, with its scores' names and all but its scorers, its target and its labels.
 pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &Signer) -> Result<Amendment> {
-    let (opened, plan) = (open(out.as_ref(), signer, "amended")?, study.plan().to_bytes());
+    let (opened, plan) = (open(out.as_ref(), signer, "amended").await?, study.plan().to_bytes());
     let (run, masker) = (&opened.run, Masker::new(mask::secrets_in_environment()));
     let reason = checked_reason(reason)?;
     if run.source().is_some() || run.plan().is_observed() != study.plan().is_observed() {
@@ -51,6 +53,13 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
             .hint("`audit run --resume` goes on with it; a budget or an address needs no amendment")
     };
     let change = describe_change(&opened, study).ok_or_else(unchanged)?;
+    if let Some(shard) = run.shard()
+        && (shard.misfit(study.plan()).is_some()
+            || !run.plan().has_only_attempts_changed_in(&study.plan().part(Some(shard))))
+    {
+        let hint = "all shards must keep one plan; after their merge, `audit rescore` can repair a scorer";
+        return Err(opened.refuse(&format!("a shard can change only `max_attempts`\n{change}")).hint(hint));
+    }
     let amended: HashMap<_, _> = study.plan().cells.iter().map(|cell| (cell.id, cell)).collect();
     for (cell, attempt) in run.contents.each_attempt() {
         let hint =
@@ -73,12 +82,12 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
             Amended { plan: hash, reason, outcomes, revision: revision::of(study), salt: Salt::random() }.into(),
         ])
         .await?;
-    Ok(Amendment { change, outcomes, cells: study.plan().cells.len() as u64 })
+    Ok(Amendment { change, outcomes, cells: study.plan().part(run.shard()).cells.len() as u64 })
 }
 
 /// Ends the open run in `out` as it stands, and returns how many cells are scored and planned.
 pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Result<(u64, u64)> {
-    let (opened, reason) = (open(out.as_ref(), signer, "closed")?, checked_reason(reason)?);
+    let (opened, reason) = (open(out.as_ref(), signer, "closed").await?, checked_reason(reason)?);
     let (run, journal) = (&opened.run, opened.mend()?);
     let open = run.contents.each_attempt().filter(|(_, attempt)| attempt.status.is_none() && attempt.sealed.lines > 0);
     let pins = open.map(|(cell, attempt)| {
@@ -96,8 +105,8 @@ pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Resu
     Ok((scored, run.cells().len() as u64))
 }
 
-fn open(out: &Path, signer: &Signer, verb: &'static str) -> Result<Reopened> {
-    let opened = Reopened::open(out, signer, Device::default(), verb)?;
+async fn open(out: &Path, signer: &Signer, verb: &'static str) -> Result<Reopened> {
+    let opened = Reopened::open(out, signer, device_for(out).await?, verb)?;
     if opened.has_close() {
         Err(opened.refuse("it is closed, and so never changes").hint("start a new run"))
     } else {
@@ -106,7 +115,7 @@ fn open(out: &Path, signer: &Signer, verb: &'static str) -> Result<Reopened> {
 }
 
 /// A reason for the journal, with any secret masked.
-pub(super) fn checked_reason(reason: &str) -> Result<String> {
+pub(crate) fn checked_reason(reason: &str) -> Result<String> {
     let mut reason = reason.trim().to_owned();
     Masker::new(mask::secrets_in_environment()).mask_text(&mut reason);
     let wrong = || {
@@ -118,8 +127,8 @@ pub(super) fn checked_reason(reason: &str) -> Result<String> {
 
 /// The first thing in which the study differs from the plan in force, as a diff.
 pub(super) fn describe_change(opened: &Reopened, study: &Study) -> Option<String> {
-    let (what, [before, after]) =
-        first_change([(opened.run.plan(), opened.run.targets()), (study.plan(), study.targets())])?;
+    let now = study.plan().part(opened.run.shard().filter(|shard| shard.misfit(study.plan()).is_none()));
+    let (what, [before, after]) = first_change([(opened.run.plan(), opened.run.targets()), (&now, study.targets())])?;
     Some(format!(
         "--- {what} in the run\n+++ {what} now\n{}",
         crate::text::shorten(diff::values(&before, &after).trim_end(), 4000)

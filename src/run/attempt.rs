@@ -15,11 +15,14 @@ use super::{
 use crate::{
     Result,
     episode::{Effect, Input, Machine, Work, all_tools},
-    event::{Event, Reservation, Spend, Status},
+    event::{Event, Reservation, Response, Spend, Status, ToolEnd},
     plan::{Cell, ScorerKind, ScorerSpec},
     score,
     tools::Environment,
 };
+
+/// A scheduler that kills a job's processes one by one has reached them all within this time.
+const KILL_SPREAD: Duration = Duration::from_millis(250);
 
 pub struct Attempt<'a> {
     pub session: &'a Session,
@@ -125,6 +128,9 @@ impl<'a> Attempt<'a> {
                 Effect::Ended(status) => return Ok(Some(status)),
                 Effect::Ready { .. } => continue,
             };
+            if session.preemptible && may_be_a_kill(&input) {
+                tokio::time::sleep(KILL_SPREAD).await;
+            }
             self.feed(input)?;
             // The machine doesn't count a try that was refused or lost.
             if self.machine.totals().elapsed_ms == now.as_millis() as u64 {
@@ -253,5 +259,14 @@ impl<'a> Attempt<'a> {
             Event::EpisodeEnded(event) if !event.status.is_scored() => self.failure = Some(event.reason.clone()),
             other => tracing::trace!("{}", other.kind()),
         }
+    }
+}
+
+fn may_be_a_kill(input: &Input) -> bool {
+    match input {
+        Input::Tool { result, .. } | Input::TornDown(result) => result.end != ToolEnd::Ok,
+        Input::Finished { result, .. } | Input::Ran(result) => result.end != ToolEnd::Ok,
+        Input::Broken { .. } | Input::Response { response: Response::Lost { .. }, .. } => true,
+        _ => false,
     }
 }

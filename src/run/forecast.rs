@@ -3,11 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::require_fit;
 use crate::{
+    Result,
     episode::{Effect, Machine, SCORING_TRIES},
     event::{Amount, Budget},
     ledger::{UNBOUNDED_TOKENS, worst_cost},
-    plan::{Cell, CellId, Intervener, Material, Model, PromptPart, ScorerKind},
+    plan::{Cell, CellId, Intervener, Material, Model, PromptPart, ScorerKind, Shard},
     study::Study,
 };
 
@@ -44,18 +46,19 @@ pub struct CellForecast {
     pub worst: Amount,
 }
 
-/// Lists a study's cells with their worst cases.
-pub fn forecast(study: &Study) -> Forecast {
-    let plan = study.plan();
+/// Lists the cells of a study, or of one of its shards, with their worst cases.
+pub fn forecast(study: &Study, shard: Option<Shard>) -> Result<Forecast> {
+    shard.iter().try_for_each(|&shard| require_fit(shard, study))?;
+    let plan = &study.plan().part(shard);
     let cells: Vec<_> =
         plan.cells.iter().map(|cell| CellForecast { cell: cell.id, label: cell.label(), worst: worst(cell) }).collect();
-    Forecast {
+    Ok(Forecast {
         worst: cells.iter().fold(Amount::default(), |sum, cell| sum + cell.worst),
         priced: plan.setups.iter().flat_map(|setup| setup.models()).all(|model| model.price.is_some()),
         max_attempts: plan.study.max_attempts,
-        budget: study.budget(),
+        budget: study.budget().share(shard, study.plan()),
         cells,
-    }
+    })
 }
 
 /// Each call is taken to have the longest conversation that the limits allow, at a token for each byte.

@@ -7,6 +7,7 @@ mod backoff;
 mod bank;
 mod check;
 mod derive;
+mod descriptors;
 mod episode_journal;
 mod forecast;
 mod hosting;
@@ -24,6 +25,7 @@ mod session;
 mod strangers;
 mod world;
 
+pub(crate) use amend::checked_reason;
 pub use amend::{Amendment, amend, close};
 pub use announce::announce;
 pub use check::{BrokenTask, Check, check};
@@ -38,13 +40,13 @@ use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    Result,
+    Error, Result,
     backend::Backend,
-    event::{Amount, Origin, Revision, RunCreated, RunStarted},
+    event::{Amount, Budget, Origin, Revision, RunCreated, RunStarted},
     journal::{
         Digest, FORMAT, RunId, Salt, Signer, device::Device, disk::RunDir, layout, line::Position, merkle::Tree,
     },
-    plan::Cell,
+    plan::{Cell, Shard},
     registration::Registration,
     registry::Registry,
     study::Study,
@@ -91,6 +93,8 @@ pub struct Runner<'a> {
     waiver: Option<String>,
     registration: Option<Registration>,
     registry: Option<Registry>,
+    shard: Option<Shard>,
+    pub(crate) preemptible: bool,
     aside: bool,
     device: Device,
 }
@@ -121,6 +125,8 @@ impl<'a> Runner<'a> {
             waiver: None,
             registration: None,
             registry: None,
+            shard: None,
+            preemptible: false,
             aside: false,
             device: Device::default(),
         }
@@ -155,6 +161,17 @@ impl<'a> Runner<'a> {
     /// Enters the run in this registry before its first request, and again when it closes.
     pub fn registry(self, registry: Option<Registry>) -> Self {
         Self { registry, ..self }
+    }
+
+    /// Runs only this part of the plan, on its part of the budget. [`merge`](crate::merge::merge) joins the parts.
+    pub fn shard(self, shard: Option<Shard>) -> Self {
+        Self { shard, ..self }
+    }
+
+    /// Says that a scheduler may kill this process together with its tools. A program's failure then waits a moment
+    /// before it is journaled, so that such a kill is never taken for the tool's answer.
+    pub fn preemptible(self, preemptible: bool) -> Self {
+        Self { preemptible, ..self }
     }
 
     /// Shows a recorded program's standard output on standard error.
@@ -198,7 +215,16 @@ impl<'a> Runner<'a> {
     }
 
     /// Does `work`, and then announces the close that it may have led to.
-    async fn announcing(self, out: &Path, work: impl AsyncFnOnce(Self) -> Result<RunSummary>) -> Result<RunSummary> {
+    async fn announcing(
+        mut self,
+        out: &Path,
+        work: impl AsyncFnOnce(Self) -> Result<RunSummary>,
+    ) -> Result<RunSummary> {
+        descriptors::provide(self.study.plan(), self.jobs.get())?;
+        if let Some(shard) = self.shard {
+            require_fit(shard, self.study)?;
+            self.device = reopen::leased(out).await?;
+        }
         let (registry, signer) = (self.registry.clone(), self.signer.clone());
         let summary = work(self).await?;
         registry
@@ -206,6 +232,11 @@ impl<'a> Runner<'a> {
             .filter(|_| summary.closed)
             .try_for_each(|registry| announce(out, registry, &signer))
             .map(|()| summary)
+    }
+
+    /// What this run may spend.
+    fn budget(&self) -> Budget {
+        self.study.budget.share(self.shard, self.study.plan())
     }
 
     fn announce(&self, out: &Path) -> Result<()> {
@@ -222,10 +253,13 @@ impl<'a> Runner<'a> {
         let mut stamps =
             [Stamp::of_plan(study.plan()), vec![Stamp::of_registration(self.registration.as_ref(), false)]].concat();
         Stamp::derive(&mut stamps, study.plan(), study.source.as_deref());
+        stamps.extend(self.shard.map(Stamp::of_shard));
         let (world, started) = self.prepare(run, out, &plan, revision::of(study)).await?;
         let (dir, _lock) = RunDir::create(out, self.device.clone())?;
         let registration = registered.as_deref().map(Digest::of);
-        let created = RunCreated { format: FORMAT, key, run, plan: hash, registration, origin, salt: Salt::random() };
+        let (shard, part) = (self.shard, study.plan().part(self.shard));
+        let created =
+            RunCreated { format: FORMAT, key, run, plan: hash, registration, origin, shard, salt: Salt::random() };
         registration.zip(registered).map(|(hash, bytes)| dir.put_blob(hash, &bytes)).transpose()?;
         dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
         dir.put_blob(created.plan, &plan)?;
@@ -233,7 +267,7 @@ impl<'a> Runner<'a> {
         if let Some(source) = study.source.as_ref().map(|source| &source.run) {
             dir.embed(&source.contents.evidence, &mut source.contents.kept_files(), &layout::source(source.id()))?;
         }
-        dir.prepare(study.plan().cells.iter().map(|cell| layout::episode(cell.id, 1)))?;
+        dir.prepare(part.cells.iter().map(|cell| layout::episode(cell.id, 1)))?;
         let file = dir.journal(layout::RUN_JOURNAL)?;
         let journal = RunJournal::start(dir.clone(), file, self.signer.clone(), run, Position::START, Tree::default());
         journal.append_checkpointed(vec![created.clone().into(), started.into()]).await?;
@@ -241,11 +275,10 @@ impl<'a> Runner<'a> {
             world.toolbox.close(true).await;
             return Err(error);
         }
-        let jobs = study.plan().cells.iter().map(Job::fresh).collect();
-        let (plan, progress) =
-            (created.plan, Progress { cells: study.plan().cells.len() as u64, ..Progress::default() });
+        let jobs = part.cells.iter().map(Job::fresh).collect();
+        let (plan, progress) = (created.plan, Progress { cells: part.cells.len() as u64, ..Progress::default() });
         Session::new(self, world, (dir, journal), (created, plan), progress, Amount::default())
-            .execute(study.plan(), None, jobs, stamps)
+            .execute(&part, None, jobs, stamps, None)
             .await
     }
 
@@ -253,9 +286,15 @@ impl<'a> Runner<'a> {
     async fn prepare(&self, run: RunId, out: &Path, plan: &[u8], revision: Revision) -> Result<(World, RunStarted)> {
         let (study, jobs) = (self.study, self.jobs.get());
         let world = World::new(study, (run, out), &self.signer, &self.extensions, plan)?.start(study).await?;
-        let (budget, rates, endpoints) = (study.budget, study.rates.clone(), world.endpoints.clone());
+        let (budget, rates, endpoints) = (self.budget(), study.rates.clone(), world.endpoints.clone());
         Ok((world, RunStarted { revision, waiver: None, budget, rates, jobs, endpoints, salt: Salt::random() }))
     }
+}
+
+/// Refuses a study that can't be split so.
+pub(crate) fn require_fit(shard: Shard, study: &Study) -> Result<()> {
+    let hint = "a task's cells stay together, so there can be no more shards than tasks";
+    shard.misfit(study.plan()).map_or(Ok(()), |cause| Err(Error::new(cause).at(&study.path(), None).hint(hint)))
 }
 
 #[cfg(test)]

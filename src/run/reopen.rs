@@ -5,8 +5,9 @@ use std::{fs::File, path::Path};
 use super::run_journal::RunJournal;
 use crate::{
     Error, Result,
-    journal::{Signer, Trust, device::Device, disk::RunDir, evidence::Evidence, layout},
-    verify::{self, VerifiedRun},
+    event::RunEvent,
+    journal::{Signer, Trust, device::Device, disk::RunDir, evidence::Evidence, layout, lease::Lease},
+    verify::{Expectations, VerifiedRun},
 };
 
 /// A run that verifies, that is sealed by our own key, and that nobody else is writing.
@@ -22,19 +23,31 @@ pub struct Reopened {
 impl Reopened {
     /// Nothing is written yet.
     pub fn open(out: &Path, signer: &Signer, device: Device, verb: &'static str) -> Result<Self> {
+        let check = |evidence, trust: &Trust| Ok(Expectations::new(trust.clone()).check(evidence)?.run());
+        Self::open_by(out, signer, device, verb, check)
+    }
+
+    /// The same, where `check` gives the run if it holds.
+    pub fn open_by(
+        out: &Path,
+        signer: &Signer,
+        device: Device,
+        verb: &'static str,
+        check: impl FnOnce(Evidence, &Trust) -> Result<Option<VerifiedRun>>,
+    ) -> Result<Self> {
         let dir = RunDir::existing(out, device);
         if Evidence::check(out)? {
             return Err(refusal(out, verb, "it is a pack, which never changes").hint("`audit unpack` gives its folder"));
         }
         // A closed run may be read-only, so the lock needs no right to write.
-        let lock = Evidence::open(out)?.file(layout::RUN_JOURNAL)?.map(|file| dir.lock(file)).transpose()?;
+        let lock = Evidence::unlisted(out).file(layout::RUN_JOURNAL)?.map(|file| dir.lock(file)).transpose()?;
         let unsound =
             || refusal(out, verb, "its evidence doesn't verify").hint(format!("see `audit verify {}`", out.display()));
-        let run = verify::verify(out, &Trust::only(signer.public()))?.run().ok_or_else(unsound)?;
+        let run = check(Evidence::open(out)?, &Trust::only(signer.public()))?.ok_or_else(unsound)?;
         if run.plan().is_import() {
             return Err(refusal(out, verb, "it is an import, which never changes").hint("import it again"));
         }
-        run.require_whole(verb)?;
+        run.refuse_disclosure(verb)?;
         if run.key() != signer.public() {
             let cause = format!("it was sealed by {}, which is not your key", run.key().fingerprint());
             return Err(refusal(out, verb, &cause).hint("set AUDIT_HOME to the folder that holds that key"));
@@ -76,4 +89,23 @@ impl Reopened {
 
 fn refusal(out: &Path, verb: &str, cause: &str) -> Error {
     Error::new(format!("{} can't be {verb}: {cause}", out.display()))
+}
+
+/// The device for a shard, which may be on a file system whose locks can't be relied on.
+pub async fn leased(out: &Path) -> Result<Device> {
+    out.parent().map(|above| RunDir::check_outside_runs(&above.join("."))).transpose()?;
+    let folder = out.to_owned();
+    let lease = tokio::task::spawn_blocking(move || Lease::take(&folder)).await;
+    Ok(Device { lease: Some(lease.map_err(|cause| Error::new(cause.to_string()))??), ..Device::default() })
+}
+
+/// The device for the run in `out`, whatever it is.
+pub async fn device_for(out: &Path) -> Result<Device> {
+    let is_shard = || {
+        let mut reader = Evidence::unlisted(out).journal(layout::RUN_JOURNAL).ok()??;
+        let (line, _) = reader.next().ok()??;
+        let RunEvent::RunCreated(created) = RunEvent::decode(line.kind, line.data)?.ok()? else { return None };
+        created.shard
+    };
+    if is_shard().is_some() { leased(out).await } else { Ok(Device::default()) }
 }

@@ -27,7 +27,7 @@ use crate::{
     journal::{Digest, disk::RunDir, layout},
     plan::Cell,
     tools::Toolbox,
-    verify::{Attempt, Stamp, VerifiedRun},
+    verify::{Attempt, Stamp, VerifiedRun, verify_for_resume},
 };
 
 impl Runner<'_> {
@@ -43,9 +43,22 @@ impl Runner<'_> {
             RunDir::check_outside_runs(&out.join(".."))?;
             return self.begin(out).await;
         }
-        let (opened, plan) =
-            (Reopened::open(out, &self.signer, self.device.clone(), "resumed")?, study.plan().to_bytes());
-        let (run, hash) = (&opened.run, Digest::of(&plan));
+        let plan = study.plan().to_bytes();
+        let (hash, mut deferred) = (Digest::of(&plan), None);
+        let opened = Reopened::open_by(out, &self.signer, self.device.clone(), "resumed", |evidence, trust| {
+            let found = verify_for_resume(evidence, trust, (hash, study.plan(), study.targets()))?;
+            let (run, rest) = found.unzip();
+            deferred = rest.flatten();
+            Ok(run)
+        })?;
+        let run = &opened.run;
+        if run.shard() != self.shard {
+            let (what, hint) = match run.shard() {
+                Some(shard) => (format!("it is shard {shard}"), format!("give --shard {shard}")),
+                None => ("it is not a shard".into(), "leave out --shard".into()),
+            };
+            return Err(opened.refuse(&what).hint(hint));
+        }
         if run.plan_hash() != hash && run.source().is_some() {
             let hint = "give the same `audit fork` or `audit rescore` command again, with --resume";
             return Err(opened.refuse("it builds on another run, and this is not its plan").hint(hint));
@@ -91,23 +104,24 @@ impl Runner<'_> {
         let stamps =
             run.stamps().iter().cloned().chain(waiver.iter().map(|reason| Stamp::waiver(&revision, reason))).collect();
         let (mut world, started) = self.prepare(run.id(), out, &plan, revision).await?;
+        drop(plan);
         freeze(run, &jobs, &mut world.toolbox)?;
         let journal = opened.mend()?;
         opened.dir.prepare(jobs.iter().map(|job| layout::episode(job.cell.id, job.attempt)))?;
         // Each open attempt starts from what it has spent, under this start's budget.
         let granted: HashSet<_> =
             run.contents.each_attempt().filter(|(_, attempt)| attempt.granted).map(|(cell, _)| cell.id).collect();
-        let grants =
-            jobs.iter().filter(|job| study.budget.is_set() || granted.contains(&job.cell.id)).filter_map(|job| {
-                let machine = &job.open.as_ref()?.machine;
-                let claimant = Claimant {
-                    cell: job.cell.id,
-                    attempt: job.attempt,
-                    requests: machine.requests(),
-                    spent: machine.totals().billed().into(),
-                };
-                Some(claimant.grant(study.budget.like(claimant.spent)).into())
-            });
+        let budget = self.budget();
+        let grants = jobs.iter().filter(|job| budget.is_set() || granted.contains(&job.cell.id)).filter_map(|job| {
+            let machine = &job.open.as_ref()?.machine;
+            let claimant = Claimant {
+                cell: job.cell.id,
+                attempt: job.attempt,
+                requests: machine.requests(),
+                spent: machine.totals().billed().into(),
+            };
+            Some(claimant.grant(budget.like(claimant.spent)).into())
+        });
         journal
             .append_checkpointed(
                 std::iter::once(RunEvent::from(RunStarted { waiver, ..started })).chain(grants).collect(),
@@ -116,7 +130,7 @@ impl Runner<'_> {
         let (created, spent) =
             (run.contents.log.created.clone(), Amount::from(run.usage()) + run.preflight_usage().into());
         Session::new(self, world, (opened.dir.clone(), journal), (created, hash), progress, spent)
-            .execute(run.plan(), run.preflight(), jobs, stamps)
+            .execute(run.plan(), run.preflight(), jobs, stamps, deferred.map(|rest| (run.clone(), rest)))
             .await
     }
 

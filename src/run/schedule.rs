@@ -13,11 +13,11 @@ use crate::{
     Error, Result,
     episode::{Machine, Unscored},
     event::{Amount, Pause, Preflight, RunClosed, RunPaused},
-    journal::{Digest, Salt, line::Position},
+    journal::{Digest, Salt, disk::RunDir, line::Position},
     json,
     plan::{Cell, Plan},
     text,
-    verify::Stamp,
+    verify::{Deferred, Stamp, VerifiedRun},
 };
 
 /// A cell that still needs work.
@@ -59,13 +59,14 @@ fn arrange(plan: &Plan, jobs: &mut [Job]) {
 }
 
 impl Session {
-    /// `first` is what earlier preflights found, if any has passed.
+    /// `first` is what earlier preflights found, if any has passed. `deferred` is what is left to check of a resumed run.
     pub async fn execute(
         mut self,
         plan: &Plan,
         first: Option<&Preflight>,
         mut jobs: Vec<Job>,
         stamps: Vec<Stamp>,
+        deferred: Option<(VerifiedRun, Deferred)>,
     ) -> Result<RunSummary> {
         let (before, planned) = (self.meter.update(|_| ()), jobs.len());
         jobs.retain(|job| self.source.as_ref().is_none_or(|source| source.has(&job.cell)));
@@ -98,6 +99,10 @@ impl Session {
                 }
                 Ok(())
             });
+        }
+        if let Some((run, rest)) = deferred {
+            let dir = shared.0.dir.clone();
+            workers.spawn_blocking(move || check_the_rest(&run, rest, &dir));
         }
         let (session, mut result) = (&shared.0, Ok(()));
         while let Some(ended) = workers.join_next().await {
@@ -155,4 +160,13 @@ fn project(before: &Progress, after: &Progress, seconds: f64) -> Option<Projecti
         total: Amount::from(after.usage).zip(Amount::default(), scale),
         seconds_left: seconds * (after.cells - done) as f64 / (done - done_before) as f64,
     })
+}
+
+fn check_the_rest(run: &VerifiedRun, rest: Deferred, dir: &RunDir) -> Result<()> {
+    let path = run.path().display();
+    let orphans = rest.finish(run)?.map_err(|finding| {
+        Error::new(format!("{path} can't be resumed: its evidence doesn't verify\n{finding}"))
+            .hint(format!("see `audit verify {path}`"))
+    })?;
+    orphans.iter().try_for_each(|blob| dir.remove(blob))
 }

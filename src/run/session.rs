@@ -55,6 +55,7 @@ pub struct Session {
     pub source: Option<Arc<Source>>,
     /// A recorded program's standard output goes to standard error.
     pub aside: bool,
+    pub preemptible: bool,
     /// How many requests came to a proxy without its token.
     pub strangers: AtomicU64,
 }
@@ -74,7 +75,7 @@ impl Session {
             world,
             dir,
             journal,
-            bank: Bank::new(study.budget, runner.jobs.get(), spent),
+            bank: Bank::new(runner.budget(), runner.jobs.get(), spent),
             created,
             plan,
             signer: runner.signer,
@@ -91,6 +92,7 @@ impl Session {
             pauser: runner.pauser,
             source: study.source.clone(),
             aside: runner.aside,
+            preemptible: runner.preemptible,
             strangers: AtomicU64::new(0),
         }
     }

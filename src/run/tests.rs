@@ -183,7 +183,7 @@ async fn a_crash_at_any_write_resumes_to_the_same_outcomes() {
                 .backend("m", model.clone())
                 .backend("helper", model.clone())
                 .tool("lookup", Lookup);
-            let device = Device(Some(Arc::new(move |operation| simulated.lock().unwrap().apply(operation))));
+            let device = Device::simulated(move |operation| simulated.lock().unwrap().apply(operation));
             let runner = Runner { device, ..runner.jobs(NonZeroU32::MIN) };
             let ended = if out.exists() { runner.resume(&out).await } else { runner.run(&out).await };
             let blown = disk.lock().unwrap().blown;

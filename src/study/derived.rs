@@ -125,7 +125,7 @@ impl Study {
 
     fn build_on(mut self, run: VerifiedRun, fork: Option<Box<Fork>>) -> Result<Self> {
         let refuse = |cause: &str| Error::new(format!("the study can't build on {}: {cause}", run.path().display()));
-        if std::iter::successors(Some(&run), |run| run.source()).count() > verify::MAX_SOURCES {
+        if run.with_sources().iter().any(|(folder, _)| folder.matches("sources/").count() >= verify::MAX_SOURCES) {
             return Err(refuse("it has 8 runs within each other already").hint("build on one of those"));
         }
         self.plan.study.derived =

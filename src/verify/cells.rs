@@ -1,56 +1,69 @@
 //! Each cell's attempts, against the plan that was in force for each, and each block's arms against each other.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
 use super::{
-    Attempt, Code, Finding, Source, Tally,
+    Attempt, Code, Finding, Tally,
     episode::{Context, Planned},
     run_log::{Claim, RunLog},
 };
 use crate::{
     Result,
     event::Status,
-    journal::{Digest, evidence::Evidence, layout},
+    journal::{Digest, layout},
     json,
     plan::{Cell, CellId, Plan, Targets},
 };
+
+/// No thread is given more at once, so that none is left alone with a long stretch at the end.
+const CELLS_IN_A_ROW: usize = 16;
 
 /// The first plan, or an amended one.
 pub struct Version {
     pub hash: Digest,
     pub plan: Plan,
     pub targets: Targets,
+    /// The plan has only a shard's cells already.
+    pub is_part: bool,
 }
 
-/// Returns the attempts at each cell of the last of `versions`.
-pub fn check(
-    (evidence, source): (&Evidence, Option<&Source>),
-    log: &mut RunLog,
-    versions: &[Version],
-    tally: &mut Tally,
-) -> Result<Vec<Vec<Attempt>>> {
-    let Some((last, earlier)) = versions.split_last() else { return Ok(Vec::new()) };
-    let earlier: Vec<HashMap<CellId, &Cell>> =
-        earlier.iter().map(|version| version.plan.cells.iter().map(|cell| (cell.id, cell)).collect()).collect();
-    let claims: Vec<_> =
-        last.plan.cells.iter().map(|cell| log.claims.swap_remove(&cell.id).unwrap_or_default()).collect();
-    for (cell, claims) in std::mem::take(&mut log.claims) {
-        tally.findings.push(match earlier.iter().any(|cells| cells.contains_key(&cell)) {
-            true => about(
-                &claims[0],
-                Code::ForbiddenAmendment,
-                format!("an amendment dropped cell {cell}, which had been run"),
-            ),
-            false => about(&claims[0], Code::UnexpectedEpisode, format!("the plan has no cell {cell}")),
+/// What `run.jsonl` says of each cell of the last of `versions`.
+pub fn claims(log: &mut RunLog, versions: &[Version], tally: &mut Tally) -> Vec<Vec<Claim>> {
+    let Some((last, earlier)) = versions.split_last() else { return Vec::new() };
+    let mut all = std::mem::take(&mut log.claims);
+    let claims =
+        last.plan.cells.iter().map(|cell| all.get_mut(&cell.id).map(std::mem::take).unwrap_or_default()).collect();
+    let once_planned: HashSet<_> = earlier.iter().flat_map(|version| &version.plan.cells).map(|cell| cell.id).collect();
+    for (cell, claim) in all.iter().filter_map(|(cell, claims)| Some((cell, claims.first()?))) {
+        tally.findings.push(match once_planned.contains(cell) {
+            true => {
+                about(claim, Code::ForbiddenAmendment, format!("an amendment dropped cell {cell}, which had been run"))
+            }
+            false => about(claim, Code::UnexpectedEpisode, format!("the plan has no cell {cell}")),
         });
     }
-    let context = Context { evidence, log, source };
-    let checked = last.plan.cells.par_iter().zip(claims).map(|(current, claims)| {
-        let (mut tally, mut attempts) = (Tally::default(), Vec::with_capacity(claims.len()));
+    claims
+}
+
+/// Returns the attempts at each of `cells`, which are whole blocks of the last of `versions`.
+pub fn check(
+    context: &Context,
+    versions: &[(Digest, &Plan, &Targets)],
+    (cells, claims): (&[Cell], Vec<Vec<Claim>>),
+    tally: &mut Tally,
+) -> Result<Vec<Vec<Attempt>>> {
+    let earlier: Vec<HashMap<CellId, &Cell>> = versions[..versions.len() - 1]
+        .iter()
+        .map(|(_, plan, _)| plan.cells.iter().map(|cell| (cell.id, cell)).collect())
+        .collect();
+    let mut all = vec![Vec::new(); cells.len()];
+    let each = cells.par_iter().zip(claims).zip(&mut all).with_max_len(CELLS_IN_A_ROW);
+    let tallies = each.try_fold(Tally::default, |mut tally, ((current, claims), attempts)| {
+        attempts.reserve_exact(claims.len());
         for (n, claim) in claims.iter().enumerate() {
-            let (Version { hash, plan, targets }, outdated) = (&versions[claim.version], claim.version < earlier.len());
+            let ((hash, plan, targets), outdated) = (versions[claim.version], claim.version < earlier.len());
             let Some(cell) = (if outdated { earlier[claim.version].get(&current.id).copied() } else { Some(current) })
             else {
                 tally.stop(about(claim, Code::UnexpectedEpisode, format!("the plan had no cell {} then", current.id)));
@@ -65,18 +78,14 @@ pub fn check(
                 ));
             }
             let attempt =
-                context.check(&Planned { plan: *hash, cell, targets, outdated }, claim, attempts.last(), &mut tally)?;
+                context.check(&Planned { plan: hash, cell, targets, outdated }, claim, attempts.last(), &mut tally)?;
             attempts.push(attempt);
         }
-        Ok((attempts, tally))
+        Ok(tally)
     });
-    let mut attempts = Vec::with_capacity(last.plan.cells.len());
-    for (cell_attempts, cell_tally) in checked.collect::<Result<Vec<_>>>()? {
-        attempts.push(cell_attempts);
-        tally.merge(cell_tally);
-    }
-    tally.findings.extend(unfrozen(&last.plan, &attempts));
-    Ok(attempts)
+    tallies.collect::<Result<Vec<_>>>()?.into_iter().for_each(|own| tally.merge(own));
+    tally.findings.extend(unfrozen(cells, &all));
+    Ok(all)
 }
 
 fn about(claim: &Claim, code: Code, message: String) -> Finding {
@@ -109,9 +118,9 @@ pub fn forbidden(claim: &Claim, before: &[Claim], cell: &Cell, max_attempts: u32
 }
 
 /// The outcomes of one task and seed must all have begun with the same workspace and observation.
-fn unfrozen(plan: &Plan, attempts: &[Vec<Attempt>]) -> Vec<Finding> {
+fn unfrozen(cells: &[Cell], attempts: &[Vec<Attempt>]) -> Vec<Finding> {
     let (mut first, mut findings) = (HashMap::new(), Vec::new());
-    for (cell, attempts) in plan.cells.iter().zip(attempts) {
+    for (cell, attempts) in cells.iter().zip(attempts) {
         let Some(attempt) = attempts.iter().find(|attempt| attempt.episode.has_outcome) else { continue };
         let state = (attempt.episode.workspace, &attempt.episode.observed);
         if state.0.is_none() && state.1.is_empty() {

@@ -73,6 +73,7 @@ impl Context<'_> {
             rescores,
             episode: episode.unwrap_or_default(),
             spend: Spend::default(),
+            shard: self.log.created.shard.map_or(0, |shard| shard.index.saturating_sub(1)),
             sealed: Position::START,
             granted: claim.allowance.is_set() || !claim.grants.is_empty(),
             began: (planned.outdated || rescores || superseded || self.source.is_some())
@@ -230,7 +231,7 @@ impl Following<'_> {
         };
         match machine.effect() {
             Effect::Ended(found) if found != status => {
-                Some(misreported(Code::ReplayMismatch, "status".into()).comparing(found, status))
+                Some(misreported(Code::RunOutOfOrder, "status".into()).comparing(found, status))
             }
             Effect::Ended(_) if machine.totals().billed() != usage => {
                 let (field, expected, found) =

@@ -19,6 +19,12 @@ pub fn explain(file: &str, seq: u64, mismatch: &Mismatch, recorded: &Event) -> F
         ["reserved", "phase", "settlement", "usage", "totals", "charged", "elapsed_ms", "session", "edits"];
     let decides =
         |event: &Event| matches!(event, Event::ToolDenied(_) | Event::ReportStarted(_) | Event::RequestRefused(_));
+    let admits = |event: &Event| {
+        matches!(event, Event::ToolAdmitted(_) | Event::GenerationStarted(_) | Event::RequestStarted(_))
+    };
+    // An event that neither admits nor denies anything breaks no limit, wherever it stands.
+    let is_other_decision = [expected, recorded].iter().all(|event| decides(event) || admits(event))
+        && (decides(expected) || decides(recorded));
     // These differ because of what was said or done before, which no limit decides.
     let is_said = match (expected, recorded) {
         (Event::GenerationStarted(a), Event::GenerationStarted(b)) => {
@@ -28,11 +34,7 @@ pub fn explain(file: &str, seq: u64, mismatch: &Mismatch, recorded: &Event) -> F
     };
     let (code, source) = if matches!(expected, Event::Scored(_)) {
         (Code::ScoreMismatch, "the scorer gives for the stored answer")
-    } else if !is_said
-        && (decides(expected)
-            || decides(recorded)
-            || ledger_fields.contains(&field.split('.').next().unwrap_or_default()))
-    {
+    } else if !is_said && (is_other_decision || ledger_fields.contains(&field.split('.').next().unwrap_or_default())) {
         (Code::LedgerMismatch, "the ledger gives")
     } else {
         (Code::ReplayMismatch, "the recorded inputs lead to")

@@ -94,6 +94,8 @@ codes! {
     BadDisclosure = "bad_disclosure", Integrity Fails,
     /// This is a disclosure of some episodes, and not a whole run.
     Disclosure = "disclosure", Completeness Unproved,
+    /// This is one shard of a study, and not a whole run.
+    Shard = "shard", Completeness Unproved,
     /// An attempt that `run.jsonl` records has no journal.
     MissingEpisode = "missing_episode", Completeness Fails,
     /// A journal or an attempt belongs to no planned cell.
@@ -126,7 +128,7 @@ codes! {
     NoPreflight = "no_preflight", Completeness Fails,
     /// An import's rows or events are not what its original bytes give.
     ImportMismatch = "import_mismatch", Integrity Fails,
-    /// The run that a fork or a rescore builds on is missing, is another one, or doesn't fit its plan.
+    /// A run that a fork, a rescore or a merge builds on is missing, is another one, or doesn't fit its plan.
     BadSource = "bad_source", Integrity Fails,
     /// The registration is for another plan, or its signature or its timestamp is wrong.
     BadRegistration = "bad_registration", Registration Fails,

@@ -41,6 +41,13 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
         }
         RunEvent::RunClosed(closed) => log.closed = Some((seq, closed)),
         _ if is_import => return Err(out_of_order("an event of an import")),
+        _ if log.merged.is_some() => return Err(out_of_order("`run_closed` after `merged`")),
+        RunEvent::Merged(merged)
+            if log.starts.is_empty() && log.amendments.is_empty() && log.created.shard.is_none() =>
+        {
+            log.merged = Some((seq, merged));
+        }
+        RunEvent::Merged(_) => return Err(out_of_order("`merged` right after the `run_created` of a whole run")),
         RunEvent::RunStarted(started) => {
             if started.waiver.is_none() && log.revision.as_ref().is_some_and(|before| *before != started.revision) {
                 findings.push(Finding::new(

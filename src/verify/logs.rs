@@ -98,7 +98,7 @@ fn follow(
     entry: Entry,
     claim: Option<(u64, Digest)>,
 ) -> Result<(Journal, u64, Option<Box<Finding>>)> {
-    let mut journal = Journal { cell: entry.cell, attempt: entry.attempt, sealed: Position::START };
+    let mut journal = Journal { cell: entry.cell, attempt: entry.attempt, shard: 0, sealed: Position::START };
     let file = &journal.file();
     let mismatch = |seq, message: &str| Finding::new(Code::ImportMismatch, file, seq, message);
     let Some(mut reader) = evidence.journal(file)? else {

@@ -5,7 +5,9 @@
 //! each episode's inputs to the episode machine, which recomputes every request, every decision,
 //! the ledger and the built-in scores.
 
+mod attempts;
 mod cells;
+mod deferred;
 mod disclosure;
 mod episode;
 mod expectations;
@@ -16,6 +18,7 @@ mod grants;
 mod import;
 mod journals;
 mod logs;
+mod plans;
 mod preflight;
 mod reading;
 mod registration;
@@ -23,11 +26,14 @@ mod registry;
 mod report;
 mod requests;
 mod run_log;
+mod shards;
 mod source;
 mod stamp;
 mod verified;
 
 pub use crate::foreign::log::{Audit, AuditCode, AuditFinding, Headline};
+pub use attempts::{Attempt, CellResult, Episode, ToolUse};
+pub(crate) use deferred::{Deferred, verify_for_resume};
 pub(crate) use disclosure::{DisclosureFile, Proven};
 pub use expectations::Expectations;
 pub use finding::{Code, Finding, Property, Verdict};
@@ -35,23 +41,23 @@ pub(crate) use reading::Journal;
 pub use registry::{RegistryReport, Sibling};
 pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
 pub use requests::Requests;
+pub(crate) use run_log::RunLog;
 pub(crate) use source::{MAX_DEPTH as MAX_SOURCES, Source, prefix};
 pub use stamp::{Stamp, StampCode};
 pub(crate) use verified::Contents;
-pub use verified::{Attempt, CellResult, Episode, ToolUse, VerifiedRun};
+pub use verified::VerifiedRun;
 
-use std::{collections::HashSet, io::BufRead, path::Path, sync::Arc};
+use std::{collections::HashSet, path::Path, sync::Arc};
 
 use crate::{
     Result,
     event::Origin,
     journal::{Digest, Trust, evidence::Evidence, layout, withheld},
-    plan::{MAX_PLAN_BYTES, Plan, Targets},
     registration::Roots,
     text,
 };
 use cells::Version;
-use run_log::RunLog;
+use episode::Context;
 
 /// The result of [`verify`].
 #[derive(Debug)]
@@ -62,6 +68,7 @@ pub struct Verification {
     pub(crate) contents: Option<Arc<Contents>>,
     /// Every journal was followed to its end.
     checked: bool,
+    deferred: Option<Deferred>,
 }
 
 impl Verification {
@@ -84,13 +91,25 @@ pub fn verify_with(run: impl AsRef<Path>, expected: &Expectations) -> Result<Ver
     expected.check(Evidence::open(run.as_ref())?)
 }
 
-/// Where a run lies.
-#[derive(Debug, Clone, Copy, Default)]
-struct Within {
+/// What `run.jsonl` says, if it is whole and signed by its own key. Nothing else is read.
+pub(crate) fn glance(evidence: &Evidence) -> Result<Result<RunLog, Vec<Finding>>> {
+    let mut tally = Tally::default();
+    let log = run_log::read(evidence, &mut tally)?;
+    let is_sound = !tally.unchecked && tally.findings.iter().all(|finding| finding.verdict != Verdict::Fails);
+    Ok(log.filter(|_| is_sound).ok_or(tally.findings))
+}
+
+/// Where a run lies, and what it is read for.
+#[derive(Clone, Copy, Default)]
+struct Within<'a> {
     /// How many runs it lies within.
     depth: usize,
     /// It or one of those withholds the targets.
     withheld: bool,
+    /// A plan that need not be parsed again, if the run has it.
+    known: Option<&'a Version>,
+    /// See [`Deferred`].
+    defers: bool,
 }
 
 fn check_run(evidence: Evidence, reader: (&Trust, &Roots), within: Within) -> Result<Verification> {
@@ -107,9 +126,9 @@ fn check_run(evidence: Evidence, reader: (&Trust, &Roots), within: Within) -> Re
             (None, None)
         };
     tally.unchecked |= contents.is_none();
-    let checked = !tally.unchecked;
+    let (checked, deferred) = (!tally.unchecked, tally.deferred.take());
     let report = Report::new(created.as_ref(), contents.as_ref(), tally, reader);
-    Ok(Verification { report, contents: contents.map(Arc::new), checked })
+    Ok(Verification { report, contents: contents.map(Arc::new), checked, deferred })
 }
 
 /// Whether the run has a note that withholds its targets.
@@ -138,6 +157,7 @@ struct Tally {
     blobs: HashSet<Digest>,
     /// Some evidence could not be followed to its end.
     unchecked: bool,
+    deferred: Option<Deferred>,
 }
 
 impl Tally {
@@ -159,10 +179,13 @@ impl Tally {
 fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &mut Tally) -> Result<Option<Contents>> {
     let mut versions = Vec::new();
     for hash in log.plans() {
-        let Some(version) = read_plan(&evidence, hash, within.withheld, tally)? else { return Ok(None) };
+        let Some(version) = plans::read(&evidence, (hash, log.created.shard), within, tally)? else { return Ok(None) };
         versions.push(version);
     }
-    let preflight_usage =
+    if !shards::narrow(&mut versions, &log, tally) {
+        return Ok(None);
+    }
+    let mut preflight_usage =
         preflight::check(&evidence, &log, &versions.iter().map(|version| &version.plan).collect::<Vec<_>>(), tally)?;
     let first = &versions[0].plan;
     let is_observed = log.created.origin == Origin::Observed;
@@ -174,12 +197,17 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
         tally.stop(Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(0), message));
         return Ok(None);
     }
-    let source = source::check(&evidence, first, within, tally)?;
-    if source.is_none() && first.study.derived.is_some() {
-        tally.unchecked = true;
-        return Ok(None);
-    }
-    let attempts = cells::check((&evidence, source.as_ref()), &mut log, &versions, tally)?;
+    let (source, shards) = match &log.merged {
+        Some(merged) => (None, shards::check(&evidence, (&log, merged), &versions[0], within, tally)?),
+        None => (source::check(&evidence, first, within, tally)?, Some(Vec::new())),
+    };
+    let Some(shards) = shards.filter(|_| source.is_some() == first.study.derived.is_some()) else { return Ok(None) };
+    shards.iter().for_each(|shard| preflight_usage += shard.preflight_usage());
+    let attempts = if shards.is_empty() {
+        check_cells((&evidence, source.as_ref()), &mut log, &versions, within, tally)?
+    } else {
+        Vec::new()
+    };
     let registration = registration::check(&evidence, &log.created, &versions[0].plan, tally)?;
     let changes = versions
         .windows(2)
@@ -205,55 +233,40 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
         table,
         logs,
         source,
+        shards,
         attempts,
         preflight_usage,
         leftovers,
     };
     contents.leftovers = check_other_files(&contents, tally)?;
     check_completeness(&contents, tally);
+    tally.deferred.iter_mut().for_each(|deferred| deferred.named = tally.blobs.clone());
     Ok(Some(contents))
 }
 
-fn read_plan(evidence: &Evidence, hash: Digest, withheld: bool, tally: &mut Tally) -> Result<Option<Version>> {
-    let Some(plan) = read_blob(evidence, hash, Plan::read, tally)? else { return Ok(None) };
-    if plan.is_import() {
-        return Ok(Some(Version { hash, plan, targets: Targets::default() }));
-    }
-    let targets = if withheld {
-        Some(Targets::withheld())
-    } else {
-        read_blob(evidence, plan.study.targets, Targets::read, tally)?
-    };
-    let Some(targets) = targets else { return Ok(None) };
-    if let Some(task) = plan.tasks().find(|task| !withheld && targets.get(task.target).is_none()) {
-        let message = format!("the targets lack the one of task `{}`", text::shorten(&task.id, 80));
-        tally.stop(Finding::new(Code::MalformedPlan, layout::blob(plan.study.targets), None, message));
-        return Ok(None);
-    }
-    if let Some(found) = plan.imbalance() {
-        let message = format!("the arm `{}` {}", found.arm, found.problem);
-        tally.findings.push(Finding::new(Code::Unbalanced, layout::blob(hash), None, message));
-    }
-    Ok(Some(Version { hash, plan, targets }))
-}
-
-fn read_blob<T>(
-    evidence: &Evidence,
-    digest: Digest,
-    parse: impl FnOnce(&mut dyn BufRead) -> Result<T, (u64, String)>,
+/// Returns the attempts at each cell of the last of `versions`.
+fn check_cells(
+    (evidence, source): (&Evidence, Option<&Source>),
+    log: &mut RunLog,
+    versions: &[Version],
+    within: Within,
     tally: &mut Tally,
-) -> Result<Option<T>> {
-    tally.blobs.insert(digest);
-    let read =
-        evidence.stream_blob(digest, MAX_PLAN_BYTES, parse)?.map_err(|flaw| journals::blob_finding(digest, &flaw));
-    let malformed = |(line, cause)| Finding::new(Code::MalformedPlan, layout::blob(digest), Some(line), cause);
-    Ok(read.and_then(|parsed| parsed.map_err(malformed)).map_err(|finding| tally.stop(finding)).ok())
+) -> Result<Vec<Vec<Attempt>>> {
+    let (mut claims, last) = (cells::claims(log, versions, tally), &versions[versions.len() - 1].plan);
+    if within.defers && versions.len() == 1 && log.closed.is_none() {
+        tally.deferred = Deferred::of(last, &mut claims);
+    }
+    let versions: Vec<_> = versions.iter().map(|it| (it.hash, &it.plan, &it.targets)).collect();
+    let mut attempts = cells::check(&Context { evidence, log, source }, &versions, (&last.cells, claims), tally)?;
+    tally.deferred.iter().for_each(|deferred| deferred.stand_in(&mut attempts));
+    Ok(attempts)
 }
 
 /// Reports each file that nothing names, and returns those that a crash may have left.
 fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<String>> {
     let (evidence, log) = (&contents.evidence, &contents.log);
-    let journals: HashSet<String> = contents.journals().map(|journal| journal.file()).collect();
+    let journals: HashSet<_> =
+        contents.journals().filter(|_| contents.shards.is_empty()).map(|journal| journal.file()).collect();
     let (mut leftovers, open) = (Vec::new(), !log.is_final());
     let own = match log.undisclosed {
         Some(_) => &[layout::DISCLOSURE, layout::CHECKPOINT][..],
@@ -267,6 +280,7 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
             continue;
         }
         match blob {
+            Some(_) if tally.deferred.is_some() => {}
             // A journal that could not be read to its end may well name it.
             Some(digest) if open || tally.unchecked => {
                 match evidence.check_blob(digest, evidence.present(file)?.len())? {

@@ -19,12 +19,13 @@ use crate::{
 pub struct Journal {
     pub cell: CellId,
     pub attempt: u32,
+    pub(super) shard: u32,
     pub(super) sealed: Position,
 }
 
 impl Journal {
     fn of(cell: &Cell, attempt: &Attempt) -> Self {
-        Self { cell: cell.id, attempt: attempt.number, sealed: attempt.sealed }
+        Self { cell: cell.id, attempt: attempt.number, shard: attempt.shard, sealed: attempt.sealed }
     }
 
     pub fn file(&self) -> String {
@@ -37,7 +38,7 @@ impl Contents {
     pub fn journals_at(&self, n: usize) -> Vec<Journal> {
         match &self.logs {
             Some(logs) => logs.journals[n].clone(),
-            None => self.attempts[n].iter().map(|attempt| Journal::of(&self.plan.cells[n], attempt)).collect(),
+            None => self.result(n).attempts.iter().map(|attempt| Journal::of(&self.plan.cells[n], attempt)).collect(),
         }
     }
 
@@ -56,6 +57,9 @@ impl Contents {
 
     /// Visits each line but the seals: of a journal, or else of `run.jsonl`.
     pub fn visit_lines(&self, journal: Option<&Journal>, mut visit: impl FnMut(Line) -> Result<()>) -> Result<()> {
+        if let Some(shard) = journal.and_then(|journal| self.shards.get(journal.shard as usize)) {
+            return shard.contents.visit_lines(journal, visit);
+        }
         let (file, sealed) = journal.map_or((layout::RUN_JOURNAL.into(), self.log.sealed), |it| (it.file(), it.sealed));
         if sealed.lines == 0 {
             return Ok(());
@@ -80,12 +84,13 @@ impl Contents {
         mut visit: impl FnMut(u64, Event) -> ControlFlow<()>,
     ) -> Result<()> {
         let (journal, mut visiting) = (Journal::of(cell, attempt), true);
-        let changed = || self.changed(&journal.file());
-        self.visit_lines(Some(&journal), |line| {
+        let holder = self.holder(attempt.shard);
+        let changed = || holder.changed(&journal.file());
+        holder.visit_lines(Some(&journal), |line| {
             if visiting && line.seq > 0 {
                 let mut event = Event::decode(line.kind, line.data).and_then(Result::ok).ok_or_else(changed)?;
                 for payload in event.payloads_mut() {
-                    self.evidence.fill(payload)?.map_err(|_| changed())?;
+                    holder.evidence.fill(payload)?.map_err(|_| changed())?;
                 }
                 visiting = visit(line.seq, event).is_continue();
             }

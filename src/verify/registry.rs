@@ -18,9 +18,9 @@ use crate::{
 pub struct RegistryReport {
     /// How many entries it has.
     pub entries: u64,
-    /// The entry of the run's start, from 0.
+    /// The entry of the run's start, from 0; for a merged run, of its shards' first.
     pub started: Option<u64>,
-    /// That of its close.
+    /// That of its close, or of their last.
     pub closed: Option<u64>,
     /// How many registrations it has of this study's name or plan.
     pub registrations: u64,
@@ -61,11 +61,21 @@ pub fn check(run: &VerifiedRun, folder: &Path, memory: Option<&Home>, report: &m
         report.add(finding(Code::BadRegistry, None, &format!("the registry was rewritten: {how}")).hint(hint));
     }
     let created = &run.contents.log.created;
-    let [started, closed] = check_place(run, &log, "this run", report)?;
-    let family: Vec<_> = std::iter::successors(Some(run), |run| run.source()).collect();
-    for source in &family[1..] {
-        check_place(source, &log, &format!("the source {}", source.id()), report)?;
+    let family: Vec<_> = run.with_sources().into_iter().map(|(_, run)| run).collect();
+    let mut places = Vec::new();
+    // A merge ran nothing, so its shards stand for it.
+    for (n, it) in family.iter().enumerate().filter(|(_, it)| it.shards().is_empty()) {
+        let what = match it.shard() {
+            _ if n == 0 => "this run".into(),
+            Some(shard) => format!("shard {shard}"),
+            None => format!("the source {}", it.id()),
+        };
+        places.push(check_place(it, &log, &what, report)?);
     }
+    places.truncate(run.shards().len().max(1));
+    let [starts, closes] = [0, 1].map(|side| places.iter().map(|place| place[side]).collect::<Option<Vec<_>>>());
+    let (started, closed) =
+        (starts.and_then(|all| all.into_iter().min()), closes.and_then(|all| all.into_iter().max()));
     let is_kin = |entry: &Entry| {
         let is_named = |name: &str| entry.study.to_lowercase() == name.to_lowercase();
         family.iter().any(|it| is_named(name_of(it, &log)) || entry.plan == it.contents.log.created.plan)

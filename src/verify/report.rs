@@ -8,6 +8,7 @@ use super::{Audit, Code, Contents, Finding, Property, RegistryReport, Stamp, Tal
 use crate::{
     event::{Origin, RunCreated, Spend},
     journal::{Digest, PublicKey, RunId, Trust, layout},
+    plan::Shard,
     registration::Roots,
 };
 
@@ -31,6 +32,8 @@ pub struct Report {
     pub signer: Option<SignerReport>,
     /// Who made its decisions.
     pub origin: Option<Origin>,
+    /// Which part of its study it is, if it is a shard.
+    pub shard: Option<Shard>,
     /// The registration that it commits to, if that is for its plan.
     pub registration: Option<RegistrationReport>,
     /// Its place in the registry that the reader gave, and its siblings there.
@@ -148,13 +151,9 @@ impl Report {
         });
         let mut stamps = contents.map(|contents| Stamp::of_run(contents, doubt.is_none())).unwrap_or_default();
         tally.findings.extend(doubt);
-        let sources =
-            std::iter::successors(contents.and_then(|it| it.source.as_ref()).map(|it| &it.run), |run| run.source());
-        let (mut keys, mut folder) =
-            (IndexMap::<_, _>::from_iter(created.map(|created| (created.key, String::new()))), String::new());
-        for source in sources {
-            folder += &format!("{}/", layout::source(source.id()));
-            keys.entry(source.key()).or_insert(folder.clone());
+        let mut keys = IndexMap::<_, _>::from_iter(created.map(|created| (created.key, String::new())));
+        for (folder, run) in contents.map(Contents::within).unwrap_or_default() {
+            keys.entry(run.key()).or_insert(folder);
         }
         for (key, folder) in keys.into_iter().filter(|(key, _)| !trust.contains(key)) {
             let (stamp, fingerprint) = (Stamp::unknown_signer(key), key.fingerprint());
@@ -208,6 +207,7 @@ impl Report {
             root: contents.map(|contents| contents.log.root),
             signer,
             origin: created.map(|created| created.origin),
+            shard: created.and_then(|created| created.shard),
             registration,
             registry: None,
             cells: contents.map_or(0, |it| it.log.undisclosed.unwrap_or(0).saturating_add(it.cell_count() as u64)),

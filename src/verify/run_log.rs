@@ -8,8 +8,8 @@ use super::{Code, Finding, Tally, fold::fold, grants::Books, journals};
 use crate::{
     Result,
     event::{
-        Amended, Budget, Grant, Imported, LogsImported, Pause, Preflight, ProbeFinished, ProbeStarted, Revision,
-        RunClosed, RunCreated, RunEvent, RunStarted, Spend, Status,
+        Amended, Budget, Grant, Imported, LogsImported, Merged, Pause, Preflight, ProbeFinished, ProbeStarted,
+        Revision, RunClosed, RunCreated, RunEvent, RunStarted, Spend, Status,
     },
     journal::{
         Digest,
@@ -40,6 +40,7 @@ pub struct RunLog {
     pub(super) held: Option<Arc<Preflight>>,
     pub imported: Option<(u64, Imported)>,
     pub logs: Option<(u64, LogsImported)>,
+    pub merged: Option<(u64, Merged)>,
     /// Each imported sample's `seq`, and its journal's length and last hash.
     pub(super) samples: HashMap<(CellId, u32), (u64, (u64, Digest))>,
     /// The latest start has passed its preflight, and is still going.
@@ -78,6 +79,11 @@ pub struct Claim {
     /// What it may spend before its first grant: nothing of what the budget bounds.
     pub allowance: Budget,
     pub grants: Vec<(u64, Grant)>,
+}
+
+/// Whether the last of a cell's attempts ended with its scores.
+pub fn is_scored(claims: &[Claim]) -> bool {
+    claims.last().and_then(|claim| claim.end).is_some_and(|(status, _)| status.is_scored())
 }
 
 pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
@@ -148,6 +154,7 @@ impl RunLog {
             held: None,
             imported: None,
             logs: None,
+            merged: None,
             samples: HashMap::new(),
             cleared: false,
             paused: None,
@@ -181,6 +188,11 @@ impl RunLog {
     /// Closed, with the last checkpoint in place: nothing will be written again.
     pub fn is_final(&self) -> bool {
         self.closed.is_some() && self.checkpointed
+    }
+
+    /// How many cells were last tried with a score as the result.
+    pub fn scored(&self) -> usize {
+        self.claims.values().filter(|claims| is_scored(claims)).count()
     }
 
     /// What the next episode would be held to.

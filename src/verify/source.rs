@@ -1,6 +1,10 @@
 //! The run that a fork or a rescore builds on, and what each of its cells takes from it.
 
-use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::ControlFlow,
+    sync::Arc,
+};
 
 use super::{CellResult, Code, Contents, Episode, Finding, Tally, VerifiedRun, Within, check_run};
 use crate::{
@@ -8,7 +12,7 @@ use crate::{
     episode::{Known, Prefix, Retrace, Unscored},
     event::Event,
     journal::{
-        Digest, Trust,
+        Digest, RunId, Trust,
         evidence::{self, Evidence},
         layout,
     },
@@ -31,34 +35,53 @@ pub struct Source {
 
 /// Verifies the source that `plan` names, against its own signer.
 pub(super) fn check(evidence: &Evidence, plan: &Plan, within: Within, tally: &mut Tally) -> Result<Option<Source>> {
-    let named = plan.study.derived.as_ref().map(|derived| layout::source(derived.run));
-    for folder in evidence.sources().iter().filter(|folder| Some(*folder) != named.as_ref()) {
-        tally.findings.push(Finding::new(Code::UnexpectedFile, folder, None, "the plan doesn't name this source"));
-    }
-    let Some((derived, folder)) = plan.study.derived.as_ref().zip(named) else { return Ok(None) };
-    let wrong = |message: String| Finding::new(Code::BadSource, &folder, None, message);
-    let embedded = evidence.source(&folder)?.filter(|_| within.depth < MAX_DEPTH);
-    let Some(embedded) = embedded else {
-        tally.stop(wrong("the plan builds on this run, and it is not there or lies too deep".into()));
+    let derived = plan.study.derived.as_ref();
+    refuse_others(evidence, &derived.iter().map(|derived| layout::source(derived.run)).collect(), tally);
+    let Some(derived) = derived else { return Ok(None) };
+    let wrong = |message: String| Finding::new(Code::BadSource, layout::source(derived.run), None, message);
+    let Some((run, _)) = embedded(evidence, (derived.run, derived.root), Within { known: None, ..within }, tally)?
+    else {
         return Ok(None);
     };
-    let verification =
-        check_run(embedded, (&Trust::default(), &Roots::default()), Within { depth: within.depth + 1, ..within })?;
-    let Some(run) = verification.run() else {
-        let own = verification.report.findings.into_iter().filter(|found| !found.code.is_distrust());
-        own.for_each(|found| tally.stop(Finding { file: format!("{folder}/{}", found.file), ..found }));
-        return Ok(None);
-    };
-    if (run.id(), run.root()) != (derived.run, derived.root) {
-        tally
-            .stop(wrong("this is not the evidence that the plan builds on".into()).comparing(derived.root, run.root()));
-        return Ok(None);
-    }
     if run.contents.open_files()? != derived.files || !run.contents.leftovers.is_empty() {
         tally.stop(wrong("this run is open, and its files are not those that the plan builds on".into()));
         return Ok(None);
     }
     Ok(Source::new(run, plan)?.map_err(|cause| tally.stop(wrong(cause))).ok())
+}
+
+pub(super) fn refuse_others(evidence: &Evidence, named: &HashSet<String>, tally: &mut Tally) {
+    for folder in evidence.sources().iter().filter(|folder| !named.contains(*folder)) {
+        tally.findings.push(Finding::new(Code::UnexpectedFile, folder, None, "the plan doesn't name this source"));
+    }
+}
+
+/// The run of this id and root in `sources`, if it verifies, with its counts of events and episodes.
+pub(super) fn embedded(
+    evidence: &Evidence,
+    (id, root): (RunId, Digest),
+    within: Within,
+    tally: &mut Tally,
+) -> Result<Option<(VerifiedRun, [u64; 2])>> {
+    let folder = layout::source(id);
+    let wrong = |message: &str| Finding::new(Code::BadSource, &folder, None, message);
+    let Some(embedded) = evidence.source(&folder)?.filter(|_| within.depth < MAX_DEPTH) else {
+        tally.stop(wrong("the plan builds on this run, and it is not there or lies too deep"));
+        return Ok(None);
+    };
+    let within = Within { depth: within.depth + 1, defers: false, ..within };
+    let verification = check_run(embedded, (&Trust::default(), &Roots::default()), within)?;
+    let Some(run) = verification.run() else {
+        let own =
+            verification.report.findings.into_iter().filter(|it| !it.code.is_distrust() && it.code != Code::Shard);
+        own.for_each(|found| tally.stop(Finding { file: format!("{folder}/{}", found.file), ..found }));
+        return Ok(None);
+    };
+    if (run.id(), run.root()) != (id, root) {
+        tally.stop(wrong("this is not the evidence that the plan builds on").comparing(root, run.root()));
+        return Ok(None);
+    }
+    Ok(Some((run, [verification.report.events, verification.report.episodes])))
 }
 
 impl Contents {
@@ -73,6 +96,17 @@ impl Contents {
                 &format!("{} {file}\n", self.evidence.reading(file, evidence::hash(self.evidence.present(file)?))?);
         }
         Ok(Some(Digest::of(lines.as_bytes())))
+    }
+
+    /// Each run within it, at any depth, after its folder with a final slash.
+    pub fn within(&self) -> Vec<(String, &VerifiedRun)> {
+        let mut all = Vec::new();
+        for run in self.source.iter().map(|source| &source.run).chain(&self.shards) {
+            let folder = layout::source(run.id()) + "/";
+            all.push((folder.clone(), run));
+            all.extend(run.contents.within().into_iter().map(|(inner, run)| (folder.clone() + &inner, run)));
+        }
+        all
     }
 
     /// Its files in order, without what a crash has left.

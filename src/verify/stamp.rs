@@ -4,12 +4,12 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{CellResult, Contents, VerifiedRun};
+use super::{CellResult, Contents, VerifiedRun, shards::other_code};
 use crate::{
     event::{Revision, words},
     foreign::log::Samples,
     journal::PublicKey,
-    plan::{Fork, Plan, ScorerKind, Setup, Source},
+    plan::{Fork, Plan, ScorerKind, Setup, Shard, Source},
     registration::Registration,
     text,
 };
@@ -69,6 +69,8 @@ words! {
         TargetsWithheld = "targets_withheld",
         /// These are chosen episodes of a run.
         Disclosure = "disclosure",
+        /// This is one part of a study.
+        Shard = "shard",
         /// How many other runs of the study the reader's registry lists.
         Siblings = "siblings",
         /// The reader doesn't trust the key.
@@ -110,6 +112,7 @@ impl StampCode {
             Self::SealedByAuthor => "plan sealed by the author only",
             Self::TargetsWithheld => "targets withheld",
             Self::Disclosure => "chosen episodes only",
+            Self::Shard => "one shard only",
             Self::Siblings => "runs counted in a registry",
             Self::UnknownSigner => "unknown signer",
         }
@@ -134,7 +137,8 @@ impl Stamp {
     /// All but that of the signer. `vouched` says that the reader trusts the authority of any timestamp.
     pub(super) fn of_run(contents: &Contents, vouched: bool) -> Vec<Self> {
         let mut stamps = Self::of_plan(&contents.plan);
-        stamps.extend(contents.log.amendments.iter().map(|(_, amended)| {
+        stamps.extend(contents.log.created.shard.map(Self::of_shard));
+        stamps.extend(contents.logs().flat_map(|log| &log.amendments).map(|(_, amended)| {
             let (known, reason) = (text::count(amended.outcomes, "outcome"), text::shorten(&amended.reason, 500));
             Self { code: StampCode::Amended, message: format!("the plan was amended after {known}: {reason}") }
         }));
@@ -147,7 +151,13 @@ impl Stamp {
                 format!("scores from before an amendment changed the scorers: {}", text::count(cells, "cell"));
             stamps.push(Self { code: StampCode::MixedScorers, message });
         }
-        stamps.extend(contents.log.waivers.iter().map(|(revision, reason)| Self::waiver(revision, reason)));
+        stamps.extend(
+            contents.logs().flat_map(|log| &log.waivers).map(|(revision, reason)| Self::waiver(revision, reason)),
+        );
+        for reason in contents.log.merged.iter().flat_map(|(_, merged)| &merged.waiver) {
+            stamps.extend(other_code(&contents.shards).map(|(_, [_, revision])| Self::waiver(revision, reason)));
+        }
+        stamps.dedup();
         let originals = contents.logs.as_ref().map(|logs| match &logs.originals[..] {
             [only] => only.path.clone(),
             files => format!("{} of {}", text::count(files.len(), "file"), logs.samples.format),
@@ -191,6 +201,10 @@ impl Stamp {
         stamps
     }
 
+    pub(crate) fn of_shard(shard: Shard) -> Self {
+        Self::new(StampCode::Shard, format!("shard {shard}, which is only a part of its study"))
+    }
+
     pub(crate) fn withheld(plan: &Plan) -> Self {
         let scores = text::list(plan.score_names());
         Self::new(
@@ -200,7 +214,7 @@ impl Stamp {
     }
 
     pub(crate) fn siblings(others: usize, unclosed: usize, run: &VerifiedRun) -> Self {
-        let resumed = std::iter::successors(Some(run), |run| run.source()).any(|run| run.starts().len() > 1);
+        let resumed = run.with_sources().iter().any(|(_, run)| run.contents.log.starts.len() > 1);
         let mut message = format!("the registry lists {} of this study or plan", text::count(others, "other run"));
         message.extend((unclosed > 0).then(|| format!(", {unclosed} of them never closed")));
         message.extend(resumed.then_some("; this one was resumed, and the registry sees no copy made in a pause"));

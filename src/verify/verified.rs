@@ -3,20 +3,17 @@
 use std::{ops::ControlFlow, path::Path, sync::Arc};
 
 use indexmap::IndexMap;
-use serde_json::Value;
 
-use super::{Audit, Requests, Source, Stamp, logs::Logs, run_log::RunLog};
+use super::{Attempt, Audit, CellResult, Source, Stamp, logs::Logs, run_log::RunLog};
 use crate::{
     Result,
-    episode::{Known, Unscored},
-    event::{
-        Amended, Event, Identities, Imported, Pause, Preflight, Revision, RunStarted, Spend, Status, ToolEnd, Totals,
-    },
+    episode::Known,
+    event::{Amended, Event, Identities, Imported, Pause, Preflight, Revision, RunStarted, Spend},
     foreign::{log::Samples, table::Table},
-    journal::{Digest, PublicKey, RunId, evidence::Evidence, line::Position},
-    plan::{Cell, Plan, Targets},
+    journal::{Digest, PublicKey, RunId, evidence::Evidence},
+    plan::{Cell, Plan, Shard, Targets},
     registration::Registration,
-    score::{reports::Reports, verdict},
+    score::reports::Reports,
 };
 
 /// A run of which every journal was checked and nothing is wrong. Only
@@ -49,157 +46,14 @@ pub(crate) struct Contents {
     pub logs: Option<Logs>,
     /// The run that it builds on.
     pub source: Option<Source>,
+    /// The runs that it was merged from. The attempts are then theirs.
+    pub shards: Vec<VerifiedRun>,
     /// The attempts at each of the plan's cells.
     pub attempts: Vec<Vec<Attempt>>,
     /// What the probes spent.
     pub preflight_usage: Spend,
     /// Files that a crash left, and that nothing names.
     pub leftovers: Vec<String>,
-}
-
-/// A cell and every attempt at it.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct CellResult<'a> {
-    /// The cell.
-    pub cell: &'a Cell,
-    /// In order. After one with an outcome, any further ones only score it.
-    pub attempts: &'a [Attempt],
-    /// In a rescore, the attempts at the cell whose work it has.
-    pub(super) worked: &'a [Attempt],
-}
-
-/// One attempt at a cell.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Attempt {
-    /// From 1.
-    pub number: u32,
-    /// How it ended, if `run.jsonl` records that it did.
-    pub status: Option<Status>,
-    /// No agent ran: it only scored the outcome that the attempt before could not, or that of the run's source.
-    pub rescores: bool,
-    /// What its journal adds up to, together with that of the attempt which it scores again.
-    pub episode: Episode,
-    /// What a provider may bill for this attempt alone.
-    pub spend: Spend,
-    pub(crate) sealed: Position,
-    /// It has been under a budget.
-    pub(crate) granted: bool,
-    /// The plan's hash, the cell and what was known, unless the plan in force tells all that.
-    pub(crate) began: Option<Arc<(Digest, Cell, Known)>>,
-    /// The outcome that it could not score.
-    pub(crate) unscored: Option<Arc<Unscored>>,
-}
-
-/// What an episode's journal adds up to.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Episode {
-    /// The books.
-    pub totals: Totals,
-    /// Each tool that was admitted.
-    pub tools: Vec<ToolUse>,
-    /// Each score by its name.
-    pub scores: Vec<(String, f64)>,
-    /// Whether it has reached an outcome.
-    pub has_outcome: bool,
-    /// The tree hash of the workspace that it started with.
-    pub workspace: Option<Digest>,
-    /// The values of its block's observer, in the plan's order.
-    pub observed: Vec<Value>,
-    /// What an outside program sent.
-    pub requests: Requests,
-    /// The cause of a failure.
-    pub failure: Option<String>,
-    /// The task's teardown ended in an error.
-    pub teardown_failed: bool,
-    /// Each model of which the preflight learned no id, with what its replies call it.
-    pub(crate) served: Vec<(String, String)>,
-    /// Which of `tools` was admitted last.
-    pub(super) running: usize,
-}
-
-/// How one tool was used in an episode.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct ToolUse {
-    /// The tool.
-    pub name: String,
-    /// Admitted calls.
-    pub calls: u64,
-    /// Those that ended in an error or a timeout.
-    pub errors: u64,
-}
-
-impl Episode {
-    /// Takes in an event that the machine agrees with.
-    pub(super) fn count(&mut self, event: &Event, cell: &Cell) {
-        self.requests.count(event);
-        match event {
-            Event::ToolAdmitted(admitted) => {
-                self.running = self.tools.iter().position(|tool| tool.name == admitted.name).unwrap_or_else(|| {
-                    self.tools.reserve_exact(1);
-                    self.tools.push(ToolUse { name: admitted.name.clone(), calls: 0, errors: 0 });
-                    self.tools.len() - 1
-                });
-                self.tools[self.running].calls += u64::from(admitted.r#try == 1);
-            }
-            Event::ToolFinished(finished) => {
-                self.tools[self.running].errors += u64::from(finished.result.end.is_error());
-            }
-            Event::EnvironmentReady(ready) => {
-                let observed = cell.setup.observer.as_ref().zip(ready.observed.as_ref());
-                self.observed = observed
-                    .and_then(|(observer, result)| verdict::of_observer(observer, result).ok())
-                    .unwrap_or_default();
-                self.workspace = ready.workspace;
-            }
-            Event::Outcome(_) => self.has_outcome = true,
-            Event::TornDown(done) => self.teardown_failed = done.result.end != ToolEnd::Ok,
-            Event::Scored(scored) => self.scores.extend(scored.scores.clone()),
-            Event::EpisodeEnded(ended) if !ended.status.is_scored() => self.failure = Some(ended.reason.clone()),
-            _ => {}
-        }
-    }
-}
-
-impl<'a> CellResult<'a> {
-    /// How the last attempt ended, if it did.
-    pub fn status(&self) -> Option<Status> {
-        self.attempts.last()?.status
-    }
-
-    /// The status as a word; `pending` before the first attempt and `unfinished` during one.
-    pub fn status_word(&self) -> &'static str {
-        self.ending().map_or(if self.attempts.is_empty() { "pending" } else { "unfinished" }, Status::as_str)
-    }
-
-    /// The status, or the failure in a rescore's source that left it nothing to score.
-    pub(crate) fn ending(&self) -> Option<Status> {
-        self.status().or(self.worked.last().and_then(|attempt| attempt.status).filter(|status| !status.has_outcome()))
-    }
-
-    /// Whether the cell has an outcome and all its scores.
-    pub fn is_scored(&self) -> bool {
-        self.status().is_some_and(Status::is_scored)
-    }
-
-    /// How often an agent or a program was run.
-    pub fn runs(&self) -> usize {
-        self.attempts.iter().chain(self.worked).filter(|attempt| !attempt.rescores).count()
-    }
-
-    /// The last attempt's episode.
-    pub fn episode(&self) -> Option<&'a Episode> {
-        self.attempts.last().map(|attempt| &attempt.episode)
-    }
-
-    /// A score, only if the cell is scored.
-    pub fn score(&self, name: &str) -> Option<f64> {
-        let scores = &self.episode().filter(|_| self.is_scored())?.scores;
-        scores.iter().rfind(|(known, _)| known == name).map(|&(_, value)| value)
-    }
 }
 
 impl Contents {
@@ -211,7 +65,18 @@ impl Contents {
         let cell = &self.plan.cells[n];
         let theirs = self.source.as_ref().filter(|_| self.plan.rescores()).and_then(|source| source.result(cell.id));
         let worked = theirs.map_or(&[][..], |it| if it.worked.is_empty() { it.attempts } else { it.worked });
-        CellResult { cell, attempts: &self.attempts[n], worked }
+        let (shard, place) = self.plan.place_in_shards(n, self.shards.len().max(1));
+        CellResult { cell, attempts: &self.holder(shard as u32).attempts[place], worked }
+    }
+
+    /// The run that has the journals of this shard: itself, unless it was merged.
+    pub(super) fn holder(&self, shard: u32) -> &Self {
+        self.shards.get(shard as usize).map_or(self, |run| &run.contents)
+    }
+
+    /// Its own `run.jsonl`, and then its shards'.
+    pub fn logs(&self) -> impl Iterator<Item = &RunLog> + Clone {
+        [&self.log].into_iter().chain(self.shards.iter().map(|shard| &shard.contents.log))
     }
 
     pub fn each_attempt(&self) -> impl Iterator<Item = (&Cell, &Attempt)> {
@@ -236,14 +101,16 @@ impl Contents {
     /// What the machine of `cell` knows in this attempt, with these targets.
     pub fn known(&self, cell: &Cell, attempt: &Attempt, targets: &Targets) -> Known {
         let (began, none) = (attempt.began.as_ref().map(|began| &began.2), Identities::new());
-        let models = began.map(|known| &known.models).or(self.log.held().map(|held| &held.models)).unwrap_or(&none);
+        let held = self.holder(attempt.shard).log.held();
+        let models = began.map(|known| &known.models).or(held.map(|held| &held.models)).unwrap_or(&none);
         let (unscored, prefix) = began.map(|known| (known.unscored.clone(), known.prefix.clone())).unwrap_or_default();
         Known { unscored, prefix, ..Known::of(cell, targets, models) }
     }
 
     /// See [`VerifiedRun::began`].
     pub fn began(&self, cell: &Cell, attempt: &Attempt) -> (Digest, Cell, Known) {
-        let current = || (self.log.plan(), cell.clone(), self.known(cell, attempt, &self.targets));
+        let current =
+            || (self.holder(attempt.shard).log.plan(), cell.clone(), self.known(cell, attempt, &self.targets));
         attempt.began.as_deref().cloned().unwrap_or_else(current)
     }
 }
@@ -293,19 +160,30 @@ impl VerifiedRun {
         &self.stamps
     }
 
-    /// Each start and resume.
-    pub fn starts(&self) -> &[RunStarted] {
-        &self.contents.log.starts
+    /// Each start and resume; in a merged run, those of each shard in turn.
+    pub fn starts(&self) -> impl Iterator<Item = &RunStarted> {
+        self.contents.logs().flat_map(|log| &log.starts)
     }
 
     /// What preflights found, and episodes are held to.
     pub fn preflight(&self) -> Option<&Preflight> {
-        self.contents.log.held()
+        self.contents.logs().find_map(RunLog::held)
     }
 
     /// Each preflight that passed.
     pub fn preflights(&self) -> impl Iterator<Item = &Preflight> {
-        self.contents.log.preflights.iter().map(|(_, found, _)| found).filter(|found| found.problem.is_none())
+        let all = self.contents.logs().flat_map(|log| &log.preflights);
+        all.map(|(_, found, _)| found).filter(|found| found.problem.is_none())
+    }
+
+    /// Which part of its study it is, if it is a shard. Its [`plan`](VerifiedRun::plan) then has only those cells.
+    pub fn shard(&self) -> Option<Shard> {
+        self.contents.log.created.shard
+    }
+
+    /// The shards that it was merged from, if it was.
+    pub fn shards(&self) -> &[Self] {
+        &self.contents.shards
     }
 
     /// The registration that its first line commits to.
@@ -328,10 +206,19 @@ impl VerifiedRun {
         self.contents.log.undisclosed
     }
 
-    /// Refuses a disclosure. `done` says what can't be done with one.
+    /// Refuses a disclosure or a shard. `done` says what can't be done with one.
     pub(crate) fn require_whole(&self, done: &str) -> Result<()> {
-        let cause = || format!("{} is a disclosure of chosen episodes, which can't be {done}", self.path().display());
-        self.undisclosed().map_or(Ok(()), |_| Err(crate::Error::new(cause()).hint("ask its author for the whole run")))
+        let (what, hint) = match (self.undisclosed(), self.shard()) {
+            (Some(_), _) => ("a disclosure of chosen episodes", "ask its author for the whole run"),
+            (_, Some(_)) => ("one shard of a study", "`audit merge` joins the shards"),
+            _ => return Ok(()),
+        };
+        Err(crate::Error::new(format!("{} is {what}, which can't be {done}", self.path().display())).hint(hint))
+    }
+
+    /// The same, but a shard will do.
+    pub(crate) fn refuse_disclosure(&self, done: &str) -> Result<()> {
+        self.undisclosed().map_or(Ok(()), |_| self.require_whole(done))
     }
 
     /// The code that imported it.
@@ -342,6 +229,11 @@ impl VerifiedRun {
     /// The run that it builds on, if it is a fork or a rescore.
     pub fn source(&self) -> Option<&Self> {
         self.contents.source.as_ref().map(|source| &source.run)
+    }
+
+    /// Itself and then each run within it, after the start of the paths of its files.
+    pub(crate) fn with_sources(&self) -> Vec<(String, &Self)> {
+        [(String::new(), self)].into_iter().chain(self.contents.within()).collect()
     }
 
     /// What the preflights' probes spent.
@@ -357,7 +249,7 @@ impl VerifiedRun {
 
     /// Each change to the plan.
     pub fn amendments(&self) -> impl Iterator<Item = &Amended> {
-        self.contents.log.amendments.iter().map(|(_, amended)| amended)
+        self.contents.logs().flat_map(|log| &log.amendments).map(|(_, amended)| amended)
     }
 
     /// Whether the run is closed, and its checkpoint covers the close.

@@ -23,6 +23,23 @@ fn lab() -> Lab {
 
 #[test]
 #[ignore = "needs Git"]
+fn shards_stand_for_their_merge_and_a_shard_that_was_run_again_is_a_sibling() {
+    let lab = lab();
+    for words in [
+        "1/2 --registry mine --out a",
+        "2/2 --registry mine --out b",
+        "2/2 --registry mine --out again",
+        "2/2 --out unseen",
+    ] {
+        lab.tasks(2).audit(&format!("run study.json --shard {words}")).exits(0);
+    }
+    lab.audit("merge a b --out run --registry mine").exits(0).says("1 other run");
+    has(&lab.json("verify run --registry mine", 0)["registry"], json!({"started": 0, "closed": 3}));
+    lab.audit("merge a unseen --out other --registry mine").exits(3).says("lacks the start of shard 2/2");
+}
+
+#[test]
+#[ignore = "needs Git"]
 fn a_reader_sees_every_other_run_of_the_study_and_the_analysis_says_how_many() {
     let lab = lab();
     lab.tasks(2).audit("register study.json --out plan.json --registry mine").exits(0);

@@ -124,3 +124,38 @@ fn a_full_disk_loses_nothing_that_was_sealed() {
     lab.resume().exits(0);
     assert!(scored > 0 && lab.json("verify run", 0)["episodes"] == 40);
 }
+
+#[test]
+fn a_large_run_goes_on_at_once_and_still_never_closes_over_wrong_evidence() {
+    let lab = Lab::new();
+    lab.script(json!(["42"])).tasks(1024).patch(json!({"seeds": [0, 1]}));
+    lab.audit("run study.json --out run --stop-after 2").exits(3);
+    let (episode, orphan) = (lab.episodes().remove(0), format!("run/blobs/{}", crate::support::forge::sha256("x")));
+    let whole = lab.read(&episode);
+    lab.edit(&episode, "Task", "Test");
+    lab.audit("run study.json --out run --resume --stop-after 1").exits(2).says("doesn't verify").says("broken_chain");
+    assert_eq!(lab.each("run_paused", "/reason").as_array().unwrap().len(), 1);
+    lab.write(&episode, whole).write(&orphan, "y");
+    lab.audit("run study.json --out run --resume --stop-after 1").exits(2).says("changed_blob");
+    let said = lab.write(&orphan, "x").json("run study.json --out run --resume --stop-after 1", 3);
+    let report = lab.json("verify run", 3);
+    assert_eq!((&said["scored"], &said["usage"]), (&report["scored"], &report["usage"]));
+    assert!(!lab.path(&orphan).exists() && report["findings"].as_array().unwrap().len() == 1);
+}
+
+#[test]
+fn the_limit_on_open_files_is_raised_or_else_named() {
+    let lab = Lab::new();
+    let with = |limit: &str| {
+        let own = lab.tasks(40).command("run study.json --out run --jobs 40");
+        let mut limited = std::process::Command::new("sh");
+        limited
+            .args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#)])
+            .arg(own.get_program())
+            .args(own.get_args());
+        crate::support::Said::from(limited.env("AUDIT_HOME", "home").current_dir(lab.path("")).output().unwrap())
+    };
+    with("-n 99").exits(2).says("344 open files").says("use --jobs 5");
+    with("-Sn 30").exits(0);
+    assert!(lab.cells().iter().all(|cell| cell["attempts"] == 1));
+}

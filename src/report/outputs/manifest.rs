@@ -47,7 +47,7 @@ pub struct Manifest {
 
 impl Manifest {
     pub(super) fn new(run: &VerifiedRun, analysis: &Analysis, analyzer: Revision) -> Self {
-        let starts = run.starts().iter().map(|start| &start.revision);
+        let starts = run.starts().map(|start| &start.revision);
         let mut revisions: Vec<_> = starts.chain(run.importer()).cloned().collect();
         revisions.dedup();
         Self {

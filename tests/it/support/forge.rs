@@ -51,15 +51,16 @@ pub fn reseal(lab: &Lab) {
     for file in lab.episodes() {
         let lines = rechain(lab, &file, Some(&key));
         let name = file.rsplit('/').next().unwrap().to_owned();
-        heads.insert(name, (lines.len(), hex::encode(Sha256::digest(lines.last().unwrap()))));
+        heads.insert(name, lines);
     }
     let log = lab.read("run/run.jsonl");
     let mended = log.lines().map(|line| {
         let mut line: serde_json::Value = serde_json::from_str(line).unwrap();
         if ["attempt_ended", "attempt_paused", "sample_sealed"].iter().any(|kind| line["kind"] == *kind) {
-            let data = &mut line["data"];
-            let (lines, head) = &heads[&format!("{}.{}.jsonl", data["cell"].as_str().unwrap(), data["attempt"])];
-            (data["lines"], data["head"]) = ((*lines).into(), head.as_str().into());
+            let (is_pause, data) = (line["kind"] == "attempt_paused", &mut line["data"]);
+            let lines = &heads[&format!("{}.{}.jsonl", data["cell"].as_str().unwrap(), data["attempt"])];
+            let count = if is_pause { data["lines"].as_u64().unwrap() as usize } else { lines.len() };
+            (data["lines"], data["head"]) = (count.into(), sha256(&lines[count - 1]).into());
         }
         line
     });

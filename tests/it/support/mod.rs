@@ -3,6 +3,7 @@
 pub mod forge;
 pub mod logs;
 pub mod mock;
+pub mod moves;
 pub mod puppet;
 
 use std::{
@@ -66,18 +67,6 @@ impl Lab {
 
     /// Changes the study by a JSON merge patch.
     pub fn patch(&self, patch: Value) -> &Self {
-        fn merge(into: &mut Value, patch: Value) {
-            let Value::Object(fields) = patch else { return *into = patch };
-            if !into.is_object() {
-                *into = json!({});
-            }
-            for (name, value) in fields {
-                match value {
-                    Value::Null => drop(into.as_object_mut().unwrap().shift_remove(&name)),
-                    value => merge(&mut into[name], value),
-                }
-            }
-        }
         let mut study = serde_json::from_str(&self.read("study.json")).unwrap();
         merge(&mut study, patch);
         self.write("study.json", format!("{study:#}"))
@@ -350,4 +339,18 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
     panic!("it never happened");
+}
+
+/// A null in `patch` removes its field.
+pub fn merge(into: &mut Value, patch: Value) {
+    let Value::Object(fields) = patch else { return *into = patch };
+    if !into.is_object() {
+        *into = json!({});
+    }
+    for (name, value) in fields {
+        match value {
+            Value::Null => drop(into.as_object_mut().unwrap().shift_remove(&name)),
+            value => merge(&mut into[name], value),
+        }
+    }
 }

@@ -27,12 +27,14 @@ use edits::{Edit, WITH_KEY, WITHOUT_KEY};
 const STUDY: &str = "valid-study";
 /// The seed of the vectors' key, which is no secret.
 const SEED: [u8; 32] = [1; 32];
-const VALID: [(&str, &str); 5] = [
+const VALID: [(&str, &str); 7] = [
     ("valid-small", "One cell with one tool call"),
     (STUDY, "Two arms, registered and under a budget, with a denial and a reset"),
     ("valid-again", "The same study, run again without its registration"),
     ("valid-withheld", "valid-study without its targets"),
     ("valid-disclosure", "One cell of valid-study"),
+    ("valid-shard", "The second of two shards of three tasks"),
+    ("valid-merged", "Both of those shards, merged"),
 ];
 
 fn updating() -> bool {
@@ -61,6 +63,10 @@ fn base(name: &str) -> PathBuf {
         }
         let lab = with_key(Lab::new());
         lab.audit("run study.json --out valid-small").exits(0);
+        for words in ["1/2 --out first", "2/2 --out valid-shard"] {
+            lab.tasks(3).audit(&format!("run study.json --shard {words}")).exits(0);
+        }
+        lab.tasks(1).audit("merge first valid-shard --out valid-merged").exits(0);
         let call = |tool: &str, tokens: u64| json!({"tool": tool, "tokens": tokens});
         lab.script(
             json!([call("echo", 9), call("echo", 5), call("restart_session", 5), {"text": "It is 41.", "tokens": 20}]),
@@ -109,7 +115,7 @@ fn each_vector_is_its_edit_and_has_its_finding() {
         let found = report(&base(name));
         assert_eq!(
             found.findings.iter().map(|it| it.code.as_str()).collect::<String>(),
-            name.strip_prefix("valid-").filter(|&it| it == "disclosure").unwrap_or("")
+            name.strip_prefix("valid-").filter(|it| ["disclosure", "shard"].contains(it)).unwrap_or("")
         );
         expected.insert(name.into(), expectation(words, &found));
     }

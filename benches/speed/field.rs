@@ -1,0 +1,61 @@
+//! The main workload by this program, by a bare loop and by Inspect AI, against one mock.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use crate::{
+    mock,
+    support::{Cost, Figure, audit, bytes_below, command, figure, script},
+    workload::{self, AT_ONCE, TURNS},
+};
+
+const EPISODES: usize = 200;
+const ROUNDS: usize = 5;
+
+pub fn against_inspect() -> Vec<Figure> {
+    let asked = Arc::new(AtomicUsize::new(0));
+    let counted = asked.clone();
+    let url = mock::start_raw(move |request| {
+        counted.fetch_add(usize::from(request.contains("turns=")), Ordering::Relaxed);
+        workload::reply(request)
+    });
+    let did_it_all = || assert_eq!(asked.swap(0, Ordering::Relaxed), EPISODES * TURNS);
+    let dir = workload::study(&url, EPISODES, TURNS);
+    let dir = dir.path();
+    let cost = |words: String| {
+        let cost = Cost::of(&mut command(dir, &words), 0);
+        did_it_all();
+        cost
+    };
+    let round =
+        |n| (cost(format!("run study.json --jobs {AT_ONCE} --out {n}")), cost(format!("bare-run {url} {EPISODES}")));
+    let (ours, bare): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
+    let (ours, bare) = (Cost::median(&ours), Cost::median(&bare));
+    audit(dir, "pack 0 --out run.zst");
+    let packed = bytes_below(&dir.join("run.zst")) as f64;
+    let mut figures = vec![
+        figure("s of CPU to run 200 episodes of 10 turns", ours.cpu_s, None),
+        figure(format!("  as a multiple of a bare loop's {:.2}", bare.cpu_s), ours.cpu_s / bare.cpu_s, None),
+        figure("s of wall time", ours.wall_s, None),
+        figure(format!("  as a multiple of a bare loop's {:.2}", bare.wall_s), ours.wall_s / bare.wall_s, None),
+        figure("MiB at the peak", ours.peak_mib, None),
+        figure("MB in its pack", packed / 1e6, None),
+    ];
+    let Ok(python) = std::env::var("HARNESS_PYTHON") else {
+        println!("  Inspect is skipped: it needs HARNESS_PYTHON, with Inspect AI");
+        return figures;
+    };
+    let sizes = [EPISODES, TURNS, AT_ONCE].map(|n| n.to_string());
+    let [wall, cpu, memory, log] =
+        script(dir, &python, &["peers.py", "inspect", &url, &sizes[0], &sizes[1], &sizes[2]]);
+    did_it_all();
+    figures.extend([
+        figure(format!("CPU, as a percentage of Inspect's {cpu:.1} s"), 100.0 * ours.cpu_s / cpu, 100.0 / 30.0),
+        figure(format!("wall time, of its {wall:.1} s"), 100.0 * ours.wall_s / wall, 100.0 / 20.0),
+        figure(format!("memory, of its {memory:.0} MiB"), 100.0 * ours.peak_mib / memory, 100.0 / 8.0),
+        figure(format!("the pack, of its log of {:.2} MB", log / 1e6), 100.0 * packed / log, 100.0),
+    ]);
+    figures
+}

@@ -1,0 +1,83 @@
+//! Many episodes in all, and many at once.
+
+use std::{
+    fs,
+    process::Command,
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    mock,
+    support::{Cost, Figure, command, figure, median},
+    workload::{self, AT_ONCE, TURNS},
+};
+
+const STEPS: [&str; 4] = ["run", "verify", "pack", "analyze"];
+
+/// Each step's cost for each episode; the seconds until a resume's first request; and those to read what it must.
+fn measure(episodes: usize) -> ([Cost; 4], [f64; 2]) {
+    let first = Arc::new(Mutex::new(None));
+    let noted = first.clone();
+    let url = mock::start_raw(move |request| {
+        if request.contains("turns=") {
+            noted.lock().unwrap().get_or_insert_with(Instant::now);
+        }
+        workload::reply(request)
+    });
+    let dir = workload::study(&url, episodes, TURNS);
+    let (dir, most) = (dir.path(), episodes / 100 * 99);
+    let each = |words: &str, code, episodes: usize| {
+        let cost = Cost::of(&mut command(dir, words), code);
+        Cost { wall_s: cost.wall_s / episodes as f64, ..cost }
+    };
+    let run = format!("run study.json --jobs {AT_ONCE} --out run");
+    let ran = each(&format!("{run} --stop-after {most}"), 3, most);
+    let journal = fs::read_to_string(dir.join("run/run.jsonl")).unwrap();
+    let plan = &journal.split_once(r#""plan":""#).unwrap().1[..64];
+    let floor =
+        median((0..3).map(|_| each(&format!("bare-read run/run.jsonl run/blobs/{plan}"), 0, 1).wall_s).collect());
+    *first.lock().unwrap() = None;
+    let (began, resumed) = (Instant::now(), each(&format!("{run} --resume"), 0, 1));
+    let waited = (first.lock().unwrap().unwrap() - began).as_secs_f64();
+    let [verify, pack, analyze] =
+        ["verify run", "pack run --out run.zst", "analyze run --out results"].map(|words| each(words, 0, episodes));
+    ([Cost { peak_mib: ran.peak_mib.max(resumed.peak_mib), ..ran }, verify, pack, analyze], [waited, floor])
+}
+
+pub fn many_episodes() -> Vec<Figure> {
+    let ((few, _), (many, [waited, floor])) = (measure(10_000), measure(100_000));
+    let steps = STEPS.iter().zip(few).zip(many).flat_map(|((step, few), many)| {
+        [
+            figure(format!("s to {step} 100,000 episodes of 10 turns"), many.wall_s * 1e5, None),
+            figure("  MiB at the peak", many.peak_mib, 256.0),
+            figure("  time an episode, as a multiple of that of 10,000", many.wall_s / few.wall_s, 1.2),
+        ]
+    });
+    let resume = [
+        figure("s from a resume at 99% to its first new request", waited, None),
+        figure(format!("  as a multiple of {floor:.2} s to read run.jsonl and the plan"), waited / floor, 2.0),
+    ];
+    steps.chain(resume).collect()
+}
+
+pub fn crowd() -> Vec<Figure> {
+    const CROWD: usize = 1000;
+    const WAVES: usize = 3;
+    let url = mock::start_raw(|request| {
+        thread::sleep(Duration::from_secs(u64::from(!request.is_empty())));
+        workload::reply(request)
+    });
+    let dir = workload::study(&url, WAVES * CROWD, TURNS);
+    let (own, mut limited) =
+        (command(dir.path(), &format!("run study.json --jobs {CROWD} --out run")), Command::new("sh"));
+    limited.args(["-c", r#"ulimit -Sn 1024 && exec "$0" "$@""#]).arg(own.get_program()).args(own.get_args());
+    let cost =
+        Cost::of(limited.envs(own.get_envs().map(|(name, value)| (name, value.unwrap()))).current_dir(dir.path()), 0);
+    vec![
+        figure("s for 3,000 episodes of 10 one-second turns, 1,000 at once", cost.wall_s, None),
+        figure("  percent short of the ideal throughput", 100.0 - 100.0 * (WAVES * TURNS) as f64 / cost.wall_s, 10.0),
+        figure("  MiB at the peak", cost.peak_mib, None),
+    ]
+}

@@ -1,0 +1,42 @@
+//! `audit merge`
+
+use std::path::PathBuf;
+
+use super::{
+    Exit, Trusting,
+    output::{self, word},
+};
+use crate::{Result, journal::Home, merge::merge, report, text::count};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder or the pack of each shard, in any order
+    #[arg(required = true, value_name = "SHARD")]
+    shards: Vec<PathBuf>,
+    /// The folder for the merged run; one that holds anything is never overwritten
+    #[arg(long, value_name = "RUN")]
+    out: PathBuf,
+    /// Merge although the shards' code differs, for this reason, which every output will show
+    #[arg(long, value_name = "REASON")]
+    accept_revision: Option<String>,
+    #[command(flatten)]
+    trusting: Trusting,
+    /// Print the merged run's verdicts as one JSON object (schemas/verify.json)
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let (signer, reader) = (Home::locate()?.signer()?, args.trusting.expectations()?);
+    let found = merge(&args.shards, args.accept_revision.as_deref(), (&signer, &reader), &args.out)?;
+    if args.json {
+        output::print_json(&found)?;
+    } else {
+        let (shards, out) = (count(args.shards.len(), "shard"), word(&args.out));
+        output::print(&format!(
+            "Merged {shards} into {out}.\n\n{}\nNext: audit analyze {out}",
+            report::verification(&found)
+        ))?;
+    }
+    Ok(found.verdicts.overall().into())
+}

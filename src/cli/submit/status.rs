@@ -1,0 +1,77 @@
+//! `audit submit status`
+
+use std::{path::PathBuf, thread, time::Duration};
+
+use super::{job::Folder, slurm};
+use crate::{
+    Error, Result,
+    cli::{
+        Exit,
+        output::{self, word},
+    },
+    journal::layout,
+    report::table::{align, row},
+};
+
+/// A scheduler serves many users, so it is asked less and less often.
+const WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder that the merged run goes to
+    run: PathBuf,
+    /// First wait until no job of it is in the queue
+    #[arg(long)]
+    wait: bool,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let folder = Folder::of(&args.run)?;
+    let submission = folder.submission()?.ok_or_else(|| {
+        Error::new(format!("nothing was submitted for {}", args.run.display()))
+            .hint("give the --out of `audit submit slurm`")
+    })?;
+    let is_merged = || folder.run.join(layout::RUN_JOURNAL).exists();
+    let (mut queue, mut wait) = (Default::default(), WAITS[0]);
+    while !is_merged() {
+        queue = slurm::queue(&submission)?;
+        if !args.wait || queue.is_empty() {
+            break;
+        }
+        thread::sleep(wait);
+        wait = wait.mul_f64(1.1).min(WAITS[1]);
+    }
+    let merged = is_merged();
+    let in_queue =
+        |job: Option<String>| job.and_then(|job| queue.get(&job)).filter(|_| !merged).map_or("-", String::as_str);
+    let mut rows = vec![row!["shard", "scored", "starts", "journal", "slurm"]];
+    for (index, cells) in (1..).zip(&submission.cells) {
+        let log = folder.glance(index)?;
+        let state = log.as_ref().map_or("not started".into(), |log| match log.paused {
+            _ if log.is_final() => "closed".into(),
+            Some(reason) => format!("paused ({reason})"),
+            None => "open".into(),
+        });
+        let (scored, starts) = log.map_or((0, 0), |log| (log.scored(), log.starts.len()));
+        let job = submission.shards_job.as_ref().map(|job| format!("{job}_{index}"));
+        rows.push(row![index, format!("{scored} of {cells}"), starts, state, in_queue(job)]);
+    }
+    rows.push(row![
+        "merge",
+        "",
+        "",
+        if merged { "closed" } else { "not made" },
+        in_queue(submission.merge_job.clone())
+    ]);
+    let next = match () {
+        _ if merged => format!("Next: audit analyze {}", word(&args.run)),
+        _ if queue.is_empty() => format!(
+            "STOPPED: no job is left, and there is no merged run. The logs in {} say why.\n\
+             Next: mend that, and give the same `audit submit slurm` again",
+            word(&folder.logs())
+        ),
+        _ => "These counts are those of each run.jsonl. The merge verifies the episodes.".into(),
+    };
+    output::print(&format!("{}\n\n{next}", align(&rows).trim_end()))?;
+    Ok(if merged { Exit::Holds } else { Exit::Unproved })
+}

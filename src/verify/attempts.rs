@@ -1,0 +1,161 @@
+//! What the attempts at a cell come to.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Requests;
+use crate::{
+    episode::{Known, Unscored},
+    event::{Event, Spend, Status, ToolEnd, Totals},
+    journal::{Digest, line::Position},
+    plan::Cell,
+    score::verdict,
+};
+
+/// A cell and every attempt at it.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct CellResult<'a> {
+    /// The cell.
+    pub cell: &'a Cell,
+    /// In order. After one with an outcome, any further ones only score it.
+    pub attempts: &'a [Attempt],
+    /// In a rescore, the attempts at the cell whose work it has.
+    pub(super) worked: &'a [Attempt],
+}
+
+/// One attempt at a cell.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// From 1.
+    pub number: u32,
+    /// How it ended, if `run.jsonl` records that it did.
+    pub status: Option<Status>,
+    /// No agent ran: it only scored the outcome that the attempt before could not, or that of the run's source.
+    pub rescores: bool,
+    /// What its journal adds up to, together with that of the attempt which it scores again.
+    pub episode: Episode,
+    /// What a provider may bill for this attempt alone.
+    pub spend: Spend,
+    /// Which shard ran it, from 0.
+    pub(super) shard: u32,
+    pub(crate) sealed: Position,
+    /// It has been under a budget.
+    pub(crate) granted: bool,
+    /// The plan's hash, the cell and what was known, unless the plan in force tells all that.
+    pub(crate) began: Option<Arc<(Digest, Cell, Known)>>,
+    /// The outcome that it could not score.
+    pub(crate) unscored: Option<Arc<Unscored>>,
+}
+
+/// What an episode's journal adds up to.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Episode {
+    /// The books.
+    pub totals: Totals,
+    /// Each tool that was admitted.
+    pub tools: Vec<ToolUse>,
+    /// Each score by its name.
+    pub scores: Vec<(String, f64)>,
+    /// Whether it has reached an outcome.
+    pub has_outcome: bool,
+    /// The tree hash of the workspace that it started with.
+    pub workspace: Option<Digest>,
+    /// The values of its block's observer, in the plan's order.
+    pub observed: Vec<Value>,
+    /// What an outside program sent.
+    pub requests: Requests,
+    /// The cause of a failure.
+    pub failure: Option<String>,
+    /// The task's teardown ended in an error.
+    pub teardown_failed: bool,
+    /// Each model of which the preflight learned no id, with what its replies call it.
+    pub(crate) served: Vec<(String, String)>,
+    /// Which of `tools` was admitted last.
+    pub(super) running: usize,
+}
+
+/// How one tool was used in an episode.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ToolUse {
+    /// The tool.
+    pub name: String,
+    /// Admitted calls.
+    pub calls: u64,
+    /// Those that ended in an error or a timeout.
+    pub errors: u64,
+}
+
+impl Episode {
+    /// Takes in an event that the machine agrees with.
+    pub(super) fn count(&mut self, event: &Event, cell: &Cell) {
+        self.requests.count(event);
+        match event {
+            Event::ToolAdmitted(admitted) => {
+                self.running = self.tools.iter().position(|tool| tool.name == admitted.name).unwrap_or_else(|| {
+                    self.tools.reserve_exact(1);
+                    self.tools.push(ToolUse { name: admitted.name.clone(), calls: 0, errors: 0 });
+                    self.tools.len() - 1
+                });
+                self.tools[self.running].calls += u64::from(admitted.r#try == 1);
+            }
+            Event::ToolFinished(finished) => {
+                self.tools[self.running].errors += u64::from(finished.result.end.is_error());
+            }
+            Event::EnvironmentReady(ready) => {
+                let observed = cell.setup.observer.as_ref().zip(ready.observed.as_ref());
+                self.observed = observed
+                    .and_then(|(observer, result)| verdict::of_observer(observer, result).ok())
+                    .unwrap_or_default();
+                self.workspace = ready.workspace;
+            }
+            Event::Outcome(_) => self.has_outcome = true,
+            Event::TornDown(done) => self.teardown_failed = done.result.end != ToolEnd::Ok,
+            Event::Scored(scored) => self.scores.extend(scored.scores.clone()),
+            Event::EpisodeEnded(ended) if !ended.status.is_scored() => self.failure = Some(ended.reason.clone()),
+            _ => {}
+        }
+    }
+}
+
+impl<'a> CellResult<'a> {
+    /// How the last attempt ended, if it did.
+    pub fn status(&self) -> Option<Status> {
+        self.attempts.last()?.status
+    }
+
+    /// The status as a word; `pending` before the first attempt and `unfinished` during one.
+    pub fn status_word(&self) -> &'static str {
+        self.ending().map_or(if self.attempts.is_empty() { "pending" } else { "unfinished" }, Status::as_str)
+    }
+
+    /// The status, or the failure in a rescore's source that left it nothing to score.
+    pub(crate) fn ending(&self) -> Option<Status> {
+        self.status().or(self.worked.last().and_then(|attempt| attempt.status).filter(|status| !status.has_outcome()))
+    }
+
+    /// Whether the cell has an outcome and all its scores.
+    pub fn is_scored(&self) -> bool {
+        self.status().is_some_and(Status::is_scored)
+    }
+
+    /// How often an agent or a program was run.
+    pub fn runs(&self) -> usize {
+        self.attempts.iter().chain(self.worked).filter(|attempt| !attempt.rescores).count()
+    }
+
+    /// The last attempt's episode.
+    pub fn episode(&self) -> Option<&'a Episode> {
+        self.attempts.last().map(|attempt| &attempt.episode)
+    }
+
+    /// A score, only if the cell is scored.
+    pub fn score(&self, name: &str) -> Option<f64> {
+        let scores = &self.episode().filter(|_| self.is_scored())?.scores;
+        scores.iter().rfind(|(known, _)| known == name).map(|&(_, value)| value)
+    }
+}

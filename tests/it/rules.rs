@@ -1,0 +1,79 @@
+//! The episode machine at the edges of its rules. `fixtures/rules.json` has each episode's moves, and how it must end.
+//!
+//! Released rules never change, so a snapshot also pins the hash of all that each episode emits.
+
+use std::fmt::Write;
+
+use sealrun::{
+    episode::{Effect, Known},
+    event::Event,
+    journal::Digest,
+};
+use serde_json::{Value, json};
+
+use crate::support::{merge, moves::Game};
+
+const EPISODES: &str = include_str!("fixtures/rules.json");
+
+/// `with` has patches to the file's cell, and names of the file's own. With `known`, the model's context is 100 tokens.
+fn game(file: &Value, with: &[Value]) -> Game {
+    let (mut cell, mut known) = (file["cell"].clone(), Known::default());
+    with.iter().for_each(|it| merge(&mut cell, it.as_str().map_or(it, |name| &file["parts"][name]).clone()));
+    if with.contains(&"known".into()) {
+        known.models = serde_json::from_value(json!({"m": {"context_tokens": 100}})).unwrap();
+    }
+    Game::new(serde_json::from_str(&cell.to_string()).unwrap(), known)
+}
+
+fn ending(game: &Game) -> String {
+    let reason = game.events.iter().rev().find_map(|event| match event {
+        Event::EpisodeEnded(it) if !it.reason.is_empty() => Some(&*it.reason),
+        Event::Outcome(it) => Some(&*it.reason),
+        _ => None,
+    });
+    match game.machine.effect() {
+        Effect::Ended(status) => format!("{status}: {}", reason.unwrap_or_default()),
+        _ => "no end".into(),
+    }
+}
+
+#[test]
+fn each_episode_ends_as_the_rules_say_and_emits_what_it_always_has() {
+    let (file, mut pinned, mut wrong) = (EPISODES.parse::<Value>().unwrap(), String::new(), String::new());
+    for episode in file["episodes"].as_array().unwrap() {
+        let (mut game, mut seen) = (game(&file, episode["with"].as_array().unwrap()), String::new());
+        let played = episode["moves"].as_array().unwrap().iter().try_for_each(|next| {
+            if next["interrupt"] != true {
+                game.proceed();
+            }
+            if let Effect::Generate(request) = game.machine.effect() {
+                assert_eq!(request.body_len(), request.body().len());
+                seen += &request.turn.to_string();
+            }
+            seen += &json!([game.machine.requests(), game.machine.totals()]).to_string();
+            game.play(next)
+        });
+        let (name, found) = (&episode["name"], played.map_or_else(|it| format!("expected {it}"), |()| ending(&game)));
+        if !found.starts_with(episode["ends"].as_str().unwrap()) {
+            writeln!(wrong, "{name}: {found}").unwrap();
+        }
+        seen += &serde_json::to_string(&game.events).unwrap();
+        writeln!(pinned, "{:.12} {name}", Digest::of(seen.as_bytes())).unwrap();
+    }
+    assert!(wrong.is_empty(), "{wrong}");
+    insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!("rules", pinned);
+    });
+}
+
+#[test]
+fn a_reply_may_have_1024_calls() {
+    for (calls, is_taken) in [(1024, true), (1025, false)] {
+        let mut game = game(&EPISODES.parse().unwrap(), &[]);
+        let message = json!({"tool_calls": vec![json!({"function": {"name": "look"}}); calls]});
+        let usage = json!({"prompt_tokens": 1, "completion_tokens": 1});
+        game.play(&json!({"reply": {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}}))
+            .unwrap();
+        assert_eq!(matches!(game.machine.effect(), Effect::Tool { .. }), is_taken);
+    }
+}
