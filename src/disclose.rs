@@ -25,8 +25,10 @@ pub fn disclose(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>) -> R
     let (out, wanted, evidence) = (out.as_ref(), cells.iter().copied().collect::<HashSet<_>>(), &run.contents.evidence);
     let refuse = |cause: &str, hint: &str| Err(Error::new(format!("nothing can be disclosed: {cause}")).hint(hint));
     let chosen: Vec<_> = run.cells().filter(|it| wanted.contains(&it.cell.id)).collect();
-    run.refuse_disclosure("disclosed again")?;
     match () {
+        _ if run.undisclosed().is_some() => {
+            return refuse("this is a disclosure already", "ask its author for the whole run");
+        }
         _ if run.plan().is_import() => return refuse("an import's originals hold every sample", "share its pack"),
         _ if run.source().is_some() => {
             return refuse("a fork or a rescore needs its whole source", "disclose from the source");

@@ -16,6 +16,7 @@ use crate::{
         layout,
     },
     plan::{MAX_PLAN_BYTES, Outline, PlanLine},
+    replay::diff,
     report,
     run::checked_reason,
     text,
@@ -125,8 +126,8 @@ fn check_whole(parts: &[Part]) -> Result<&Part> {
         let both = format!("{} and {}", a.evidence.root().display(), b.evidence.root().display());
         let (cause, hint) = match () {
             _ if a.created.plan != b.created.plan => (
-                format!("{both} have different plans"),
-                "`audit diff` shows how; run each shard from the same study, tasks and files",
+                format!("{both} began with different plans\n{}", difference([a, b])?.unwrap_or_default()),
+                "begin each shard with the same study, tasks and files",
             ),
             _ if a.count != b.count => (
                 format!("{both} split the plan into {} and {}", a.count, b.count),
@@ -149,6 +150,12 @@ fn check_whole(parts: &[Part]) -> Result<&Part> {
                 .hint("run those, and give them all"))
         }
     }
+}
+
+fn difference(parts: [&Part; 2]) -> Result<Option<String>> {
+    let [a, b] = parts.map(|part| verify::stored_plan(&part.evidence, part.created.plan));
+    let [first, second] = parts.map(|part| format!("in {}", part.evidence.root().display()));
+    Ok(a?.zip(b?).and_then(|(a, b)| diff::plans([(&a.0, &a.1), (&b.0, &b.1)], [&first, &second])))
 }
 
 /// The first line of a shard's plan.

@@ -7,6 +7,7 @@ What has been caught is kept in WORK/caught.json and not tried again, so a run c
 import argparse
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -21,18 +22,8 @@ from weave import Mutant, listed, weave
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
-# These need a model, data from outside, a sandbox of their own, or many seconds.
-LEFT_OUT = (
-    "live::",
-    "shared::",
-    "harnesses::",
-    "reference::",
-    "examples::",
-    "sandboxed::",
-    "hundred_kills",
-    "tamper_t",
-    "slurm::",
-)
+# These need a model, data from outside, a sandbox or a browser of their own, or many seconds.
+LEFT_OUT = "(live|shared|reference|examples|sandboxed|view)::|harnesses::(?!an_mcp)|hundred_kills|tamper_t|one_requeued"
 # A mutant may write anywhere, never end, or take all the memory.
 JAIL = """bwrap --ro-bind / / --dev /dev --proc /proc --perms 1777 --tmpfs /tmp --unshare-net --unshare-pid
     --die-with-parent prlimit --data=4000000000 --fsize=2000000000000"""
@@ -71,7 +62,7 @@ def build(work: Path, mutants: list[Mutant], unviable: set[str]) -> list[Test]:
     tests = []
     for program in [it["executable"] for it in built if it.get("executable") and it["profile"]["test"]]:
         names = subprocess.check_output([program, "--list", "--format=terse"], text=True).replace(": test", "").split()
-        tests += [Test(program, name, 0, []) for name in names if not any(part in name for part in LEFT_OUT)]
+        tests += [Test(program, name, 0, []) for name in names if not re.search(LEFT_OUT, name)]
     return tests
 
 
@@ -104,7 +95,7 @@ class Hunt:
         return sorted(self.reaching[mutant.number], key=lambda test: (test.seconds + 0.1) / weight[test.name])
 
     def chase(self, mutant: Mutant, budget: float, only: str) -> None:
-        for test in (test for test in self.likeliest(mutant) if only in test.name):
+        for test in (test for test in self.likeliest(mutant) if re.search(only, test.name)):
             if budget <= 0:
                 return
             budget -= test.seconds
@@ -127,7 +118,8 @@ def main() -> int:
     parser.add_argument("--shard", default="0/1", help="I/N, from 0")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=float, default=float("inf"), help="of tests for one mutant")
-    parser.add_argument("--tests", default="", help="try only tests with this in their names")
+    parser.add_argument("--tests", default="", help="try only the tests whose names match this pattern")
+    parser.add_argument("--mutants", default="", help="and only on the mutants whose names match this one")
     parser.add_argument("--built", action="store_true", help="use the source and the build of the last run")
     given = parser.parse_args()
     work, (shard, shards) = given.work, map(int, given.shard.split("/"))
@@ -139,13 +131,14 @@ def main() -> int:
     excused = {name for group in reasons for name in group["mutants"]}
     with ThreadPoolExecutor(given.jobs) as pool:
         if not given.built:
-            tests = [test for test in build(work, mutants, unviable) if given.tests in test.name]
+            tests = [test for test in build(work, mutants, unviable) if re.search(given.tests, test.name)]
             (work / "unviable.json").write_text(json.dumps(sorted(unviable), indent=0))
             (work / "tests.json").write_text(
                 json.dumps([vars(it) for it in pool.map(lambda it: trace(it, work), tests)])
             )
         hunt = Hunt(work / "tree", mutants, [Test(**it) for it in load(work / "tests.json", [])], caught)
         left = [it for it in mutants[shard::shards] if it.name not in unviable | excused and it.name not in caught]
+        left = [it for it in left if re.search(given.mutants, it.name)]
         for _ in pool.map(lambda it: hunt.chase(it, given.seconds, given.tests), left):
             (work / "caught.json").write_text(json.dumps(dict(caught), indent=0))
     counts: Counter[str] = Counter()

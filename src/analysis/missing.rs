@@ -41,7 +41,10 @@ fn refuse(frame: &Frame, refusals: &mut Refusals) {
             Gap::Absent if frame.imported => {
                 ("without a row".into(), "complete the table or the log, and import it again")
             }
-            Gap::Absent => ("not run to the end".into(), "finish the run with `audit run STUDY --out RUN --resume`"),
+            Gap::Absent => (
+                "not run to the end".into(),
+                "unless the run is closed, finish it with `audit run STUDY --out RUN --resume`",
+            ),
             Gap::Failed => ("failed, and so without a score".into(), "`audit show RUN CELL` gives the cause"),
             Gap::Empty(index) => match frame.columns[index].name.as_str() {
                 "cost" if !frame.imported => ("without a `cost`".into(), "give each model a `price`"),

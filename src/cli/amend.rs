@@ -36,11 +36,12 @@ pub fn amend(args: &Amend) -> Result<Exit> {
     let (study, signer) = (Study::load(&args.study)?, Home::locate()?.signer()?);
     let done = runtime()?.block_on(run::amend(&args.run, &study, &args.reason, &signer))?;
     output::print(&format!(
-        "{}\n\nAmended after {}; the plan now has {}.\nNext: audit run {} --out {} --resume",
+        "{}\n\nAmended after {}; the plan now has {}.\nNext: audit run {}{} --out {} --resume",
         done.change,
         count(done.outcomes, "outcome"),
         count(done.cells, "cell"),
         word(&args.study),
+        done.shard.map(|shard| format!(" --shard {shard}")).unwrap_or_default(),
         word(&args.run)
     ))
     .map(|()| Exit::Holds)

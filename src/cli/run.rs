@@ -208,6 +208,9 @@ fn next_step(args: &Args, out: &Path, summary: &RunSummary) -> String {
     match summary.pause {
         None if args.shard.is_some() => format!("Next, once all shards are closed: audit merge {out} … --out RUN"),
         None => format!("Next: audit analyze {out}{registry}"),
+        Some(Pause::Budget) if args.shard.is_some() => {
+            format!("Next: that is this shard's part of [budget]; raise the whole in the study, then {resume}")
+        }
         Some(Pause::Budget) => format!("Next: raise [budget] in the study, then {resume}"),
         Some(Pause::ChangedFile) => format!("Next: put the file back, then {resume}"),
         Some(Pause::StopAfter) if summary.progress.failed > 0 => {

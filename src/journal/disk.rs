@@ -186,8 +186,9 @@ impl RunDir {
     /// Keeps other writers out for as long as the result, the open `run.jsonl`, is kept.
     pub fn lock(&self, file: File) -> Result<File> {
         match file.try_lock() {
-            _ if self.device.lease.is_some() => Ok(file),
             Ok(()) => Ok(file),
+            Err(TryLockError::Error(_)) if self.device.lease.is_some() => Ok(file),
+            Err(_) if self.device.lease.as_ref().is_some_and(|lease| lease.was_taken_over) => Ok(file),
             Err(TryLockError::Error(cause)) => Err(Error::io("lock", &self.root, &cause)
                 .hint("use another file system, or `--shard 1/1`, which needs no locks")),
             Err(TryLockError::WouldBlock) => {

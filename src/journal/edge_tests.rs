@@ -11,7 +11,7 @@ use super::{
     device::Device,
     disk::{self, RunDir},
     evidence::{BlobFlaw, Evidence},
-    line::{Line, MAX_LINE_BYTES, Position},
+    line::{Line, MAX_BATCH_BYTES, MAX_LINE_BYTES, Position},
     mask::Masker,
     pack,
     reader::{Flaw, Reader},
@@ -104,6 +104,8 @@ fn a_file_that_comes_later_is_read_and_a_link_that_does_is_not() {
     std::os::unix::fs::symlink(path("late"), path("checkpoint")).unwrap();
     assert!(evidence.journal("late").unwrap().is_some() && evidence.file("checkpoint").is_err());
     assert_eq!((evidence.opened().load(Ordering::Relaxed), evidence.sources()), (1, &["sources/a".to_owned()][..]));
+    evidence.source("sources/a").unwrap().unwrap().journal("x").unwrap();
+    assert_eq!(evidence.opened().load(Ordering::Relaxed), 2);
     let file = evidence.file("late").unwrap().unwrap();
     assert!(rustix::io::fcntl_getfd(&file).unwrap().contains(rustix::io::FdFlags::CLOEXEC));
     assert!(rustix::fs::fcntl_getfl(&file).unwrap().contains(rustix::fs::OFlags::NONBLOCK));
@@ -215,4 +217,38 @@ fn trusting_a_key_keeps_the_others() {
     let (dir, keys) = (folder(&[]), [1, 2].map(|seed| Signer::from_seed(&[seed; 32]).public()));
     keys.iter().for_each(|key| Home::at(dir.path()).add_trust(&Trust::only(*key)).unwrap());
     assert_eq!(Home::at(dir.path()).trust().unwrap().iter().count(), 2);
+    Home::at(dir.path()).revoke(&Trust::only(keys[0])).unwrap();
+    assert_eq!(keys.map(|key| Home::at(dir.path()).trust().unwrap().contains(&key)), [false, true]);
+}
+
+#[test]
+fn no_more_than_a_batch_can_be_torn() {
+    for (bytes, is_torn) in [(MAX_BATCH_BYTES, true), (MAX_BATCH_BYTES + 1, false)] {
+        let tail = [&b"\0\n"[..], &vec![0; bytes - 2]].concat();
+        assert_eq!(Reader::new(&tail[..]).finish().unwrap().damage.unwrap().torn, is_torn);
+    }
+}
+
+#[test]
+fn a_frame_that_does_not_compress_is_read() {
+    let mut noise = vec![0; 1 << 20];
+    noise
+        .chunks_mut(32)
+        .zip(0u32..)
+        .for_each(|(part, n)| part.copy_from_slice(Digest::of(&n.to_le_bytes()).as_bytes()));
+    let mut packed = Vec::new();
+    let bytes = pack::write(&[("a".into(), 2 << 20)], |_| Ok(noise.repeat(2).into()), &mut packed).unwrap();
+    assert!(
+        bytes > 2 << 20 && pack::open(packed.into()).unwrap()["a"].clone().into_bytes().unwrap() == noise.repeat(2)
+    );
+}
+
+#[test]
+fn hex_has_one_spelling_and_one_length() {
+    for byte in 0..=u8::MAX {
+        let digit = char::from(byte).to_digit(16).filter(|_| !byte.is_ascii_uppercase()).map(|digit| digit as u8);
+        assert_eq!(hex_id::decode(&[byte, b'1', b'2', byte]), digit.map(|digit| [16 * digit + 1, 32 + digit]));
+    }
+    assert_eq!(["0", "000"].map(|text| hex_id::decode::<1>(text.as_bytes())), [None; 2]);
+    assert!(serde_json::from_str::<Digest>(r#""0""#).unwrap_err().to_string().contains("expected 64 lowercase hex"));
 }

@@ -12,9 +12,7 @@ macro_rules! hex_id {
         impl $name {
             /// Reads the one spelling; anything else is `None`.
             pub fn parse(text: impl AsRef<[u8]>) -> Option<Self> {
-                let (text, mut bytes) = (text.as_ref(), [0; $len]);
-                hex::decode_to_slice(text, &mut bytes).ok()?;
-                (!text.iter().any(u8::is_ascii_uppercase)).then_some(Self(bytes))
+                $crate::journal::hex_id::decode(text.as_ref()).map(Self)
             }
 
             /// The bytes themselves.
@@ -45,8 +43,7 @@ macro_rules! hex_id {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let wrong = || serde::de::Error::custom(format_args!("expected {} lowercase hex digits", 2 * $len));
-                Self::parse(String::deserialize(deserializer)?).ok_or_else(wrong)
+                deserializer.deserialize_str($crate::journal::hex_id::Hex).map(Self)
             }
         }
 
@@ -62,6 +59,38 @@ macro_rules! hex_id {
     };
 }
 pub(crate) use hex_id;
+
+/// Every line has a hash, whose digits no processor can predict, so they are looked up and not compared.
+pub(crate) fn decode<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
+    const VALUES: [u8; 256] = {
+        let (mut values, mut n) = ([u8::MAX; 256], 0);
+        while n < 16 {
+            values[b"0123456789abcdef"[n] as usize] = n as u8;
+            n += 1;
+        }
+        values
+    };
+    let (mut bytes, mut highest) = ([0; N], 0);
+    for (byte, pair) in bytes.iter_mut().zip(text.chunks_exact(2)) {
+        let [high, low] = [pair[0], pair[1]].map(|digit| VALUES[usize::from(digit)]);
+        (*byte, highest) = ((high << 4).wrapping_add(low), highest.max(high).max(low));
+    }
+    (text.len() == 2 * N && highest < 16).then_some(bytes)
+}
+
+pub(crate) struct Hex<const N: usize>;
+
+impl<const N: usize> serde::de::Visitor<'_> for Hex<N> {
+    type Value = [u8; N];
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} lowercase hex digits", 2 * N)
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        decode(text.as_bytes()).ok_or_else(|| E::custom(format_args!("expected {}", &self as &dyn serde::de::Expected)))
+    }
+}
 
 hex_id!(
     /// A SHA-256 hash.

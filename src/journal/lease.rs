@@ -12,7 +12,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
     thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use rustix::process::{Pid, test_kill_process};
@@ -29,8 +29,27 @@ pub struct Lease {
     /// The place, the process and a salt.
     holder: String,
     term: Duration,
-    /// The count, and when its writing began.
-    renewed: Mutex<(u64, Instant)>,
+    /// It was taken from a holder who may still have the lock on `run.jsonl`.
+    pub was_taken_over: bool,
+    /// Nothing once the lease is lost.
+    renewed: Mutex<Option<Renewal>>,
+}
+
+#[derive(Clone, Copy)]
+struct Renewal {
+    count: u64,
+    /// When its writing began, by both clocks, since the steady one stops while a machine sleeps.
+    began: (Instant, SystemTime),
+}
+
+impl Renewal {
+    fn now(count: u64) -> Self {
+        Self { count, began: (Instant::now(), SystemTime::now()) }
+    }
+
+    fn age(self) -> Duration {
+        self.began.0.elapsed().max(self.began.1.elapsed().unwrap_or_default())
+    }
 }
 
 impl Lease {
@@ -43,11 +62,12 @@ impl Lease {
         let run = run.canonicalize().or_else(|_| std::path::absolute(run)).context("find", run)?;
         let path = run.with_file_name(format!(".{}.lease", run.file_name().unwrap_or_default().to_string_lossy()));
         run.parent().map_or(Ok(()), fs::create_dir_all).context("create", &run)?;
-        let file = claim(&path, term).context("lock", &run)?.ok_or_else(|| {
+        let (file, was_taken_over) = claim(&path, term).context("lock", &run)?.ok_or_else(|| {
             Error::new(format!("another program is writing {}", run.display())).hint("wait for it to end, or stop it")
         })?;
         let holder = format!("{} {} {}", place().unwrap_or("-".into()), std::process::id(), Salt::random());
-        let lease = Arc::new(Self { path, file, holder, term, renewed: Mutex::new((0, Instant::now())) });
+        let lease =
+            Arc::new(Self { path, file, holder, term, was_taken_over, renewed: Mutex::new(Some(Renewal::now(0))) });
         lease.renew_after(Duration::ZERO).context("lock", &run)?;
         let weak = Arc::downgrade(&lease);
         thread::spawn(move || {
@@ -66,40 +86,37 @@ impl Lease {
 
     fn renew_after(&self, age: Duration) -> io::Result<()> {
         let mut renewed = self.renewed.lock().unwrap_or_else(PoisonError::into_inner);
-        while renewed.1.elapsed() >= age {
-            let (count, began) = (renewed.0 + 1, Instant::now());
-            self.file.write_all_at(format!("{} {count}\n", self.holder).as_bytes(), 0)?;
+        let mut is_due = renewed.is_some_and(|last| last.age() >= age);
+        while let Some(next) = renewed.filter(|_| is_due).map(|last| Renewal::now(last.count + 1)) {
+            self.file.write_all_at(format!("{} {}\n", self.holder, next.count).as_bytes(), 0)?;
             self.file.sync_data()?;
-            if !self.is_own() {
-                return Err(io::Error::other("another program has taken the run over"));
-            }
-            *renewed = (count, began);
-            if began.elapsed() < self.term / 2 {
-                break;
-            }
+            *renewed = self.is_own()?.then_some(next);
+            is_due = next.age() >= self.term / 2;
         }
-        Ok(())
+        renewed
+            .map(drop)
+            .ok_or_else(|| io::Error::other("its lease was removed, or another program has taken the run over"))
     }
 
-    fn is_own(&self) -> bool {
-        read(&self.path).is_ok_and(|found| found.is_some_and(|text| text.starts_with(&self.holder)))
+    fn is_own(&self) -> io::Result<bool> {
+        Ok(read(&self.path)?.is_some_and(|text| text.starts_with(&self.holder)))
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if self.is_own() {
+        if self.is_own().unwrap_or(false) {
             let _ = fs::remove_file(&self.path);
         }
     }
 }
 
-/// Gives the new lease's file, unless the lease is in use.
-fn claim(path: &Path, term: Duration) -> io::Result<Option<File>> {
+/// Gives the new lease's file and whether it was taken over, unless the lease is in use.
+fn claim(path: &Path, term: Duration) -> io::Result<Option<(File, bool)>> {
     loop {
         match File::create_new(path) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
-            created => return created.map(Some),
+            created => return created.map(|file| Some((file, false))),
         }
         let (seen, began) = (read(path)?, Instant::now());
         let mut now = seen.clone();
@@ -109,18 +126,29 @@ fn claim(path: &Path, term: Duration) -> io::Result<Option<File>> {
         }
         match now {
             None => {}
-            Some(stale) if Some(&stale) == seen.as_ref() => return take_over(path, &stale),
+            Some(stale) if Some(&stale) == seen.as_ref() => {
+                return Ok(take_over(path, &stale, term)?.map(|file| (file, true)));
+            }
             Some(_) => return Ok(None),
         }
     }
 }
 
 /// Of several that found the lease stale, only one can make its replacement.
-fn take_over(path: &Path, stale: &str) -> io::Result<Option<File>> {
+fn take_over(path: &Path, stale: &str, term: Duration) -> io::Result<Option<File>> {
     let next = path.with_extension("lease.next");
-    let file = File::create_new(&next).map_err(|cause| {
-        io::Error::other(format!("{}: {cause}; remove it if no other program is starting there", next.display()))
-    })?;
+    // One that is there for a whole term was left by a crash.
+    let began = Instant::now();
+    while next.exists() && began.elapsed() < term {
+        thread::sleep(term / 100);
+    }
+    if began.elapsed() >= term {
+        let _ = fs::remove_file(&next);
+    }
+    let file = match File::create_new(&next) {
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Ok(None),
+        created => created?,
+    };
     if read(path)?.as_deref() == Some(stale) {
         fs::rename(&next, path).map(|()| Some(file))
     } else {
@@ -176,10 +204,10 @@ mod tests {
         let (run, silent) = (dir.path().join("run"), Lease::take_for(&dir.path().join("run"), ENDLESS).unwrap());
         let (began, next) = (Instant::now(), Lease::take_for(&run, SHORT).unwrap());
         assert!(began.elapsed() >= SHORT);
-        silent.renewed.lock().unwrap().1 -= ENDLESS / 2;
+        silent.renewed.lock().unwrap().as_mut().unwrap().began.1 -= ENDLESS / 2;
         assert!(silent.require().unwrap_err().to_string().contains("taken the run over"));
         drop(silent);
-        assert!(next.is_own());
+        assert!(next.is_own().unwrap() && next.was_taken_over);
     }
 
     #[test]
@@ -188,17 +216,59 @@ mod tests {
         let mut child = std::process::Command::new("true").spawn().unwrap();
         child.wait().unwrap();
         let here = place().unwrap();
+        assert!(here.contains("/pid:["));
         let leases = [(&*here, child.id()), (&*here, std::process::id()), ("elsewhere", child.id())];
         assert_eq!(leases.map(|(place, pid)| has_died(&format!("{place} {pid} salt 1"))), [true, false, false]);
     }
 
     #[test]
-    fn a_takeover_fails_if_the_lease_has_changed_or_another_is_under_way() {
+    fn a_loss_that_a_renewal_finds_stops_the_very_next_write() {
+        let dir = tempfile::tempdir().unwrap();
+        let lease = Lease::take_for(&dir.path().join("run"), ENDLESS).unwrap();
+        fs::remove_file(&lease.path).unwrap();
+        assert!(lease.renew_after(Duration::ZERO).is_err() && lease.require().is_err());
+    }
+
+    #[test]
+    fn a_takeover_yields_to_a_lease_that_has_changed_and_outlasts_one_that_crashed() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join(".run.lease");
         fs::write(&path, "new").unwrap();
-        assert!(take_over(&path, "old").unwrap().is_none());
+        assert!(take_over(&path, "old", SHORT).unwrap().is_none());
         fs::write(dir.path().join(".run.lease.next"), "").unwrap();
-        assert!(take_over(&path, "new").unwrap_err().to_string().contains("remove it"));
+        let began = Instant::now();
+        assert!(take_over(&path, "new", SHORT).unwrap().is_some() && began.elapsed() >= SHORT);
+    }
+
+    #[test]
+    fn what_is_in_a_leases_place_and_cannot_be_read_is_an_error() {
+        let dir = tempfile::tempdir().unwrap();
+        let [absent, link] = ["absent", "link"].map(|name| dir.path().join(name));
+        std::os::unix::fs::symlink(&absent, &link).unwrap();
+        assert!(read(&absent).unwrap().is_none() && read(&link).is_err() && read(dir.path()).is_err());
+        assert!(claim(&absent.join("lease"), SHORT).is_err());
+        fs::write(&absent, "").unwrap();
+        assert!(read(&absent.join("lease")).is_err());
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_lease_stands_in_for_a_lock_that_fails_and_for_one_that_a_replaced_holder_keeps() {
+        use rustix::fs::{Mode, OFlags, open};
+
+        use crate::journal::{device::Device, disk::RunDir};
+
+        let dir = tempfile::tempdir().unwrap();
+        let (run, held) = (dir.path().join("run"), File::open(dir.path()).unwrap());
+        held.lock().unwrap();
+        let locks = |lease: Option<&Arc<Lease>>| {
+            let writer = RunDir::existing(&run, Device { lease: lease.cloned(), ..Device::default() });
+            // A file that is opened only as a path can't be locked at all.
+            [OFlags::PATH, OFlags::RDONLY]
+                .map(|how| writer.lock(open(dir.path(), how, Mode::empty()).unwrap().into()).is_ok())
+        };
+        let first = Lease::take_for(&run, ENDLESS).unwrap();
+        let second = Lease::take_for(&run, SHORT).unwrap();
+        assert_eq!([None, Some(&first), Some(&second)].map(locks), [[false, false], [true, false], [true, true]]);
     }
 }

@@ -47,7 +47,8 @@ impl<'a> Line<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let rest = bytes.strip_prefix(b"{\"seq\":")?;
         let (seq, rest) = field(rest, b",\"prev\":\"", |b| b.is_ascii_digit())?;
-        let (prev, rest) = field(rest, b"\",\"at\":\"", |b| b.is_ascii_hexdigit())?;
+        let (prev, rest) = rest.split_at_checked(64)?;
+        let rest = rest.strip_prefix(b"\",\"at\":\"")?;
         let (at, rest) = field(rest, b"\",\"kind\":\"", |b| b.is_ascii_digit() || b"TZ:.+-".contains(&b))?;
         let (kind, rest) = field(rest, b"\",\"data\":", |b| b.is_ascii_lowercase() || b == b'_')?;
         let data = rest.strip_suffix(b"}").filter(|data| data.starts_with(b"{") && data.ends_with(b"}"))?;

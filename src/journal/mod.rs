@@ -16,7 +16,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod device;
 pub(crate) mod disk;
 pub(crate) mod evidence;
-mod hex_id;
+pub(crate) mod hex_id;
 mod home;
 mod key;
 pub(crate) mod layout;

@@ -7,6 +7,8 @@ use similar::TextDiff;
 
 use crate::text;
 
+use crate::plan::{Plan, Targets, first_change};
+
 const LINE_CHARS: usize = 400;
 const RUN_LINES: usize = 16;
 /// Past this, the diff is still right but may not be the shortest.
@@ -73,4 +75,13 @@ fn outline(out: &mut String, depth: usize, name: Option<&str>, value: &Value) {
         }
         other => line(&format!(" {other}")),
     }
+}
+
+/// The first part in which two plans differ. `places` say where each is.
+pub fn plans(plans: [(&Plan, &Targets); 2], [first, second]: [&str; 2]) -> Option<String> {
+    let (what, [before, after]) = first_change(plans)?;
+    Some(format!(
+        "--- {what} {first}\n+++ {what} {second}\n{}",
+        crate::text::shorten(values(&before, &after).trim_end(), 4000)
+    ))
 }

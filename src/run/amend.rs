@@ -14,7 +14,7 @@ use crate::{
         line::Position,
         mask::{self, Masker},
     },
-    plan::first_change,
+    plan::Shard,
     replay::diff,
     study::Study,
     tools,
@@ -30,6 +30,8 @@ pub struct Amendment {
     pub outcomes: u64,
     /// How many cells the plan has now.
     pub cells: u64,
+    /// Which part of its study the run is, if it is a shard.
+    pub shard: Option<Shard>,
 }
 
 /// Puts the plan of `study` in force for the rest of the open run in `out`. A cell that has been run
@@ -82,7 +84,7 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
             Amended { plan: hash, reason, outcomes, revision: revision::of(study), salt: Salt::random() }.into(),
         ])
         .await?;
-    Ok(Amendment { change, outcomes, cells: study.plan().part(run.shard()).cells.len() as u64 })
+    Ok(Amendment { change, outcomes, cells: study.plan().part(run.shard()).cells.len() as u64, shard: run.shard() })
 }
 
 /// Ends the open run in `out` as it stands, and returns how many cells are scored and planned.
@@ -128,9 +130,5 @@ pub(crate) fn checked_reason(reason: &str) -> Result<String> {
 /// The first thing in which the study differs from the plan in force, as a diff.
 pub(super) fn describe_change(opened: &Reopened, study: &Study) -> Option<String> {
     let now = study.plan().part(opened.run.shard().filter(|shard| shard.misfit(study.plan()).is_none()));
-    let (what, [before, after]) = first_change([(opened.run.plan(), opened.run.targets()), (&now, study.targets())])?;
-    Some(format!(
-        "--- {what} in the run\n+++ {what} now\n{}",
-        crate::text::shorten(diff::values(&before, &after).trim_end(), 4000)
-    ))
+    diff::plans([(opened.run.plan(), opened.run.targets()), (&now, study.targets())], ["in the run", "now"])
 }

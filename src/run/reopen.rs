@@ -41,13 +41,15 @@ impl Reopened {
         }
         // A closed run may be read-only, so the lock needs no right to write.
         let lock = Evidence::unlisted(out).file(layout::RUN_JOURNAL)?.map(|file| dir.lock(file)).transpose()?;
+        if lock.is_none() && out.join(layout::DISCLOSURE).exists() {
+            return Err(refusal(out, verb, "it is a disclosure of chosen episodes").hint("give the whole run"));
+        }
         let unsound =
             || refusal(out, verb, "its evidence doesn't verify").hint(format!("see `audit verify {}`", out.display()));
         let run = check(Evidence::open(out)?, &Trust::only(signer.public()))?.ok_or_else(unsound)?;
         if run.plan().is_import() {
             return Err(refusal(out, verb, "it is an import, which never changes").hint("import it again"));
         }
-        run.refuse_disclosure(verb)?;
         if run.key() != signer.public() {
             let cause = format!("it was sealed by {}, which is not your key", run.key().fingerprint());
             return Err(refusal(out, verb, &cause).hint("set AUDIT_HOME to the folder that holds that key"));

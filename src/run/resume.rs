@@ -27,7 +27,7 @@ use crate::{
     journal::{Digest, disk::RunDir, layout},
     plan::Cell,
     tools::Toolbox,
-    verify::{Attempt, Stamp, VerifiedRun, verify_for_resume},
+    verify::{Attempt, Deferred, Stamp, VerifiedRun, verify_for_resume},
 };
 
 impl Runner<'_> {
@@ -43,13 +43,13 @@ impl Runner<'_> {
             RunDir::check_outside_runs(&out.join(".."))?;
             return self.begin(out).await;
         }
-        let plan = study.plan().to_bytes();
-        let (hash, mut deferred) = (Digest::of(&plan), None);
+        let (mut deferred, (mut hash, mut plan)) = (None, (Digest::ZERO, Vec::new()));
         let opened = Reopened::open_by(out, &self.signer, self.device.clone(), "resumed", |evidence, trust| {
-            let found = verify_for_resume(evidence, trust, (hash, study.plan(), study.targets()))?;
-            let (run, rest) = found.unzip();
-            deferred = rest.flatten();
-            Ok(run)
+            let Some(found) = verify_for_resume(evidence, trust, (study.plan(), study.targets()))? else {
+                return Ok(None);
+            };
+            (deferred, (hash, plan)) = (found.deferred, found.plan);
+            Ok(Some(found.run))
         })?;
         let run = &opened.run;
         if run.shard() != self.shard {
@@ -80,7 +80,7 @@ impl Runner<'_> {
                 "a run commits to a registration in its first line; leave out --registration, or start a new run";
             return Err(opened.refuse("it didn't begin under this registration").hint(hint));
         }
-        let (jobs, progress) = survey(run)?;
+        let (jobs, progress) = survey(run, deferred.as_ref())?;
         if opened.has_close() {
             let root =
                 if run.is_closed() { run.root() } else { opened.mend()?.append_checkpointed(Vec::new()).await? };
@@ -128,7 +128,7 @@ impl Runner<'_> {
             )
             .await?;
         let (created, spent) =
-            (run.contents.log.created.clone(), Amount::from(run.usage()) + run.preflight_usage().into());
+            (run.contents.log.created.clone(), Amount::from(progress.usage) + run.preflight_usage().into());
         Session::new(self, world, (opened.dir.clone(), journal), (created, hash), progress, spent)
             .execute(run.plan(), run.preflight(), jobs, stamps, deferred.map(|rest| (run.clone(), rest)))
             .await
@@ -146,10 +146,18 @@ impl Runner<'_> {
 }
 
 /// The work that is left, and the counts so far.
-fn survey(run: &VerifiedRun) -> Result<(Vec<Job>, Progress)> {
+fn survey(run: &VerifiedRun, deferred: Option<&Deferred>) -> Result<(Vec<Job>, Progress)> {
     let mut progress = Progress { cells: run.cells().len() as u64, usage: run.usage(), ..Progress::default() };
     let mut jobs = Vec::new();
-    for result in run.cells() {
+    for (n, result) in run.cells().enumerate() {
+        let mut done = deferred.iter().flat_map(|rest| rest.endings(n)).peekable();
+        if done.peek().is_some() {
+            for (status, usage) in done {
+                *(if status.is_scored() { &mut progress.scored } else { &mut progress.failed_attempts }) += 1;
+                progress.usage += usage;
+            }
+            continue;
+        }
         let statuses = || result.attempts.iter().filter_map(|attempt| attempt.status);
         progress.failed_attempts += statuses().filter(|status| !status.is_scored()).count() as u64;
         let failures = statuses().filter(|&status| status == Status::InfrastructureFailure).count() as u32;

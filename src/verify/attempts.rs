@@ -115,7 +115,10 @@ impl Episode {
             }
             Event::Outcome(_) => self.has_outcome = true,
             Event::TornDown(done) => self.teardown_failed = done.result.end != ToolEnd::Ok,
-            Event::Scored(scored) => self.scores.extend(scored.scores.clone()),
+            Event::Scored(scored) => {
+                self.scores.reserve_exact(scored.scores.len());
+                self.scores.extend(scored.scores.clone());
+            }
             Event::EpisodeEnded(ended) if !ended.status.is_scored() => self.failure = Some(ended.reason.clone()),
             _ => {}
         }

@@ -4,16 +4,17 @@
 use std::collections::HashSet;
 
 use super::{
-    Attempt, Contents, Finding, Tally, Verdict, VerifiedRun, Within,
+    Contents, Finding, Tally, VerifiedRun, Within,
     cells::{self, Version},
-    check_run,
+    check_logged,
     episode::Context,
     journals,
-    run_log::{Claim, is_scored},
+    run_log::{self, Claim, is_scored},
 };
 use crate::{
     Result,
-    journal::{Digest, Trust, evidence::Evidence, layout, line::Position},
+    event::{Spend, Status},
+    journal::{Digest, Trust, evidence::Evidence, layout},
     plan::{Plan, Targets},
     registration::Roots,
 };
@@ -30,17 +31,30 @@ pub struct Deferred {
     pub(super) named: HashSet<Digest>,
 }
 
-/// Checks a run that is to go on under this plan. With a [`Deferred`], its blocks that are done have only what
-/// `run.jsonl` says of them.
+pub struct Resumable {
+    pub run: VerifiedRun,
+    pub deferred: Option<Deferred>,
+    /// The hash and the bytes of the plan that it is to go on under.
+    pub plan: (Digest, Vec<u8>),
+}
+
+/// Checks a run that is to go on under this plan. With a [`Deferred`], its blocks that are done seem to have no
+/// attempt. The plan's bytes are made meanwhile.
 pub fn verify_for_resume(
     evidence: Evidence,
     trust: &Trust,
-    (hash, plan, targets): (Digest, &Plan, &Targets),
-) -> Result<Option<(VerifiedRun, Option<Deferred>)>> {
+    (plan, targets): (&Plan, &Targets),
+) -> Result<Option<Resumable>> {
+    let written = || {
+        let bytes = plan.to_bytes();
+        (Digest::of(&bytes), bytes)
+    };
+    let mut tally = Tally::default();
+    let (log, (hash, bytes)) = rayon::join(|| run_log::read(&evidence, &mut tally), written);
     let known = Version { hash, plan: plan.clone(), targets: targets.clone(), is_part: false };
     let within = Within { known: Some(&known), defers: true, ..Within::default() };
-    let mut found = check_run(evidence, (trust, &Roots::default()), within)?;
-    Ok(found.run().map(|run| (run, found.deferred.take())))
+    let mut found = check_logged(evidence, (log?, tally), (trust, &Roots::default()), within)?;
+    Ok(found.run().map(|run| Resumable { run, deferred: found.deferred.take(), plan: (hash, bytes) }))
 }
 
 impl Deferred {
@@ -54,23 +68,14 @@ impl Deferred {
             .then(|| Self { claims: claims.chunks_mut(plan.block_len()).flat_map(take).collect(), ..Self::default() })
     }
 
-    /// Adds the attempts as they are claimed.
-    pub(super) fn stand_in(&self, attempts: &mut [Vec<Attempt>]) {
-        let claimed = |claim: &Claim| Attempt {
-            number: claim.attempt,
-            status: claim.end.map(|(status, _)| status),
-            rescores: false,
-            episode: Default::default(),
-            spend: claim.end.map(|(_, usage)| usage).unwrap_or_default(),
-            shard: 0,
-            sealed: Position::START,
-            granted: false,
-            began: None,
-            unscored: None,
-        };
-        for (attempts, claims) in attempts.iter_mut().zip(&self.claims).filter(|(_, claims)| !claims.is_empty()) {
-            *attempts = claims.iter().map(claimed).collect();
-        }
+    /// How each attempt at the cell of this index ended, if its journals were left unread.
+    pub fn endings(&self, cell: usize) -> impl Iterator<Item = (Status, Spend)> {
+        self.claims[cell].iter().filter_map(|claim| claim.end)
+    }
+
+    pub(super) fn journals(&self, plan: &Plan) -> impl Iterator<Item = String> {
+        let cells = plan.cells.iter().zip(&self.claims);
+        cells.flat_map(|(cell, claims)| claims.iter().map(|claim| layout::episode(cell.id, claim.attempt)))
     }
 
     /// Gives the blobs that nothing named when the run was opened, or else the first thing that is wrong.
@@ -80,7 +85,7 @@ impl Deferred {
         let (mut tally, mut claims) = (Tally { blobs: self.named, ..Tally::default() }, self.claims.into_iter());
         for cells in plan.cells.chunks(MANY_CELLS.next_multiple_of(plan.block_len())) {
             cells::check(&context, &versions, (cells, claims.by_ref().take(cells.len()).collect()), &mut tally)?;
-            if let Some(finding) = tally.findings.iter().find(|it| it.verdict == Verdict::Fails || tally.unchecked) {
+            if let Some(finding) = tally.findings.first() {
                 return Ok(Err(finding.clone()));
             }
         }

@@ -51,8 +51,9 @@ use std::{collections::HashSet, path::Path, sync::Arc};
 
 use crate::{
     Result,
-    event::Origin,
+    event::{Origin, RunCreated},
     journal::{Digest, Trust, evidence::Evidence, layout, withheld},
+    plan::{Plan, Targets},
     registration::Roots,
     text,
 };
@@ -99,6 +100,11 @@ pub(crate) fn glance(evidence: &Evidence) -> Result<Result<RunLog, Vec<Finding>>
     Ok(log.filter(|_| is_sound).ok_or(tally.findings))
 }
 
+/// The plan of this hash in a run, with its targets, if both are sound.
+pub(crate) fn stored_plan(evidence: &Evidence, hash: Digest) -> Result<Option<(Plan, Targets)>> {
+    Ok(plans::read(evidence, (hash, None), Within::default(), &mut Tally::default())?.map(|it| (it.plan, it.targets)))
+}
+
 /// Where a run lies, and what it is read for.
 #[derive(Clone, Copy, Default)]
 struct Within<'a> {
@@ -113,22 +119,45 @@ struct Within<'a> {
 }
 
 fn check_run(evidence: Evidence, reader: (&Trust, &Roots), within: Within) -> Result<Verification> {
-    let irregular =
-        |file: &String| Finding::new(Code::IrregularFile, file, None, "this is a link, a device or a folder too deep");
-    let mut tally = Tally { findings: evidence.irregular().iter().map(irregular).collect(), ..Tally::default() };
-    let (created, contents) =
-        if within.depth == 0 && evidence.has(layout::DISCLOSURE) && !evidence.has(layout::RUN_JOURNAL) {
-            disclosure::check(evidence, &mut tally)?
-        } else if let Some(log) = run_log::read(&evidence, &mut tally)? {
-            let withheld = check_withheld(&evidence, &log, &mut tally)? || within.withheld;
-            (Some(log.created.clone()), check_contents(evidence, log, Within { withheld, ..within }, &mut tally)?)
-        } else {
-            (None, None)
-        };
+    let mut tally = Tally::default();
+    if within.depth == 0 && evidence.has(layout::DISCLOSURE) && !evidence.has(layout::RUN_JOURNAL) {
+        tally.findings.extend(irregular(&evidence));
+        let (created, contents) = disclosure::check(evidence, &mut tally)?;
+        return Ok(conclude(created, contents, tally, reader));
+    }
+    let log = run_log::read(&evidence, &mut tally)?;
+    check_logged(evidence, (log, tally), reader, within)
+}
+
+/// Goes on from the reading of `run.jsonl`.
+fn check_logged(
+    evidence: Evidence,
+    (log, mut tally): (Option<RunLog>, Tally),
+    reader: (&Trust, &Roots),
+    within: Within,
+) -> Result<Verification> {
+    tally.findings.splice(..0, irregular(&evidence));
+    let Some(log) = log else { return Ok(conclude(None, None, tally, reader)) };
+    let (withheld, created) = (check_withheld(&evidence, &log, &mut tally)? || within.withheld, log.created.clone());
+    let contents = check_contents(evidence, log, Within { withheld, ..within }, &mut tally)?;
+    Ok(conclude(Some(created), contents, tally, reader))
+}
+
+fn irregular(evidence: &Evidence) -> impl Iterator<Item = Finding> {
+    let finding = |file| Finding::new(Code::IrregularFile, file, None, "this is a link, a device or a folder too deep");
+    evidence.irregular().iter().map(finding)
+}
+
+fn conclude(
+    created: Option<RunCreated>,
+    contents: Option<Contents>,
+    mut tally: Tally,
+    reader: (&Trust, &Roots),
+) -> Verification {
     tally.unchecked |= contents.is_none();
     let (checked, deferred) = (!tally.unchecked, tally.deferred.take());
     let report = Report::new(created.as_ref(), contents.as_ref(), tally, reader);
-    Ok(Verification { report, contents: contents.map(Arc::new), checked, deferred })
+    Verification { report, contents: contents.map(Arc::new), checked, deferred }
 }
 
 /// Whether the run has a note that withholds its targets.
@@ -257,9 +286,7 @@ fn check_cells(
         tally.deferred = Deferred::of(last, &mut claims);
     }
     let versions: Vec<_> = versions.iter().map(|it| (it.hash, &it.plan, &it.targets)).collect();
-    let mut attempts = cells::check(&Context { evidence, log, source }, &versions, (&last.cells, claims), tally)?;
-    tally.deferred.iter().for_each(|deferred| deferred.stand_in(&mut attempts));
-    Ok(attempts)
+    cells::check(&Context { evidence, log, source }, &versions, (&last.cells, claims), tally)
 }
 
 /// Reports each file that nothing names, and returns those that a crash may have left.
@@ -272,10 +299,13 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
         Some(_) => &[layout::DISCLOSURE, layout::CHECKPOINT][..],
         None => &[layout::RUN_JOURNAL, layout::CHECKPOINT, layout::WITHHELD],
     };
+    let unread: HashSet<_> = tally.deferred.iter().flat_map(|rest| rest.journals(&contents.plan)).collect();
     let unread_logs = log.logs.is_some() && contents.logs.is_none();
     for file in evidence.files() {
         let blob = layout::blob_digest(file);
-        let named = blob.is_some_and(|digest| tally.blobs.contains(&digest)) || journals.contains(file);
+        let named = blob.is_some_and(|digest| tally.blobs.contains(&digest))
+            || journals.contains(file)
+            || unread.contains(file);
         if named || own.contains(&file) {
             continue;
         }

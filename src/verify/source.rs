@@ -69,7 +69,7 @@ pub(super) fn embedded(
         tally.stop(wrong("the plan builds on this run, and it is not there or lies too deep"));
         return Ok(None);
     };
-    let within = Within { depth: within.depth + 1, defers: false, ..within };
+    let within = Within { depth: within.depth + 1, withheld: within.withheld, known: within.known, defers: false };
     let verification = check_run(embedded, (&Trust::default(), &Roots::default()), within)?;
     let Some(run) = verification.run() else {
         let own =

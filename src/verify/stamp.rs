@@ -170,7 +170,11 @@ impl Stamp {
             let message = "the registration is not verifiable here: the results may have existed before the plan";
             stamps.push(Self::new(StampCode::RegistrationNotVerifiable, message));
         } else {
-            stamps.push(Self::of_registration(contents.registration.as_ref(), vouched));
+            let mut stamp = Self::of_registration(contents.registration.as_ref(), vouched);
+            if contents.registration.is_none() && contents.shards.iter().any(|shard| shard.registration().is_some()) {
+                stamp.message += "; a registration counts only if all shards have the same one, and they don't";
+            }
+            stamps.push(stamp);
         }
         if contents.analysis_changed {
             Self::unregister(&mut stamps, "an amendment changed the analysis");

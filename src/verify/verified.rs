@@ -216,11 +216,6 @@ impl VerifiedRun {
         Err(crate::Error::new(format!("{} is {what}, which can't be {done}", self.path().display())).hint(hint))
     }
 
-    /// The same, but a shard will do.
-    pub(crate) fn refuse_disclosure(&self, done: &str) -> Result<()> {
-        self.undisclosed().map_or(Ok(()), |_| self.require_whole(done))
-    }
-
     /// The code that imported it.
     pub(crate) fn importer(&self) -> Option<&Revision> {
         self.imported().map(|it| &it.revision).or(self.contents.log.logs.as_ref().map(|(_, it)| &it.revision))

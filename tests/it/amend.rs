@@ -81,10 +81,15 @@ fn an_amendment_cannot_discard_or_change_a_cell_that_was_run() {
 }
 
 #[test]
-fn verify_finds_an_amendment_that_dropped_a_scored_cell() {
+fn verify_finds_an_amendment_that_dropped_or_changed_a_scored_cell() {
+    forge_amendment(json!({"tasks": {"filter": "id != 't1'"}}));
+    forge_amendment(json!({"agent": {"system": "Other."}}));
+}
+
+fn forge_amendment(change: serde_json::Value) {
     let lab = begun();
     amend(lab.patch(json!({"max_attempts": 4}))).exits(0);
-    lab.patch(json!({"tasks": {"filter": "id != 't1'"}})).audit("run study.json --out other").exits(0);
+    lab.patch(change).audit("run study.json --out other").exits(0);
     let forged =
         lab.read("other/run.jsonl").lines().next().unwrap().parse::<serde_json::Value>().unwrap()["data"]["plan"]
             .take();
@@ -169,4 +174,39 @@ fn a_run_that_is_closed_incomplete_stays_so_and_pins_its_open_episodes() {
     lab.resume().exits(2).says("closed while it was incomplete");
     lab.audit("close run").exits(2);
     assert_eq!(lab.write(&open, lab.read(&open) + "{").findings("run", 1)[0], "changed_journal");
+}
+
+#[test]
+fn before_any_outcome_the_prompts_the_models_and_the_analysis_can_all_be_amended() {
+    let mock = Mock::start(|seen| if seen.n == 0 { Act::ok("garbage") } else { answer("42") });
+    let lab = Lab::served(&mock.url);
+    lab.patch(json!({"max_attempts": 1})).try_run().exits(3);
+    let models = json!({"n": {"api": "openai-chat", "base_url": mock.url, "model": "mock"}});
+    lab.patch(json!({"max_attempts": 2, "agent": {"system": "Other."}, "models": models, "analysis": {"alpha": 0.1}}));
+    amend(&lab).exits(0);
+    lab.resume().exits(0);
+    assert!(!lab.audit("verify run").exits(0).out.contains("not preregistered"));
+}
+
+#[test]
+fn verify_finds_more_attempts_than_the_plan_allows() {
+    let mock = Mock::start(|seen| if seen.n == 0 { Act::ok("garbage") } else { answer("42") });
+    let lab = Lab::served(&mock.url);
+    forge::replan(lab.run(), r#""max_attempts":3"#, r#""max_attempts":1"#);
+    has(&lab.json("verify run", 1)["findings"][0], json!({"code": "forbidden_attempt", "found": "2"}));
+}
+
+#[test]
+fn a_score_that_was_given_stands_when_the_others_are_tried_again_or_rescored() {
+    let scorer = json!({"type": "command", "command": ["sh", "-c", "test ! -e broken && echo 1"], "probe": false});
+    let lab = Lab::with(json!({"scorers": {"later": scorer}}));
+    lab.write("broken", "").try_run().exits(3);
+    lab.copy("run", "source");
+    std::fs::remove_file(lab.path("broken")).unwrap();
+    lab.resume().exits(0);
+    assert_eq!(lab.each("scored", "/scorer"), json!(["correct", "later"]));
+    lab.audit("replay run --study study.json").exits(0);
+    lab.audit("rescore source --study study.json --out again").exits(0);
+    assert!(!lab.audit("show again").exits(0).out.contains("Failed"));
+    lab.audit("show source").exits(3).says("paused (failures)");
 }

@@ -206,3 +206,12 @@ fn a_tools_file_that_changes_in_mid_run_fails_that_call_and_pauses_the_run() {
     lab.resume().exits(2).says("+            tool.sh");
     lab.write("tool.sh", script).resume().exits(0);
 }
+
+#[test]
+fn verify_finds_arms_that_began_from_different_observations_without_a_workspace() {
+    let lab = with_arm(Lab::new(), json!({"append_input": "!"}));
+    lab.patch(json!({"observe": {"command": ["echo", r#"{"size": 5}"#], "metrics": ["size"]}})).run();
+    let file = lab.episodes().remove(0);
+    forge::reseal(lab.edit(&file, r#""stdout":"{\"size\": 5"#, r#""stdout":"{\"size\": 6"#));
+    assert_eq!(lab.findings("run", 1), ["unbalanced"]);
+}

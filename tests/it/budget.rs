@@ -199,3 +199,10 @@ fn a_dry_run_bounds_what_the_real_one_spends() {
     assert_eq!(usage["output_tokens"], 640);
     assert!(["input_tokens", "cost_nanos"].iter().all(|kind| usage[kind].as_u64() < worst[kind].as_u64()));
 }
+
+#[test]
+fn a_dry_run_counts_the_requests_of_an_episode_that_must_first_make_its_workspace() {
+    let lab = Lab::with(json!({"workspace": {"files": {"a": "b"}}}));
+    let forecast: serde_json::Value = lab.audit("run study.json --dry-run --json").exits(0).out.parse().unwrap();
+    assert_eq!(forecast["worst"]["tokens"], 16384);
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Lab, files, forge, has, holds,
-    mock::{Mock, answer, call},
+    mock::{Act, Mock, answer, call, completion},
 };
 
 /// The number of the `n`th event of a kind in the first episode of `run`.
@@ -44,6 +44,7 @@ fn a_fork_rebuilds_the_workspace_pays_only_for_what_is_new_and_embeds_its_source
     has(&lab.json("verify run", 0)["usage"], json!({"model_calls": 6}));
     lab.audit("replay run").exits(0);
     lab.audit("analyze run").exits(0).says("Stamp").says("fork");
+    lab.audit("show run t1/m/default/0").exits(0).says("Think.");
 
     let embedded =
         files(&lab.path("run")).into_iter().find(|file| file.starts_with("sources/") && file.contains("episodes"));
@@ -223,4 +224,64 @@ fn an_open_source_is_pinned_beyond_its_root() {
     assert_eq!(lab.write(&blob, "left").findings("run", 1), ["bad_source"]);
     std::fs::remove_file(lab.path(&blob)).unwrap();
     assert_eq!(lab.write(&journal, lab.read(&journal) + "x").findings("run", 1), ["bad_source"]);
+}
+
+#[test]
+fn a_fork_of_a_fork_has_the_calls_of_both_and_a_prompt_that_the_study_has_changed() {
+    let (lab, mock) = writer("printf 4 >n");
+    fork(&lab, "generation_started", 1, "").exits(0);
+    lab.audit("replay run --study study.json").exits(0);
+    std::fs::remove_dir_all(lab.path("source"))
+        .and_then(|()| std::fs::rename(lab.path("run"), lab.path("source")))
+        .unwrap();
+    fork(lab.patch(json!({"agent": {"system": "Rest."}})), "generation_started", 1, "").exits(0);
+    assert_eq!(mock.seen().last().unwrap().json["messages"][0]["content"], "Rest.");
+    let run = sealrun::verify::verify(lab.path("run"), &Default::default()).unwrap().run().unwrap();
+    assert_eq!(run.cells().next().unwrap().episode().unwrap().tools[0].calls, 3);
+}
+
+#[test]
+fn a_fork_that_claims_another_workspace_or_an_edit_after_its_place_fails() {
+    let (lab, _mock) = writer("printf 4 >n");
+    fork(&lab, "tool_finished", 2, " --result 41").exits(0);
+    let rebuilt = lab.copy("run", "kept").each("environment_ready", "/rebuilt")[0].to_string();
+    forge::reseal(lab.edit(
+        &lab.episodes()[0],
+        &format!(r#""rebuilt":{rebuilt}"#),
+        &format!(r#""rebuilt":"{}""#, "0".repeat(64)),
+    ));
+    assert_eq!(lab.findings("run", 1), ["replay_mismatch"]);
+    forge::replan(lab.copy("kept", "run"), r#"{"result":6}"#, r#"{"result":7}"#);
+    holds(&lab.json("verify run", 1)["findings"][0]["expected"], "episode_ended");
+}
+
+#[test]
+fn reasoning_is_carried_into_a_fork_only_for_the_model_that_gave_it() {
+    let mock = Mock::start(|seen| {
+        let call = json!({"id": "c", "function": {"name": "echo", "arguments": "{}"}});
+        let message = json!({"reasoning_content": "hmm", "tool_calls": [call]});
+        if seen.turn() == 0 { Act::ok(completion(message, 5)) } else { answer("42") }
+    });
+    let lab = Lab::served(&mock.url);
+    lab.audit("run study.json --out source").exits(0);
+    lab.patch(json!({"models": {"big": {"api": "openai-chat", "base_url": mock.url, "model": "large"}}}));
+    for (flags, is_carried) in [("", true), (" --model big", false)] {
+        fork(&lab, "generation_started", 1, flags).exits(0);
+        assert_eq!(mock.seen().last().unwrap().body.contains("hmm"), is_carried);
+        std::fs::remove_dir_all(lab.path("run")).unwrap();
+    }
+}
+
+#[test]
+fn runs_lie_at_most_eight_deep() {
+    let lab = Lab::new();
+    lab.audit("run study.json --out 0").exits(0);
+    (1..=8).for_each(|n| drop(lab.audit(&format!("rescore {} --study study.json --out {n}", n - 1)).exits(0)));
+    lab.audit("rescore 8 --study study.json --out 9").exits(2).says("8 runs within each other");
+    let [first, deepest] = ["0", "8"].map(|run| lab.json(&format!("verify {run}"), 0));
+    let named = |report: &Value| format!(r#""run":{},"root":{}"#, report["run"], report["root"]);
+    std::fs::remove_dir_all(lab.copy("1", "run").path("run/sources")).unwrap();
+    lab.copy("8", &format!("run/sources/{}", deepest["run"].as_str().unwrap()));
+    forge::replan(&lab, &named(&first), &named(&deepest));
+    lab.audit("verify run").exits(1).says("lies too deep");
 }

@@ -151,6 +151,11 @@ fn the_order_of_a_run_is_held() {
                 });
                 set(lab, "run_created", "/origin", "executed");
             }),
+            (MARGIN, "run_out_of_order unexpected_episode", |lab| {
+                in_run(lab, "logs_imported", |lines, _| {
+                    lines.retain(|it| !it.contains("logs_imp") && !it.contains("sample_"))
+                });
+            }),
             ("journals/v1/rescore", order, |lab| {
                 borrow(lab, ("troubled", "amended"), "run_closed");
                 set(lab, "amended", "/plan", &forge::plan(lab)[10..]);
@@ -183,6 +188,7 @@ fn a_journal_ends_as_its_run_says() {
             (SMALL, "unknown_rules", |lab| forged(lab, r#""rules":1"#, r#""rules":2"#)),
             (SMALL, "replay_mismatch", |lab| forged(lab, r#""output":"{"#, r#""output":"more {"#)),
             (SMALL, "replay_mismatch", |lab| forged(lab, r#"\"seed\":0"#, r#"\"seed\":1"#)),
+            (SMALL, "ledger_mismatch", |lab| forged(lab, r#"15360,"input_tokens":"#, r#"15360,"input_tokens":1"#)),
             (SMALL, "wrong_episode", |lab| forged(lab, r#"["cat"]"#, r#"["cut"]"#)),
             (SMALL, "bad_signature", |lab| {
                 drop(forge::rechain(lab.edit(&first(lab), "hello", "hullo"), &first(lab), None))
@@ -301,6 +307,7 @@ fn describe(runs: impl Iterator<Item = String>) -> String {
                     let tools: Vec<_> = it.tools.iter().map(|tool| (&tool.name, tool.calls, tool.errors)).collect();
                     let requests = [it.requests.sent, it.requests.calls, it.requests.refused, it.requests.masked];
                     told += &json!([plan, known.models, known.unscored.is_some(), tools, requests]).to_string();
+                    told += &json!([run.events(result.cell, attempt).unwrap().len(), run.pause()]).to_string();
                     told += &json!([it.totals, it.scores, it.workspace, it.failure]).to_string();
                 }
             }
@@ -318,4 +325,20 @@ fn the_stored_runs_read_as_they_always_have() {
     };
     let kept = runs("journals").filter(|run| !run.contains("sources") && !run.ends_with("calculator"));
     snapshot("stored", &describe(kept.chain(runs("vectors").filter(|run| run.contains("valid-")))));
+}
+
+#[test]
+fn another_root_fails_integrity() {
+    let said = copy(SMALL).json(&format!("verify run --root {}", Digest::of(b"")), 1);
+    crate::support::has(&said["verdicts"], json!({"integrity": "fails", "registration": "not_applicable"}));
+}
+
+#[test]
+fn an_open_attempt_may_have_an_empty_journal_even_if_its_first_event_needs_no_input() {
+    let lab = Lab::empty();
+    let program = json!({"command": ["echo", r#"{"metrics": {"n": 1}}"#], "metrics": ["n"]});
+    lab.write("study.json", json!({"program": program}).to_string()).run();
+    lab.audit("rescore run --study study.json --out again").exits(2).says("score themselves");
+    reopen(lab.write(&first(&lab), ""));
+    assert_eq!(lab.findings("run", 3), ["incomplete_run"]);
 }

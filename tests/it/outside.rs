@@ -88,6 +88,8 @@ fn the_studys_tools_are_admitted_and_limited() {
     holds(&lab.each("tool_finished", "/result/output")[0], "hello");
     assert_eq!(lab.events("tool_denied").len(), 1);
     lab.audit("replay run --rerun-tools --study study.json --same-output").exits(0);
+    lab.patch(json!({"tools": {"echo": {"command": ["tr", "h", "j"]}}}));
+    lab.audit("replay run --rerun-tools --study study.json").exits(1).says("jello");
 }
 
 #[test]

@@ -141,3 +141,16 @@ fn a_hidden_script_runs_without_a_sandbox() {
     let lab = Lab::with(json!({"scorers": scorers, "workspace": workspace, "sandbox": {"type": "none"}}));
     assert_eq!(lab.run().cells()[0]["s"], 1);
 }
+
+#[test]
+fn a_probe_that_is_lost_stays_on_the_books() {
+    let first = std::sync::atomic::AtomicBool::new(true);
+    let probe = move |seen: &crate::support::mock::Seen| match !seen.body.is_empty()
+        && first.swap(false, std::sync::atomic::Ordering::Relaxed)
+    {
+        true => Act::Drop,
+        false => answer("OK"),
+    };
+    let mock = Mock::with_preflight(probe, |_| answer("42"));
+    has(&Lab::served(&mock.url).run().json("verify run", 0)["preflight_usage"], json!({"unsettled_calls": 1}));
+}

@@ -380,3 +380,14 @@ fn the_usage_is_waited_for_if_the_program_leaves_with_the_whole_text() {
     program.end().exits(0);
     has(&usage(&lab), json!({"output_tokens": 2, "unsettled_tokens": 0}));
 }
+
+#[test]
+fn requests_in_which_a_secret_was_masked_are_counted() {
+    let mock = Mock::start(|_| answer("ok"));
+    let lab = Lab::upstream(&mock.url);
+    let program = lab.puppet("record --out run");
+    ["plain", KEYS[0]].iter().for_each(|text| drop(program.ask(chat(text))));
+    program.end().exits(0);
+    let run = sealrun::verify::verify(lab.path("run"), &Default::default()).unwrap().run().unwrap();
+    assert_eq!(run.cells().next().unwrap().episode().unwrap().requests.masked, 1);
+}

@@ -134,6 +134,9 @@ fn a_model_that_changes_needs_a_waiver() {
     models.lock().unwrap()[0]["max_model_len"] = 50.into();
     lab.resume().exits(0);
     lab.audit("replay run").exits(0);
+    let run = sealrun::verify::verify(lab.path("run"), &Default::default()).unwrap().run().unwrap();
+    let contexts = run.cells().map(|it| run.began(it.cell, &it.attempts[0]).2.models["m"].context_tokens);
+    assert!(contexts.eq([Some(100), Some(50)]));
     lab.audit("analyze run").exits(0).says("was `100`, and is now `50`; waived: any context will do");
     lab.write("strict.toml", "[analysis]");
     has(&lab.json("analyze run --plan strict.toml", 1)["refusals"][0], json!({"code": "model_drift"}));

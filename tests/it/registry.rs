@@ -192,3 +192,14 @@ fn a_derived_run_answers_for_its_source() {
     git(lab.write("mine/registry.jsonl", first + "\n"), "-C mine commit -qam cut");
     lab.audit("run study.json --out late --registry mine").exits(2).says("was rewritten");
 }
+
+#[test]
+#[ignore = "needs Git"]
+fn a_copy_from_before_the_close_may_be_a_source_and_may_not_stand_for_the_run() {
+    let lab = lab();
+    lab.tasks(2).audit("run study.json --out run --registry mine --stop-after 1").exits(3);
+    lab.copy("run", "early").audit("rescore early --study study.json --out again --registry mine");
+    lab.audit("run study.json --out run --registry mine --resume").exits(0);
+    assert!(!lab.audit("verify again --registry mine").exits(3).out.contains("registry_mismatch"));
+    lab.audit("verify early --registry mine").exits(1).says("lists this run as closed with another history");
+}

@@ -128,16 +128,19 @@ fn a_full_disk_loses_nothing_that_was_sealed() {
 #[test]
 fn a_large_run_goes_on_at_once_and_still_never_closes_over_wrong_evidence() {
     let lab = Lab::new();
-    lab.script(json!(["42"])).tasks(1024).patch(json!({"seeds": [0, 1]}));
+    lab.rows("replies.jsonl", [json!({"task": "t3", "replies": [{"error": "boom"}]}), json!({"replies": ["42"]})]);
+    lab.tasks(1024).patch(json!({"seeds": [0, 1], "max_attempts": 1, "models": {"m": {"retries": 0}}}));
     lab.audit("run study.json --out run --stop-after 2").exits(3);
     let (episode, orphan) = (lab.episodes().remove(0), format!("run/blobs/{}", crate::support::forge::sha256("x")));
     let whole = lab.read(&episode);
-    lab.edit(&episode, "Task", "Test");
+    lab.edit(&episode, "Task", "Test").audit("verify run").exits(1);
     lab.audit("run study.json --out run --resume --stop-after 1").exits(2).says("doesn't verify").says("broken_chain");
     assert_eq!(lab.each("run_paused", "/reason").as_array().unwrap().len(), 1);
     lab.write(&episode, whole).write(&orphan, "y");
     lab.audit("run study.json --out run --resume --stop-after 1").exits(2).says("changed_blob");
-    let said = lab.write(&orphan, "x").json("run study.json --out run --resume --stop-after 1", 3);
+    lab.write(&orphan, "x").audit("run study.json --out run --resume --stop-after 1").exits(3);
+    let said = lab.json("run study.json --out run --resume --stop-after 1", 3);
+    has(&said, json!({"failed": 2, "failed_attempts": 2}));
     let report = lab.json("verify run", 3);
     assert_eq!((&said["scored"], &said["usage"]), (&report["scored"], &report["usage"]));
     assert!(!lab.path(&orphan).exists() && report["findings"].as_array().unwrap().len() == 1);
@@ -158,4 +161,26 @@ fn the_limit_on_open_files_is_raised_or_else_named() {
     with("-n 99").exits(2).says("344 open files").says("use --jobs 5");
     with("-Sn 30").exits(0);
     assert!(lab.cells().iter().all(|cell| cell["attempts"] == 1));
+}
+
+#[test]
+fn a_small_run_that_is_wrong_is_left_untouched() {
+    let lab = Lab::new();
+    lab.tasks(2).audit("run study.json --out run --stop-after 1").exits(3);
+    let before = lab.edit(&lab.episodes()[0], "Task", "Test").evidence();
+    lab.resume().exits(2).says("doesn't verify");
+    assert!(lab.evidence() == before);
+}
+
+#[test]
+fn an_open_attempt_gets_a_new_grant_only_if_it_was_or_is_under_a_budget() {
+    let mock = Mock::start(|seen| if seen.n < 2 { Act::error(401, "no") } else { answer("42") });
+    let lab = Lab::served(&mock.url);
+    lab.try_run().exits(3);
+    lab.resume().exits(3);
+    assert!(lab.events("grant").is_empty());
+    let lab = Lab::with(json!({"budget": {"tokens": 1}}));
+    lab.try_run().exits(3).says("budget");
+    lab.patch(json!({"budget": null})).resume().exits(0);
+    lab.audit("verify run").exits(0);
 }

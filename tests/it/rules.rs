@@ -5,9 +5,11 @@
 use std::fmt::Write;
 
 use sealrun::{
-    episode::{Effect, Known},
+    episode::{Effect, Known, Machine},
     event::Event,
     journal::Digest,
+    ledger::Ledger,
+    plan::Limits,
 };
 use serde_json::{Value, json};
 
@@ -48,7 +50,7 @@ fn each_episode_ends_as_the_rules_say_and_emits_what_it_always_has() {
             }
             if let Effect::Generate(request) = game.machine.effect() {
                 assert_eq!(request.body_len(), request.body().len());
-                seen += &request.turn.to_string();
+                seen += &format!("{} {}", request.turn, request.answered);
             }
             seen += &json!([game.machine.requests(), game.machine.totals()]).to_string();
             game.play(next)
@@ -76,4 +78,28 @@ fn a_reply_may_have_1024_calls() {
             .unwrap();
         assert_eq!(matches!(game.machine.effect(), Effect::Tool { .. }), is_taken);
     }
+}
+
+#[test]
+fn a_request_may_have_32_mebibytes() {
+    let cell = game(&EPISODES.parse().unwrap(), &[]).machine.cell().clone();
+    let reserved = |input_bytes: u64| {
+        let mut cell = cell.clone();
+        std::sync::Arc::make_mut(&mut cell.task).input = "x".repeat(input_bytes as usize);
+        match Machine::new(cell, Known::default()).effect() {
+            Effect::Ready { reserved, .. } => Some(reserved.input_tokens),
+            _ => None,
+        }
+    };
+    // A first request reserves its largest size, and 512.
+    let most = (32 << 20) - (reserved(0).unwrap() - 512);
+    assert_eq!([most, most + 1].map(reserved), [Some((32 << 20) + 512), None]);
+}
+
+#[test]
+fn there_is_one_report_phase_if_it_has_tokens() {
+    let mut limits = Limits::default();
+    assert!(Ledger::new(limits, None, 1).reporting().unwrap().reporting().is_none());
+    limits.report_tokens = 0;
+    assert!(Ledger::new(limits, None, 1).reporting().is_none());
 }

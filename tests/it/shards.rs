@@ -68,6 +68,7 @@ fn a_shard_has_whole_blocks_and_its_share_of_the_budget_and_is_never_taken_for_t
     assert_eq!(tasks, ["t1", "t1", "t4", "t4", "t7", "t7"]);
     assert_eq!(lab.each("run_started", "/budget/tokens"), json!([300_000]));
     assert_eq!((lab.findings("run", 3), lab.refusals()), (vec!["shard".into()], vec!["shard".into()]));
+    lab.audit("replay run --study study.json").exits(3);
     lab.audit("compare run run").exits(2).says("one shard of a study");
     let last = lab.audit("run study.json --shard 0/3 --dry-run --json").exits(0).out.parse::<Value>().unwrap();
     assert_eq!((last["cells"].as_array().unwrap().len(), &last["budget"]["tokens"]), (4, &json!(200_000)));
@@ -89,19 +90,23 @@ fn a_gap_an_overlap_another_plan_and_an_open_or_changed_shard_are_refused() {
     lab.copy("s3", "edited").copy("s3", "cut").write("cut/run.jsonl", &lab.read("s3/run.jsonl")[..900]);
     let episode = format!("edited/episodes/{}", crate::support::files(&lab.path("s3/episodes"))[0]);
     lab.edit(&episode, "Task", "Test");
+    lab.copy("s3", "unsigned").write("unsigned/checkpoint", lab.read("s2/checkpoint"));
+    lab.copy("open", "torn").write("torn/run.jsonl", lab.read("open/run.jsonl") + "{");
     for (shards, code, words) in [
+        ("s1 s2 unsigned", 1, "bad_checkpoint"),
+        ("s1 s2 torn", 2, "is paused"),
         ("s1 s3", 2, "gap; missing: `2/3`"),
         ("s1 s2 s3 twin", 2, "overlap"),
         ("s1 s2 s2 s3", 2, "overlap"),
-        ("s1 s2 other", 2, "different plans"),
+        ("s1 s2 other", 2, "tell_budget"),
         ("s1 half s3", 2, "split the plan into"),
         ("s1 s2 whole", 2, "whole is not a shard"),
         ("s1 s2 open", 2, "is paused (stop_after)"),
         ("s1 s2 cut", 1, "cut doesn't verify"),
         ("s1 s2 edited", 1, &episode),
     ] {
-        lab.audit(&format!("merge {shards} --out run")).exits(code).says(words);
-        assert!(!lab.path("run").exists());
+        let said = lab.audit(&format!("merge {shards} --out run")).exits(code).says(words);
+        assert!(!lab.path("run").exists() && !said.err.contains("[shard]") && !said.err.contains("unknown_signer"));
     }
     lab.audit("close open --reason enough").exits(0);
     lab.audit("merge s1 s2 open --out run").exits(3).says("12 of 14 cells scored");
@@ -118,7 +123,7 @@ fn shards_of_other_keys_merge_and_each_key_must_be_trusted() {
     lab.audit("run study.json --shard 2/2 --out s2").exits(0);
     lab.write("other.pub", lab.audit("key").exits(0).out);
     lab.env.clear();
-    lab.audit("merge s1 s2 --out run").exits(3).says("unknown_signer");
+    lab.audit("merge s1 s2 --out run").exits(3).says("unknown_signer").says("only if all shards have the same");
     has(
         &lab.json("verify run --trust other.pub", 0)["verdicts"],
         json!({"signer": "holds", "registration": "not_applicable"}),
@@ -165,7 +170,10 @@ fn a_shard_can_get_more_attempts_and_no_other_amendment() {
         .audit("amend run --study study.json --reason why")
         .exits(2)
         .says("only `max_attempts`");
-    lab.patch(json!({"name": null, "max_attempts": 2})).audit("amend run --study study.json --reason outage").exits(0);
+    lab.patch(json!({"name": null, "max_attempts": 2}))
+        .audit("amend run --study study.json --reason outage")
+        .exits(0)
+        .says("--shard 1/2");
     lab.audit("run study.json --shard 1/2 --out run --resume").exits(0);
     lab.audit("merge run s2 --out merged").exits(0).says("amended after 0 outcomes: outage");
     assert_eq!(analysis(&lab, "merged")["failed_attempts"], 1);
@@ -189,6 +197,12 @@ fn the_one_who_merges_cannot_forge_a_whole() {
     let lab = study();
     split(&lab, 2).audit("run study.json --shard 2/2 --stop-after 1 --out open").exits(3);
     lab.audit("merge s1 s2 --out merged").exits(0);
+    forge::withhold(lab.copy("s2", "run"));
+    let targets =
+        lab.read(&forge::plan(&lab)).lines().next().unwrap().parse::<Value>().unwrap()["study"]["targets"].take();
+    fs::remove_file(lab.path(&format!("run/blobs/{}", targets.as_str().unwrap()))).unwrap();
+    fs::rename(lab.path("run"), lab.path("bare")).unwrap();
+    lab.audit("merge s1 bare --out run").exits(2).says("withholds its targets");
     lab.audit("register study.json --out plan.json").exits(0);
     lab.patch(json!({"name": "other"})).audit("run study.json --shard 2/2 --out other").exits(0);
     let named = |run: &str| {
@@ -209,9 +223,10 @@ fn the_one_who_merges_cannot_forge_a_whole() {
         report["findings"][0]["code"].as_str().unwrap_or("holds").to_owned()
     };
     assert_eq!(forged(&["s1", "s2"], &|_| ()), "holds");
-    for shards in [&[][..], &["s1"], &["s2", "s1"], &["s1", "s1"], &["s1", "open"], &["s1", "other"]] {
+    for shards in [&[][..], &["s1"], &["s2", "s1"], &["s1", "open"], &["s1", "other"], &["s1", "bare"], &["s1", "s1"]] {
         assert_eq!(forged(shards, &|_| ()), "bad_source", "{shards:?}");
     }
+    lab.audit("verify run").says("listed twice");
     let (registration, episode) = (lab.read("plan.json"), crate::support::files(&lab.path("s1/episodes")).remove(0));
     let register = |lines: &mut Vec<Value>| {
         lines[0]["data"]["registration"] = forge::sha256(&registration).into();
@@ -251,6 +266,10 @@ fn a_second_writer_of_a_shard_is_refused_and_a_killed_one_is_taken_over() {
     let mut first = lab.command(words).spawn().unwrap();
     crate::support::eventually(|| mock.count() == 2);
     lab.audit("close run --reason early").exits(2).says("another program is writing");
+    fs::rename(lab.path(".run.lease"), lab.path("aside")).unwrap();
+    let second = lab.audit(words);
+    fs::rename(lab.path("aside"), lab.path(".run.lease")).unwrap();
+    second.exits(2).says("another program is writing");
     rustix::process::kill_process(rustix::process::Pid::from_child(&first), rustix::process::Signal::TERM).unwrap();
     assert!(first.wait().unwrap().code().is_none() && lab.path(".run.lease").exists());
     lab.audit(words).exits(0);

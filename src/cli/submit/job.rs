@@ -65,10 +65,14 @@ impl Folder {
         self.path.join("logs")
     }
 
+    pub fn is_unborn(&self, index: u32) -> bool {
+        !self.shard(index).exists() || RunDir::is_unborn(&self.shard(index))
+    }
+
     /// What a shard's `run.jsonl` says, if it has begun.
     pub fn glance(&self, index: u32) -> Result<Option<RunLog>> {
         let path = self.shard(index);
-        if !path.exists() || RunDir::is_unborn(&path) {
+        if self.is_unborn(index) {
             return Ok(None);
         }
         let wrong = |findings: Vec<_>| {
@@ -98,36 +102,32 @@ impl Folder {
     pub fn write_scripts(&self, args: &Slurm, plan: Digest, home: &Home) -> Result<()> {
         let whole = |path: &Path| std::path::absolute(path).context("find", path).map(|path| quoted(path.as_os_str()));
         let audit = whole(&std::env::current_exe().context("find", Path::new("audit"))?)?;
-        let start = [
-            &b"#!/bin/sh\nset -eu\nexport AUDIT_HOME="[..],
-            &whole(home.path())?,
-            b"\ncd ",
-            &whole(&self.path)?,
-            b"\n",
-        ]
-        .concat();
-        let reason =
-            args.accept_revision.iter().map(|reason| [&b" --accept-revision="[..], &quoted(reason.as_ref())].concat());
-        let (reason, mut flags) = (reason.collect::<Vec<_>>().concat(), Vec::new());
-        for (flag, path) in [(" --registration ", &args.registration), (" --registry ", &args.registry)] {
-            flags.extend(path.as_deref().map(whole).transpose()?.map(|path| [flag.as_bytes(), &path].concat()));
+        let mut start = b"#!/bin/sh\nset -eu\n".to_vec();
+        let mut set = |name: &str, value: Vec<u8>| start.extend([name.as_bytes(), b"=", &value, b"\n"].concat());
+        set("export AUDIT_HOME", whole(home.path())?);
+        set("audit", audit);
+        for (name, path) in [("study", &args.study), ("shards", &self.path), ("run", &self.run)] {
+            set(name, whole(path)?);
         }
+        let mut flag = |name: &str, value: Option<Vec<u8>>| {
+            let variable = name.replace('-', "_");
+            value.map(|value| set(&variable, value)).map_or(String::new(), |()| format!(" --{name}=\"${variable}\""))
+        };
+        let registration = flag("registration", args.registration.as_deref().map(whole).transpose()?);
+        let common = flag("registry", args.registry.as_deref().map(whole).transpose()?)
+            + &flag("accept-revision", args.accept_revision.as_ref().map(|reason| quoted(reason.as_ref())));
         let (count, jobs) = (args.shards, args.jobs);
-        let run = format!(
-            " --shard \"$shard/{count}\" --out \"$PWD/$shard\" --resume --preemptible --jobs {jobs} \\\n  --plan {plan}"
+        let shard = format!(
+            r#"mkdir -p "$shards/$SLURM_ARRAY_TASK_ID"
+exec "$audit" run "$study" --shard "$SLURM_ARRAY_TASK_ID/{count}" --out "$shards/$SLURM_ARRAY_TASK_ID" \
+  --resume --preemptible --jobs {jobs} --plan {plan}{registration}{common}
+"#
         );
-        let exec = b"shard=$SLURM_ARRAY_TASK_ID\nmkdir -p \"$shard\"\nexec ";
-        let study = whole(&args.study)?;
-        self.write(
-            SHARD_SCRIPT,
-            &[&start[..], exec, &audit, b" run ", &study, run.as_bytes(), &flags.concat(), &reason, b"\n"].concat(),
-        )?;
-        let shards: String = (1..=count).map(|index| format!(" {index}")).collect();
-        let out = whole(&self.run)?;
-        self.write(
-            MERGE_SCRIPT,
-            &[&start[..], b"exec ", &audit, b" merge", shards.as_bytes(), b" --out ", &out, &reason, b"\n"].concat(),
-        )
+        let all: String = (1..=count).map(|index| format!(r#" "$shards/{index}""#)).collect();
+        let merge = format!("exec \"$audit\" merge{all} --out \"$run\"{common}\n");
+        [(SHARD_SCRIPT, shard), (MERGE_SCRIPT, merge)]
+            .into_iter()
+            .try_for_each(|(name, rest)| self.write(name, &[&start, rest.as_bytes()].concat()))
     }
 }
 

@@ -13,12 +13,14 @@ use super::{
 use crate::{
     Error, Result,
     error::IoContext,
-    journal::{Digest, Home, disk::RunDir},
+    journal::{Digest, Home, disk::RunDir, evidence::Evidence},
     plan::Shard,
     registration::Registration,
-    run::{Runner, require_fit},
+    replay::diff,
+    run::{Runner, checked_reason, require_fit},
     study::Study,
     text::count,
+    verify,
 };
 use job::{Folder, Submission};
 
@@ -83,13 +85,19 @@ fn submit(args: &Slurm) -> Result<Exit> {
     let study = Study::load(&args.study)?;
     let (plan, hash) = (study.plan(), Digest::of(&study.plan().to_bytes()));
     require_fit(Shard { index: 1, count: args.shards }, &study)?;
-    args.registration.iter().try_for_each(|file| Registration::read(file)?.require(plan, hash))?;
+    let registration = args.registration.as_ref().map(Registration::read).transpose()?;
+    args.accept_revision.as_deref().map(checked_reason).transpose()?;
     super::registry::open(args.registry.as_deref())?;
-    slurm::check_options(args.options.iter().chain(&args.merge_option))?;
+    [&args.options, &args.merge_option].into_iter().try_for_each(|options| slurm::check_options(options))?;
     let out = args.out.clone().unwrap_or_else(|| PathBuf::from("runs").join(job::plain_name(&plan.study.name)));
     RunDir::check_unused(&out).map_err(|error| error.hint("choose another --out"))?;
     let folder = Folder::of(&out)?;
-    let pending = pending(&folder, args.shards, hash)?;
+    require_idle(&folder)?;
+    let pending =
+        pending(&folder, args.shards, &study, (hash, registration.as_ref().map(|it| Digest::of(&it.to_bytes()))))?;
+    if (1..=args.shards).all(|index| folder.is_unborn(index)) {
+        registration.iter().try_for_each(|registration| registration.require(plan, hash))?;
+    }
     // The key is made here, so that the nodes don't race for it.
     let home = Home::locate()?;
     home.signer()?;
@@ -123,29 +131,54 @@ fn submit(args: &Slurm) -> Result<Exit> {
     folder.record(&Submission { merge_job: Some(merge), ..submission }).map(|()| Exit::Holds)
 }
 
-/// The shards that are not closed yet. What an earlier submission began must be over, and be of the same split.
-fn pending(folder: &Folder, shards: u32, plan: Digest) -> Result<Vec<u32>> {
-    if let Some(earlier) = folder.submission()? {
-        let place = folder.path.display();
-        if let Some((job, _)) = slurm::queue(&earlier)?.into_iter().next() {
-            let jobs = earlier.jobs().collect::<Vec<_>>().join(" ");
-            return Err(Error::new(format!("job {job} for {place} is still in the queue"))
-                .hint(format!("wait for it, or end it with `scancel {jobs}`")));
+fn require_idle(folder: &Folder) -> Result<()> {
+    let Some(earlier) = folder.submission()? else { return Ok(()) };
+    let Some((job, _)) = slurm::queue(&earlier)?.into_iter().next() else { return Ok(()) };
+    Err(Error::new(format!("job {job} for {} is still in the queue", folder.path.display()))
+        .hint(format!("wait for it, or end it with `scancel {}`", earlier.jobs().collect::<Vec<_>>().join(" "))))
+}
+
+/// The shards that are not closed yet. Those that have begun must be able to merge with what this submission makes.
+fn pending(
+    folder: &Folder,
+    count: u32,
+    study: &Study,
+    (plan, registration): (Digest, Option<Digest>),
+) -> Result<Vec<u32>> {
+    let refuse = |index, cause: &str, hint: &str| {
+        Err(Error::new(format!("{} {cause}", folder.shard(index).display())).hint(hint))
+    };
+    let (mut pending, mut first, mut unborn) = (Vec::new(), None, None);
+    for index in 1..=count {
+        let Some(log) = folder.glance(index)? else {
+            pending.push(*unborn.insert(index));
+            continue;
+        };
+        if log.created.shard != Shard::new(index, count) || log.created.registration != registration {
+            let hint = "give the same --shards and --registration as before, or another --out";
+            return refuse(index, "began with another split or another registration", hint);
         }
-    }
-    let mut pending = Vec::new();
-    for index in 1..=shards {
-        let (path, log) = (folder.shard(index), folder.glance(index)?);
-        let is_other = |log: &crate::verify::RunLog| log.plans().all(|hash| hash != plan) && !log.is_final();
-        match log {
-            Some(log) if log.created.shard != Shard::new(index, shards) || is_other(&log) => {
-                let hint = "give the same study and --shards as before, or another --out; after a change to `max_attempts`, \
-                            `audit amend` each shard that is open";
-                return Err(Error::new(format!("{} has another plan or another split", path.display())).hint(hint));
+        if first.replace(log.created.plan) != Some(log.created.plan) && log.created.plan != plan {
+            let began = verify::stored_plan(&Evidence::unlisted(&folder.shard(index)), log.created.plan)?;
+            if !began.as_ref().is_some_and(|(began, _)| began.has_only_attempts_changed_in(study.plan())) {
+                let now = (study.plan(), study.targets());
+                let change = began.and_then(|(plan, targets)| diff::plans([(&plan, &targets), now], ["there", "now"]));
+                let cause = format!("began with another plan\n{}", change.unwrap_or_default());
+                return refuse(index, &cause, "undo the change, or give another --out");
             }
-            Some(log) if log.is_final() => {}
-            _ => pending.push(index),
         }
+        if !log.is_final() && log.plan() != plan {
+            return refuse(index, "has another `max_attempts`", "record the new one with `audit amend`");
+        }
+        pending.extend((!log.is_final()).then_some(index));
     }
-    Ok(pending)
+    match unborn.filter(|_| first.is_some_and(|first| first != plan)) {
+        Some(index) => {
+            let hint = format!(
+                "with the first `max_attempts`, begin it by `audit run --shard {index}/{count} --stop-after 1`; then amend it"
+            );
+            refuse(index, "has not begun, and must begin with the plan that the others did", &hint)
+        }
+        None => Ok(pending),
+    }
 }

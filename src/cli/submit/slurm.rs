@@ -14,9 +14,12 @@ use super::{
 use crate::{Error, Result, text};
 
 /// Refuses the options that would undo ours.
-pub fn check_options<'a>(options: impl Iterator<Item = &'a OsString>) -> Result<()> {
-    for option in options.map(|option| option.to_string_lossy()) {
+pub fn check_options(options: &[OsString]) -> Result<()> {
+    let mut awaits_value = false;
+    for option in options.iter().map(|option| option.to_string_lossy()) {
+        let is_value = std::mem::replace(&mut awaits_value, option.starts_with('-') && !option.contains('='));
         let hint = match option.split('=').next().unwrap_or_default() {
+            word if !word.starts_with('-') && !is_value => "sbatch would take that word for the script",
             name if name == "--array" || name.starts_with("-a") => "--shards gives the array, and --at-once its limit",
             "--wrap" => "the job runs the study, and nothing else",
             "--wait" | "-W" => "`audit submit status RUN --wait` waits for the merge",

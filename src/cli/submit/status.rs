@@ -9,8 +9,9 @@ use crate::{
         Exit,
         output::{self, word},
     },
-    journal::layout,
+    journal::{disk::RunDir, evidence::Evidence},
     report::table::{align, row},
+    verify,
 };
 
 /// A scheduler serves many users, so it is asked less and less often.
@@ -31,9 +32,8 @@ pub fn run(args: &Args) -> Result<Exit> {
         Error::new(format!("nothing was submitted for {}", args.run.display()))
             .hint("give the --out of `audit submit slurm`")
     })?;
-    let is_merged = || folder.run.join(layout::RUN_JOURNAL).exists();
     let (mut queue, mut wait) = (Default::default(), WAITS[0]);
-    while !is_merged() {
+    while RunDir::check_unused(&folder.run).is_ok() {
         queue = slurm::queue(&submission)?;
         if !args.wait || queue.is_empty() {
             break;
@@ -41,12 +41,15 @@ pub fn run(args: &Args) -> Result<Exit> {
         thread::sleep(wait);
         wait = wait.mul_f64(1.1).min(WAITS[1]);
     }
-    let merged = is_merged();
+    let logs = (1..=submission.cells.len() as u32).map(|index| folder.glance(index)).collect::<Result<Vec<_>>>()?;
+    let made = verify::glance(&Evidence::unlisted(&folder.run))?.ok().filter(|log| log.is_final());
+    let merged = made.and_then(|log| log.merged).is_some_and(|(_, merged)| {
+        merged.shards.iter().map(|shard| Some(shard.root)).eq(logs.iter().map(|log| log.as_ref().map(|log| log.root)))
+    });
     let in_queue =
         |job: Option<String>| job.and_then(|job| queue.get(&job)).filter(|_| !merged).map_or("-", String::as_str);
     let mut rows = vec![row!["shard", "scored", "starts", "journal", "slurm"]];
-    for (index, cells) in (1..).zip(&submission.cells) {
-        let log = folder.glance(index)?;
+    for ((index, cells), log) in (1..).zip(&submission.cells).zip(logs) {
         let state = log.as_ref().map_or("not started".into(), |log| match log.paused {
             _ if log.is_final() => "closed".into(),
             Some(reason) => format!("paused ({reason})"),
@@ -65,6 +68,13 @@ pub fn run(args: &Args) -> Result<Exit> {
     ]);
     let next = match () {
         _ if merged => format!("Next: audit analyze {}", word(&args.run)),
+        _ if RunDir::check_unused(&folder.run).is_err() => {
+            format!(
+                "STOPPED: {} is not the merge of these shards.\nNext: move it away, and submit again",
+                word(&args.run)
+            )
+        }
+        _ if submission.jobs().next().is_none() => "No job was submitted.".into(),
         _ if queue.is_empty() => format!(
             "STOPPED: no job is left, and there is no merged run. The logs in {} say why.\n\
              Next: mend that, and give the same `audit submit slurm` again",
