@@ -217,8 +217,9 @@ fn trusting_a_key_keeps_the_others() {
     let (dir, keys) = (folder(&[]), [1, 2].map(|seed| Signer::from_seed(&[seed; 32]).public()));
     keys.iter().for_each(|key| Home::at(dir.path()).add_trust(&Trust::only(*key)).unwrap());
     assert_eq!(Home::at(dir.path()).trust().unwrap().iter().count(), 2);
-    Home::at(dir.path()).revoke(&Trust::only(keys[0])).unwrap();
-    assert_eq!(keys.map(|key| Home::at(dir.path()).trust().unwrap().contains(&key)), [false, true]);
+    keys.iter().for_each(|key| Home::at(dir.path()).revoke(&Trust::only(*key)).unwrap());
+    Home::at(dir.path()).add_trust(&Trust::only(keys[1])).unwrap();
+    assert_eq!(keys.map(|key| Home::at(dir.path()).trust().unwrap().has_revoked(&key)), [true, false]);
 }
 
 #[test]

@@ -247,6 +247,10 @@ mod tests {
         std::os::unix::fs::symlink(&absent, &link).unwrap();
         assert!(read(&absent).unwrap().is_none() && read(&link).is_err() && read(dir.path()).is_err());
         assert!(claim(&absent.join("lease"), SHORT).is_err());
+        assert!(take_over(&absent.join("lease"), "", SHORT).is_err());
+        // Another's replacement that appears at the last moment is left to win.
+        fs::rename(&link, dir.path().join("raced.lease.next")).unwrap();
+        assert!(take_over(&dir.path().join("raced.lease"), "", ENDLESS).unwrap().is_none());
         fs::write(&absent, "").unwrap();
         assert!(read(&absent.join("lease")).is_err());
     }

@@ -208,5 +208,5 @@ fn a_score_that_was_given_stands_when_the_others_are_tried_again_or_rescored() {
     lab.audit("replay run --study study.json").exits(0);
     lab.audit("rescore source --study study.json --out again").exits(0);
     assert!(!lab.audit("show again").exits(0).out.contains("Failed"));
-    lab.audit("show source").exits(3).says("paused (failures)");
+    assert!(lab.audit("show source").exits(3).out.contains("paused (failures)"));
 }

@@ -334,11 +334,18 @@ fn another_root_fails_integrity() {
 }
 
 #[test]
-fn an_open_attempt_may_have_an_empty_journal_even_if_its_first_event_needs_no_input() {
+fn program_cells_are_not_rescored() {
     let lab = Lab::empty();
     let program = json!({"command": ["echo", r#"{"metrics": {"n": 1}}"#], "metrics": ["n"]});
     lab.write("study.json", json!({"program": program}).to_string()).run();
     lab.audit("rescore run --study study.json --out again").exits(2).says("score themselves");
+}
+
+#[test]
+fn an_open_attempt_may_have_an_empty_journal_even_if_its_first_event_needs_no_input() {
+    let (_socket, url) = crate::support::mock::closed_port();
+    let lab = Lab::upstream(&url);
+    lab.audit("record --out run -- true").exits(3);
     reopen(lab.write(&first(&lab), ""));
     assert_eq!(lab.findings("run", 3), ["incomplete_run"]);
 }

@@ -136,14 +136,14 @@ fn a_fork_of_a_recording_inherits_the_earlier_answers_and_goes_on_with_the_chang
 
     let program = lab.puppet(&format!("fork source --at {at} --out other"));
     assert_eq!(program.post(CHAT, chat("something else")).status, 403);
-    assert!(!program.end().exits(3).out.contains("never sent"));
+    program.end().exits(3).says("not among the recorded ones");
     assert_eq!(mock.count(), 5);
 
     // A program must come to the place of the fork, and need not go on from there.
     lab.puppet(&format!("fork source --at {at} --out idle")).end().exits(3).says("never sent the source's request 1");
     let program = lab.puppet(&format!("fork source --at {at} --out brief"));
     program.ask(&mock.seen()[0].body);
-    assert!(!program.end().out.contains("never sent"));
+    program.end().exits(0);
     let reserved = lab.each("request_started", "/reserved/input_tokens")[0].as_u64().unwrap() as usize;
     assert_eq!(reserved, mock.seen()[1].body.len() + 512 + "Ramble.".len());
 }
