@@ -43,8 +43,8 @@ pub fn against_inspect() -> Vec<Figure> {
         figure("MiB at the peak", ours.peak_mib, None),
         figure("MB in its pack", packed / 1e6, None),
     ];
-    let Ok(python) = std::env::var("HARNESS_PYTHON") else {
-        println!("  Inspect is skipped: it needs HARNESS_PYTHON, with Inspect AI");
+    let Ok(python) = std::env::var("PEERS_PYTHON") else {
+        println!("  Inspect is skipped: it needs PEERS_PYTHON, with Inspect AI");
         return figures;
     };
     let sizes = [EPISODES, TURNS, AT_ONCE].map(|n| n.to_string());

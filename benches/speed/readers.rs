@@ -33,8 +33,8 @@ pub fn against_a_bare_loop() -> Vec<Figure> {
             figure("  its time on two cores, as a percentage of that on one", 100.0 * times[1] / times[0], 100.0 / 1.7),
         ]);
     }
-    let Ok(python) = std::env::var("HARNESS_PYTHON") else {
-        println!("  margin-arena is skipped: it needs HARNESS_PYTHON, with margin-arena");
+    let Ok(python) = std::env::var("PEERS_PYTHON") else {
+        println!("  margin-arena is skipped: it needs PEERS_PYTHON, with margin-arena");
         return figures;
     };
     let [theirs] = script(long, &python, &["peers.py", "margin", &LONG.to_string()]).map(|it: f64| it * 1e6);

@@ -72,7 +72,7 @@ fn an_mcp_server_behind_the_recorder_is_limited_journaled_and_replayed() {
         assert_eq!((lab.events("tool_admitted").len(), lab.events("tool_denied").len()), (3, 1));
         std::fs::remove_file(lab.path("mcp_server.py")).unwrap();
         assert_eq!(lab.audit(&format!("replay run -- {program} 2 -1 3 4")).exits(0).out, recorded.out);
-        lab.audit(&format!("replay run -- {program} 2 -1 7 4")).exits(1).says("add").says(r#""n": 7"#);
+        lab.audit(&format!("replay run -- {program} 2 -1 7 4")).exits(1).says("add").says("+  n: 4");
     }
 }
 
