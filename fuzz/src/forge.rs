@@ -7,7 +7,7 @@ use ed25519_dalek::{Signer, SigningKey};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::{files::Files, sha256};
+use crate::{files::Files, merkle::root, sha256};
 
 /// That of the test vectors.
 pub const SEED: [u8; 32] = [1; 32];
@@ -31,17 +31,6 @@ fn chain(text: &[u8], key: &SigningKey, mend: impl Fn(&str) -> Option<String>) -
         lines.push(format!(r#"{{"seq":{seq},"prev":"{prev}","at":"{at}","kind":"{kind}","data":{data}}}"#));
     }
     Some(lines).filter(|lines| !lines.is_empty())
-}
-
-fn root(lines: &[String]) -> Vec<u8> {
-    let bytes = match lines {
-        [leaf] => [&[0], leaf.as_bytes()].concat(),
-        _ => {
-            let (left, right) = lines.split_at(lines.len().next_power_of_two() / 2);
-            [vec![1], root(left), root(right)].concat()
-        }
-    };
-    Sha256::digest(bytes).to_vec()
 }
 
 /// None if a line has lost its envelope.

@@ -5,6 +5,8 @@ pub mod evidence;
 pub mod files;
 mod forge;
 pub mod machine;
+#[path = "../../tests/it/support/merkle.rs"]
+mod merkle;
 #[path = "../../tests/it/support/moves.rs"]
 pub mod moves;
 pub mod mutate;

@@ -93,6 +93,11 @@ impl Plan {
         Self { study, setups, cells: blocks.flatten().cloned().collect(), files }
     }
 
+    /// What a run that may be a shard is compared with: that part, or all of a plan that can't be split so.
+    pub(crate) fn counterpart_of(&self, shard: Option<Shard>) -> Self {
+        self.part(shard.filter(|shard| shard.misfit(self).is_none()))
+    }
+
     /// Which of `count` shards has the cell at this index, and at which index; both from 0.
     pub(crate) fn place_in_shards(&self, cell: usize, count: usize) -> (usize, usize) {
         let (block, offset) = (cell / self.block_len(), cell % self.block_len());

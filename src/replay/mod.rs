@@ -105,7 +105,7 @@ pub fn replay(verification: &Verification) -> Result<Replay> {
 /// Replays a run under the plan of a changed study. Evidence that is wrong is not compared with it.
 pub fn replay_changed(verification: &Verification, plan: &Plan, targets: &Targets) -> Result<Replay> {
     let Some(run) = verification.run() else { return replay(verification) };
-    let plan = &plan.part(run.shard().filter(|shard| shard.misfit(plan).is_none()));
+    let plan = &plan.counterpart_of(run.shard());
     let changed: HashMap<CellId, &Cell> = plan.cells.iter().map(|cell| (cell.id, cell)).collect();
     let alone = |cell: &Cell, attempt, message: &str, sign| {
         Divergence::new(cell, attempt, 0, message.into(), format!("{sign}cell {}\n", cell.label()))

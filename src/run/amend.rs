@@ -129,6 +129,6 @@ pub(crate) fn checked_reason(reason: &str) -> Result<String> {
 
 /// The first thing in which the study differs from the plan in force, as a diff.
 pub(super) fn describe_change(opened: &Reopened, study: &Study) -> Option<String> {
-    let now = study.plan().part(opened.run.shard().filter(|shard| shard.misfit(study.plan()).is_none()));
+    let now = study.plan().counterpart_of(opened.run.shard());
     diff::plans([(opened.run.plan(), opened.run.targets()), (&now, study.targets())], ["in the run", "now"])
 }

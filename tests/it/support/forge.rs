@@ -8,7 +8,7 @@ use ed25519_dalek::{Signer, SigningKey};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::Lab;
+use super::{Lab, merkle};
 
 #[derive(serde::Deserialize)]
 struct Line {
@@ -71,7 +71,7 @@ pub fn reseal(lab: &Lab) {
 /// Signs the checkpoint of these lines.
 pub fn checkpoint(lab: &Lab, lines: &[String]) {
     let (key, origin) = (key(lab), lab.read("run/checkpoint").lines().next().unwrap().to_owned());
-    let body = format!("{origin}\n{}\n{}\n", lines.len(), BASE64_STANDARD.encode(merkle(lines)));
+    let body = format!("{origin}\n{}\n{}\n", lines.len(), BASE64_STANDARD.encode(merkle::root(lines)));
     let id = Sha256::digest([origin.as_bytes(), b"\n\x01", key.verifying_key().as_bytes()].concat());
     let signed = BASE64_STANDARD.encode([&id[..4], &key.sign(body.as_bytes()).to_bytes()].concat());
     lab.write("run/checkpoint", format!("{body}\n— {origin} {signed}\n"));
@@ -119,15 +119,4 @@ pub fn replan(lab: &Lab, from: &str, to: &str) {
         lab.edit(&file, &old, &new);
     }
     reseal(lab);
-}
-
-fn merkle(lines: &[String]) -> Vec<u8> {
-    let bytes = match lines {
-        [leaf] => [&[0], leaf.as_bytes()].concat(),
-        _ => {
-            let (left, right) = lines.split_at(lines.len().next_power_of_two() / 2);
-            [vec![1], merkle(left), merkle(right)].concat()
-        }
-    };
-    Sha256::digest(bytes).to_vec()
 }

@@ -2,6 +2,7 @@
 
 pub mod forge;
 pub mod logs;
+mod merkle;
 pub mod mock;
 pub mod moves;
 pub mod puppet;
