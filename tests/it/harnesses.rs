@@ -18,7 +18,7 @@ fn given(name: &str) -> String {
 }
 
 /// A lab with the fixtures and the example, whose `python3` has the harnesses.
-fn lab(url: &str) -> Lab {
+pub fn lab(url: &str) -> Lab {
     let mut lab = Lab::upstream(url);
     let python = given("HARNESS_PYTHON");
     let path = format!("{}:{}", Path::new(&python).parent().unwrap().display(), given("PATH"));
@@ -91,7 +91,7 @@ fn mini_swe_agent_runs_two_arms_in_a_sandbox_and_replays() {
 
 /// The input and the output tokens that a mock has billed.
 #[derive(Default)]
-struct Bill([AtomicU64; 2]);
+pub struct Bill([AtomicU64; 2]);
 
 /// Calls `first`, and then gives `last` the result. Its answers take different times, which shuffles the later requests.
 fn billing(first: fn(&Seen) -> (&'static str, Value), last: fn(&str) -> Value) -> (Mock, &'static Bill) {
@@ -119,7 +119,7 @@ fn calling((name, arguments): (&str, Value)) -> Value {
 }
 
 /// It counts the wrong item when it is asked for nuts.
-fn storekeeper() -> (Mock, &'static Bill) {
+pub fn storekeeper() -> (Mock, &'static Bill) {
     billing(
         |seen| {
             (

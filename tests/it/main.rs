@@ -25,6 +25,7 @@ mod keys;
 mod ledger;
 mod library;
 mod live;
+mod manual;
 mod mcp;
 mod outputs;
 mod outside;

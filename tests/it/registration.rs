@@ -25,7 +25,7 @@ fn openssl(dir: &Path, words: &str) -> Said {
 
 /// Starts an authority whose chain is `root.pem`, `middle.pem` and `tsa.pem`, and gives its address.
 /// `other.pem` is an unrelated root. `change` sees each answer before it is sent.
-fn authority(
+pub fn authority(
     lab: &Lab,
     (key, digest): (&str, &'static str),
     change: impl Fn(Vec<u8>) -> Vec<u8> + Send + 'static,
@@ -61,7 +61,7 @@ fn authority(
     url
 }
 
-const EC: (&str, &str) = ("ec -pkeyopt ec_paramgen_curve:P-256", "sha256");
+pub const EC: (&str, &str) = ("ec -pkeyopt ec_paramgen_curve:P-256", "sha256");
 
 /// Gives the run another registration, as its key's holder could.
 fn swap(lab: &Lab, registration: &str) {

@@ -93,6 +93,7 @@ fn the_paired_logs_give_the_discordant_pairs_of_their_truth() {
     has(found, json!({"n": 8, "a_only": a_only.len(), "b_only": b_only.len()}));
     let flipped = found["flipped"].as_array().unwrap().iter().map(|it| it["task"].as_str().unwrap());
     assert!(flipped.eq(a_only.union(&b_only)));
+    assert!(include_str!("../../../docs/compare.md").contains(&lab.audit("compare paired_a.eval paired_b.eval").out));
 }
 
 #[test]

@@ -5,6 +5,7 @@ pub mod logs;
 mod merkle;
 pub mod mock;
 pub mod moves;
+pub mod page;
 pub mod puppet;
 
 use std::{
@@ -298,7 +299,7 @@ pub fn parse_lines(text: &str, schema: &str) -> Vec<Value> {
 pub fn conforms(schema: &str, value: &Value) {
     static VALIDATORS: LazyLock<HashMap<&str, jsonschema::Validator>> = LazyLock::new(|| {
         let compile = |(name, schema)| (name, jsonschema::validator_for(&schema).unwrap());
-        sealrun::schema::all().into_iter().map(compile).collect()
+        sealrun::internals::schema::all().into_iter().map(compile).collect()
     });
     if let Err(error) = VALIDATORS[schema].validate(value) {
         panic!("not a valid {schema}: {error}\n{value}");

@@ -1,0 +1,193 @@
+//! Every command that the README and `docs/` show, as it stands there.
+
+use std::{fs, path::Path, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::{
+    harnesses, registration,
+    support::{
+        Lab, PROJECT, Said, files,
+        logs::{members, scored, zip},
+        mock::{Mock, answer},
+        page::commands,
+    },
+};
+
+const AGENT: &str = r#"
+import json, os, sys, urllib.request as http
+body = json.dumps({"model": "m", "messages": [{"role": "user", "content": " ".join(sys.argv)}]}).encode()
+key = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+print(http.build_opener(http.ProxyHandler({})).open(http.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, key)).read())
+"#;
+
+/// Forty tasks in two arms, in `study.toml`. Each cell calls its tool twice.
+fn study() -> Lab {
+    let lab = Lab::with(json!({"arms": {"plain": {"baseline": true}, "hint": {"system": "Think."}}}));
+    let row = |task: usize, arm: &str| {
+        let (call, said) = (json!({"tool": "echo"}), if task.is_multiple_of(arm.len()) { "No." } else { "42" });
+        json!({"task": format!("t{task}"), "arm": arm, "replies": [call, call, said]})
+    };
+    lab.tasks(40).rows("replies.jsonl", (1..=40).flat_map(|task| [row(task, "plain"), row(task, "hint")]));
+    save(&lab, "study.toml", json!({"name": "hints"}));
+    lab
+}
+
+fn save(lab: &Lab, file: &str, patch: Value) {
+    lab.write(file, toml::to_string(&lab.patch(patch).read("study.json").parse::<Value>().unwrap()).unwrap());
+}
+
+/// With `agent.py`, and a server for it.
+fn outside() -> (Lab, Mock) {
+    let mock = Mock::start(|_| answer("78"));
+    let lab = Lab::upstream(&mock.url);
+    lab.write("agent.py", AGENT);
+    (lab, mock)
+}
+
+fn write_logs(lab: &Lab, names: [&str; 2]) {
+    for (name, scores) in names.into_iter().zip([json!([1, 0, 0]), json!([1, 1, 0])]) {
+        lab.write(name, zip(&members(scored(name, scores))));
+    }
+}
+
+fn call(lab: &Lab, program: &str, words: &[&str]) {
+    Said::from(Command::new(program).args(words).current_dir(lab.path("")).output().unwrap()).exits(0);
+}
+
+#[test]
+fn every_page_with_a_command_has_a_test_here() {
+    let docs = files(&Path::new(PROJECT).join("docs")).into_iter().map(|file| format!("docs/{file}"));
+    for page in docs.chain(["README.md".into()]).filter(|page| page.ends_with(".md") && !commands(page).is_empty()) {
+        assert!(include_str!("manual.rs").contains(&format!(".page(\"{page}\")")), "nothing runs {page}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_readme() {
+    let (lab, mock) = outside();
+    write_logs(&lab, ["a.eval", "b.eval"]);
+    write_logs(&lab, ["logs/a.eval", "logs/b.eval"]);
+    lab.page("README.md").with("init my-study", &format!("init my-study --base-url {}", mock.url)).finish();
+}
+
+#[test]
+fn logs_and_tables() {
+    let lab = Lab::empty();
+    write_logs(&lab, ["main.eval", "branch.eval"]);
+    write_logs(&lab, ["logs/a.eval", "logs/b.eval"]);
+    lab.page("docs/compare.md").finish();
+    lab.page("docs/importing.md").finish();
+
+    let page = fs::read_to_string(Path::new(PROJECT).join("docs/tables.md")).unwrap();
+    let systems = ["6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"];
+    let rows =
+        (1..=1319).flat_map(|line| (2..).zip(systems).map(move |(n, it)| format!("{line},{it},{}\n", line / n % 2)));
+    lab.write("results.csv", format!("line,system,correct\n{}", rows.collect::<String>()));
+    lab.write("study.toml", page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
+    lab.page("docs/tables.md").finish();
+}
+
+#[test]
+fn reading_a_run() {
+    let lab = study();
+    lab.audit("run study.toml --out RUN").exits(0);
+    lab.copy("RUN", "runs/pilot").audit("analyze RUN --out DIR").exits(0);
+    lab.page("docs/outputs.md").finish();
+    lab.page("docs/query.md").finish();
+    lab.page("docs/statistics.md").finish();
+    lab.page("docs/viewer.md").finish();
+    fs::remove_file(lab.path("run.zst")).unwrap();
+    lab.page("docs/sharing.md").up_to("verify").step().exits(3).says("discloses 3 of 80 cells");
+    lab.copy(format!("{PROJECT}/journals"), "journals").page("docs/reviewing.md").finish();
+}
+
+#[test]
+#[ignore = "needs jq"]
+fn checking_a_chain_by_hand() {
+    let lab = Lab::empty();
+    let mut page = lab.copy(format!("{PROJECT}/journals/v1/calculator"), ".").page("docs/format.md");
+    assert_eq!(page.step().exits(0).out[..64], page.step().exits(0).out[..64]);
+}
+
+#[test]
+fn pausing_resuming_and_amending() {
+    let lab = study();
+    let mut page = lab.page("docs/running.md");
+    page.up_to("--stop-after").step().exits(3).says("Projected");
+    let restore = |paused| {
+        fs::remove_dir_all(lab.path("runs/first")).unwrap();
+        lab.copy(paused, "runs/first");
+    };
+    lab.copy("runs/first", "paused");
+    page.up_to("--accept-revision");
+    restore("paused");
+    page.up_to("amend");
+    restore("paused");
+    save(&lab, "study.toml", json!({"seeds": [0, 1, 2]}));
+    page.finish();
+}
+
+#[test]
+fn what_if() {
+    let lab = study();
+    save(&lab, "study.toml", json!({"arms": null}));
+    lab.tasks(7).script(json!([{"tool": "echo"}, {"tool": "echo"}, "It is 42."]));
+    lab.audit("run study.toml --out runs/first").exits(0);
+    save(&lab, "stricter.toml", json!({"scorers": {"correct": {"type": "match"}}}));
+    lab.page("docs/what-if.md").finish();
+}
+
+#[test]
+#[ignore = "needs Python and the MCP SDK"]
+fn recording() {
+    let (lab, _mock) = outside();
+    lab.write("server.py", include_str!("fixtures/mcp_server.py")).page("docs/recording.md").finish();
+    lab.page("docs/regression.md").finish();
+}
+
+#[test]
+#[ignore = "needs Inspect AI"]
+fn recording_an_evaluation() {
+    let (mock, _) = harnesses::storekeeper();
+    harnesses::lab(&mock.url).page("docs/outside-agents.md").finish();
+}
+
+#[test]
+#[ignore = "needs OpenSSL"]
+fn registering() {
+    let lab = study();
+    let url = registration::authority(&lab, registration::EC, |reply| reply);
+    lab.write("authority.pem", lab.read("root.pem")).page("docs/registration.md").with("URL", &url).finish();
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn keeping_a_registry() {
+    let lab = study();
+    call(&lab, "git", &["init", "--bare", "URL"]);
+    lab.page("docs/registry.md").finish();
+}
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn keys_and_shells() {
+    let (mut lab, author) = (Lab::empty(), Lab::new());
+    lab.env.push(("HOME".into(), lab.path("").display().to_string()));
+    lab.copy(author.run().path("run"), "RUN").write("KEY", author.audit("key").out).write(".ssh/config", "");
+    call(&lab, "ssh-keygen", &["-t", "ed25519", "-N", "", "-f", ".ssh/id_ed25519"]);
+    lab.page("docs/trust.md").finish();
+    lab.page("docs/installing.md").finish();
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn scaling_out() {
+    let lab = study();
+    let page = lab.page("docs/scaling.md").with("partition=gpu", "partition=main").with("shards 16", "shards 2");
+    let mut page = page.with("status runs/all", "status runs/all --wait");
+    page.up_to("submit slurm");
+    fs::remove_dir_all(lab.path("runs")).unwrap();
+    page.finish();
+}
