@@ -2,8 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
+use aws_lc_rs::signature::Ed25519KeyPair;
 use base64::{Engine, prelude::BASE64_STANDARD, prelude::BASE64_STANDARD_NO_PAD};
-use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
+use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
 
 use super::{Digest, hex_id};
 
@@ -66,7 +67,11 @@ impl fmt::Display for Fingerprint {
 
 /// The private key that seals journals.
 #[derive(Clone)]
-pub struct Signer(Arc<SigningKey>);
+pub struct Signer {
+    key: Arc<SigningKey>,
+    /// The same key in AWS-LC, which makes the same signatures in less than half the time.
+    quick: Arc<Ed25519KeyPair>,
+}
 
 impl Signer {
     /// A new random key.
@@ -76,21 +81,22 @@ impl Signer {
 
     /// The key with this RFC 8032 seed.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
-        Self(Arc::new(SigningKey::from_bytes(seed)))
+        let quick = Ed25519KeyPair::from_seed_unchecked(seed).expect("any 32 bytes are a seed");
+        Self { key: Arc::new(SigningKey::from_bytes(seed)), quick: Arc::new(quick) }
     }
 
     /// The key that checks this one's signatures.
     pub fn public(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key().to_bytes())
+        PublicKey(self.key.verifying_key().to_bytes())
     }
 
     pub(crate) fn sign(&self, message: &[u8]) -> [u8; 64] {
-        self.0.sign(message).to_bytes()
+        self.quick.sign(message).as_ref().try_into().expect("an Ed25519 signature has 64 bytes")
     }
 
     /// The seed as its file spells it.
     pub(crate) fn secret(&self) -> String {
-        hex::encode(self.0.to_bytes())
+        hex::encode(self.key.to_bytes())
     }
 }
 

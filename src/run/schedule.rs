@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use tokio::task::JoinSet;
@@ -19,6 +19,11 @@ use crate::{
     text,
     verify::{Deferred, Stamp, VerifiedRun},
 };
+
+/// Episodes that begin together get their replies together, and then wait for each other at every step of every turn.
+/// So only this many begin at once, and each further one after a gap.
+const FIRST_WAVE: usize = 32;
+const START_GAP: Duration = Duration::from_millis(1);
 
 /// A cell that still needs work.
 pub struct Job {
@@ -83,32 +88,30 @@ impl Session {
         let cut_short = jobs.drain(unfinished.values().sum::<usize>()..).len() > 0;
         let (count, began) = (jobs.len().min(self.jobs.get() as usize), Instant::now());
         let (shared, mut workers) = (Arc::new((self, Mutex::new(jobs.into_iter()))), JoinSet::new());
-        for shared in std::iter::repeat_n(shared.clone(), count) {
-            workers.spawn(async move {
-                let (session, queue) = &*shared;
-                let next = || {
-                    queue
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .next()
-                        .filter(|_| session.pauser.reason().is_none())
-                };
-                while let Some(job) = next() {
-                    let span = tracing::info_span!("cell", id = %job.cell.id, label = job.cell.label());
-                    session.work(job).instrument(span).await?;
-                }
-                Ok(())
+        if let Some((run, rest)) = deferred {
+            let shared = shared.clone();
+            workers.spawn_blocking(move || {
+                check_the_rest(&run, rest, &shared.0.dir).inspect_err(|_| shared.0.pauser.pause())
             });
         }
-        if let Some((run, rest)) = deferred {
-            let dir = shared.0.dir.clone();
-            workers.spawn_blocking(move || check_the_rest(&run, rest, &dir));
-        }
         let (session, mut result) = (&shared.0, Ok(()));
+        for n in 0..count {
+            if n >= FIRST_WAVE {
+                tokio::time::sleep_until((began + START_GAP * (n - FIRST_WAVE) as u32).into()).await;
+            }
+            if session.pauser.reason().is_some() || shared.1.lock().unwrap_or_else(PoisonError::into_inner).len() == 0 {
+                break;
+            }
+            let shared = shared.clone();
+            workers
+                .spawn(async move { shared.0.work_through(&shared.1).await.inspect_err(|_| shared.0.pauser.pause()) });
+        }
+        // After an error the others stop at their next chance, so that what they have paid for is journaled.
         while let Some(ended) = workers.join_next().await {
-            let ended = ended.unwrap_or_else(|panic| Err(Error::new(format!("an episode stopped short: {panic}"))));
-            // The others stop at their next chance, so that what they have paid for is journaled.
-            result = result.and(ended.inspect_err(|_| session.pauser.pause()));
+            result = result.and(ended.unwrap_or_else(|panic| {
+                session.pauser.pause();
+                Err(Error::new(format!("an episode stopped short: {panic}")))
+            }));
         }
         let progress = session.meter.update(|_| ());
         session.world.toolbox.close(progress.scored + progress.failed < progress.cells).await;
@@ -118,6 +121,15 @@ impl Session {
         }
         let projection = project(&before, &progress, began.elapsed().as_secs_f64());
         session.finish(progress, projection, stamps, barren).await
+    }
+
+    async fn work_through(&self, queue: &Mutex<std::vec::IntoIter<Job>>) -> Result<()> {
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        while let Some(job) = next().filter(|_| self.pauser.reason().is_none()) {
+            let span = tracing::info_span!("cell", id = %job.cell.id, label = job.cell.label());
+            self.work(job).instrument(span).await?;
+        }
+        Ok(())
     }
 
     /// `barren` cells have no outcome in the source of a rescore, and so can never be scored.
