@@ -1,5 +1,7 @@
 //! Trying an analysis on made-up cells before the run, and writing its defaults into the plan.
 
+use std::borrow::Cow;
+
 use indexmap::IndexSet;
 
 use super::{
@@ -80,8 +82,10 @@ pub fn settle_on_logs(samples: &Samples, mut analysis: AnalysisPlan) -> Result<A
 }
 
 fn rehearse(mut frame: Frame, mut analysis: AnalysisPlan) -> Result<AnalysisPlan, Vec<Refusal>> {
-    let (mut refusals, mut derived) = (Refusals::default(), frame.clone());
-    reads::derive(&mut derived, &analysis, &mut Refusals::default());
+    let (mut refusals, mut derived) = (Refusals::default(), Cow::Borrowed(&frame));
+    if analysis.endpoints.values().any(|endpoint| endpoint.sql.is_some()) {
+        reads::derive(derived.to_mut(), &analysis, &mut Refusals::default());
+    }
     let expanded = refusals
         .each("contrasts", &analysis.contrasts, |n, given| shorthand::expand(&derived, given).map(|plain| (n, plain)));
     let origins: Vec<_> = expanded.iter().flat_map(|(n, plain)| std::iter::repeat_n(*n, plain.len())).collect();

@@ -238,7 +238,7 @@ fn a_frame_that_does_not_compress_is_read() {
         .zip(0u32..)
         .for_each(|(part, n)| part.copy_from_slice(Digest::of(&n.to_le_bytes()).as_bytes()));
     let mut packed = Vec::new();
-    let bytes = pack::write(&[("a".into(), 2 << 20)], |_| Ok(noise.repeat(2).into()), &mut packed).unwrap();
+    let bytes = pack::write(&[("a", 2 << 20)], |_| Ok(noise.repeat(2).into()), &mut packed).unwrap();
     assert!(
         bytes > 2 << 20 && pack::open(packed.into()).unwrap()["a"].clone().into_bytes().unwrap() == noise.repeat(2)
     );

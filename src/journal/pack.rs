@@ -31,7 +31,7 @@ const TABLE_MAGIC: u32 = 0x184D_2A5E;
 const FOOTER_MAGIC: u32 = 0x8F92_EAB1;
 /// The number of frames, a byte of flags, and the magic number.
 const FOOTER_BYTES: u64 = 9;
-/// How many frames are kept decompressed, and how many are compressed at once.
+/// How many frames are kept decompressed, and at most how many are compressed at once.
 const FRAMES_AT_HAND: usize = 16;
 const MAX_LINE_BYTES: u64 = 4096;
 
@@ -55,7 +55,7 @@ fn damaged(cause: impl Into<String>) -> io::Error {
 
 /// Writes files of these paths and sizes, and gives the pack's size. `open` gives the file of an index.
 pub fn write(
-    files: &[(String, u64)],
+    files: &[(&str, u64)],
     open: impl Fn(usize) -> io::Result<Slice>,
     out: &mut impl Write,
 ) -> io::Result<u64> {
@@ -89,7 +89,7 @@ struct Frames<'a, W> {
 
 impl<W: Write> Write for Frames<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let full = FRAMES_AT_HAND * FRAME_BYTES as usize;
+        let full = FRAMES_AT_HAND.min(4 * rayon::current_num_threads()) * FRAME_BYTES as usize;
         let taken = bytes.len().min(full - self.pending.len());
         self.pending.extend_from_slice(&bytes[..taken]);
         if self.pending.len() == full {
@@ -227,7 +227,7 @@ mod tests {
     }
 
     fn pack(files: &[(&str, Vec<u8>)]) -> Vec<u8> {
-        let listed: Vec<_> = files.iter().map(|(path, bytes)| ((*path).to_owned(), bytes.len() as u64)).collect();
+        let listed: Vec<_> = files.iter().map(|(path, bytes)| (*path, bytes.len() as u64)).collect();
         let mut out = Vec::new();
         assert_eq!(write(&listed, |n| Ok(slice(&files[n].1)), &mut out).unwrap(), out.len() as u64);
         out

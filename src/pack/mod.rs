@@ -1,4 +1,14 @@
 //! A run as one compressed file, which every reader takes in its folder's place.
+//!
+//! ```no_run
+//! # fn example(run: sealrun::verify::VerifiedRun) -> sealrun::Result<()> {
+//! let packer = sealrun::pack::Packer::new(&run);
+//! if packer.exposures()?.is_empty() {
+//!     packer.write("run.zst")?;
+//! }
+//! # Ok(())
+//! # }
+//! ```
 
 mod exposure;
 mod leaks;
@@ -11,7 +21,6 @@ use std::{
     path::Path,
 };
 
-use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use crate::{
@@ -45,8 +54,8 @@ pub struct Packed {
 #[derive(Debug)]
 pub struct Packer<'a> {
     run: &'a VerifiedRun,
-    /// Each by its path in the pack, with the run that has it and its path in that.
-    files: Vec<(String, &'a VerifiedRun, String)>,
+    /// Each by its path in the pack, with the run that has it and the length of that run's folder.
+    files: Vec<(String, &'a VerifiedRun, usize)>,
     /// The note on withheld targets, which comes last.
     note: Option<String>,
 }
@@ -56,7 +65,7 @@ impl<'a> Packer<'a> {
     pub fn new(run: &'a VerifiedRun) -> Self {
         let mut files = Vec::new();
         for (folder, run) in run.with_sources() {
-            files.extend(in_reading_order(run).into_iter().map(|file| (folder.clone() + &file, run, file)));
+            files.extend(in_reading_order(run).map(|file| ([&*folder, &file].concat(), run, folder.len())));
         }
         Self { run, files, note: None }
     }
@@ -85,13 +94,15 @@ impl<'a> Packer<'a> {
             }
             _ => {}
         }
-        self.files.retain(|(_, run, file)| !run.contents.answer_keys.iter().any(|&blob| layout::blob(blob) == *file));
+        self.files.retain(|(path, run, folder)| {
+            !run.contents.answer_keys.iter().any(|&blob| layout::blob(blob) == path[*folder..])
+        });
         Ok(Self { note: Some(withheld::sign(run.id(), run.root(), signer)), ..self })
     }
 
     fn open(&self, n: usize) -> Result<Slice> {
         match self.files.get(n) {
-            Some((_, run, file)) => run.contents.evidence.present(file),
+            Some((path, run, folder)) => run.contents.evidence.present(&path[*folder..]),
             None => Ok(self.note.clone().unwrap_or_default().into_bytes().into()),
         }
     }
@@ -115,7 +126,7 @@ impl<'a> Packer<'a> {
         let paths =
             self.files.iter().map(|(path, ..)| path.as_str()).chain(self.note.as_ref().map(|_| layout::WITHHELD));
         let listed: Vec<_> =
-            paths.enumerate().map(|(n, path)| Ok((path.to_owned(), self.open(n)?.len()))).collect::<Result<_>>()?;
+            paths.enumerate().map(|(n, path)| Ok((path, self.open(n)?.len()))).collect::<Result<_>>()?;
         let packed_bytes = disk::publish_file(out.as_ref(), |draft| {
             let mut file = BufWriter::new(fs::File::create(draft).context("write", out.as_ref())?);
             let written = pack::write(&listed, |n| self.open(n).map_err(io::Error::other), &mut file);
@@ -135,12 +146,12 @@ fn with_sources(run: &VerifiedRun) -> impl Iterator<Item = &VerifiedRun> {
 }
 
 /// Episodes are in the plan's order, in which a reader then finds many in each frame.
-fn in_reading_order(run: &VerifiedRun) -> IndexSet<String> {
+fn in_reading_order(run: &VerifiedRun) -> impl Iterator<Item = String> {
     let contents = &run.contents;
     let others = contents.kept_files().filter(|file| !file.starts_with(layout::EPISODES));
     let journals = contents.journals().map(|journal| journal.file()).filter(|file| contents.evidence.has(file));
     let note = contents.evidence.has(layout::WITHHELD).then(|| layout::WITHHELD.to_owned());
-    others.filter(|&file| file != layout::WITHHELD).map(str::to_owned).chain(journals).chain(note).collect()
+    others.filter(|&file| file != layout::WITHHELD).map(str::to_owned).chain(journals).chain(note)
 }
 
 /// Restores a pack's files in the new folder `out`, whether or not they verify.

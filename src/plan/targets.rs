@@ -80,7 +80,7 @@ impl Targets {
     /// answer key, and yet the same study has the same plan on every machine.
     pub(crate) fn seal(targets: Vec<(String, Value, Option<Box<Hidden>>)>) -> (Self, Vec<u8>, Vec<Digest>) {
         let secret = Digest::of(&json::to_vec(&targets));
-        let (mut sealed, mut blob, mut hashes) = (HashMap::new(), Vec::new(), Vec::new());
+        let (mut sealed, mut blob, mut hashes) = (HashMap::with_capacity(targets.len()), Vec::new(), Vec::new());
         for (task, target, hidden) in targets {
             let salt = Salt(Digest::of_parts(&[secret.as_bytes(), task.as_bytes()]).prefix());
             let (line, start) = (TargetLine { salt, task, target, hidden }, blob.len());

@@ -153,21 +153,28 @@ impl Study {
         };
         let mut plan = Plan { study, setups, cells, files: read.files };
         let fits = |blob: &[u8]| blob.len() as u64 <= MAX_PLAN_BYTES && each_line(&mut &*blob, |_| Ok(())).is_ok();
+        let check = || {
+            checks::balance(&root, &file, &plan)?;
+            limits::check(&root.at("limits"), &plan)?;
+            checks::columns(&root, &file, &plan)?;
+            agent::check(&root, &plan)?;
+            checks::cells(&root, &plan, &connections)?;
+            checks::interventions(&root, &plan, &read.secrets)?;
+            checks::placement(&root, &file, &plan)?;
+            program::check_scripts(&root, &plan, &targets)?;
+            analysis::settle(&plan, file.analysis.clone(), None).map_err(|refusals| document.refuse(&refusals))
+        };
+        // The checks stay on this thread, where they reuse the memory of the rows.
+        let (settled, fit) = std::thread::scope(|scope| {
+            let fit = scope.spawn(|| fits(&plan.to_bytes()) && fits(&targets_blob));
+            (check(), fit.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
         root.at("tasks").require(
-            fits(&plan.to_bytes()) && fits(&targets_blob),
+            fit,
             "and their files take more than 1 GiB, or one of them 192 MiB or 4,194,304 values",
             "split the study, or give large projects as `repo`",
         )?;
-        checks::balance(&root, &file, &plan)?;
-        limits::check(&root.at("limits"), &plan)?;
-        checks::columns(&root, &file, &plan)?;
-        agent::check(&root, &plan)?;
-        checks::cells(&root, &plan, &connections)?;
-        checks::interventions(&root, &plan, &read.secrets)?;
-        checks::placement(&root, &file, &plan)?;
-        program::check_scripts(&root, &plan, &targets)?;
-        plan.study.analysis =
-            analysis::settle(&plan, file.analysis.clone(), None).map_err(|refusals| document.refuse(&refusals))?;
+        plan.study.analysis = settled?;
         Ok(Self {
             budget: limits::budget(&root.at("budget"), &file.budget, &plan)?,
             rates: file.models.iter().filter_map(|(name, model)| Some((name.clone(), model.rate?))).collect(),

@@ -19,6 +19,9 @@ use crate::{
 
 /// No thread is given more at once, so that none is left alone with a long stretch at the end.
 const CELLS_IN_A_ROW: usize = 16;
+/// The attempts of this many are given room at once by the thread that read the claims, which thus reuses the memory of
+/// the claims that are done with.
+const CELLS_IN_A_BATCH: usize = 4096;
 
 /// The first plan, or an amended one.
 pub struct Version {
@@ -58,10 +61,7 @@ pub fn check(
         .iter()
         .map(|(_, plan, _)| plan.cells.iter().map(|cell| (cell.id, cell)).collect())
         .collect();
-    let mut all = vec![Vec::new(); cells.len()];
-    let each = cells.par_iter().zip(claims).zip(&mut all).with_max_len(CELLS_IN_A_ROW);
-    let tallies = each.try_fold(Tally::default, |mut tally, ((current, claims), attempts)| {
-        attempts.reserve_exact(claims.len());
+    let follow = |mut tally: Tally, ((current, claims), attempts): ((&Cell, &Vec<Claim>), &mut Vec<Attempt>)| {
         for (n, claim) in claims.iter().enumerate() {
             let ((hash, plan, targets), outdated) = (versions[claim.version], claim.version < earlier.len());
             let Some(cell) = (if outdated { earlier[claim.version].get(&current.id).copied() } else { Some(current) })
@@ -82,8 +82,15 @@ pub fn check(
             attempts.push(attempt);
         }
         Ok(tally)
-    });
-    tallies.collect::<Result<Vec<_>>>()?.into_iter().for_each(|own| tally.merge(own));
+    };
+    let (mut all, mut claims) = (Vec::with_capacity(cells.len()), claims.into_iter());
+    for batch in cells.chunks(CELLS_IN_A_BATCH) {
+        let (claims, done) = (Vec::from_iter(claims.by_ref().take(batch.len())), all.len());
+        all.extend(claims.iter().map(|claims| Vec::with_capacity(claims.len())));
+        let each = batch.par_iter().zip(&claims).zip(&mut all[done..]).with_max_len(CELLS_IN_A_ROW);
+        let tallies = each.try_fold(Tally::default, follow).collect::<Result<Vec<_>>>()?;
+        tallies.into_iter().for_each(|own| tally.merge(own));
+    }
     tally.findings.extend(unfrozen(cells, &all));
     Ok(all)
 }

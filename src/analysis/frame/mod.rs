@@ -92,7 +92,9 @@ impl Column {
     }
 
     pub fn push(&mut self, value: Value) {
-        let code = self.code(value);
+        // Most values repeat the one above, and then need no hashing.
+        let above = self.codes.last().copied().filter(|&code| self.levels[code as usize] == value);
+        let code = above.unwrap_or_else(|| self.code(value));
         self.codes.push(code);
     }
 

@@ -56,14 +56,20 @@ impl<'a> Row<'a> {
     /// The field of this name, or at this dotted path. Letter case and outer spaces matter only
     /// where they tell two fields apart.
     pub fn field(&self, name: &str) -> Result<Option<&Value>> {
+        if let Some(value) = self.fields.get(name) {
+            return Ok(Some(value));
+        }
         let Some(pointer) = self.locate(name)? else { return Ok(None) };
         Ok(pointer[1..].iter().try_fold(&self.fields[&pointer[0]], |value, step| step_into(value, step)))
     }
 
     fn locate(&self, name: &str) -> Result<Option<Vec<String>>> {
         let (head, rest) = name.split_once('.').unwrap_or((name, ""));
-        for (name, rest) in [(name, ""), (head, rest)] {
-            let mut alike = self.fields.keys().filter(|key| key.trim().to_lowercase() == name.to_lowercase());
+        for (name, rest) in [(name, "")].into_iter().chain((head != name).then_some((head, rest))) {
+            let mut alike = self.fields.keys().filter(|key| match key.is_ascii() && name.is_ascii() {
+                true => key.trim().eq_ignore_ascii_case(name),
+                false => key.trim().to_lowercase() == name.to_lowercase(),
+            });
             let key = match (self.fields.contains_key(name), alike.next(), alike.next()) {
                 (true, ..) => name,
                 (_, Some(only), None) => only,
