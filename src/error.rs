@@ -40,7 +40,7 @@ impl Error {
     }
 
     /// The failure to `action` (a verb, such as "read") a file.
-    pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+    pub(crate) fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
         if let Some(own) = Self::within(cause) {
             return own;
         }
@@ -86,7 +86,7 @@ impl Error {
 
     /// Adds the file and the line.
     #[must_use]
-    pub fn at(mut self, file: &Path, line: Option<usize>) -> Self {
+    pub(crate) fn at(mut self, file: &Path, line: Option<usize>) -> Self {
         self.0.place = Some(Place { file: file.to_owned(), line, excerpt: None });
         self
     }

@@ -47,15 +47,15 @@ pub mod plan;
 
 pub mod event;
 
-pub mod ledger;
+mod ledger;
 
-pub mod wire;
+mod wire;
 
-pub mod score;
+mod score;
 
-pub mod stats;
+mod stats;
 
-pub mod episode;
+mod episode;
 
 mod foreign;
 
@@ -99,10 +99,12 @@ pub mod pack;
 
 pub mod disclose;
 
-pub mod schema;
+mod schema;
+
+mod cli;
 
 #[doc(hidden)]
-pub mod cli;
+pub mod internals;
 
 pub use async_trait::async_trait;
 pub use error::{Error, Place, Result};

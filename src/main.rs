@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    sealrun::cli::main()
+    sealrun::internals::main()
 }

@@ -1,4 +1,15 @@
 //! Joining the shards of a study into one run.
+//!
+//! ```no_run
+//! use sealrun::{journal::Home, merge::merge, verify::Expectations};
+//!
+//! # fn example() -> sealrun::Result<()> {
+//! let home = Home::locate()?;
+//! let report = merge(&["shards/1", "shards/2"], None, &Expectations::new(home.trust()?), &home.signer()?, "runs/all")?;
+//! assert!(report.ok);
+//! # Ok(())
+//! # }
+//! ```
 
 use std::{io::BufRead, path::Path};
 
@@ -41,7 +52,8 @@ struct Part {
 pub fn merge(
     shards: &[impl AsRef<Path>],
     accept_revision: Option<&str>,
-    (signer, reader): (&Signer, &Expectations),
+    reader: &Expectations,
+    signer: &Signer,
     out: impl AsRef<Path>,
 ) -> Result<Report> {
     RunDir::check_unused(out.as_ref())?;

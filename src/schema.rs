@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{
     analysis::{Analysis, Decision, PowerReport},
-    compare::Compared,
-    event::{Change, Event, Original, RunEvent, SampleEvent},
+    compare::Comparison,
+    event::{Event, FileChange, Original, RunEvent, SampleEvent},
     import::ImportSummary,
     journal::{Digest, line::SEAL},
     plan::{PlanLine, TargetLine},
@@ -14,7 +14,7 @@ use crate::{
     registry::RegistryLine,
     replay::{Difference, Replay},
     report::Manifest,
-    run::{Check, Forecast, RunSummary},
+    run::{Forecast, RunSummary, TaskCheck},
     study::{StudyFile, TableStudyFile, script::ScriptRow},
     verify::{DisclosureFile, Report},
 };
@@ -36,8 +36,8 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("import", written::<ImportSummary>()),
         ("plan-line", written::<PlanLine>()),
         ("target-line", written::<TargetLine>()),
-        ("change-line", written::<Change>()),
-        ("check", written::<Check>()),
+        ("change-line", written::<FileChange>()),
+        ("check", written::<TaskCheck>()),
         ("dry-run", written::<Forecast>()),
         ("run", written::<RunSummary>()),
         ("verify", written::<Report>()),
@@ -45,7 +45,7 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("diff", written::<Difference>()),
         ("analyze", written::<Decision>()),
         ("analysis", written::<Analysis>()),
-        ("compare", written::<Compared>()),
+        ("compare", written::<Comparison>()),
         ("power", written::<PowerReport>()),
         ("cell-row", crate::analysis::CellTable::row_schema()),
     ]

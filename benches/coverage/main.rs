@@ -7,7 +7,7 @@ mod worlds;
 use std::process::ExitCode;
 
 use rayon::prelude::*;
-use sealrun::stats::Stream;
+use sealrun::internals::stats::Stream;
 
 /// Tasks, or clusters.
 const UNITS: [usize; 5] = [10, 30, 60, 100, 300];

@@ -1,6 +1,6 @@
 //! Each method, in the worlds that it is meant for. No interval is a miss, and no p-value is no finding.
 
-use sealrun::stats::{self, Ends, Sample, Stream, Student, Tails, mixed::Fit};
+use sealrun::internals::stats::{self, Ends, Sample, Stream, Student, Tails, mixed::Fit};
 
 use crate::{Case, worlds::*};
 

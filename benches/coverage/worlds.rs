@@ -1,6 +1,6 @@
 //! Made-up results whose truth is known.
 
-use sealrun::stats::{
+use sealrun::internals::stats::{
     Pairs, Sample, Stream,
     mixed::{Model, Trial},
 };

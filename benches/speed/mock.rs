@@ -8,7 +8,7 @@ use std::{
 };
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use sealrun::{backend::Response, wire::ChatReply};
+use sealrun::backend::{ChatReply, Response};
 
 /// Answers each request's body with `reply`, and returns the address.
 pub fn start(reply: impl Fn(&str) -> ChatReply + Send + Sync + 'static) -> String {

@@ -11,7 +11,7 @@ use std::{
     time::Instant,
 };
 
-use sealrun::wire::ChatReply;
+use sealrun::backend::ChatReply;
 use serde_json::json;
 
 use crate::{

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sealrun::wire::ChatReply;
+use sealrun::backend::ChatReply;
 use serde_json::json;
 use tempfile::TempDir;
 

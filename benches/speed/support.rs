@@ -132,7 +132,7 @@ pub fn act_as_a_child() -> Option<ExitCode> {
         return Some(ExitCode::SUCCESS);
     }
     let file = std::env::var_os(PEAK_FILE)?;
-    let code = bare::act(&words).map_or_else(sealrun::cli::main, |()| ExitCode::SUCCESS);
+    let code = bare::act(&words).map_or_else(sealrun::internals::main, |()| ExitCode::SUCCESS);
     let [status, stat] = ["status", "stat"].map(|name| fs::read_to_string(format!("/proc/self/{name}")).unwrap());
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     let peak_mib = peak.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0;

@@ -4,13 +4,12 @@ use std::num::NonZeroU32;
 
 use sealrun::{
     async_trait,
-    backend::{Backend, Request, Response},
+    backend::{Backend, ChatReply, Request, Response},
     journal::{Signer, Trust},
     run::Runner,
     study::Study,
-    tools::{Episode, Tool, ToolError},
+    tools::{Caller, Tool, ToolError},
     verify::verify,
-    wire::ChatReply,
 };
 use serde_json::{Value, json};
 
@@ -42,7 +41,7 @@ struct Lookup;
 
 #[async_trait]
 impl Tool for Lookup {
-    async fn call(&self, _: Episode<'_>, _: Value) -> Result<String, ToolError> {
+    async fn call(&self, _: Caller<'_>, _: Value) -> Result<String, ToolError> {
         Ok("x".repeat(RESULT_BYTES))
     }
 }

@@ -10,16 +10,15 @@ use sealrun::{
     Error, Result,
     analysis::Analysis,
     async_trait,
-    backend::{Backend, Request, Response},
+    backend::{Backend, ChatReply, Request, Response},
     journal::{Home, Signer, Trust},
     plan::{Cell, Message},
     replay::replay,
     report,
     run::{Runner, Scorer},
     study::Study,
-    tools::{Episode, Tool, ToolError},
+    tools::{Caller, Tool, ToolError},
     verify::verify,
-    wire::ChatReply,
 };
 use serde_json::{Value, json};
 
@@ -42,7 +41,7 @@ struct Atlas;
 
 #[async_trait]
 impl Tool for Atlas {
-    async fn call(&self, _: Episode<'_>, arguments: Value) -> Result<String, ToolError> {
+    async fn call(&self, _: Caller<'_>, arguments: Value) -> Result<String, ToolError> {
         match arguments["country"].as_str() {
             Some("Peru") => Ok("Lima".into()),
             Some("Malaysia") => Ok("Kuala Lumpur".into()),

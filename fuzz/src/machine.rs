@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use sealrun::{
+    internals::wire::{self, Reading},
     plan::{Api, Cell},
-    wire::{self, Reading},
 };
 use serde_json::{Value, json};
 

@@ -38,6 +38,7 @@ mod table;
 mod units;
 mod warnings;
 
+pub use crate::stats::power::Design;
 pub(crate) use behind::{Part, Selection};
 pub use power::{Given, PowerReport, Size};
 pub use refusal::{Refusal, RefusalCode};

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::{
+    event::Totals,
     json::{self, number},
     plan::{Cell, Plan, RawJson, ScorerKind},
     verify::{CellResult, VerifiedRun},
@@ -89,7 +90,7 @@ impl<'a> CellTable<'a> {
     }
 
     /// The tools that have columns.
-    pub fn tools(&self) -> &[&'a str] {
+    pub(crate) fn tools(&self) -> &[&'a str] {
         &self.tools
     }
 
@@ -98,7 +99,7 @@ impl<'a> CellTable<'a> {
         let mut row = self.design(result.cell);
         row.extend([result.status_word().into(), result.runs().into()]);
         if let Some(episode) = result.episode() {
-            let (totals, usage) = (episode.totals, episode.totals.usage);
+            let totals @ Totals { usage, .. } = episode.totals();
             let cost = result.cell.setup.model.price.map(|_| usage.cost_nanos as f64 / 1e9);
             let counts = [
                 usage.input_tokens,
@@ -163,12 +164,12 @@ impl<'a> CellTable<'a> {
     }
 
     /// The columns that are known before the run: the coordinates, the parameters and the labels.
-    pub fn design_columns(&self) -> &[String] {
+    pub(crate) fn design_columns(&self) -> &[String] {
         &self.columns[..COORDINATES.len() + self.plan.study.parameters.len() + self.plan.study.labels.len()]
     }
 
     /// A cell's values in those. A parameter that it doesn't take is null.
-    pub fn design(&self, cell: &Cell) -> Vec<Value> {
+    pub(crate) fn design(&self, cell: &Cell) -> Vec<Value> {
         let (names, study) =
             ([&cell.id.to_string(), &cell.task.id, &cell.setup.model.name, &cell.setup.arm], &self.plan.study);
         let parameters = study.parameters.iter().map(|name| cell.setup.settings.get(name));

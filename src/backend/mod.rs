@@ -14,14 +14,18 @@ pub(crate) use scripted::Scripted;
 pub(crate) use worker::{TRANSFORMERS, Worker};
 
 use crate::plan::Identity;
-pub use crate::{episode::Request, event::Response};
+pub use crate::{
+    episode::Request,
+    event::Response,
+    wire::{ChatReply, Stop},
+};
 
 /// The largest reply that is stored. A larger one counts as lost.
 pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
 
 /// Answers the requests of a model whose `api` is `"custom"`.
 ///
-/// Requests and replies are in OpenAI's chat shape; [`ChatReply`](crate::wire::ChatReply) builds
+/// Requests and replies are in OpenAI's chat shape; [`ChatReply`] builds
 /// a reply. A backend makes one try and reports what happened. Retries, limits and masking are the
 /// executor's, so that every try is journaled. The future is dropped at the episode's deadline.
 #[async_trait::async_trait]

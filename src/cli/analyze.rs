@@ -34,11 +34,11 @@ pub fn run(args: &Args) -> Result<Exit> {
         if let Some(dir) = &args.out {
             output::note(&format!(
                 "Wrote {} to {}; start with report.html",
-                count(report::save(run, analysis, dir)?, "file"),
+                count(report::save_outputs(run, analysis, dir)?, "file"),
                 dir.display()
             ));
         }
-        decision.check = args.check.as_ref().map(|dir| report::check(run, analysis, dir)).transpose()?;
+        decision.check = args.check.as_ref().map(|dir| report::check_outputs(run, analysis, dir)).transpose()?;
     }
     // Results are given for an incomplete run only if its plan allows for that.
     let doubts: Vec<_> =
@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     decision.ok = exit == Exit::Holds;
     match (&decision.analysis, &decision.check) {
         _ if args.json => output::print_json(&decision),
-        (_, Some(check)) => output::print(&report::comparison(check)),
+        (_, Some(check)) => output::print(&report::output_check(check)),
         (Some(analysis), None) => output::print(&report::analysis(analysis)),
         (None, None) => output::print(&report::refusals(&decision.refusals)),
     }?;

@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, path::PathBuf};
 use super::{Exit, output};
 use crate::{
     Result,
-    run::{Check, Runner, check},
+    run::{Runner, TaskCheck, check_tasks},
     study::Study,
     text::{self, count},
 };
@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let study = Study::load(&args.study)?;
-    let found = super::run::runtime()?.block_on(check(&study, &args.score, args.jobs))?;
+    let found = super::run::runtime()?.block_on(check_tasks(&study, &args.score, args.jobs))?;
     if args.json { output::print_json(&found) } else { output::print(&describe(&found)) }?;
     Ok(match found.broken.len() {
         0 if found.ok => Exit::Holds,
@@ -36,7 +36,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     })
 }
 
-fn describe(found: &Check) -> String {
+fn describe(found: &TaskCheck) -> String {
     let (tasks, scores) = (count(found.tasks, "task"), text::list(&found.scores));
     let mut lines: Vec<_> = found
         .broken

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Exit, Trusting, import::note_skipped, output};
 use crate::{
     Result,
-    compare::{self, Options, ScoreDifference, Source},
+    compare::{self, Options, ScoreDifference, Scores},
     import::LogFiles,
     journal::evidence::Evidence,
     plan::Missing,
@@ -75,11 +75,11 @@ pub fn run(args: &Args) -> Result<Exit> {
                 output::note("Nothing is compared, since the evidence doesn't verify.");
                 return Ok(verdict.into());
             };
-            Source::of_run(&name, &run)?
+            Scores::of_run(&name, &run)?
         } else {
             let files = LogFiles::find(None, &[path])?;
             note_skipped(&files);
-            files.source(&name)?
+            files.scores(&name)?
         };
         sources.push(if let Some(side) = side { source.select(side)? } else { source });
     }
@@ -93,7 +93,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         &sources,
         &Options { scores, lower_is_better, missing, worst: args.worst, alpha: args.alpha },
     )?;
-    if args.json { output::print_json(&found) } else { output::print(&report::compared(&found)) }?;
+    if args.json { output::print_json(&found) } else { output::print(&report::comparison(&found)) }?;
     let fails = |it: &&ScoreDifference| {
         // A loss of exactly the margin passes, however it was rounded.
         it.loss() > args.by.unwrap_or(0.0) * (1.0 + 1e-12) && (!args.significantly || it.p_adjusted <= args.alpha)

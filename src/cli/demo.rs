@@ -69,7 +69,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         format!("analyze {} --out {}", word(&run), word(&results)),
     )?;
     let analysis = verification.analyze().map_err(|_| surprise("the analysis was refused"))?;
-    report::save(&verified, &analysis, &results)?;
+    report::save_outputs(&verified, &analysis, &results)?;
     print(&report::analysis(&analysis))?;
 
     let label = edit_one_score(&verified, &edited)?.ok_or_else(|| surprise("no cell has a score of 0"))?;

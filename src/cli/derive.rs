@@ -12,7 +12,7 @@ use crate::{
     Error, Result, input,
     journal::{Home, disk::RunDir},
     report,
-    run::{Change, Runner},
+    run::{ForkChange, Runner},
     study::{Recording, Study},
     verify::{Code, Verification, VerifiedRun},
 };
@@ -164,7 +164,7 @@ pub fn fork(args: &Fork) -> Result<Exit> {
         (false, ..) => return Err(Error::new("the run is not a recording").hint("give its --study, and no program")),
     };
     let (system, input, result) = (text(&args.system)?, text(&args.input)?, text(&args.result)?);
-    let change = Change {
+    let change = ForkChange {
         model: args.model.clone(),
         system,
         input,
@@ -173,7 +173,7 @@ pub fn fork(args: &Fork) -> Result<Exit> {
         ignore: args.ignore.clone(),
     };
     let study =
-        run::runtime()?.block_on(crate::run::fork(study, &verification, (cell.id, args.at), &change, args.times))?;
+        run::runtime()?.block_on(crate::run::fork(study, &verification, cell.id, args.at, &change, args.times))?;
     args.making.execute(&study, &verification, !args.program.is_empty())
 }
 

@@ -28,7 +28,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let (signer, reader) = (Home::locate()?.signer()?, args.trusting.expectations()?);
-    let found = merge(&args.shards, args.accept_revision.as_deref(), (&signer, &reader), &args.out)?;
+    let found = merge(&args.shards, args.accept_revision.as_deref(), &reader, &signer, &args.out)?;
     if args.json {
         output::print_json(&found)?;
     } else {

@@ -57,7 +57,7 @@ pub struct Args {
     shard: Option<Shard>,
     /// Refuse the study unless its plan has this hash
     #[arg(long, value_name = "HASH", value_parser = super::digest)]
-    plan: Option<Digest>,
+    plan_hash: Option<Digest>,
     /// Stop at once on SIGTERM, for a scheduler that sends it to the tools too
     #[arg(long)]
     preemptible: bool,
@@ -74,9 +74,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     if let Some(selection) = report::selection(study.plan()) {
         output::note(&format!("Tasks: {selection}"));
     }
-    if args.plan.is_some_and(|hash| hash != Digest::of(&study.plan().to_bytes())) {
+    if args.plan_hash.is_some_and(|hash| hash != Digest::of(&study.plan().to_bytes())) {
         return Err(Error::new(
-            "the study, its tasks or its tools' files have changed, so its plan is not that of --plan",
+            "the study, its tasks or its tools' files have changed, so its plan is not that of --plan-hash",
         )
         .at(&args.study, None)
         .hint("undo the change; if it is meant, submit the study again"));
@@ -118,7 +118,8 @@ fn setup(cause: std::io::Error) -> Error {
 }
 
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(setup)
+    // An episode whose sync has ended goes first, so that a crowd of them spreads out and doesn't bunch up.
+    tokio::runtime::Builder::new_current_thread().global_queue_interval(2).enable_all().build().map_err(setup)
 }
 
 /// Runs with a progress bar. The first signal pauses; the second stops at once.

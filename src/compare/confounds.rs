@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::{Confound, Placed, source::CONTENT};
+use super::{Confound, Placed, scores::CONTENT};
 
 pub fn of(pair: [Placed; 2]) -> Vec<Confound> {
     let [a, b] = pair.map(|(source, side)| {

@@ -1,14 +1,24 @@
 //! Runs or foreign logs against each other, paired by task. No plan fixed this beforehand, and the result says so.
 //!
 //! As in an analysis, the task is the unit: a task's seeds or epochs are averaged first.
+//!
+//! ```no_run
+//! use sealrun::{compare::{Options, compare}, import::LogFiles, report};
+//!
+//! # fn example() -> sealrun::Result<()> {
+//! let [a, b] = ["a.eval", "b.eval"].map(|file| LogFiles::find(None, &[file])?.scores(file));
+//! println!("{}", report::comparison(&compare(&[a?, b?], &Options::default())?));
+//! # Ok(())
+//! # }
+//! ```
 
 mod confounds;
 mod difference;
 mod results;
-mod source;
+mod scores;
 
 pub use results::*;
-pub use source::Source;
+pub use scores::Scores;
 
 use crate::{
     Error, Result,
@@ -17,7 +27,7 @@ use crate::{
     stats, text,
     verify::{Stamp, StampCode},
 };
-use source::{Side, telling};
+use scores::{Side, telling};
 
 /// How sources are compared.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,10 +52,10 @@ impl Default for Options {
 }
 
 /// A side, in its source.
-type Placed<'a> = (&'a Source, &'a Side);
+type Placed<'a> = (&'a Scores, &'a Side);
 
 /// Holds each side of the later sources against its like in the first. One source alone is compared within itself.
-pub fn compare(sources: &[Source], options: &Options) -> Result<Compared> {
+pub fn compare(sources: &[Scores], options: &Options) -> Result<Comparison> {
     if !stats::is_level(options.alpha) || options.worst.is_some_and(|worst| !worst.is_finite()) {
         return Err(Error::new("alpha must be between 0 and 1, and the worst value a finite number")
             .hint("0.05 is the default"));
@@ -83,7 +93,7 @@ pub fn compare(sources: &[Source], options: &Options) -> Result<Compared> {
     let adjusted = stats::holm(&Vec::from_iter(all.iter().map(|it| it.p)));
     all.into_iter().zip(adjusted).for_each(|(it, p)| it.p_adjusted = stats::significant(p, 12));
     let stamps = stamps(sources, &pairings, options);
-    Ok(Compared { refusals, alpha: options.alpha, pairings, notes, stamps })
+    Ok(Comparison { refusals, alpha: options.alpha, pairings, notes, stamps })
 }
 
 fn names(sides: &[Placed]) -> String {
@@ -91,8 +101,8 @@ fn names(sides: &[Placed]) -> String {
 }
 
 /// The pairs, and the baselines that are in none.
-fn pair_up<'a>(sources: &'a [Source]) -> Result<(Vec<[Placed<'a>; 2]>, Vec<Placed<'a>>)> {
-    let placed = |source: &'a Source| source.sides.iter().map(move |side| (source, side));
+fn pair_up<'a>(sources: &'a [Scores]) -> Result<(Vec<[Placed<'a>; 2]>, Vec<Placed<'a>>)> {
+    let placed = |source: &'a Scores| source.sides.iter().map(move |side| (source, side));
     let (baselines, others): (Vec<_>, Vec<_>) = match sources {
         [first, rest @ ..] if !rest.is_empty() => (placed(first).collect(), rest.iter().flat_map(placed).collect()),
         _ => sources.iter().flat_map(placed).partition(|&(source, side)| is_baseline(source, side)),
@@ -114,7 +124,7 @@ fn pair_up<'a>(sources: &'a [Source]) -> Result<(Vec<[Placed<'a>; 2]>, Vec<Place
 }
 
 /// A study's baseline arm, or else the first side on each benchmark.
-fn is_baseline(source: &Source, side: &Side) -> bool {
+fn is_baseline(source: &Scores, side: &Side) -> bool {
     let in_baseline = |it: &Side| it.levels.get("arm").and_then(|arm| arm.as_str()) == source.frame.baseline.as_deref();
     match source.frame.baseline.is_some() && source.sides.iter().any(|it| in_baseline(it) != in_baseline(side)) {
         true => in_baseline(side),
@@ -174,7 +184,7 @@ fn scores<'a>(
     if shared.is_empty() { Err(none().hint("pair two scores with --score A=B")) } else { Ok(shared) }
 }
 
-fn stamps(sources: &[Source], pairings: &[Pairing], options: &Options) -> Vec<Stamp> {
+fn stamps(sources: &[Scores], pairings: &[Pairing], options: &Options) -> Vec<Stamp> {
     let mut stamps = Vec::new();
     for source in sources {
         let named = |it: &Stamp| Stamp::new(it.code, format!("{}: {}", source.name, it.message));

@@ -13,7 +13,7 @@ use crate::{
 /// What `audit compare --json` prints.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Compared {
+pub struct Comparison {
     /// Every reason why there are no results.
     pub refusals: Vec<Refusal>,
     /// The level of the tests; intervals cover 1 - alpha.

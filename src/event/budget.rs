@@ -106,12 +106,12 @@ impl From<Reservation> for Amount {
 
 impl Budget {
     /// Whether it bounds anything.
-    pub fn is_set(&self) -> bool {
+    pub(crate) fn is_set(&self) -> bool {
         *self != Self::default()
     }
 
     /// The first bound that `amount` is above: its name in the study, the bound, and that amount.
-    pub fn exceeded_by(&self, amount: Amount) -> Option<(&'static str, u64, u64)> {
+    pub(crate) fn exceeded_by(&self, amount: Amount) -> Option<(&'static str, u64, u64)> {
         [
             ("tokens", self.tokens, amount.tokens),
             ("input_tokens", self.input_tokens, amount.input_tokens),
@@ -122,7 +122,7 @@ impl Budget {
     }
 
     /// `amount` as a bound on the same things as this.
-    pub fn like(&self, amount: Amount) -> Self {
+    pub(crate) fn like(&self, amount: Amount) -> Self {
         Self {
             tokens: self.tokens.and(Some(amount.tokens)),
             input_tokens: self.input_tokens.and(Some(amount.input_tokens)),
@@ -146,7 +146,7 @@ impl Budget {
     }
 
     /// The bounds, with `rest` for what is not bounded.
-    pub fn or(&self, rest: Amount) -> Amount {
+    pub(crate) fn or(&self, rest: Amount) -> Amount {
         Amount {
             tokens: self.tokens.unwrap_or(rest.tokens),
             input_tokens: self.input_tokens.unwrap_or(rest.input_tokens),

@@ -80,7 +80,7 @@ pub struct WorkspaceSaved {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
-pub struct Change {
+pub struct FileChange {
     /// The path in the workspace.
     pub path: String,
     /// What is there now.
@@ -106,7 +106,7 @@ pub enum Entry {
 
 impl WorkspaceSaved {
     /// The changes, parsed.
-    pub fn changes(&self) -> serde_json::Result<Vec<Change>> {
+    pub fn changes(&self) -> serde_json::Result<Vec<FileChange>> {
         serde_json::Deserializer::from_slice(self.changes.bytes()).into_iter().collect()
     }
 }

@@ -52,7 +52,7 @@ vocabulary! {
 
 impl Event {
     /// The call's number and the request, if this is an outside program's.
-    pub fn asked(&self) -> Option<(u64, &super::Asked)> {
+    pub(crate) fn asked(&self) -> Option<(u64, &super::Asked)> {
         match self {
             Self::RequestStarted(RequestStarted { call, request, .. })
             | Self::RequestRefused(RequestRefused { call, request, .. })

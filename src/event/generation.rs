@@ -42,7 +42,7 @@ pub struct RequestDelta {
 
 impl RequestDelta {
     /// Turns the previous request's body into this one's.
-    pub fn apply(&self, body: &mut Vec<u8>) {
+    pub(crate) fn apply(&self, body: &mut Vec<u8>) {
         body.truncate(usize::try_from(self.keep).unwrap_or(usize::MAX));
         body.extend_from_slice(self.append.bytes());
     }
@@ -54,6 +54,7 @@ impl RequestDelta {
 #[non_exhaustive]
 pub enum Response {
     /// An answer, as it was received.
+    #[non_exhaustive]
     Http {
         /// Its status code.
         status: u16,
@@ -67,21 +68,25 @@ pub enum Response {
         attachments: IndexMap<String, Payload>,
     },
     /// There was no connection, so nothing was generated.
+    #[non_exhaustive]
     NotSent {
         /// Why.
         error: String,
     },
     /// A backend without a server has no reply for this request, and never will.
+    #[non_exhaustive]
     Rejected {
         /// Why.
         error: String,
     },
     /// The request went out, and no whole answer came back.
+    #[non_exhaustive]
     Lost {
         /// Why.
         error: String,
     },
     /// The episode's time ran out first.
+    #[non_exhaustive]
     Cancelled {
         /// Whether the generation is known to have stopped.
         confirmed: bool,
@@ -94,6 +99,21 @@ impl Response {
     /// An answer with this status code and body.
     pub fn http(status: u16, body: impl Into<Vec<u8>>) -> Self {
         Self::Http { status, body: Payload::new(body.into()), retry_after_ms: None, attachments: IndexMap::new() }
+    }
+
+    /// See [`Response::NotSent`]. The request is tried again, after a wait.
+    pub fn not_sent(error: impl Into<String>) -> Self {
+        Self::NotSent { error: error.into() }
+    }
+
+    /// See [`Response::Rejected`]. The attempt fails.
+    pub fn rejected(error: impl Into<String>) -> Self {
+        Self::Rejected { error: error.into() }
+    }
+
+    /// See [`Response::Lost`]. The reservation stays on the books.
+    pub fn lost(error: impl Into<String>) -> Self {
+        Self::Lost { error: error.into() }
     }
 }
 

@@ -115,7 +115,7 @@ pub struct Revision {
 
 impl Revision {
     /// That of this library alone.
-    pub fn of_program() -> Self {
+    pub(crate) fn of_program() -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
             build: env!("SEALRUN_BUILD").into(),
@@ -230,7 +230,7 @@ impl Preflight {
     }
 
     /// The first model or server that is no longer what an earlier preflight found.
-    pub fn drift_from(&self, first: &Self) -> Option<String> {
+    pub(crate) fn drift_from(&self, first: &Self) -> Option<String> {
         let model = self.models.iter().find_map(|(name, now)| {
             Some(format!("the model `{name}` has changed: {}", now.change_from(first.models.get(name)?)?))
         });

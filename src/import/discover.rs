@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Error, Result,
-    compare::Source,
+    compare::Scores,
     error::IoContext,
     event::{LogFormat, Original},
     foreign::log::{self, HEAD_BYTES, Originals},
@@ -91,14 +91,14 @@ impl LogFiles {
     }
 
     /// Reads them where they are, to be compared under this name.
-    pub fn source(&self, name: &str) -> Result<Source> {
+    pub fn scores(&self, name: &str) -> Result<Scores> {
         let sized = |(name, path): &(String, PathBuf)| {
             Ok(Original { path: name.clone(), sha256: Digest::ZERO, bytes: open(path)?.len() })
         };
         let listed: Vec<_> = self.files.iter().map(sized).collect::<Result<_>>()?;
         let (bytes, masker) = (|n: usize| open(&self.files[n].1), Masker::default());
         let read = log::read(self.format, &Originals::new(&listed, &bytes, &masker), |_| Ok(()));
-        read.map(|(samples, _)| Source::of_samples(name, &samples)).map_err(|error| self.place(error))
+        read.map(|(samples, _)| Scores::of_samples(name, &samples)).map_err(|error| self.place(error))
     }
 
     /// Has an error name its file as the user would.

@@ -1,6 +1,15 @@
 //! Sealing results from elsewhere into a run.
 //!
 //! An import shows that nothing has changed since the import, and no more.
+//!
+//! ```no_run
+//! use sealrun::{import::{self, LogFiles}, journal::Home};
+//!
+//! # fn example() -> sealrun::Result<()> {
+//! import::logs(&LogFiles::find(None, &["logs"])?, None, &Home::locate()?.signer()?, "runs/old")?;
+//! # Ok(())
+//! # }
+//! ```
 
 mod discover;
 mod logs;

@@ -101,6 +101,7 @@ pub enum Edited {
     /// The result of the tool call of this number.
     Result(u64),
     /// A string in each of an outside program's requests that has it.
+    #[non_exhaustive]
     Field {
         /// Its JSON pointer.
         pointer: String,

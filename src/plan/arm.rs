@@ -52,6 +52,7 @@ pub enum Intervener {
     /// This template. Each cell holds what it gives for the cell's task.
     Template(String),
     /// A program, which prints the text.
+    #[non_exhaustive]
     Command {
         /// The program.
         program: Box<Program>,
@@ -59,6 +60,7 @@ pub enum Intervener {
         timeout_ms: u64,
     },
     /// A model, whose reply is the text.
+    #[non_exhaustive]
     Model {
         /// The model.
         model: Box<Model>,

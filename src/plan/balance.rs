@@ -41,7 +41,7 @@ pub struct Imbalance {
 impl Plan {
     /// For each set-up, the index of the baseline's that it is compared with: that of the same
     /// model, whose grid point is its own or a part of it.
-    pub fn baselines(&self) -> Vec<Option<usize>> {
+    pub(crate) fn baselines(&self) -> Vec<Option<usize>> {
         let any_model = self.study.vary.contains(&Vary::Model);
         let key = |setup: &Setup, axes: &[&String], with_model: bool| {
             let values: Vec<_> = axes.iter().map(|&axis| setup.point.get(axis)).collect();
@@ -62,7 +62,7 @@ impl Plan {
     }
 
     /// Each cell of a treatment, after the baseline's cell that it is compared with, by their indices.
-    pub fn pairs(&self) -> Vec<(usize, usize)> {
+    pub(crate) fn pairs(&self) -> Vec<(usize, usize)> {
         let (baselines, index) = (self.baselines(), self.setup_index());
         let (mut pairs, mut start) = (Vec::new(), 0);
         for block in self.blocks() {
@@ -77,7 +77,7 @@ impl Plan {
     }
 
     /// The first difference between arms that is not declared.
-    pub fn imbalance(&self) -> Option<Imbalance> {
+    pub(crate) fn imbalance(&self) -> Option<Imbalance> {
         let of_setups = self.setups.iter().zip(self.baselines()).find_map(|(setup, baseline)| {
             let found = |problem, needs| Imbalance { arm: setup.arm.clone(), problem, needs };
             let Some(baseline) = baseline else {

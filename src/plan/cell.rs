@@ -21,7 +21,7 @@ hex_id!(
 
 impl CellId {
     /// The id of the cell at these coordinates. The order of the axes doesn't matter.
-    pub fn of(task: &str, setup: &Setup, seed: u64) -> Self {
+    pub(crate) fn of(task: &str, setup: &Setup, seed: u64) -> Self {
         let mut point: Vec<_> = setup.point.iter().map(|(axis, value)| format!("{axis}={}\n", value.get())).collect();
         point.sort();
         Self::at(task, [&setup.model.name, &setup.arm], seed, &point.concat())
@@ -69,7 +69,7 @@ impl Task {
     }
 
     /// The tools that it defines itself.
-    pub fn own_tools(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
+    pub(crate) fn own_tools(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
         self.tools.iter().flatten().filter_map(|tool| match tool {
             TaskTool::Own(tool) => Some(tool),
             TaskTool::Study(_) => None,
@@ -144,7 +144,7 @@ impl Cell {
     }
 
     /// Every program of the study's that it may start.
-    pub fn programs(&self) -> impl Iterator<Item = Named<'_>> {
+    pub(crate) fn programs(&self) -> impl Iterator<Item = Named<'_>> {
         let (setup, mut found) = (&*self.setup, Vec::<(Vec<&str>, &Program)>::new());
         for tool in self.tools() {
             if let ToolKind::Command { program, .. } = &tool.kind {
@@ -177,7 +177,7 @@ impl Cell {
     }
 
     /// The image of its container.
-    pub fn image(&self) -> Option<&Image> {
+    pub(crate) fn image(&self) -> Option<&Image> {
         let own = self.task.workspace.as_ref().and_then(|workspace| workspace.image.as_ref());
         own.or(self.setup.sandbox.as_ref()?.image.as_ref())
     }

@@ -10,7 +10,7 @@ use crate::json;
 impl Cell {
     /// What an amendment has changed that an attempt at `self` depends on. Only its scorers, its
     /// target and its labels may change, and it must keep its scores' names.
-    pub fn changed_in(&self, amended: &Self) -> Option<&'static str> {
+    pub(crate) fn changed_in(&self, amended: &Self) -> Option<&'static str> {
         let names =
             |setup: &Setup| setup.scorers.iter().flat_map(|scorer| scorer.columns()).cloned().collect::<BTreeSet<_>>();
         (names(&self.setup) != names(&amended.setup))
@@ -19,7 +19,7 @@ impl Cell {
     }
 
     /// What `other` has changed that the agent's work depends on.
-    pub fn work_changed_in(&self, other: &Self) -> Option<&'static str> {
+    pub(crate) fn work_changed_in(&self, other: &Self) -> Option<&'static str> {
         let (before, after) = (&*self.setup, &*other.setup);
         let task = Task { target: self.task.target, labels: self.task.labels.clone(), ..(*other.task).clone() };
         [

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The limits of one episode. [`ledger`](crate::ledger) enforces them.
+/// The limits of one episode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -35,12 +35,12 @@ impl Limits {
     pub const UNLIMITED: u64 = (1 << 53) - 1;
 
     /// No limit at all.
-    pub fn none() -> Self {
+    pub(crate) fn none() -> Self {
         Self { report_tokens: 0, tool_calls: Self::UNLIMITED, ..Self::with_tokens(Self::UNLIMITED) }
     }
 
     /// The defaults that go with this many tokens.
-    pub fn with_tokens(tokens: u64) -> Self {
+    pub(crate) fn with_tokens(tokens: u64) -> Self {
         Self {
             tokens,
             report_tokens: tokens / 16,

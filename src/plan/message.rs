@@ -11,11 +11,13 @@ use crate::json::{RawJson, is_default};
 #[non_exhaustive]
 pub enum Message {
     /// The task, or an example of one.
+    #[non_exhaustive]
     User {
         /// The text.
         content: String,
     },
     /// A reply.
+    #[non_exhaustive]
     Assistant {
         /// The text.
         content: String,
@@ -27,6 +29,7 @@ pub enum Message {
         carried: Carried,
     },
     /// The result of a call.
+    #[non_exhaustive]
     Tool {
         /// The call's id.
         id: String,
@@ -38,6 +41,7 @@ pub enum Message {
 /// A call as the model wrote it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct ToolCall {
     /// Ties the result to the call.
     pub id: String,
@@ -48,6 +52,6 @@ pub struct ToolCall {
 }
 
 /// The parts of a reply that go back to its provider as they came, in their order. Each has a tag
-/// that only that provider's module in [`wire`](crate::wire) reads.
+/// that only that provider's API reads.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Carried(pub(crate) Vec<(&'static str, RawJson)>);

@@ -30,16 +30,17 @@ mod targets;
 mod tool;
 mod workspace;
 
-pub use agent::{Agent, Derivation, EXIT_STATUS, Edit, Edited, Fork};
+pub(crate) use agent::EXIT_STATUS;
+pub use agent::{Agent, Derivation, Edit, Edited, Fork};
 pub use analysis::*;
 pub use arm::{Intervener, Intervention, Placement, Prompt, Reporter};
-pub use balance::{Imbalance, Vary};
-pub use cell::{Cell, CellId, Named, Task, Texts};
+pub use balance::Vary;
+pub use cell::{Cell, CellId, Task, Texts};
 pub(crate) use change::{first_change, whole_task};
 pub use limits::{Limits, Price};
 pub(crate) use lines::{MAX_CELLS, MAX_PLAN_BYTES, PlanLine, each_line};
 pub use message::{Carried, Message, ToolCall};
-pub use model::{Api, CapField, Identity, Model, Receipts, Requirements, Source};
+pub use model::{Api, CapField, Identity, Model, ModelSource, Receipts, Requirements};
 pub use scorer::{CommandScorer, Judge, Location, Material, Pattern, PromptPart, ScorerKind, ScorerSpec};
 pub use setup::{OnInvalid, Setup};
 pub use shard::Shard;
@@ -47,7 +48,8 @@ pub use table::TablePlan;
 pub(crate) use table::level_word;
 pub(crate) use targets::TargetLine;
 pub use targets::{Hidden, Targets};
-pub use tool::{Builtin, Program, RESTART_TOOL, ServerSpec, TaskTool, ToolKind, ToolSpec, Transport};
+pub(crate) use tool::RESTART_TOOL;
+pub use tool::{Builtin, Program, ServerSpec, TaskTool, ToolKind, ToolSpec, Transport};
 pub use workspace::{Content, Files, Image, Repo, Sandbox, SandboxKind, Workspace};
 
 pub use crate::json::RawJson;
@@ -198,7 +200,7 @@ impl Plan {
     }
 
     /// Whether it only scores another run's outcomes.
-    pub fn rescores(&self) -> bool {
+    pub(crate) fn rescores(&self) -> bool {
         self.study.derived.as_ref().is_some_and(|derived| derived.fork.is_none())
     }
 
@@ -244,7 +246,7 @@ impl Plan {
     }
 
     /// The names of the values that are observed once for each block.
-    pub fn observed_names(&self) -> &[String] {
+    pub(crate) fn observed_names(&self) -> &[String] {
         self.setups.first().and_then(|setup| setup.observer.as_ref()).map_or(&[], |observer| &observer.metrics)
     }
 

@@ -18,7 +18,7 @@ pub struct Model {
     /// The study's name for it.
     pub name: String,
     /// Where its replies come from.
-    pub source: Source,
+    pub source: ModelSource,
     /// The shape of its requests and replies.
     pub api: Api,
     /// The provider's name for it.
@@ -55,10 +55,11 @@ pub struct Model {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
-pub enum Source {
+pub enum ModelSource {
     /// A server.
     Live,
     /// A child process.
+    #[non_exhaustive]
     Worker {
         /// The program; none for the one for Hugging Face Transformers.
         #[serde(default, skip_serializing_if = "is_default")]
@@ -67,11 +68,13 @@ pub enum Source {
         settings: RawJson,
     },
     /// A file of replies, and so no model at all.
+    #[non_exhaustive]
     Scripted {
         /// The file's hash.
         script: Digest,
     },
     /// An earlier run.
+    #[non_exhaustive]
     Recorded {
         /// That run.
         run: RunId,
@@ -88,7 +91,7 @@ pub enum Source {
 
 impl Model {
     /// A model of the chat API with nothing but its name, and every default.
-    pub(crate) fn named(name: &str, source: Source) -> Self {
+    pub(crate) fn named(name: &str, source: ModelSource) -> Self {
         Self {
             name: name.to_owned(),
             source,
@@ -108,7 +111,7 @@ impl Model {
     }
 }
 
-impl Source {
+impl ModelSource {
     /// Whether a real model answers, which is then probed before the run.
     pub fn is_live(&self) -> bool {
         matches!(self, Self::Live | Self::Worker { .. })
@@ -202,7 +205,7 @@ impl Identity {
     }
 
     /// How the model differs from what it was, if it does. A new version of its server is no change.
-    pub fn change_from(&self, before: &Self) -> Option<String> {
+    pub(crate) fn change_from(&self, before: &Self) -> Option<String> {
         let (name, was, is) = before.differences(self).find(|(name, ..)| *name != "version")?;
         Some(format!("its `{name}` was {}, and is now {}", spelled(was), spelled(is)))
     }
@@ -218,12 +221,12 @@ impl Identity {
 
 impl Requirements {
     /// Whether anything is required.
-    pub fn any(&self) -> bool {
+    pub(crate) fn any(&self) -> bool {
         !is_default(self)
     }
 
     /// The first requirement that `found` doesn't meet.
-    pub fn unmet_by(&self, found: &Identity) -> Option<String> {
+    pub(crate) fn unmet_by(&self, found: &Identity) -> Option<String> {
         let Self { version, model, revision, context_tokens, only_loaded } = self.clone();
         let wanted = Identity { version, model, revision, context_tokens, ..Identity::default() };
         if let Some((name, wanted, found)) = wanted.differences(found).find(|(_, wanted, _)| wanted.is_some()) {

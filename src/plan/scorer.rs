@@ -30,12 +30,13 @@ impl ScorerSpec {
     }
 }
 
-/// How an answer is scored. [`score`](crate::score) has the exact rules.
+/// How an answer is scored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum ScorerKind {
     /// The answer is the target, or begins or ends with it.
+    #[non_exhaustive]
     Match {
         /// Where the target must be.
         location: Location,
@@ -43,11 +44,13 @@ pub enum ScorerKind {
         ignore_case: bool,
     },
     /// The answer holds the target.
+    #[non_exhaustive]
     Includes {
         /// Whether letter case is ignored.
         ignore_case: bool,
     },
     /// The answer's last number is the target.
+    #[non_exhaustive]
     Numeric {
         /// The absolute difference that is still right.
         tolerance: f64,
@@ -57,6 +60,7 @@ pub enum ScorerKind {
     /// What a pattern's group holds in its last match is the target; without a group, it matches.
     Regex(Pattern),
     /// The letter that the answer chooses is the target.
+    #[non_exhaustive]
     Choice {
         /// The number that stands for A in a target that is a number.
         #[serde(default, skip_serializing_if = "is_default")]
@@ -74,7 +78,7 @@ pub enum ScorerKind {
 
 impl ScorerKind {
     /// Whether it can only give 0 or 1.
-    pub fn is_binary(&self) -> bool {
+    pub(crate) fn is_binary(&self) -> bool {
         match self {
             Self::Command(scorer) => scorer.binary,
             Self::Judge(judge) => judge.range.is_none() && judge.verdicts.values().all(|&v| v == 0.0 || v == 1.0),
@@ -84,7 +88,7 @@ impl ScorerKind {
     }
 
     /// Whether it is given this.
-    pub fn sees(&self, material: Material) -> bool {
+    pub(crate) fn sees(&self, material: Material) -> bool {
         match self {
             Self::Command(scorer) => scorer.give.contains(&material),
             Self::Judge(judge) => judge.prompt.contains(&PromptPart::Insert(material)),

@@ -96,7 +96,7 @@ impl Setup {
     }
 
     /// Whether [`RESTART_TOOL`](super::RESTART_TOOL) is offered.
-    pub fn can_restart(&self) -> bool {
+    pub(crate) fn can_restart(&self) -> bool {
         self.limits.sessions > 1
     }
 
@@ -106,7 +106,7 @@ impl Setup {
     }
 
     /// The intervention's model.
-    pub fn rewriter(&self) -> Option<&Model> {
+    pub(crate) fn rewriter(&self) -> Option<&Model> {
         match &self.intervention.as_ref()?.by {
             Intervener::Model { model, .. } => Some(model),
             _ => None,
@@ -114,17 +114,17 @@ impl Setup {
     }
 
     /// The grid point for people, such as `/lr=0.1/depth=2`.
-    pub fn point_label(&self) -> String {
+    pub(crate) fn point_label(&self) -> String {
         self.point.iter().map(|(axis, value)| format!("/{axis}={}", json::plain(&value.value()))).collect()
     }
 
     /// The model, the arm and the grid point, for people.
-    pub fn coordinates(&self) -> String {
+    pub(crate) fn coordinates(&self) -> String {
         format!("{}/{}{}", self.model.name, self.arm, self.point_label())
     }
 
     /// The models that score.
-    pub fn judges(&self) -> impl Iterator<Item = &Model> {
+    pub(crate) fn judges(&self) -> impl Iterator<Item = &Model> {
         self.scorers.iter().filter_map(|scorer| match &scorer.kind {
             ScorerKind::Judge(judge) => Some(&judge.model),
             _ => None,

@@ -37,7 +37,7 @@ fn task() -> String {
 
 impl TablePlan {
     /// Every column that it names.
-    pub fn columns(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn columns(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.task).chain(self.factors.keys()).chain(&self.labels)
     }
 
@@ -69,7 +69,7 @@ impl TablePlan {
     }
 
     /// How many rows each task has.
-    pub fn combinations(&self) -> usize {
+    pub(crate) fn combinations(&self) -> usize {
         self.factors.values().map(Vec::len).fold(1, usize::saturating_mul)
     }
 }

@@ -64,6 +64,7 @@ pub struct ToolSpec {
 #[non_exhaustive]
 pub enum ToolKind {
     /// A program that takes the arguments on its standard input.
+    #[non_exhaustive]
     Command {
         /// The program.
         program: Box<Program>,
@@ -142,7 +143,7 @@ pub struct ServerSpec {
 
 impl ServerSpec {
     /// The tools that the study says it has.
-    pub fn named_tools(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn named_tools(&self) -> impl Iterator<Item = &str> {
         self.tools.iter().flatten().chain(&self.finish).chain(&self.verification).map(String::as_str)
     }
 }

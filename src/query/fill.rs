@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rusqlite::{Connection, params, params_from_iter, types::Value as Sql};
 use serde_json::Value;
 
-use super::{Named, failed};
+use super::{NamedRun, failed};
 use crate::{
     Result,
     analysis::Rows,
@@ -50,7 +50,7 @@ fn cell_columns(rows: &Rows) -> Vec<String> {
 
 impl Filler<'_> {
     /// `cells` has every column of any of the runs.
-    pub fn create(&self, runs: &[Named]) -> Result<()> {
+    pub fn create(&self, runs: &[NamedRun]) -> Result<()> {
         let (mut columns, mut known) = (vec![quoted("run")], HashMap::new());
         for name in runs.iter().flat_map(|(_, run)| cell_columns(&Rows::of(run))) {
             known.entry(name.to_ascii_lowercase()).or_insert_with(|| columns.push(quoted(&name)));
@@ -67,7 +67,7 @@ impl Filler<'_> {
         statement.and_then(|mut it| it.execute(row)).map(drop).map_err(failed)
     }
 
-    pub fn add(&self, (name, run): &Named) -> Result<()> {
+    pub fn add(&self, (name, run): &NamedRun) -> Result<()> {
         let (stamps, origin) = (run.stamps().iter().map(|it| it.message.as_str()), run.contents.log.created.origin);
         let (id, root, signer) = (run.id().to_string(), run.root().to_string(), run.key().fingerprint().to_string());
         let (study, stamps) = (&run.plan().study.name, stamps.collect::<Vec<_>>().join("\n"));

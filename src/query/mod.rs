@@ -1,4 +1,12 @@
 //! SQL over runs. The database is made anew from verified evidence each time, and is never read as evidence.
+//!
+//! ```no_run
+//! # fn example(run: sealrun::verify::VerifiedRun) -> sealrun::Result<()> {
+//! let query = sealrun::query::Query::new(&[("first".into(), run)], "select arm, avg(correct) from cells group by 1")?;
+//! let rows = query.answer(|_columns, rows| rows.collect::<sealrun::Result<Vec<_>>>())?;
+//! # Ok(())
+//! # }
+//! ```
 
 mod fill;
 
@@ -13,7 +21,7 @@ use fill::Filler;
 const TABLES: [&str; 7] = ["runs", "cells", "scores", "generations", "tool_calls", "events", "transcripts"];
 
 /// A run, after the value of its rows' `run`.
-pub type Named = (String, VerifiedRun);
+pub type NamedRun = (String, VerifiedRun);
 
 /// The tables of some runs, with one statement to answer.
 #[derive(Debug)]
@@ -24,7 +32,7 @@ pub struct Query {
 
 impl Query {
     /// Refuses anything but one statement that only reads, and then fills the tables that it names.
-    pub fn new(runs: &[Named], sql: &str) -> Result<Self> {
+    pub fn new(runs: &[NamedRun], sql: &str) -> Result<Self> {
         // Without a name, SQLite keeps what doesn't fit its cache in a temporary file.
         let (query, lower) =
             (Self { db: Connection::open("").map_err(failed)?, sql: sql.to_owned() }, sql.to_lowercase());
@@ -86,7 +94,7 @@ impl Query {
 }
 
 /// Writes every table of some runs to the new SQLite file `out`.
-pub fn save(runs: &[Named], out: impl AsRef<Path>) -> Result<()> {
+pub fn save(runs: &[NamedRun], out: impl AsRef<Path>) -> Result<()> {
     disk::publish_file(out.as_ref(), |draft| {
         let filler = Filler { db: &Connection::open(draft).map_err(failed)?, wanted: &|_| true };
         prepare(&filler, runs)?;
@@ -96,7 +104,7 @@ pub fn save(runs: &[Named], out: impl AsRef<Path>) -> Result<()> {
     })
 }
 
-fn prepare(filler: &Filler, runs: &[Named]) -> Result<()> {
+fn prepare(filler: &Filler, runs: &[NamedRun]) -> Result<()> {
     let mut seen = HashSet::new();
     if let Some((name, _)) = runs.iter().find(|(_, run)| !seen.insert(run.id())) {
         return Err(Error::new(format!("{name} is a run that was named already, whose rows would count twice"))
@@ -109,7 +117,7 @@ fn prepare(filler: &Filler, runs: &[Named]) -> Result<()> {
     filler.create(runs)
 }
 
-fn fill(filler: &Filler, runs: &[Named]) -> Result<()> {
+fn fill(filler: &Filler, runs: &[NamedRun]) -> Result<()> {
     let transaction = filler.db.unchecked_transaction().map_err(failed)?;
     runs.iter().try_for_each(|run| filler.add(run))?;
     transaction.commit().map_err(failed)

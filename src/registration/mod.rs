@@ -7,6 +7,17 @@
 //! The signature is over `sealrun registration v1\n` and the statement's exact bytes. The timestamp,
 //! if any, is an RFC 3161 token for the SHA-256 of those same bytes. A run names the whole file in
 //! its first line, so its journals were written after the authority saw the plan.
+//!
+//! ```no_run
+//! use sealrun::{registration::Registration, run::Runner};
+//!
+//! # async fn example(study: sealrun::study::Study, signer: sealrun::journal::Signer) -> sealrun::Result<()> {
+//! let registration = Registration::sign(study.plan(), &signer)?;
+//! registration.save("plan.json")?;
+//! Runner::new(&study, signer).registration(Some(registration)).run("runs/first").await?;
+//! # Ok(())
+//! # }
+//! ```
 
 mod authority;
 mod token;

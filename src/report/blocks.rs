@@ -12,7 +12,7 @@ pub fn blocks(run: &VerifiedRun, limit: usize) -> String {
     let measures =
         if run.plan().setups[0].program.is_some() { &["seconds"][..] } else { &["output_tokens", "tool_calls"] };
     let value = |cell: &CellResult, name: &str| {
-        let totals = cell.episode().filter(|_| cell.is_scored())?.totals;
+        let totals = cell.episode().filter(|_| cell.is_scored())?.totals();
         match name {
             "output_tokens" => Some(totals.usage.output_tokens as f64),
             "tool_calls" => Some(totals.tool_calls as f64),

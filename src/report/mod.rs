@@ -4,7 +4,7 @@
 pub(crate) mod analysis;
 mod blocks;
 mod cells;
-mod compared;
+mod comparison;
 mod difference;
 pub(crate) mod figures;
 mod logs;
@@ -16,12 +16,12 @@ pub(crate) mod table;
 mod transcript;
 mod verdict;
 
-pub use analysis::{analysis, comparison, refusals};
+pub use analysis::{analysis, output_check, refusals};
 pub use cells::{CellFormat, write_cells, write_series};
-pub use compared::compared;
+pub use comparison::comparison;
 pub use difference::difference;
 pub use logs::audit;
-pub use outputs::{Manifest, check, save};
+pub use outputs::{Manifest, check_outputs, save_outputs};
 pub use overview::overview;
 pub use power::power;
 pub use transcript::transcript;

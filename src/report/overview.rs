@@ -93,7 +93,7 @@ pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
     let (mut by_setup, index) = (vec![Vec::new(); plan.setups.len()], plan.setup_index());
     run.cells().for_each(|result| by_setup[index[&std::sync::Arc::as_ptr(&result.cell.setup)]].push(result));
     for (setup, cells) in plan.setups.iter().zip(by_setup) {
-        let totals = || cells.iter().filter_map(CellResult::episode).map(|episode| episode.totals);
+        let totals = || cells.iter().filter_map(CellResult::episode).map(|episode| episode.totals());
         let (tokens, calls): (u64, u64) =
             (totals().map(|totals| totals.usage.output_tokens).sum(), totals().map(|totals| totals.tool_calls).sum());
         let means = scores.iter().map(|name| {

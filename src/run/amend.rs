@@ -87,8 +87,8 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
     Ok(Amendment { change, outcomes, cells: study.plan().part(run.shard()).cells.len() as u64, shard: run.shard() })
 }
 
-/// Ends the open run in `out` as it stands, and returns how many cells are scored and planned.
-pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Result<(u64, u64)> {
+/// Ends the open run in `out` as it stands, and returns its last event.
+pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Result<RunClosed> {
     let (opened, reason) = (open(out.as_ref(), signer, "closed").await?, checked_reason(reason)?);
     let (run, journal) = (&opened.run, opened.mend()?);
     let open = run.contents.each_attempt().filter(|(_, attempt)| attempt.status.is_none() && attempt.sealed.lines > 0);
@@ -98,13 +98,10 @@ pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Resu
     });
     let scored = run.contents.scored() as u64;
     let unscored = run.cells().len() as u64 - scored;
-    journal
-        .append_checkpointed(
-            pins.chain([RunClosed { scored, unscored, reason: Some(reason), salt: Salt::random() }.into()]).collect(),
-        )
-        .await?;
+    let closed = RunClosed { scored, unscored, reason: Some(reason), salt: Salt::random() };
+    journal.append_checkpointed(pins.chain([closed.clone().into()]).collect()).await?;
     tools::forget(run.id());
-    Ok((scored, run.cells().len() as u64))
+    Ok(closed)
 }
 
 async fn open(out: &Path, signer: &Signer, verb: &'static str) -> Result<Reopened> {

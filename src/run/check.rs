@@ -26,7 +26,7 @@ use crate::{
 /// What `audit check --json` prints.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Check {
+pub struct TaskCheck {
     /// Every task was checked both ways, and none is broken.
     pub ok: bool,
     /// How many tasks there are.
@@ -57,7 +57,7 @@ struct Checker {
 }
 
 /// Checks every task. With no `scores`, the first of each scorer counts, apart from judges and custom ones.
-pub async fn check(study: &Study, scores: &[String], jobs: NonZeroU32) -> Result<Check> {
+pub async fn check_tasks(study: &Study, scores: &[String], jobs: NonZeroU32) -> Result<TaskCheck> {
     let scores = choose(study, scores)?;
     let masker = Arc::new(Masker::new(mask::secrets_in_environment()));
     let mut toolbox = Toolbox::new(study, (RunId::random(), None), HashMap::new(), HashMap::new(), masker)?;
@@ -92,7 +92,7 @@ pub async fn check(study: &Study, scores: &[String], jobs: NonZeroU32) -> Result
             Err(problem) => broken.push(BrokenTask { task, problem: checker.toolbox.tidy(problem).0 }),
         }
     }
-    Ok(Check {
+    Ok(TaskCheck {
         ok: broken.is_empty() && without_reference.is_empty(),
         tasks,
         scores: checker.scores.clone(),

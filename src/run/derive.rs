@@ -21,7 +21,7 @@ const MAX_TIMES: u32 = 100_000;
 /// What is different from the place of a fork on, besides whatever the study has changed.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-pub struct Change {
+pub struct ForkChange {
     /// Another of the study's models; in a recording, the provider's name for one.
     pub model: Option<String>,
     /// Another system prompt.
@@ -43,8 +43,9 @@ pub struct Change {
 pub async fn fork(
     study: Study,
     source: &Verification,
-    (cell, at): (CellId, u64),
-    change: &Change,
+    cell: CellId,
+    at: u64,
+    change: &ForkChange,
     times: NonZeroU32,
 ) -> Result<Study> {
     let run = source.run().ok_or_else(|| Error::new("the run's evidence doesn't verify").hint("see `audit verify`"))?;
@@ -98,7 +99,7 @@ fn call_at(prefix: &Prefix) -> Result<Option<u64>, &'static str> {
 }
 
 /// The first generation that is the event's own, or that comes after it.
-fn locate_generation(prefix: &mut Prefix, change: &Change) -> Result<(), &'static str> {
+fn locate_generation(prefix: &mut Prefix, change: &ForkChange) -> Result<(), &'static str> {
     let (own, at) = (call_at(prefix)?, prefix.fork.at);
     let next = prefix.events.iter().find_map(|(seq, event)| match event {
         Event::GenerationStarted(it)
@@ -134,7 +135,7 @@ fn locate_generation(prefix: &mut Prefix, change: &Change) -> Result<(), &'stati
 }
 
 /// The same for an outside program, whose texts are found in that request.
-fn locate_request(prefix: &mut Prefix, change: &Change) -> Result<(), &'static str> {
+fn locate_request(prefix: &mut Prefix, change: &ForkChange) -> Result<(), &'static str> {
     // The result of a call in an answer is in the request after it.
     let (own, recording) = (call_at(prefix)?.filter(|_| change.result.is_none()), prefix.recording());
     let is_request = |seq: u64| prefix.events.iter().any(|(at, event)| *at == seq && event.asked().is_some());

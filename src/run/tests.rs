@@ -18,7 +18,7 @@ use crate::{
     backend::{Request, Response},
     event::Status,
     journal::{Trust, device::Operation},
-    tools::{Episode, ToolError},
+    tools::{Caller, ToolError},
     verify::{VerifiedRun, verify},
     wire::ChatReply,
 };
@@ -126,7 +126,7 @@ struct Lookup;
 
 #[async_trait::async_trait]
 impl Tool for Lookup {
-    async fn call(&self, episode: Episode<'_>, _: Value) -> Result<String, ToolError> {
+    async fn call(&self, episode: Caller<'_>, _: Value) -> Result<String, ToolError> {
         Ok(if episode.cell.task.id == "2" { "x".repeat(33_000) } else { "y".into() })
     }
 }

@@ -22,7 +22,7 @@ use crate::{
         mask::{self, Masker},
     },
     json,
-    plan::{Model, Program, ScorerKind, Source, ToolKind},
+    plan::{Model, ModelSource, Program, ScorerKind, ToolKind},
     proxy::Upstream,
     study::{Connection, Study},
     tools::Toolbox,
@@ -152,7 +152,7 @@ pub async fn toolbox(study: &Study) -> Result<Toolbox> {
 }
 
 fn worker(study: &Study, model: &Model, python: &[String], timeout_ms: u64) -> Worker {
-    let Source::Worker { program, settings } = &model.source else { unreachable!("a worker's model says so") };
+    let ModelSource::Worker { program, settings } = &model.source else { unreachable!("a worker's model says so") };
     let transformers =
         || Program { command: [python, &["-c".into(), TRANSFORMERS.into()]].concat(), ..Program::default() };
     let program = program.as_deref().cloned().unwrap_or_else(transformers);

@@ -3,7 +3,7 @@
 use super::{StudyFile, check_name, document::Key, file::LimitsFile, limits::milliseconds, program};
 use crate::{
     Result,
-    plan::{Agent, Plan, Prompt, ScorerKind, ScorerSpec, Source},
+    plan::{Agent, ModelSource, Plan, Prompt, ScorerKind, ScorerSpec},
     text,
 };
 
@@ -100,7 +100,8 @@ pub fn check(root: &Key, plan: &Plan) -> Result<()> {
             "a program ends by exiting, and can write its answer to AUDIT_REPORT",
         )?;
         root.at("models").at(&setup.model.name).at("api").require(
-            matches!(setup.model.source, Source::Live | Source::Scripted { .. }) && setup.model.receipts.is_none(),
+            matches!(setup.model.source, ModelSource::Live | ModelSource::Scripted { .. })
+                && setup.model.receipts.is_none(),
             "can't answer an agent that is a program",
             "use a server's API, without `receipts`, or \"scripted\"",
         )?;

@@ -6,7 +6,7 @@ use super::{Study, document::Document, file::LimitsFile, limits};
 use crate::{
     Error, Result, analysis,
     json::Object,
-    plan::{Cell, Derivation, Fork, Limits, Model, Outline, Plan, Setup, Source, TaskSource},
+    plan::{Cell, Derivation, Fork, Limits, Model, ModelSource, Outline, Plan, Setup, TaskSource},
     text,
     verify::{self, VerifiedRun},
 };
@@ -99,7 +99,7 @@ impl Study {
     pub(crate) fn changed(&self, cell: &Cell, model: Option<&str>, given: &Object) -> Result<Cell> {
         let mut setup = Setup::clone(&cell.setup);
         match model {
-            Some(name) if setup.model.source == Source::Forwarded => name.clone_into(&mut setup.model.model),
+            Some(name) if setup.model.source == ModelSource::Forwarded => name.clone_into(&mut setup.model.model),
             Some(name) => {
                 let unknown = || {
                     self.error(&["models"], &format!("has no `{name}`"), text::suggest(name, self.connections.keys()))

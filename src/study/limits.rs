@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Result,
     event::Budget,
-    plan::{Limits, Model, Plan, Source, ToolKind},
+    plan::{Limits, Model, ModelSource, Plan, ToolKind},
 };
 
 /// Keeps every sum of counts exact in a double.
@@ -119,8 +119,8 @@ pub fn check(key: &Key, plan: &Plan) -> Result<()> {
 
 fn priced<'m>(key: &Key, mut models: impl Iterator<Item = &'m Model>) -> Result<()> {
     let hint = "give it `price = { input = …, output = … }`, in dollars for a million tokens";
-    let unpriced =
-        models.find(|model| model.price.is_none() && !matches!(model.source, Source::None | Source::Forwarded));
+    let unpriced = models
+        .find(|model| model.price.is_none() && !matches!(model.source, ModelSource::None | ModelSource::Forwarded));
     unpriced.map_or(Ok(()), |model| Err(key.error(&format!("needs the price of the model `{}`", model.name), hint)))
 }
 

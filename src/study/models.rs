@@ -18,7 +18,7 @@ use crate::{
     event::Endpoint,
     journal::Trust,
     json::{Object, RawJson},
-    plan::{Api, CapField, Cell, CellId, Model, Price, Source},
+    plan::{Api, CapField, Cell, CellId, Model, ModelSource, Price},
     text,
     verify::{self, VerifiedRun},
 };
@@ -98,7 +98,7 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connec
         cache: file.cache.unwrap_or(api == Api::Anthropic),
         receipts: file.receipts,
         require: file.require.clone().unwrap_or_default(),
-        ..Model::named(name, Source::Custom)
+        ..Model::named(name, ModelSource::Custom)
     };
     let named = || {
         let given = file.model.as_ref().is_some_and(|model| !model.is_empty());
@@ -113,7 +113,7 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connec
                 endpoint(key, "base_url", file.base_url.as_deref(), file.api_key_env.as_deref())?;
             endpoint.timeout_ms = milliseconds(&key.at("timeout"), file.timeout.unwrap_or(600.0))?;
             endpoint.patience_ms = milliseconds(&key.at("patience"), file.patience.unwrap_or(60.0))?;
-            (model.cap_field, model.source) = (cap_field(&host), Source::Live);
+            (model.cap_field, model.source) = (cap_field(&host), ModelSource::Live);
             Connection::Live(endpoint)
         }
         ApiFile::Worker => {
@@ -125,7 +125,7 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile) -> Result<(Model, Connec
         }
         ApiFile::Scripted => {
             let script = Script::read(&path("name a JSONL file of replies")?)?;
-            model.source = Source::Scripted { script: script.hash };
+            model.source = ModelSource::Scripted { script: script.hash };
             Connection::Scripted(Arc::new(script))
         }
         ApiFile::Recorded => recorded(&key.at("path"), &path("name the folder of an earlier run")?, &mut model)?,
@@ -182,12 +182,12 @@ fn check_keys(key: &Key, file: &ModelFile) -> Result<()> {
     key.forbid(&keys.map(|(name, given, meant)| (name, given && !meant)), "for this kind of model")
 }
 
-fn worker(key: &Key, file: &ModelFile) -> Result<Source> {
+fn worker(key: &Key, file: &ModelFile) -> Result<ModelSource> {
     if let Some(command) = &file.command {
         let program =
             program::resolve(key, Some(command), &Default::default(), file.files.as_deref().unwrap_or_default(), true)?;
         let settings = RawJson::new(&file.settings.clone().unwrap_or_default().into());
-        return Ok(Source::Worker { program: Some(Box::new(program)), settings });
+        return Ok(ModelSource::Worker { program: Some(Box::new(program)), settings });
     }
     let settings = json!({
         "revision": file.revision.as_deref().unwrap_or("main"),
@@ -196,7 +196,7 @@ fn worker(key: &Key, file: &ModelFile) -> Result<Source> {
         "activations": file.activations.as_deref().unwrap_or_default(),
         "activation_positions": file.activation_positions.unwrap_or(Positions::All),
     });
-    Ok(Source::Worker { program: None, settings: RawJson::new(&settings) })
+    Ok(ModelSource::Worker { program: None, settings: RawJson::new(&settings) })
 }
 
 /// The endpoint under the key `name`, and its host. No error repeats what was given, since it may be a credential.
@@ -234,7 +234,7 @@ fn recorded(key: &Key, path: &std::path::Path, model: &mut Model) -> Result<Conn
         || key.error("is a run whose evidence doesn't verify", format!("see `audit verify {}`", path.display()));
     let run = verify::verify(path, &Trust::default())?.run().ok_or_else(unsound)?;
     if let Some(samples) = run.contents.samples() {
-        model.source = Source::Recorded { run: run.id(), scripted: samples.logs.iter().any(|log| log.scripted) };
+        model.source = ModelSource::Recorded { run: run.id(), scripted: samples.logs.iter().any(|log| log.scripted) };
         return Ok(Connection::Logged(Arc::new(super::LoggedCells::new(run))));
     }
     let Some(original) = run.plan().model(&model.name) else {
@@ -244,7 +244,7 @@ fn recorded(key: &Key, path: &std::path::Path, model: &mut Model) -> Result<Conn
         ));
     };
     *model = Model {
-        source: Source::Recorded { run: run.id(), scripted: original.source.is_scripted() },
+        source: ModelSource::Recorded { run: run.id(), scripted: original.source.is_scripted() },
         require: Default::default(),
         ..original.clone()
     };

@@ -19,7 +19,9 @@ use crate::{
     event::Endpoint,
     journal::{Digest, evidence},
     json::Object,
-    plan::{Agent, EXIT_STATUS, Limits, Model, Outline, Plan, Program, ScorerKind, ScorerSpec, Setup, Source, Task},
+    plan::{
+        Agent, EXIT_STATUS, Limits, Model, ModelSource, Outline, Plan, Program, ScorerKind, ScorerSpec, Setup, Task,
+    },
     process, text,
 };
 
@@ -32,6 +34,18 @@ const TAKEN: [&str; 5] = ["name", "limits", "budget", "models", "mcp"];
 const TOOL_OUTPUT_BYTES: u64 = 4 << 20;
 
 /// What to record, and under which limits.
+///
+/// ```no_run
+/// use sealrun::{journal::Home, run::Runner, study::{Recording, Study}};
+///
+/// # async fn example() -> sealrun::Result<()> {
+/// let mut recording = Recording::of(vec!["python".into(), "agent.py".into()]);
+/// recording.limits.insert("tokens".into(), 50_000.into());
+/// let (study, _) = Study::recording(&recording)?;
+/// Runner::new(&study, Home::locate()?.signer()?).run("runs/mine").await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Recording {
@@ -94,7 +108,7 @@ impl Study {
             send_seed: false,
             cap_field: models::cap_field(&upstreams[0].1),
             price: price.map(|given| models::price(&root.at("price"), &given)).transpose()?,
-            ..Model::named(UPSTREAM, Source::Forwarded)
+            ..Model::named(UPSTREAM, ModelSource::Forwarded)
         };
         let agent = Agent {
             program: program(&recording.command)?,

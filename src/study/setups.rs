@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Result,
     json::{Object, RawJson},
-    plan::{Model, Sandbox, ScorerKind, ScorerSpec, ServerSpec, Setup, Source},
+    plan::{Model, ModelSource, Sandbox, ScorerKind, ScorerSpec, ServerSpec, Setup},
 };
 
 const DAY_SECONDS: f64 = 86_400.0;
@@ -68,7 +68,7 @@ impl Common<'_> {
         };
         let tools = toolset.choose(&names_key, names)?;
         let agent = match &file.program {
-            Some(_) => Model::named(arms::PROGRAM, Source::None),
+            Some(_) => Model::named(arms::PROGRAM, ModelSource::None),
             None => models::with_params(&key.at("params"), &model(&key, &level.model)?, arm.params.as_ref())?,
         };
         let (limits_key, mut given) = match &arm.limits {

@@ -55,7 +55,7 @@ impl TableStudy {
     }
 
     /// What the table must hold.
-    pub fn design(&self) -> &TablePlan {
+    pub(crate) fn design(&self) -> &TablePlan {
         self.plan.study.table.as_ref().expect("it was made from a table's plan")
     }
 

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, io, sync::Arc};
 
 use super::{
-    Episode, Toolbox,
+    Caller, Toolbox,
     base::{self, Base},
     mcp::Server,
     workspace::{Room, blocking, changes},
@@ -16,7 +16,7 @@ use crate::{
 
 pub struct Environment<'a> {
     pub(super) toolbox: &'a Toolbox,
-    pub(super) episode: Episode<'a>,
+    pub(super) episode: Caller<'a>,
     pub(super) room: Option<Room>,
     pub(super) servers: HashMap<String, Arc<Server>>,
     /// The workspace's first tree hash, once the journal has it.
@@ -26,7 +26,7 @@ pub struct Environment<'a> {
 impl<'a> Environment<'a> {
     /// Nothing is made until it is needed.
     pub fn new(toolbox: &'a Toolbox, cell: &'a Cell, attempt: u32) -> Self {
-        Self { toolbox, episode: Episode { cell, attempt }, room: None, servers: HashMap::new(), first_tree: None }
+        Self { toolbox, episode: Caller { cell, attempt }, room: None, servers: HashMap::new(), first_tree: None }
     }
 
     pub(super) fn room_name(&self) -> String {

@@ -26,16 +26,16 @@ use crate::plan::Cell;
 
 /// Runs the calls of a tool whose `type` is `"custom"`.
 ///
-/// Episodes run at the same time, so a tool with state keeps it by [`Episode::key`]. The future is
+/// Episodes run at the same time, so a tool with state keeps it by [`Caller::key`]. The future is
 /// dropped at the tool's timeout and at the episode's deadline.
 #[async_trait::async_trait]
 pub trait Tool: Send + Sync {
     /// Runs one call. `arguments` is a JSON object.
-    async fn call(&self, episode: Episode<'_>, arguments: Value) -> Result<String, ToolError>;
+    async fn call(&self, episode: Caller<'_>, arguments: Value) -> Result<String, ToolError>;
 
     /// Forgets what the episode's calls did. Unless the tool is `stateless`, this is called when a
     /// session restarts.
-    async fn reset(&self, _episode: Episode<'_>) -> Result<(), String> {
+    async fn reset(&self, _episode: Caller<'_>) -> Result<(), String> {
         Err("the tool is not stateless, and has no `reset`".into())
     }
 }
@@ -43,14 +43,14 @@ pub trait Tool: Send + Sync {
 /// The episode that calls a tool.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
-pub struct Episode<'a> {
+pub struct Caller<'a> {
     /// Its cell.
     pub cell: &'a Cell,
     /// Which attempt at the cell, from 1.
     pub attempt: u32,
 }
 
-impl Episode<'_> {
+impl Caller<'_> {
     /// A name that no other episode of the run has. Commands find it in `AUDIT_EPISODE`.
     pub fn key(&self) -> String {
         format!("{}.{}", self.cell.id, self.attempt)

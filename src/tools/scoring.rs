@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     episode::Work,
-    event::{Change, Entry, ProgramResult, ToolEnd, WorkspaceSaved},
+    event::{Entry, FileChange, ProgramResult, ToolEnd, WorkspaceSaved},
     json,
     plan::{CommandScorer, Hidden, Material},
     process::{Finished, Keep},
@@ -47,7 +47,7 @@ impl Environment<'_> {
     }
 
     /// The first workspace, the agent's changes over it, and the hidden files over those.
-    async fn rebuild(&self, changes: Vec<Change>) -> Result<Option<Room>, String> {
+    async fn rebuild(&self, changes: Vec<FileChange>) -> Result<Option<Room>, String> {
         let Some(room) = self.copy_base(format!("scoring-{}", self.episode.key())).await? else { return Ok(None) };
         let hidden = self.hidden().map(|hidden| hidden.files.clone()).unwrap_or_default();
         let fill = move || {
@@ -58,7 +58,7 @@ impl Environment<'_> {
         blocking(fill).await.map_err(|error| format!("the final workspace can't be rebuilt: {error}"))
     }
 
-    fn scorer_input(&self, scorer: &CommandScorer, work: &Work, changes: &[Change]) -> Value {
+    fn scorer_input(&self, scorer: &CommandScorer, work: &Work, changes: &[FileChange]) -> Value {
         let task = &self.episode.cell.task;
         let changed: Vec<_> =
             changes.iter().filter(|change| change.now != Entry::Folder).map(|change| &change.path).collect();

@@ -54,7 +54,7 @@ struct Follower {
 }
 
 fn attempt(run: &VerifiedRun, cell: &Cell, attempt: &verify::Attempt) -> Result<Attempt> {
-    let ((_, began, known), end) = (run.began(cell, attempt), attempt.episode.totals);
+    let ((_, began, known), end) = (run.began(cell, attempt), attempt.episode.totals());
     let (mut retrace, gauges) = (Retrace::new(began, known), ledger::gauges(&cell.setup, &end));
     let meters = gauges.iter().map(|gauge| gauge.meter(&end)).collect();
     let out = Attempt { number: attempt.number, rescores: attempt.rescores, meters, ..Attempt::default() };

@@ -54,8 +54,7 @@ pub struct Attempt {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Episode {
-    /// The books.
-    pub totals: Totals,
+    pub(super) books: Books,
     /// Each tool that was admitted.
     pub tools: Vec<ToolUse>,
     /// Each score by its name.
@@ -78,6 +77,38 @@ pub struct Episode {
     pub(super) running: usize,
 }
 
+/// An episode's [`Totals`], most of which are zero unless it has an intervention, a judge or a source.
+#[derive(Debug, Clone)]
+pub(super) enum Books {
+    Plain(Spend, [u64; 5]),
+    Whole(Box<Totals>),
+}
+
+impl Books {
+    fn totals(&self) -> Totals {
+        match *self {
+            Self::Plain(usage, [tool_calls, verification_runs, sessions, violations, elapsed_ms]) => {
+                Totals { usage, tool_calls, verification_runs, sessions, violations, elapsed_ms, ..Totals::default() }
+            }
+            Self::Whole(ref totals) => **totals,
+        }
+    }
+}
+
+impl From<Totals> for Books {
+    fn from(it: Totals) -> Self {
+        let plain =
+            Self::Plain(it.usage, [it.tool_calls, it.verification_runs, it.sessions, it.violations, it.elapsed_ms]);
+        if plain.totals() == it { plain } else { Self::Whole(it.into()) }
+    }
+}
+
+impl Default for Books {
+    fn default() -> Self {
+        Totals::default().into()
+    }
+}
+
 /// How one tool was used in an episode.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -91,6 +122,11 @@ pub struct ToolUse {
 }
 
 impl Episode {
+    /// The books.
+    pub fn totals(&self) -> Totals {
+        self.books.totals()
+    }
+
     /// Takes in an event that the machine agrees with.
     pub(super) fn count(&mut self, event: &Event, cell: &Cell) {
         self.requests.count(event);

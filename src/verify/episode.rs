@@ -125,11 +125,9 @@ impl Context<'_> {
         findings.into_iter().for_each(|finding| tally.stop(finding));
         let machine = following.retrace.machine();
         (attempt.episode, attempt.spend) = (following.episode, machine.totals().billed());
-        if rescores {
-            attempt.episode.totals.judge_usage += attempt.spend;
-        } else {
-            attempt.episode.totals = machine.totals();
-        }
+        let mut with_judges = attempt.episode.totals();
+        with_judges.judge_usage += attempt.spend;
+        attempt.episode.books = if rescores { with_judges } else { machine.totals() }.into();
         attempt.episode.served.extend_from_slice(&machine.served);
         attempt.unscored = machine.unscored().map(Arc::new);
         Ok(attempt)

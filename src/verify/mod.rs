@@ -4,6 +4,16 @@
 //! the bytes and signatures, matches the journals against the plan and `run.jsonl`, and then feeds
 //! each episode's inputs to the episode machine, which recomputes every request, every decision,
 //! the ledger and the built-in scores.
+//!
+//! ```
+//! use sealrun::{journal::Trust, verify::verify};
+//!
+//! let verification = verify("journals/v1/calculator", &Trust::parse("journals/signer.pub")?)?;
+//! let run = verification.run().expect("nothing in the evidence is wrong");
+//! assert!(verification.report.ok);
+//! assert!(run.cells().all(|result| result.score("correct").is_some()));
+//! # Ok::<_, sealrun::Error>(())
+//! ```
 
 mod attempts;
 mod cells;

@@ -10,7 +10,7 @@ use super::{CellResult, Code, Contents, Episode, Finding, Tally, VerifiedRun, Wi
 use crate::{
     Result,
     episode::{Known, Prefix, Retrace, Unscored},
-    event::Event,
+    event::{Event, Totals},
     journal::{
         Digest, RunId, Trust,
         evidence::{self, Evidence},
@@ -192,9 +192,8 @@ impl Source {
                 retrace.machine().unscored().map(|found| Arc::new(Unscored { scores: Default::default(), ..found }));
         }
         known.unscored = unscored;
-        let mut episode = Episode { scores: Vec::new(), failure: None, ..attempt.episode.clone() };
-        episode.totals.judge_usage = Default::default();
-        Ok(Some(episode))
+        let books = Totals { judge_usage: Default::default(), ..attempt.episode.totals() }.into();
+        Ok(Some(Episode { books, scores: Vec::new(), failure: None, ..attempt.episode.clone() }))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     event::{Revision, words},
     foreign::log::Samples,
     journal::PublicKey,
-    plan::{Fork, Plan, ScorerKind, Setup, Shard, Source},
+    plan::{Fork, ModelSource, Plan, ScorerKind, Setup, Shard},
     registration::Registration,
     text,
 };
@@ -80,7 +80,7 @@ words! {
 
 impl StampCode {
     /// Whether it says that the reader lacks a key or a root.
-    pub fn is_distrust(self) -> bool {
+    pub(crate) fn is_distrust(self) -> bool {
         matches!(self, Self::UnknownSigner | Self::UnknownAuthority)
     }
 
@@ -300,28 +300,28 @@ impl Stamp {
     }
 
     /// The stamps that follow from a plan alone.
-    pub fn of_plan(plan: &Plan) -> Vec<Self> {
+    pub(crate) fn of_plan(plan: &Plan) -> Vec<Self> {
         let mut stamps = Vec::new();
         let mut stamp = |code, words: &str, names: &dyn Fn(&Setup) -> Vec<String>| {
             let names: IndexSet<_> = plan.setups.iter().flat_map(|setup| names(setup)).collect();
             stamps
                 .extend((!names.is_empty()).then(|| Self { code, message: format!("{words}: {}", text::list(names)) }));
         };
-        let model = |from: fn(&Source) -> bool| {
+        let model = |from: fn(&ModelSource) -> bool| {
             move |setup: &Setup| {
                 setup.models().filter(|model| from(&model.source)).map(|model| model.name.clone()).collect()
             }
         };
-        stamp(StampCode::ScriptedReplies, SCRIPTED, &model(Source::is_scripted));
+        stamp(StampCode::ScriptedReplies, SCRIPTED, &model(ModelSource::is_scripted));
         stamp(
             StampCode::RecordedReplies,
             "replies recorded in an earlier run",
-            &model(|source| matches!(source, Source::Recorded { .. })),
+            &model(|source| matches!(source, ModelSource::Recorded { .. })),
         );
         stamp(
             StampCode::CustomBackend,
             "replies from the author's own code",
-            &model(|source| *source == Source::Custom),
+            &model(|source| *source == ModelSource::Custom),
         );
         let scores = |from: fn(&ScorerKind) -> bool| {
             move |setup: &Setup| {

@@ -238,7 +238,7 @@ impl VerifiedRun {
 
     /// What an attempt began with: the hash of the plan that was in force, the cell as that plan has
     /// it, and what else a [`Retrace`](crate::episode::Retrace) needs.
-    pub fn began(&self, cell: &Cell, attempt: &Attempt) -> (Digest, Cell, Known) {
+    pub(crate) fn began(&self, cell: &Cell, attempt: &Attempt) -> (Digest, Cell, Known) {
         self.contents.began(cell, attempt)
     }
 

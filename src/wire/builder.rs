@@ -8,7 +8,7 @@ use crate::{event::Response, json};
 /// Builds a chat completion, for a [`Backend`](crate::backend::Backend) that has no server behind it.
 ///
 /// ```
-/// use sealrun::wire::ChatReply;
+/// use sealrun::backend::ChatReply;
 ///
 /// let response = ChatReply::text("Let me look.").call("lookup", r#"{"key":"a"}"#).finish(120, 9);
 /// ```

@@ -303,12 +303,12 @@ fn describe(runs: impl Iterator<Item = String>) -> String {
                 told += &json!([result.runs(), run.targets().get(result.cell.task.target)]).to_string();
                 told += &report::transcript(&run, result.cell.id).unwrap();
                 for (attempt, it) in result.attempts.iter().map(|attempt| (attempt, &attempt.episode)) {
-                    let (plan, _, known) = run.began(result.cell, attempt);
+                    let (plan, _, known) = sealrun::internals::episode::began(&run, result.cell, attempt);
                     let tools: Vec<_> = it.tools.iter().map(|tool| (&tool.name, tool.calls, tool.errors)).collect();
                     let requests = [it.requests.sent, it.requests.calls, it.requests.refused, it.requests.masked];
                     told += &json!([plan, known.models, known.unscored.is_some(), tools, requests]).to_string();
                     told += &json!([run.events(result.cell, attempt).unwrap().len(), run.pause()]).to_string();
-                    told += &json!([it.totals, it.scores, it.workspace, it.failure]).to_string();
+                    told += &json!([it.totals(), it.scores, it.workspace, it.failure]).to_string();
                 }
             }
         }

@@ -17,7 +17,7 @@ pub fn check(file: &str, expected: &str) {
 
 #[test]
 fn the_schemas_are_those_of_the_types() {
-    let schemas = sealrun::schema::all();
+    let schemas = sealrun::internals::schema::all();
     for (name, schema) in &schemas {
         check(&format!("schemas/{name}.json"), &format!("{schema:#}\n"));
     }

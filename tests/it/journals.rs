@@ -47,8 +47,9 @@ fn the_kept_runs_have_every_kind_of_event_and_every_origin() {
         seen.extend(parse_lines(&text, &format!("{schema}-line")).into_iter().map(|line| line["kind"].clone()));
         seen.insert(first["data"]["origin"].clone());
     }
-    for (name, schema) in
-        sealrun::schema::all().iter().filter(|(name, _)| ["run-line", "episode-line", "sample-line"].contains(name))
+    for (name, schema) in sealrun::internals::schema::all()
+        .iter()
+        .filter(|(name, _)| ["run-line", "episode-line", "sample-line"].contains(name))
     {
         let kinds = schema["oneOf"].as_array().unwrap().iter().map(|kind| &kind["properties"]["kind"]["const"]);
         let origins = schema["$defs"]["Origin"]["oneOf"].as_array().unwrap().iter().map(|origin| &origin["const"]);

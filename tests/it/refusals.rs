@@ -135,7 +135,9 @@ fn a_model_that_changes_needs_a_waiver() {
     lab.resume().exits(0);
     lab.audit("replay run").exits(0);
     let run = sealrun::verify::verify(lab.path("run"), &Default::default()).unwrap().run().unwrap();
-    let contexts = run.cells().map(|it| run.began(it.cell, &it.attempts[0]).2.models["m"].context_tokens);
+    let contexts = run
+        .cells()
+        .map(|it| sealrun::internals::episode::began(&run, it.cell, &it.attempts[0]).2.models["m"].context_tokens);
     assert!(contexts.eq([Some(100), Some(50)]));
     lab.audit("analyze run").exits(0).says("was `100`, and is now `50`; waived: any context will do");
     lab.write("strict.toml", "[analysis]");

@@ -5,10 +5,10 @@
 use std::fmt::Write;
 
 use sealrun::{
-    episode::{Effect, Known, Machine},
     event::Event,
+    internals::episode::{Effect, Known, Machine},
+    internals::ledger::Ledger,
     journal::Digest,
-    ledger::Ledger,
     plan::Limits,
 };
 use serde_json::{Value, json};

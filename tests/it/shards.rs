@@ -75,7 +75,7 @@ fn a_shard_has_whole_blocks_and_its_share_of_the_budget_and_is_never_taken_for_t
     lab.audit("run study.json --shard 1/8 --out more").exits(2).says("7 tasks can't be split into 8 shards");
     lab.audit("run study.json --shard 4/3 --out more").exits(2).says("write I/N");
     lab.resume().exits(2).says("give --shard 1/3");
-    lab.audit(&format!("run study.json --plan {} --out more", "0".repeat(64))).exits(2).says("not that of --plan");
+    lab.audit(&format!("run study.json --plan-hash {} --out more", "0".repeat(64))).exits(2).says("not that of --plan");
     assert!(!lab.path("more").exists() && !lab.path(".run.lease").exists());
 }
 

@@ -5,8 +5,8 @@ mod logs;
 use std::{fs, path::PathBuf};
 
 use sealrun::{
+    internals::wire::{self, Reading, Stop, Trouble},
     plan::Api,
-    wire::{self, Reading, Stop, Trouble},
 };
 use serde_json::{Value, json};
 

@@ -140,7 +140,7 @@ pub struct Decision {
     pub refusals: Vec<Refusal>,
     /// With `--check`, how someone's outputs compare with the true ones.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub check: Option<Comparison>,
+    pub check: Option<OutputCheck>,
     /// The fields of `analysis.json`, unless it was refused.
     #[serde(flatten)]
     pub analysis: Option<Analysis>,
@@ -161,7 +161,7 @@ impl From<Result<Analysis, Vec<Refusal>>> for Decision {
 /// How a folder of outputs compares with the true ones.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Comparison {
+pub struct OutputCheck {
     /// How many files there should be.
     pub files: u64,
     /// Each file that is changed, missing or extra.

@@ -120,7 +120,7 @@ impl Folder {
         let shard = format!(
             r#"mkdir -p "$shards/$SLURM_ARRAY_TASK_ID"
 exec "$audit" run "$study" --shard "$SLURM_ARRAY_TASK_ID/{count}" --out "$shards/$SLURM_ARRAY_TASK_ID" \
-  --resume --preemptible --jobs {jobs} --plan {plan}{registration}{common}
+  --resume --preemptible --jobs {jobs} --plan-hash {plan}{registration}{common}
 "#
         );
         let all: String = (1..=count).map(|index| format!(r#" "$shards/{index}""#)).collect();

@@ -12,7 +12,7 @@ use super::{
     table::{align, flat},
 };
 use crate::{
-    analysis::{Analysis, Comparison, Refusal},
+    analysis::{Analysis, OutputCheck, Refusal},
     text::count,
 };
 
@@ -73,7 +73,7 @@ pub fn refusals(refusals: &[Refusal]) -> String {
 }
 
 /// Whether a folder's outputs are the true ones.
-pub fn comparison(found: &Comparison) -> String {
+pub fn output_check(found: &OutputCheck) -> String {
     let mismatches: String =
         found.mismatches.iter().map(|wrong| format!("{}: {}\n", flat(&wrong.file), flat(&wrong.problem))).collect();
     let notes: String = found.notes.iter().map(|note| format!("Note: {}\n", flat(note))).collect();

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::{MANIFEST, render};
 use crate::{
     Error, Result,
-    analysis::{Analysis, Comparison, Mismatch},
+    analysis::{Analysis, Mismatch, OutputCheck},
     error::IoContext,
     event::Revision,
     input,
@@ -24,7 +24,8 @@ const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 100_000;
 
 /// Compares the folder `dir` with the outputs of `analysis`.
-pub fn check(run: &VerifiedRun, analysis: &Analysis, dir: &Path) -> Result<Comparison> {
+pub fn check_outputs(run: &VerifiedRun, analysis: &Analysis, dir: impl AsRef<Path>) -> Result<OutputCheck> {
+    let dir = dir.as_ref();
     let mut found = list(dir)?;
     let theirs = read(dir, MANIFEST).and_then(|bytes| json::parse_file(&bytes).ok()).unwrap_or_default();
     let (ours, mut notes, mut expected) = (Revision::of_program(), Vec::new(), analysis.clone());
@@ -65,7 +66,7 @@ pub fn check(run: &VerifiedRun, analysis: &Analysis, dir: &Path) -> Result<Compa
     }
     mismatches
         .extend(found.into_keys().map(|file| Mismatch { file, problem: "it is no output of this analysis".into() }));
-    Ok(Comparison { files: files.len() as u64, mismatches, notes })
+    Ok(OutputCheck { files: files.len() as u64, mismatches, notes })
 }
 
 /// Gives `stamps` the trust of another reader, who `has` stamps of some codes, and says what that changed.

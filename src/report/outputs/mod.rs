@@ -8,7 +8,7 @@
 mod check;
 mod manifest;
 
-pub use check::check;
+pub use check::check_outputs;
 pub use manifest::Manifest;
 
 use std::{collections::BTreeMap, fs, path::Path};
@@ -78,7 +78,8 @@ fn render(run: &VerifiedRun, analysis: &Analysis, analyzer: Revision) -> Result<
 /// Writes every output into `dir`, all together or not at all, and returns how many files that is.
 ///
 /// It never writes inside a run, and replaces only the untouched outputs of the same analysis of the same evidence.
-pub fn save(run: &VerifiedRun, analysis: &Analysis, dir: &Path) -> Result<usize> {
+pub fn save_outputs(run: &VerifiedRun, analysis: &Analysis, dir: impl AsRef<Path>) -> Result<usize> {
+    let dir = dir.as_ref();
     RunDir::check_outside_runs(dir)?;
     if dir.symlink_metadata().is_ok() {
         check_replaceable(analysis, dir)?;

@@ -8,7 +8,7 @@ use similar::TextDiff;
 
 use super::tree::{self, Tree, Visit};
 use crate::{
-    event::{Change, Entry, WorkspaceSaved},
+    event::{Entry, FileChange, WorkspaceSaved},
     journal::{Digest, Payload, evidence, mask::Masker},
     json,
     plan::Content,
@@ -101,7 +101,7 @@ pub fn save(first: (&Tree, &Manifest), last: (&Tree, &Manifest), masker: &Masker
             None => Entry::Deleted,
             Some(_) => Entry::Omitted,
         };
-        let candidates = [now, Entry::Omitted].map(|now| Change { path: path.clone(), now });
+        let candidates = [now, Entry::Omitted].map(|now| FileChange { path: path.clone(), now });
         let mut sized = candidates.into_iter().map(|change| (json::to_vec(&change).len() + 1, change));
         let stored = sized.find(|(size, _)| *size <= room).filter(|_| masker.find(path.as_bytes()).is_none());
         omitted += u64::from(stored.as_ref().is_none_or(|(_, change)| change.now == Entry::Omitted));
@@ -127,7 +127,7 @@ pub fn save(first: (&Tree, &Manifest), last: (&Tree, &Manifest), masker: &Masker
 }
 
 /// Adds one change to a diff that `git apply` takes, as long as all of its files are text.
-fn describe(diff: &mut String, first: &Tree, before: Option<&Node>, change: &Change) {
+fn describe(diff: &mut String, first: &Tree, before: Option<&Node>, change: &FileChange) {
     let mode = |executable| if executable { "100755" } else { "100644" };
     // Each side is its mode and, if it can be shown, its text.
     let old = match before {
@@ -184,6 +184,6 @@ fn quoted(path: String) -> String {
 }
 
 /// Turns a copy of the first workspace into the last.
-pub fn apply(tree: &Tree, changes: &[Change]) -> io::Result<()> {
+pub fn apply(tree: &Tree, changes: &[FileChange]) -> io::Result<()> {
     changes.iter().try_for_each(|change| tree.put(change.path.as_ref(), &change.now))
 }

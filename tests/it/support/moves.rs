@@ -1,12 +1,12 @@
 //! Plays an episode machine with moves that are written as JSON. The fuzz targets use this file too.
 
 use sealrun::{
-    episode::{Effect, Input, Known, Machine, Retrace},
+    backend::ChatReply,
     event::{Event, ProgramResult, Response},
+    internals::episode::{Effect, Input, Known, Machine, Retrace},
+    internals::score::score,
     journal::{Digest, Payload},
     plan::Cell,
-    score::score,
-    wire::ChatReply,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

@@ -6,7 +6,7 @@ use super::{
     table::{align, flat, row},
 };
 use crate::{
-    compare::{Compared, Confound, Pairing, ScoreDifference},
+    compare::{Comparison, Confound, Pairing, ScoreDifference},
     json,
     text::{self, count},
 };
@@ -15,7 +15,7 @@ use crate::{
 const MAX_LISTED: usize = 30;
 
 /// Each difference with the tasks that flipped, and all else that differs; or else the refusals.
-pub fn compared(compared: &Compared) -> String {
+pub fn comparison(compared: &Comparison) -> String {
     if !compared.refusals.is_empty() {
         return refusals(&compared.refusals);
     }

@@ -24,7 +24,7 @@ pub(super) const CONTENT: [&str; 4] = ["input", "target", "prompt", "files and t
 
 /// A run, or the logs at one path.
 #[derive(Debug, Clone)]
-pub struct Source {
+pub struct Scores {
     pub(super) name: String,
     pub(super) frame: Frame,
     pub(super) sides: Vec<Side>,
@@ -49,7 +49,7 @@ pub(super) struct Side {
     pub unlisted: u64,
 }
 
-impl Source {
+impl Scores {
     /// `name` is what the results call it.
     pub fn of_run(name: &str, run: &VerifiedRun) -> Result<Self> {
         run.require_whole("compared")?;

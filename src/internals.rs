@@ -1,0 +1,37 @@
+//! For this package's own program, tests, benchmarks and fuzz targets. It is no part of the library's interface, and
+//! any release may change it.
+
+pub use crate::cli::main;
+
+pub mod episode {
+    pub use crate::episode::{Effect, Input, Known, Machine, Retrace};
+    use crate::{
+        journal::Digest,
+        plan::Cell,
+        verify::{Attempt, VerifiedRun},
+    };
+
+    pub fn began(run: &VerifiedRun, cell: &Cell, attempt: &Attempt) -> (Digest, Cell, Known) {
+        run.began(cell, attempt)
+    }
+}
+
+pub mod ledger {
+    pub use crate::ledger::Ledger;
+}
+
+pub mod schema {
+    pub use crate::schema::all;
+}
+
+pub mod score {
+    pub use crate::score::score;
+}
+
+pub mod stats {
+    pub use crate::stats::*;
+}
+
+pub mod wire {
+    pub use crate::wire::{Reading, Stop, Trouble, read};
+}
