@@ -21,6 +21,8 @@
 //! # }
 //! ```
 //!
+//! The `async` calls need a Tokio runtime with I/O and time.
+//!
 //! To bring your own model, tool or scorer, implement [`backend::Backend`], [`tools::Tool`] or
 //! [`run::Scorer`] with [`macro@async_trait`]; `examples/custom` does all three.
 //!

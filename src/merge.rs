@@ -31,7 +31,7 @@ use crate::{
     report,
     run::checked_reason,
     text,
-    verify::{self, Code, Expectations, Finding, Report},
+    verify::{self, Expectations, Finding, FindingCode, Report},
 };
 
 /// A closed shard, as far as its `run.jsonl` tells.
@@ -191,7 +191,7 @@ fn unsound(mut findings: Vec<Finding>, parts: &[Part]) -> Error {
         };
         finding.file = parts.iter().find_map(own).unwrap_or(finding.file.clone());
     }
-    let hint = match findings.iter().all(|finding| finding.code == Code::ChangedCode) {
+    let hint = match findings.iter().all(|finding| finding.code == FindingCode::ChangedCode) {
         true => {
             "run that shard again, or add --accept-revision \"why it makes no difference\", which every output will show"
         }

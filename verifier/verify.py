@@ -1749,6 +1749,8 @@ def main() -> int:
     parser.add_argument("--trust", action="append", default=[], help="a public key, a fingerprint or a file of them")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     arguments = parser.parse_args()
+    if arguments.run.is_file():
+        parser.error(f"{arguments.run} is a file; `audit unpack` restores the folder of a pack")
     try:
         report = verify(arguments.run, {key for argument in arguments.trust for key in trusted(argument)})
     except (OSError, ValueError) as error:

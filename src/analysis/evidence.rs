@@ -6,7 +6,7 @@ use super::{Refusal, RefusalCode, refusal::Refusals};
 use crate::{
     plan::{AnalysisPlan, Missing},
     text,
-    verify::{Code, Report, Stamp, StampCode, VerifiedRun},
+    verify::{FindingCode, Report, Stamp, StampCode, VerifiedRun},
 };
 
 /// The findings on evidence that doesn't verify.
@@ -15,10 +15,10 @@ pub fn unverified(report: &Report) -> Vec<Refusal> {
     let findings = report.findings.iter().filter(|found| !found.code.is_distrust());
     let refusals = findings.map(|finding| {
         let (code, hint) = match finding.code {
-            Code::ChangedCode => (RefusalCode::MixedRevisions, again),
-            Code::Drift => (RefusalCode::ModelDrift, again),
-            Code::NoPreflight => (RefusalCode::BadPreflight, again),
-            Code::Unbalanced => {
+            FindingCode::ChangedCode => (RefusalCode::MixedRevisions, again),
+            FindingCode::Drift => (RefusalCode::ModelDrift, again),
+            FindingCode::NoPreflight => (RefusalCode::BadPreflight, again),
+            FindingCode::Unbalanced => {
                 (RefusalCode::UnbalancedArms, "declare the difference in `vary`, and run the study again")
             }
             _ => (RefusalCode::UnverifiedEvidence, details),

@@ -11,6 +11,7 @@ use crate::{
 
 /// What is given. The other of the two is solved for.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum Given {
     /// The true difference.
     Effect(f64),

@@ -97,7 +97,7 @@ impl<'a> CellTable<'a> {
     /// A cell's values, one for each column.
     pub fn row(&self, result: CellResult) -> Vec<Value> {
         let mut row = self.design(result.cell);
-        row.extend([result.status_word().into(), result.runs().into()]);
+        row.extend([result.status_word().into(), result.executions().into()]);
         if let Some(episode) = result.episode() {
             let totals @ Totals { usage, .. } = episode.totals();
             let cost = result.cell.setup.model.price.map(|_| usage.cost_nanos as f64 / 1e9);

@@ -39,7 +39,7 @@ pub struct Args {
     fail_if_worse: bool,
     /// Only if it is worse by more than this
     #[arg(long, value_name = "MARGIN", requires = "fail_if_worse", value_parser = margin)]
-    by: Option<f64>,
+    margin: Option<f64>,
     /// Only if its adjusted p-value is at most alpha
     #[arg(long, requires = "fail_if_worse")]
     significantly: bool,
@@ -96,7 +96,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     if args.json { output::print_json(&found) } else { output::print(&report::comparison(&found)) }?;
     let fails = |it: &&ScoreDifference| {
         // A loss of exactly the margin passes, however it was rounded.
-        it.loss() > args.by.unwrap_or(0.0) * (1.0 + 1e-12) && (!args.significantly || it.p_adjusted <= args.alpha)
+        it.loss() > args.margin.unwrap_or(0.0) * (1.0 + 1e-12) && (!args.significantly || it.p_adjusted <= args.alpha)
     };
     let worse = found.pairings.iter().filter(|_| args.fail_if_worse).filter_map(|pairing| {
         let scores: Vec<_> = pairing.differences.iter().filter(fails).map(|it| &it.score).collect();

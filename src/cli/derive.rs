@@ -14,12 +14,15 @@ use crate::{
     report,
     run::{ForkChange, Runner},
     study::{Recording, Study},
-    verify::{Code, Verification, VerifiedRun},
+    verify::{FindingCode, Verification, VerifiedRun},
 };
 
+const REGISTRY_HELP: &str =
+    "Require RUN to be in the registry of which this folder is a Git clone, enter the new run there, and push that";
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
+#[command(mut_arg("registry", |flag| flag.help(REGISTRY_HELP)))]
 pub struct Fork {
     #[command(flatten)]
     making: Making,
@@ -58,6 +61,7 @@ pub struct Fork {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("registry", |flag| flag.help(REGISTRY_HELP)))]
 pub struct Rescore {
     #[command(flatten)]
     making: Making,
@@ -100,7 +104,7 @@ impl Making {
             return Ok(None);
         };
         run.require_whole("built on")?;
-        if let Some(finding) = verification.report.findings.iter().find(|it| it.code == Code::NotInRegistry) {
+        if let Some(finding) = verification.report.findings.iter().find(|it| it.code == FindingCode::NotInRegistry) {
             return Err(Error::new(format!("nothing is made, since {}", finding.message))
                 .hint("`git pull` the registry, or go on without --registry"));
         }
@@ -154,7 +158,7 @@ pub fn fork(args: &Fork) -> Result<Exit> {
     let cell = show::chosen(&run, args.cell.as_deref())?.cell;
     let study = match (cell.setup.agent.as_ref().is_some_and(|agent| agent.recording), &args.study, &args.program[..]) {
         (true, _, [_, ..]) => {
-            record::study_of(&Recording { study: args.study.clone(), ..Recording::of(args.program.clone()) })?
+            record::study_of(&Recording { study: args.study.clone(), ..Recording::new(args.program.clone()) })?
         }
         (false, Some(study), []) => Study::load(study)?,
         (true, ..) => {

@@ -69,8 +69,8 @@ fn table(args: &Args) -> Result<()> {
         return Err(Error::new("a table is one file, and its import has no --json").hint("join the tables first"));
     };
     let (study, registration) =
-        (TableStudy::load(study)?, args.registration.as_ref().map(Registration::read).transpose()?);
-    let rows = import::table(path, &study, registration.as_ref(), &Home::locate()?.signer()?, &args.out)?;
+        (TableStudy::load(study)?, args.registration.as_ref().map(Registration::load).transpose()?);
+    let rows = import::table(path, &study, registration.as_ref(), &Home::locate()?.signer()?, &args.out)?.rows;
     let (rows, path, out) = (count(rows, "row"), word(path), word(&args.out));
     output::print(&format!("Sealed {rows} of {path} into {out}.\nNext: audit analyze {out} --out results"))
 }

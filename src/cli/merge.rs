@@ -8,7 +8,11 @@ use super::{
 };
 use crate::{Result, journal::Home, merge::merge, report, text::count};
 
+const REGISTRY_HELP: &str =
+    "Require the shards to be in the registry of which this folder is a clone; they stand there for the merged run";
+
 #[derive(clap::Args)]
+#[command(mut_arg("registry", |flag| flag.help(REGISTRY_HELP)))]
 pub struct Args {
     /// The folder or the pack of each shard, in any order
     #[arg(required = true, value_name = "SHARD")]

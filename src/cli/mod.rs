@@ -50,7 +50,8 @@ const EXIT_CODES: &str = "Exit codes:
   1  the evidence is wrong, a replay diverged, an analysis or a comparison is refused, a
      gate fails, or outputs are not the true ones
   2  bad usage, bad input, or an I/O error
-  3  nothing is wrong, but something is unproved: an incomplete run, an unknown signer, a newer format
+  3  nothing is wrong, but something is unproved: an incomplete run, an unknown signer,
+     a newer format
 `audit record` passes on its program's exit status, unless that is 0.";
 
 /// Run experiments on LLM agents into signed journals, and check them offline
@@ -205,7 +206,7 @@ impl Trusting {
             trust.extend(Trust::parse(key)?);
         }
         self.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
-        Ok(Expectations { trust, roots, root: None, registry: self.registry.clone(), memory })
+        Ok(Expectations { trust, tsa_roots: roots, root: None, registry: self.registry.clone(), memory })
     }
 }
 

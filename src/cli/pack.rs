@@ -25,10 +25,10 @@ pub struct Pack {
     /// First report likely secrets, home paths and private addresses, and pack nothing if there are any
     #[arg(long)]
     public: bool,
-    /// Pack it although there are
+    /// With --public, pack it although there are
     #[arg(long, requires = "public")]
     accept: bool,
-    /// Leave out the targets and the hidden tests; it needs the run's own key
+    /// With --public, leave out the targets and the hidden tests; it needs the run's own key
     #[arg(long, requires = "public")]
     withhold_targets: bool,
 }

@@ -115,9 +115,8 @@ pub fn run(args: &Args) -> Result<Exit> {
         true => error.hint("choose another --out"),
         false => error,
     })?;
-    let (study, limits, servers) = (args.study.clone(), args.limits.keys(), args.mcp.clone());
-    let study =
-        study_of(&Recording { study, limits, price: args.price, servers, ..Recording::of(args.program.clone()) })?;
+    let (study, limits, mcp) = (args.study.clone(), args.limits.keys(), args.mcp.clone());
+    let study = study_of(&Recording { study, limits, price: args.price, mcp, ..Recording::new(args.program.clone()) })?;
     if args.study.is_some() && study.plan().setups[0].limits == Limits::none() {
         output::note("audit: the study sets no limit and no budget.");
     }

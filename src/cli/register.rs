@@ -44,7 +44,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         "Registered `{}`. Its analysis runs on made-up cells.\n\nPlan:      {}\nSigner:    {}\nTimestamp: {time}\n\n\
          Next: publish {file}, then audit {next} --registration {file} --out RUN",
         plan.study.name,
-        registration.plan(),
+        registration.plan_hash(),
         registration.key().fingerprint(),
     ))?;
     Ok(Exit::Holds)

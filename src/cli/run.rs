@@ -81,7 +81,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         .at(&args.study, None)
         .hint("undo the change; if it is meant, submit the study again"));
     }
-    let registration = args.registration.as_ref().map(Registration::read).transpose()?;
+    let registration = args.registration.as_ref().map(Registration::load).transpose()?;
     let Some(out) = args.out.as_ref().filter(|_| !args.dry_run) else {
         registration.map(|found| found.require(study.plan(), Digest::of(&study.plan().to_bytes()))).transpose()?;
         let forecast = forecast(&study, args.shard)?;

@@ -49,7 +49,7 @@ impl Status {
     }
 
     /// Whether the cell may be tried again: only if what failed says nothing of the cell.
-    pub fn earns_attempt(self) -> bool {
+    pub(crate) fn earns_attempt(self) -> bool {
         matches!(self, Self::InfrastructureFailure | Self::Interrupted)
     }
 }

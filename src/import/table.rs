@@ -21,7 +21,7 @@ use crate::{
     study::TableStudy,
 };
 
-/// Seals the table in `file`, which is CSV, TSV, JSON, JSONL or Parquet, into a new run at `out`, and gives its number of rows.
+/// Seals the table in `file`, which is CSV, TSV, JSON, JSONL or Parquet, into a new run at `out`, and gives the event that records it.
 ///
 /// The run appears whole or not at all. Rows that are missing, repeated or unplanned are sealed
 /// as they are, and are the analysis's to refuse.
@@ -31,7 +31,7 @@ pub fn table(
     registration: Option<&Registration>,
     signer: &Signer,
     out: impl AsRef<Path>,
-) -> Result<u64> {
+) -> Result<Imported> {
     let (file, out, plan) = (file.as_ref(), out.as_ref(), study.plan().to_bytes());
     RunDir::check_unused(out)?;
     registration.map(|registration| registration.require(study.plan(), Digest::of(&plan))).transpose()?;
@@ -64,15 +64,15 @@ pub fn table(
         revision: Revision::of_program(),
         salt: Salt::random(),
     };
-    let (run, count) = (created.run, imported.rows);
+    let run = created.run;
     let events = [
         created.into(),
-        imported.into(),
+        imported.clone().into(),
         RunClosed { scored: 0, unscored: 0, reason: None, salt: Salt::random() }.into(),
     ];
     disk::publish(out, |draft| {
         let blobs: Vec<_> = [plan, bytes].into_iter().chain(registration).collect();
         seal(&RunDir::existing(draft, Device::default()), (run, signer), &blobs, events)
     })?;
-    Ok(count)
+    Ok(imported)
 }

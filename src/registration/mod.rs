@@ -13,7 +13,7 @@
 //!
 //! # async fn example(study: sealrun::study::Study, signer: sealrun::journal::Signer) -> sealrun::Result<()> {
 //! let registration = Registration::sign(study.plan(), &signer)?;
-//! registration.save("plan.json")?;
+//! registration.save("registration.json")?;
 //! Runner::new(&study, signer).registration(Some(registration)).run("runs/first").await?;
 //! # Ok(())
 //! # }
@@ -104,7 +104,7 @@ impl Registration {
     }
 
     /// Reads a file that [`Registration::save`] wrote.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let hint = "give the file as `audit register` wrote it; reformatting it breaks its signature";
         let wrong =
             |cause| Error::new(format!("this is not a valid registration: {cause}")).at(path.as_ref(), None).hint(hint);
@@ -160,7 +160,7 @@ impl Registration {
     }
 
     /// The hash of the plan.
-    pub fn plan(&self) -> Digest {
+    pub fn plan_hash(&self) -> Digest {
         self.statement.plan
     }
 
@@ -186,7 +186,7 @@ impl Registration {
     /// Refuses a plan, with this hash, that is not the registered one.
     pub(crate) fn require(&self, plan: &Plan, hash: Digest) -> Result<()> {
         let what = match &self.statement.study {
-            _ if hash == self.plan() && plan.study == *self.study() => return Ok(()),
+            _ if hash == self.plan_hash() && plan.study == *self.study() => return Ok(()),
             study if study.analysis != plan.study.analysis => "its analysis has",
             study if study.targets != plan.study.targets || study.tasks != plan.study.tasks => {
                 "its tasks or targets have"

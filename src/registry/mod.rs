@@ -99,7 +99,12 @@ impl Entry {
 
     pub fn of_registration(registration: &Registration) -> Self {
         let hash = Digest::of(&registration.to_bytes());
-        Self::new(Stage::Registered, registration.key(), (&registration.study().name, registration.plan()), Some(hash))
+        Self::new(
+            Stage::Registered,
+            registration.key(),
+            (&registration.study().name, registration.plan_hash()),
+            Some(hash),
+        )
     }
 }
 

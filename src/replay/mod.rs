@@ -29,7 +29,7 @@ use crate::{
     journal::layout,
     json,
     plan::{Cell, CellId, Plan, Targets},
-    verify::{Attempt, Code, Contents, Finding, Stamp, Verdict, Verification},
+    verify::{Attempt, Contents, Finding, FindingCode, Stamp, Verdict, Verification},
 };
 
 /// What `audit replay --json` prints.
@@ -77,8 +77,9 @@ pub struct Divergence {
 /// Replays a run under its own plan.
 pub fn replay(verification: &Verification) -> Result<Replay> {
     // Verification has driven the machine over every journal; only those that it disagreed with need a diff.
-    let mismatched =
-        |finding: &&Finding| matches!(finding.code, Code::LedgerMismatch | Code::ReplayMismatch | Code::ScoreMismatch);
+    let mismatched = |finding: &&Finding| {
+        matches!(finding.code, FindingCode::LedgerMismatch | FindingCode::ReplayMismatch | FindingCode::ScoreMismatch)
+    };
     let files: HashSet<_> =
         verification.report.findings.iter().filter(mismatched).map(|finding| &finding.file).collect();
     let mut divergences = Vec::new();

@@ -4,12 +4,12 @@ use crate::{
     Result,
     plan::{Builtin, Cell, Program, ScorerKind, ToolKind, Transport},
     study::Study,
-    verify::{Code, Verification},
+    verify::{FindingCode, Verification},
 };
 
 /// `works` says that tools and agents are to run, and not only scorers.
 pub fn refuse_on_host(study: &Study, verification: &Verification, works: bool) -> Result<()> {
-    let is_stranger = verification.report.findings.iter().any(|found| found.code == Code::UnknownSigner);
+    let is_stranger = verification.report.findings.iter().any(|found| found.code == FindingCode::UnknownSigner);
     match study.plan().cells.iter().filter(|_| is_stranger).find_map(|cell| on_host(cell, works)) {
         Some(name) => {
             let problem = format!(

@@ -30,7 +30,7 @@ pub enum Design {
 impl Design {
     /// The two-sided test's power with `tasks` tasks, if the true difference is `effect`. There is
     /// none if the assumptions rule that difference out.
-    pub fn power(self, tasks: u64, effect: f64, alpha: f64) -> Option<f64> {
+    pub(crate) fn power(self, tasks: u64, effect: f64, alpha: f64) -> Option<f64> {
         let discordance = match self {
             Self::Spread(sd) => return (sd > 0.0 && tasks > 1).then(|| t_power(tasks, effect / sd, alpha)),
             Self::Discordance(share) => share,
@@ -45,7 +45,7 @@ impl Design {
     }
 
     /// The fewest tasks that reach `power`.
-    pub fn tasks(self, effect: f64, alpha: f64, power: f64) -> Option<u64> {
+    pub(crate) fn tasks(self, effect: f64, alpha: f64, power: f64) -> Option<u64> {
         let enough = |tasks: u64| self.power(tasks, effect, alpha).is_some_and(|found| found >= power);
         let mut high = (1..).map(|doublings| MAX_TASKS.min(1 << doublings)).take(27).find(|&tasks| enough(tasks))?;
         let mut low = high / 2;
@@ -57,7 +57,7 @@ impl Design {
     }
 
     /// The smallest rise that `tasks` tasks find with `power`.
-    pub fn effect(self, tasks: u64, alpha: f64, power: f64) -> Option<f64> {
+    pub(crate) fn effect(self, tasks: u64, alpha: f64, power: f64) -> Option<f64> {
         let greatest = match self {
             Self::Spread(sd) => sd * 1e3,
             Self::Discordance(share) => share,

@@ -39,7 +39,7 @@ const TOOL_OUTPUT_BYTES: u64 = 4 << 20;
 /// use sealrun::{journal::Home, run::Runner, study::{Recording, Study}};
 ///
 /// # async fn example() -> sealrun::Result<()> {
-/// let mut recording = Recording::of(vec!["python".into(), "agent.py".into()]);
+/// let mut recording = Recording::new(vec!["python".into(), "agent.py".into()]);
 /// recording.limits.insert("tokens".into(), 50_000.into());
 /// let (study, _) = Study::recording(&recording)?;
 /// Runner::new(&study, Home::locate()?.signer()?).run("runs/mine").await?;
@@ -58,12 +58,12 @@ pub struct Recording {
     /// Dollars for a million input and output tokens of any model that the file gives no price.
     pub price: Option<[f64; 2]>,
     /// Further MCP servers: each one's name and command.
-    pub servers: Vec<(String, Vec<String>)>,
+    pub mcp: Vec<(String, Vec<String>)>,
 }
 
 impl Recording {
     /// A recording of this command, without any limit.
-    pub fn of(command: Vec<String>) -> Self {
+    pub fn new(command: Vec<String>) -> Self {
         Self { command, ..Self::default() }
     }
 }
@@ -86,7 +86,7 @@ impl Study {
             tree[table] = root.at(table).read::<Option<Object>>(tree[table].take())?.unwrap_or_default().into();
         }
         recording.limits.iter().for_each(|(name, value)| tree["limits"][name] = value.clone());
-        for (name, command) in &recording.servers {
+        for (name, command) in &recording.mcp {
             tree["mcp"][name] = serde_json::json!({"command": command});
         }
         for server in tree["mcp"].as_object_mut().into_iter().flatten().filter_map(|(_, server)| server.as_object_mut())

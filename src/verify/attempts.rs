@@ -183,7 +183,7 @@ impl<'a> CellResult<'a> {
     }
 
     /// How often an agent or a program was run.
-    pub fn runs(&self) -> usize {
+    pub fn executions(&self) -> usize {
         self.attempts.iter().chain(self.worked).filter(|attempt| !attempt.rescores).count()
     }
 

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::{
-    Attempt, Code, Finding, Tally,
+    Attempt, Finding, FindingCode, Tally,
     episode::{Context, Planned},
     run_log::{Claim, RunLog},
 };
@@ -41,10 +41,12 @@ pub fn claims(log: &mut RunLog, versions: &[Version], tally: &mut Tally) -> Vec<
     let once_planned: HashSet<_> = earlier.iter().flat_map(|version| &version.plan.cells).map(|cell| cell.id).collect();
     for (cell, claim) in all.iter().filter_map(|(cell, claims)| Some((cell, claims.first()?))) {
         tally.findings.push(match once_planned.contains(cell) {
-            true => {
-                about(claim, Code::ForbiddenAmendment, format!("an amendment dropped cell {cell}, which had been run"))
-            }
-            false => about(claim, Code::UnexpectedEpisode, format!("the plan has no cell {cell}")),
+            true => about(
+                claim,
+                FindingCode::ForbiddenAmendment,
+                format!("an amendment dropped cell {cell}, which had been run"),
+            ),
+            false => about(claim, FindingCode::UnexpectedEpisode, format!("the plan has no cell {cell}")),
         });
     }
     claims
@@ -66,14 +68,18 @@ pub fn check(
             let ((hash, plan, targets), outdated) = (versions[claim.version], claim.version < earlier.len());
             let Some(cell) = (if outdated { earlier[claim.version].get(&current.id).copied() } else { Some(current) })
             else {
-                tally.stop(about(claim, Code::UnexpectedEpisode, format!("the plan had no cell {} then", current.id)));
+                tally.stop(about(
+                    claim,
+                    FindingCode::UnexpectedEpisode,
+                    format!("the plan had no cell {} then", current.id),
+                ));
                 break;
             };
             tally.findings.extend(forbidden(claim, &claims[..n], current, plan.study.max_attempts));
             if let Some(what) = outdated.then(|| cell.changed_in(current)).flatten().filter(|_| claim.is_binding()) {
                 tally.findings.push(about(
                     claim,
-                    Code::ForbiddenAmendment,
+                    FindingCode::ForbiddenAmendment,
                     format!("cell {} had been run, and an amendment changed {what}", cell.id),
                 ));
             }
@@ -95,7 +101,7 @@ pub fn check(
     Ok(all)
 }
 
-fn about(claim: &Claim, code: Code, message: String) -> Finding {
+fn about(claim: &Claim, code: FindingCode, message: String) -> Finding {
     Finding::new(code, layout::RUN_JOURNAL, Some(claim.seq), message)
 }
 
@@ -109,7 +115,7 @@ impl Claim {
 /// An interruption is nobody's failure, and doesn't use up an attempt.
 pub fn forbidden(claim: &Claim, before: &[Claim], cell: &Cell, max_attempts: u32) -> Option<Finding> {
     let (again, status) = (
-        about(claim, Code::ForbiddenAttempt, format!("cell {} was tried again", cell.id)),
+        about(claim, FindingCode::ForbiddenAttempt, format!("cell {} was tried again", cell.id)),
         before.last()?.end.map(|end| end.0),
     );
     let failures = before
@@ -140,7 +146,8 @@ fn unfrozen(cells: &[Cell], attempts: &[Vec<Attempt>]) -> Vec<Finding> {
                 cell.label(),
                 other.label()
             );
-            let finding = Finding::new(Code::Unbalanced, layout::episode(cell.id, attempt.number), None, message);
+            let finding =
+                Finding::new(FindingCode::Unbalanced, layout::episode(cell.id, attempt.number), None, message);
             findings.push(finding.comparing(json::to_value(&expected), json::to_value(&state)));
         }
     }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Code, Contents, Finding, Tally, cells, check_other_files,
+    Attempt, Contents, Finding, FindingCode, Tally, cells, check_other_files,
     episode::{Context, Planned},
     journals,
     run_log::{Claim, RunLog, signed_checkpoint},
@@ -59,7 +59,7 @@ impl DisclosureFile {
 }
 
 fn wrong(message: impl AsRef<str>) -> Finding {
-    Finding::new(Code::BadDisclosure, DISCLOSURE, None, message)
+    Finding::new(FindingCode::BadDisclosure, DISCLOSURE, None, message)
 }
 
 pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<RunCreated>, Option<Contents>)> {
@@ -125,10 +125,14 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
     }
     let message = format!("this discloses {} of {}; the others are withheld", shown.len(), text::count(all, "cell"));
     tally.findings.push(
-        Finding::new(Code::Disclosure, DISCLOSURE, None, message).hint("whoever chose these may have seen them all"),
+        Finding::new(FindingCode::Disclosure, DISCLOSURE, None, message)
+            .hint("whoever chose these may have seen them all"),
     );
     tally.findings.extend(
-        evidence.sources().iter().map(|it| Finding::new(Code::UnexpectedFile, it, None, "a disclosure has no source")),
+        evidence
+            .sources()
+            .iter()
+            .map(|it| Finding::new(FindingCode::UnexpectedFile, it, None, "a disclosure has no source")),
     );
     let (
         first_name,
@@ -189,7 +193,7 @@ fn prove(bytes: &[u8], note: Option<Option<Note>>) -> Result<(RunLog, Ends, Disc
 fn first_event(evidence: &Evidence, end: &AttemptEnded) -> Result<Result<EpisodeStarted, Finding>> {
     let file = &layout::episode(end.cell, end.attempt);
     let Some(mut reader) = evidence.journal(file)? else {
-        return Ok(Err(journals::missing(Code::MissingEpisode, file, "the disclosure has this attempt")));
+        return Ok(Err(journals::missing(FindingCode::MissingEpisode, file, "the disclosure has this attempt")));
     };
     let first = evidence.reading(file, reader.next())?.map(|(line, _)| journals::decode(file, &line, Event::decode));
     if let Some(damage) = evidence.reading(file, reader.finish())?.damage {
@@ -201,7 +205,7 @@ fn first_event(evidence: &Evidence, end: &AttemptEnded) -> Result<Result<Episode
     Ok(match first {
         Some(Ok(Event::EpisodeStarted(start))) if is_own(&start.cell) => Ok(start),
         Some(Err(finding)) => Err(finding),
-        _ => Err(Finding::new(Code::WrongEpisode, file, Some(0), "the journal doesn't begin with its own cell")),
+        _ => Err(Finding::new(FindingCode::WrongEpisode, file, Some(0), "the journal doesn't begin with its own cell")),
     })
 }
 

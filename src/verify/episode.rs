@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{
-    Attempt, Code, Episode, Finding, Source, Tally,
+    Attempt, Episode, Finding, FindingCode, Source, Tally,
     explain::{difference, explain, first_difference},
     grants::Allowance,
     journals,
@@ -63,7 +63,7 @@ impl Context<'_> {
             .map(|before| Episode { failure: None, ..before.episode.clone() });
         if let Some(source) = self.source.filter(|_| episode.is_none()) {
             episode = source.bequeath(cell, &mut known)?;
-            let barren = || Finding::new(Code::BadSource, file, None, "the source has no outcome for this cell");
+            let barren = || Finding::new(FindingCode::BadSource, file, None, "the source has no outcome for this cell");
             tally.findings.extend(episode.is_none().then(barren));
         }
         let rescores = known.unscored.is_some();
@@ -83,7 +83,7 @@ impl Context<'_> {
         let Some(mut reader) = self.evidence.journal(file)? else {
             if !claim.heads.is_empty() {
                 let why = format!("event {} of run.jsonl records this attempt at {}", claim.seq, cell.label());
-                tally.stop(journals::missing(Code::MissingEpisode, file, &why));
+                tally.stop(journals::missing(FindingCode::MissingEpisode, file, &why));
             }
             return Ok(attempt);
         };
@@ -153,7 +153,7 @@ impl Context<'_> {
                 ready.servers.iter().find(|(name, list)| first(*name) != Some(Digest::of(list.bytes())))
             {
                 let message = format!("the tools of the MCP server `{name}` are not those that the preflight found");
-                let finding = Finding::new(Code::Drift, following.file, Some(line.seq), message);
+                let finding = Finding::new(FindingCode::Drift, following.file, Some(line.seq), message);
                 let expected = first(name).map_or("none".into(), |hash| hash.to_string());
                 return Ok(Err(finding.comparing(expected, Digest::of(list.bytes()))));
             }
@@ -183,7 +183,7 @@ fn check_heads(
 ) -> Option<Finding> {
     let finding = |seq, what, event| {
         let message = format!("the journal {what} than event {event} of run.jsonl records");
-        Finding::new(Code::ChangedJournal, file, Some(seq), message)
+        Finding::new(FindingCode::ChangedJournal, file, Some(seq), message)
     };
     let broken = |&(event, (lines, head)): &(u64, (u64, Digest))| match claimed[&lines]
         .or((lines == 0).then_some(Digest::ZERO))
@@ -202,22 +202,25 @@ impl Following<'_> {
         let finding = |code, message: String| Finding::new(code, self.file, Some(0), message);
         match *event {
             Event::EpisodeStarted(EpisodeStarted { rules, .. }) if rules != RULES => {
-                Err(finding(Code::UnknownRules, "this rules version is unknown".into())
+                Err(finding(FindingCode::UnknownRules, "this rules version is unknown".into())
                     .comparing(RULES, rules)
                     .hint(journals::UPGRADE))
             }
             _ if *event == self.start => Ok(()),
             _ => {
                 let (field, expected, found) = difference(&self.start, event);
-                Err(finding(Code::WrongEpisode, format!("the journal doesn't belong here: its `{field}` differs"))
-                    .comparing(expected, found))
+                Err(finding(
+                    FindingCode::WrongEpisode,
+                    format!("the journal doesn't belong here: its `{field}` differs"),
+                )
+                .comparing(expected, found))
             }
         }
     }
 
     fn check_end(&self, claim: &Claim, lines: u64) -> Option<Finding> {
         let early = |expected: &str| {
-            Finding::new(Code::ReplayMismatch, self.file, Some(lines), "the journal ends too early")
+            Finding::new(FindingCode::ReplayMismatch, self.file, Some(lines), "the journal ends too early")
                 .comparing(format!("`{expected}`"), "the end")
         };
         if let Some(event) = self.retrace.overdue().filter(|_| lines > 0) {
@@ -229,12 +232,12 @@ impl Following<'_> {
         };
         match machine.effect() {
             Effect::Ended(found) if found != status => {
-                Some(misreported(Code::RunOutOfOrder, "status".into()).comparing(found, status))
+                Some(misreported(FindingCode::RunOutOfOrder, "status".into()).comparing(found, status))
             }
             Effect::Ended(_) if machine.totals().billed() != usage => {
                 let (field, expected, found) =
                     first_difference(&json::to_value(&machine.totals().billed()), &json::to_value(&usage))?;
-                Some(misreported(Code::LedgerMismatch, format!("usage (`{field}`)")).comparing(expected, found))
+                Some(misreported(FindingCode::LedgerMismatch, format!("usage (`{field}`)")).comparing(expected, found))
             }
             Effect::Ended(_) => None,
             _ => Some(early("episode_ended")),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Code, Finding, Verification, Within, check_run, registry};
+use super::{Finding, FindingCode, Verification, Within, check_run, registry};
 use crate::{
     Result,
     journal::{Digest, Home, Trust, evidence::Evidence, layout},
@@ -16,7 +16,7 @@ pub struct Expectations {
     /// The keys.
     pub trust: Trust,
     /// The certificates that vouch for timestamps.
-    pub roots: Roots,
+    pub tsa_roots: Roots,
     /// The evidence root that the run must have, as a paper prints it.
     pub root: Option<Digest>,
     /// A clone of the registry that the run must be in.
@@ -32,10 +32,14 @@ impl Expectations {
     }
 
     pub(crate) fn check(&self, evidence: Evidence) -> Result<Verification> {
-        let mut found = check_run(evidence, (&self.trust, &self.roots), Within::default())?;
+        let mut found = check_run(evidence, (&self.trust, &self.tsa_roots), Within::default())?;
         if let Some((expected, root)) = self.root.zip(found.report.root).filter(|(expected, root)| expected != root) {
-            let finding =
-                Finding::new(Code::WrongRoot, layout::CHECKPOINT, None, "this is not the evidence with that root");
+            let finding = Finding::new(
+                FindingCode::WrongRoot,
+                layout::CHECKPOINT,
+                None,
+                "this is not the evidence with that root",
+            );
             found.report.add(finding.comparing(expected, root));
         }
         if let Some((folder, run)) = self.registry.as_ref().zip(found.run()) {

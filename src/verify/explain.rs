@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Code, Finding};
+use super::{Finding, FindingCode};
 use crate::{episode::Mismatch, event::Event, json};
 
 pub fn explain(file: &str, seq: u64, mismatch: &Mismatch, recorded: &Event) -> Finding {
@@ -10,7 +10,7 @@ pub fn explain(file: &str, seq: u64, mismatch: &Mismatch, recorded: &Event) -> F
     let expected = match mismatch {
         Mismatch::Event(expected) => &**expected,
         Mismatch::Input(expected) => {
-            return finding(Code::ReplayMismatch, "this event can't come here".into())
+            return finding(FindingCode::ReplayMismatch, "this event can't come here".into())
                 .comparing(expected, format!("`{}`", recorded.kind()));
         }
     };
@@ -33,11 +33,11 @@ pub fn explain(file: &str, seq: u64, mismatch: &Mismatch, recorded: &Event) -> F
         _ => ["reason", "limit", "edits.seed"].contains(&&*field) || field.starts_with("edits.stream_options"),
     };
     let (code, source) = if matches!(expected, Event::Scored(_)) {
-        (Code::ScoreMismatch, "the scorer gives for the stored answer")
+        (FindingCode::ScoreMismatch, "the scorer gives for the stored answer")
     } else if !is_said && (is_other_decision || ledger_fields.contains(&field.split('.').next().unwrap_or_default())) {
-        (Code::LedgerMismatch, "the ledger gives")
+        (FindingCode::LedgerMismatch, "the ledger gives")
     } else {
-        (Code::ReplayMismatch, "the recorded inputs lead to")
+        (FindingCode::ReplayMismatch, "the recorded inputs lead to")
     };
     let subject = if field == "kind" { "the event".into() } else { format!("`{field}` of `{}`", recorded.kind()) };
     finding(code, format!("{subject} is not what {source}")).comparing(wanted, found)

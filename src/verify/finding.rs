@@ -43,10 +43,10 @@ macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $word:literal, $property:ident $verdict:ident,)*) => {
         words! {
             /// The stable name of a kind of finding.
-            Code { $($(#[$doc])* $variant = $word,)* }
+            FindingCode { $($(#[$doc])* $variant = $word,)* }
         }
 
-        impl Code {
+        impl FindingCode {
             /// The property that such a finding bears on, and what it makes of it.
             pub fn bearing(self) -> (Property, Verdict) {
                 match self { $(Self::$variant => (Property::$property, Verdict::$verdict),)* }
@@ -146,7 +146,7 @@ codes! {
     UnknownKind = "unknown_kind", Replay Unproved,
 }
 
-impl Code {
+impl FindingCode {
     /// Whether it says only that the reader lacks a key or a root.
     pub(crate) fn is_distrust(self) -> bool {
         matches!(self, Self::UnknownSigner | Self::UnknownAuthority)
@@ -158,7 +158,7 @@ impl Code {
 #[non_exhaustive]
 pub struct Finding {
     /// What kind of finding.
-    pub code: Code,
+    pub code: FindingCode,
     /// The property that it bears on.
     pub property: Property,
     /// `fails` or `unproved`.
@@ -178,7 +178,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(super) fn new(code: Code, file: impl Into<String>, seq: Option<u64>, message: impl AsRef<str>) -> Self {
+    pub(super) fn new(code: FindingCode, file: impl Into<String>, seq: Option<u64>, message: impl AsRef<str>) -> Self {
         let ((property, verdict), message) = (code.bearing(), text::shorten(message.as_ref(), 500).into_owned());
         Self { code, property, verdict, file: file.into(), seq, message, expected: None, found: None, hint: None }
     }

@@ -1,7 +1,7 @@
 //! The order of the events in `run.jsonl`.
 
 use super::{
-    Code, Finding,
+    Finding, FindingCode,
     run_log::{Claim, RunLog},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut Vec<Finding>) -> Result<(), Finding> {
     let kind = event.kind();
     let out_of_order = |expected: &str| {
-        Finding::new(Code::RunOutOfOrder, RUN_JOURNAL, Some(seq), "this event can't come here")
+        Finding::new(FindingCode::RunOutOfOrder, RUN_JOURNAL, Some(seq), "this event can't come here")
             .comparing(expected, format!("`{kind}`"))
     };
     let not_open = || out_of_order("an event about an attempt that is open");
@@ -51,7 +51,7 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
         RunEvent::RunStarted(started) => {
             if started.waiver.is_none() && log.revision.as_ref().is_some_and(|before| *before != started.revision) {
                 findings.push(Finding::new(
-                    Code::ChangedCode,
+                    FindingCode::ChangedCode,
                     RUN_JOURNAL,
                     Some(seq),
                     "the code has changed, and there is no waiver",
@@ -90,7 +90,7 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
         }
         _ if !log.cleared => {
             let message = "no preflight has passed under this start's code and plan";
-            return Err(Finding::new(Code::NoPreflight, RUN_JOURNAL, Some(seq), message));
+            return Err(Finding::new(FindingCode::NoPreflight, RUN_JOURNAL, Some(seq), message));
         }
         RunEvent::AttemptEnded(event) => {
             let claim = log.open_claim(event.cell, event.attempt, seq).ok_or_else(not_open)?;
@@ -143,7 +143,7 @@ impl RunLog {
             claim.grants.last().map_or(claim.allowance, |(_, grant)| grant.total).like(Amount::default()) != bounded
         })?;
         let message = format!("the attempt of event {} goes on without a grant from this budget", loose.seq);
-        Some(Finding::new(Code::BudgetExceeded, RUN_JOURNAL, Some(seq), message))
+        Some(Finding::new(FindingCode::BudgetExceeded, RUN_JOURNAL, Some(seq), message))
     }
 
     fn amend(&mut self, seq: u64, amended: Amended) -> Option<Finding> {
@@ -160,7 +160,7 @@ impl RunLog {
         self.cleared = false;
         self.amendments.push((seq, amended));
         let finding = Finding::new(
-            Code::ForbiddenAmendment,
+            FindingCode::ForbiddenAmendment,
             RUN_JOURNAL,
             Some(seq),
             "more outcomes existed than the amendment says",

@@ -1,7 +1,7 @@
 //! The proof that a budget held, in two halves: in `run.jsonl` the grants together never pass the
 //! budget, and in each episode the worst case of every request fits the grant before it.
 
-use super::{Code, Finding, run_log::Claim};
+use super::{Finding, FindingCode, run_log::Claim};
 use crate::{
     episode::Machine,
     event::{Amount, Budget, Grant, Reservation},
@@ -23,8 +23,12 @@ impl Books {
     pub fn hold(&mut self, before: Amount, after: Amount, spend: bool, seq: u64) -> Option<Finding> {
         self.committed = self.committed - before + after;
         let (name, bound, amount) = self.budget.exceeded_by(self.committed).filter(|_| spend)?;
-        let finding =
-            Finding::new(Code::BudgetExceeded, RUN_JOURNAL, Some(seq), format!("this goes past the budget's `{name}`"));
+        let finding = Finding::new(
+            FindingCode::BudgetExceeded,
+            RUN_JOURNAL,
+            Some(seq),
+            format!("this goes past the budget's `{name}`"),
+        );
         Some(finding.comparing(format!("at most {bound}"), amount))
     }
 
@@ -32,7 +36,7 @@ impl Books {
         let held = held(grant);
         if grant.total != self.budget.like(grant.total.or(grant.spent)) {
             return Some(Finding::new(
-                Code::BudgetExceeded,
+                FindingCode::BudgetExceeded,
                 RUN_JOURNAL,
                 Some(seq),
                 "the grant doesn't bound what the budget does",
@@ -74,7 +78,7 @@ impl<'a> Allowance<'a> {
             return Ok(());
         };
         let finding = Finding::new(
-            Code::BudgetExceeded,
+            FindingCode::BudgetExceeded,
             file,
             Some(seq),
             format!("the request's worst case doesn't fit its grant of `{name}`"),
@@ -95,7 +99,7 @@ impl<'a> Allowance<'a> {
                 ((grant.requests, grant.spent), (machine.requests(), Amount::from(machine.totals().billed())));
             if claimed != true_state {
                 let finding = Finding::new(
-                    Code::BudgetExceeded,
+                    FindingCode::BudgetExceeded,
                     RUN_JOURNAL,
                     Some(*seq),
                     "the grant misstates its attempt's requests or spending",

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Code, Finding, Tally, journals, run_log::RunLog};
+use super::{Finding, FindingCode, Tally, journals, run_log::RunLog};
 use crate::{
     Result,
     event::Origin,
@@ -22,7 +22,7 @@ pub fn check(evidence: &Evidence, log: &RunLog, plan: &Plan, tally: &mut Tally) 
         (Origin::Imported, Some(design), Some(imported)) => (design, imported),
         _ => {
             let message = "only an import has an import's plan, and it must record what that plan is for";
-            tally.stop(Finding::new(Code::RunOutOfOrder, RUN_JOURNAL, Some(0), message));
+            tally.stop(Finding::new(FindingCode::RunOutOfOrder, RUN_JOURNAL, Some(0), message));
             return Ok(None);
         }
     };
@@ -32,16 +32,16 @@ pub fn check(evidence: &Evidence, log: &RunLog, plan: &Plan, tally: &mut Tally) 
         evidence.blob(imported.source, MAX_FILE_BYTES)?.map_err(|flaw| journals::blob_finding(imported.source, &flaw));
     let table = bytes.and_then(|bytes| {
         if imported.rules != RULES {
-            let unknown = finding(Code::UnknownRules, "the table was read by rules that are unknown");
+            let unknown = finding(FindingCode::UnknownRules, "the table was read by rules that are unknown");
             return Err(unknown.comparing(RULES, imported.rules).hint(journals::UPGRADE));
         }
         let unreadable = |error: crate::Error| {
-            finding(Code::ImportMismatch, &format!("the original is no table: {}", error.message()))
+            finding(FindingCode::ImportMismatch, &format!("the original is no table: {}", error.message()))
         };
         let table = Table::parse(Path::new(&imported.name), bytes, design).map_err(unreadable)?;
         let found = (table.rows.len() as u64, Digest::of(&table.to_bytes()));
         if found != (imported.rows, imported.table) {
-            return Err(finding(Code::ImportMismatch, "the rows are not those of the original")
+            return Err(finding(FindingCode::ImportMismatch, "the rows are not those of the original")
                 .comparing(found.1, imported.table));
         }
         Ok(table)

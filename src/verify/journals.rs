@@ -1,6 +1,6 @@
 //! What both kinds of journal have in common: decoding a line, and wording their damage.
 
-use super::{Code, Finding};
+use super::{Finding, FindingCode};
 use crate::{
     Result,
     journal::{
@@ -26,19 +26,19 @@ pub fn decode<T>(
         && let Ok(Binding { format, .. }) = serde_json::from_slice(line.data)
         && format != FORMAT
     {
-        return Err(finding(Code::UnknownFormat, "this format version is unknown".into())
+        return Err(finding(FindingCode::UnknownFormat, "this format version is unknown".into())
             .comparing(FORMAT, format)
             .hint(UPGRADE));
     }
     if json::is_too_wide(line.data) {
-        return Err(finding(Code::MalformedEvent, format!("`{}` is malformed: {}", line.kind, json::TOO_WIDE)));
+        return Err(finding(FindingCode::MalformedEvent, format!("`{}` is malformed: {}", line.kind, json::TOO_WIDE)));
     }
     match decode(line.kind, line.data) {
         Some(Ok(event)) => Ok(event),
         Some(Err(error)) => {
-            Err(finding(Code::MalformedEvent, format!("`{}` is malformed: {}", line.kind, json::cause(&error))))
+            Err(finding(FindingCode::MalformedEvent, format!("`{}` is malformed: {}", line.kind, json::cause(&error))))
         }
-        None => Err(finding(Code::UnknownKind, format!("the kind `{}` is unknown", line.kind)).hint(UPGRADE)),
+        None => Err(finding(FindingCode::UnknownKind, format!("the kind `{}` is unknown", line.kind)).hint(UPGRADE)),
     }
 }
 
@@ -53,53 +53,53 @@ pub fn damage_finding(evidence: &Evidence, file: &str, damage: Damage) -> Result
     let finding = |code, message: &str| Finding::new(code, file, Some(damage.seq), message);
     let whole = "a line that ends in a newline, in a batch that ends in a seal";
     Ok(match damage.flaw {
-        Flaw::Unsealed => {
-            finding(Code::ChangedJournal, "the journal was cut or added to").comparing(whole, "the end of the file")
+        Flaw::Unsealed => finding(FindingCode::ChangedJournal, "the journal was cut or added to")
+            .comparing(whole, "the end of the file"),
+        Flaw::Malformed { carriage_return: true } => {
+            finding(FindingCode::MalformedLine, "the line ends were converted")
+                .comparing("LF", "CRLF")
+                .hint("copy the run again in binary mode, or check it out with its .gitattributes")
         }
-        Flaw::Malformed { carriage_return: true } => finding(Code::MalformedLine, "the line ends were converted")
-            .comparing("LF", "CRLF")
-            .hint("copy the run again in binary mode, or check it out with its .gitattributes"),
-        Flaw::Malformed { .. } => finding(Code::MalformedLine, "this is not a journal's line")
+        Flaw::Malformed { .. } => finding(FindingCode::MalformedLine, "this is not a journal's line")
             .comparing(r#"{"seq":…,"prev":"…","at":"…","kind":"…","data":{…}}, or a seal"#, "other bytes"),
-        Flaw::TooLong => finding(Code::MalformedLine, "the line or its batch is too long")
+        Flaw::TooLong => finding(FindingCode::MalformedLine, "the line or its batch is too long")
             .comparing(format!("at most {} and {} MiB", MAX_LINE_BYTES >> 20, MAX_BATCH_BYTES >> 20), "more"),
-        Flaw::Unbound => {
-            finding(Code::MalformedLine, "the first line binds nothing").comparing("`format` and `key`", "other data")
-        }
-        Flaw::Sequence { found } => finding(Code::BrokenChain, "a line was dropped, repeated or moved")
+        Flaw::Unbound => finding(FindingCode::MalformedLine, "the first line binds nothing")
+            .comparing("`format` and `key`", "other data"),
+        Flaw::Sequence { found } => finding(FindingCode::BrokenChain, "a line was dropped, repeated or moved")
             .comparing(format!("seq {}", damage.seq), format!("seq {found}")),
-        Flaw::Chain { expected, found } => {
-            finding(Code::BrokenChain, "this line's hash is not the `prev` of the next: one of the two was changed")
-                .comparing(expected, found)
-        }
+        Flaw::Chain { expected, found } => finding(
+            FindingCode::BrokenChain,
+            "this line's hash is not the `prev` of the next: one of the two was changed",
+        )
+        .comparing(expected, found),
         Flaw::Signature => {
-            finding(Code::BadSignature, "the batch that ends here was changed, and its chain computed again")
+            finding(FindingCode::BadSignature, "the batch that ends here was changed, and its chain computed again")
                 .comparing("a signature by the key in the first line", "a signature that doesn't verify")
         }
     })
 }
 
 pub fn torn_finding(file: &str, seq: u64) -> Finding {
-    Finding::new(Code::TornTail, file, Some(seq), "from here on no seal covers the journal, as after a crash")
+    Finding::new(FindingCode::TornTail, file, Some(seq), "from here on no seal covers the journal, as after a crash")
         .hint("`audit run --resume` goes on from the last seal")
 }
 
 pub fn blob_finding(digest: Digest, flaw: &BlobFlaw) -> Finding {
     let finding = |code, message| Finding::new(code, layout::blob(digest), None, message);
     match *flaw {
-        BlobFlaw::Missing => missing(Code::MissingFile, &layout::blob(digest), "the evidence names this blob"),
-        BlobFlaw::TooLarge { limit } => {
-            finding(Code::ChangedBlob, "the blob is too large").comparing(format!("at most {limit} bytes"), "more")
-        }
+        BlobFlaw::Missing => missing(FindingCode::MissingFile, &layout::blob(digest), "the evidence names this blob"),
+        BlobFlaw::TooLarge { limit } => finding(FindingCode::ChangedBlob, "the blob is too large")
+            .comparing(format!("at most {limit} bytes"), "more"),
         BlobFlaw::Changed { found } => {
-            finding(Code::ChangedBlob, "the blob doesn't hash to its name").comparing(digest, found)
+            finding(FindingCode::ChangedBlob, "the blob doesn't hash to its name").comparing(digest, found)
         }
         BlobFlaw::WrongSize { expected, found } => {
-            finding(Code::ChangedBlob, "an event gives the blob another size").comparing(expected, found)
+            finding(FindingCode::ChangedBlob, "an event gives the blob another size").comparing(expected, found)
         }
     }
 }
 
-pub fn missing(code: Code, file: &str, why: &str) -> Finding {
+pub fn missing(code: FindingCode, file: &str, why: &str) -> Finding {
     Finding::new(code, file, None, format!("{why}, and it is not there")).comparing("a file", "none")
 }

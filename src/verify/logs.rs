@@ -4,7 +4,7 @@ use std::{collections::HashMap, io::BufRead, sync::Mutex};
 
 use rayon::prelude::*;
 
-use super::{Code, Finding, Journal, Tally, journals, run_log::RunLog};
+use super::{Finding, FindingCode, Journal, Tally, journals, run_log::RunLog};
 use crate::{
     Result,
     event::{LogsImported, Original, RunCreated, SampleEvent},
@@ -35,7 +35,7 @@ pub fn check(evidence: &Evidence, log: &mut RunLog, tally: &mut Tally) -> Result
     let finding = |code, message: &str| Finding::new(code, RUN_JOURNAL, Some(*seq), message);
     let Some(originals) = originals(evidence, imported, tally)? else { return Ok(None) };
     if imported.rules != RULES {
-        let unknown = finding(Code::UnknownRules, "the logs were read by rules that are unknown");
+        let unknown = finding(FindingCode::UnknownRules, "the logs were read by rules that are unknown");
         tally.stop(unknown.comparing(RULES, imported.rules).hint(journals::UPGRADE));
         return Ok(None);
     }
@@ -51,7 +51,10 @@ pub fn check(evidence: &Evidence, log: &mut RunLog, tally: &mut Tally) -> Result
         (_, Ok(Some(error))) => return Err(error),
         (Ok(read), _) => read,
         (Err(error), _) => {
-            tally.stop(finding(Code::ImportMismatch, &format!("the originals can't be read: {}", error.message())));
+            tally.stop(finding(
+                FindingCode::ImportMismatch,
+                &format!("the originals can't be read: {}", error.message()),
+            ));
             return Ok(None);
         }
     };
@@ -63,7 +66,12 @@ pub fn check(evidence: &Evidence, log: &mut RunLog, tally: &mut Tally) -> Result
         by_cell.entry(journal.cell).or_insert_with(|| Vec::with_capacity(1)).push(journal);
     }
     if let Some(seq) = claims.values().map(|(seq, _)| *seq).min() {
-        tally.stop(Finding::new(Code::ImportMismatch, RUN_JOURNAL, Some(seq), "the originals have no such sample"));
+        tally.stop(Finding::new(
+            FindingCode::ImportMismatch,
+            RUN_JOURNAL,
+            Some(seq),
+            "the originals have no such sample",
+        ));
     }
     let journals = samples.rows.iter().map(|row| by_cell.remove(&row.cell).unwrap_or_default()).collect();
     Ok(Some(Logs { samples, originals, journals }))
@@ -76,7 +84,7 @@ fn originals(evidence: &Evidence, imported: &LogsImported, tally: &mut Tally) ->
         let mut files = Vec::<Original>::new();
         let take =
             |line: &[u8]| serde_json::from_slice(line).map(|file| files.push(file)).map_err(|it| json::cause(&it));
-        let wrong = |(line, cause)| Finding::new(Code::ImportMismatch, layout::blob(list), Some(line), cause);
+        let wrong = |(line, cause)| Finding::new(FindingCode::ImportMismatch, layout::blob(list), Some(line), cause);
         each_line(source, take).map(|()| files).map_err(wrong)
     };
     tally.blobs.insert(list);
@@ -100,9 +108,9 @@ fn follow(
 ) -> Result<(Journal, u64, Option<Box<Finding>>)> {
     let mut journal = Journal { cell: entry.cell, attempt: entry.attempt, shard: 0, sealed: Position::START };
     let file = &journal.file();
-    let mismatch = |seq, message: &str| Finding::new(Code::ImportMismatch, file, seq, message);
+    let mismatch = |seq, message: &str| Finding::new(FindingCode::ImportMismatch, file, seq, message);
     let Some(mut reader) = evidence.journal(file)? else {
-        let missing = journals::missing(Code::MissingFile, file, "the originals have this sample");
+        let missing = journals::missing(FindingCode::MissingFile, file, "the originals have this sample");
         return Ok((journal, 0, Some(missing.into())));
     };
     let (mut expected, mut events, mut wrong) = (entry.into_events(created), 0, None);
@@ -127,7 +135,7 @@ fn follow(
         _ if wrong.is_some() => wrong,
         (_, None) => Some(mismatch(None, "run.jsonl leaves this sample out")),
         (_, Some((lines, head))) if (lines, head) != (end.sealed.lines, end.sealed.head) => Some(
-            Finding::new(Code::ChangedJournal, file, None, "the journal doesn't end as run.jsonl says")
+            Finding::new(FindingCode::ChangedJournal, file, None, "the journal doesn't end as run.jsonl says")
                 .comparing(format!("{lines} lines to {head}"), format!("{} to {}", end.sealed.lines, end.sealed.head)),
         ),
         _ => expected.next().map(|_| mismatch(Some(end.sealed.lines), "the original gives further events")),

@@ -46,7 +46,7 @@ pub use attempts::{Attempt, CellResult, Episode, ToolUse};
 pub(crate) use deferred::{Deferred, verify_for_resume};
 pub(crate) use disclosure::{DisclosureFile, Proven};
 pub use expectations::Expectations;
-pub use finding::{Code, Finding, Property, Verdict};
+pub use finding::{Finding, FindingCode, Property, Verdict};
 pub(crate) use reading::Journal;
 pub use registry::{RegistryReport, Sibling};
 pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
@@ -154,7 +154,8 @@ fn check_logged(
 }
 
 fn irregular(evidence: &Evidence) -> impl Iterator<Item = Finding> {
-    let finding = |file| Finding::new(Code::IrregularFile, file, None, "this is a link, a device or a folder too deep");
+    let finding =
+        |file| Finding::new(FindingCode::IrregularFile, file, None, "this is a link, a device or a folder too deep");
     evidence.irregular().iter().map(finding)
 }
 
@@ -175,7 +176,7 @@ fn check_withheld(evidence: &Evidence, log: &RunLog, tally: &mut Tally) -> Resul
     let Some(note) = evidence.read(layout::WITHHELD, withheld::MAX_BYTES)? else { return Ok(false) };
     if !withheld::holds(&note, log.created.run, log.root, &log.created.key) {
         tally.stop(Finding::new(
-            Code::BadSignature,
+            FindingCode::BadSignature,
             layout::WITHHELD,
             None,
             "this is not the signer's note for this evidence",
@@ -233,7 +234,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
         .any(|it| it.plan.is_observed() != is_observed || (versions.len() > 1 && it.plan.study.derived.is_some()))
     {
         let message = "the run's origin is not its plan's, or a plan that builds on another run was amended";
-        tally.stop(Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(0), message));
+        tally.stop(Finding::new(FindingCode::RunOutOfOrder, layout::RUN_JOURNAL, Some(0), message));
         return Ok(None);
     }
     let (source, shards) = match &log.merged {
@@ -331,8 +332,11 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
             None if open && file.ends_with(layout::PARTIAL) => leftovers.push(file.to_owned()),
             None if file.starts_with(layout::EPISODES) && (log.damaged || unread_logs) => {}
             _ => {
-                let code =
-                    if file.starts_with(layout::EPISODES) { Code::UnexpectedEpisode } else { Code::UnexpectedFile };
+                let code = if file.starts_with(layout::EPISODES) {
+                    FindingCode::UnexpectedEpisode
+                } else {
+                    FindingCode::UnexpectedFile
+                };
                 let finding = Finding::new(code, file, None, "no journal names this file");
                 tally.findings.push(finding.hint("a run holds evidence only; keep notes and outputs beside it"));
             }
@@ -350,7 +354,7 @@ fn check_completeness(contents: &Contents, tally: &mut Tally) {
     {
         let words = |[scored, unscored]: [u64; 2]| format!("{scored} scored and {unscored} not");
         let finding =
-            Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(*seq), "the close miscounts the cells");
+            Finding::new(FindingCode::RunOutOfOrder, layout::RUN_JOURNAL, Some(*seq), "the close miscounts the cells");
         tally.findings.push(finding.comparing(words(counts), words([closed.scored, closed.unscored])));
     }
     if (scored < cells || contents.log.closed.is_none()) && !contents.log.damaged {
@@ -360,7 +364,7 @@ fn check_completeness(contents: &Contents, tally: &mut Tally) {
             (None, None) => "is still open".to_owned(),
         };
         let message = format!("the run {state}, with {scored} of {} scored", text::count(cells, "cell"));
-        let finding = Finding::new(Code::IncompleteRun, layout::RUN_JOURNAL, None, message);
+        let finding = Finding::new(FindingCode::IncompleteRun, layout::RUN_JOURNAL, None, message);
         tally.findings.push(finding.hint("`audit cells RUN` gives each cell's status"));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use super::{Code, Finding, Tally, Within, cells::Version, journals};
+use super::{Finding, FindingCode, Tally, Within, cells::Version, journals};
 use crate::{
     Result,
     journal::{Digest, evidence::Evidence, layout},
@@ -37,12 +37,12 @@ pub fn read(
     let Some(targets) = targets else { return Ok(None) };
     if let Some(task) = plan.tasks().find(|task| !withheld && targets.get(task.target).is_none()) {
         let message = format!("the targets lack the one of task `{}`", text::shorten(&task.id, 80));
-        tally.stop(Finding::new(Code::MalformedPlan, layout::blob(plan.study.targets), None, message));
+        tally.stop(Finding::new(FindingCode::MalformedPlan, layout::blob(plan.study.targets), None, message));
         return Ok(None);
     }
     if let Some(found) = plan.imbalance() {
         let message = format!("the arm `{}` {}", found.arm, found.problem);
-        tally.findings.push(Finding::new(Code::Unbalanced, layout::blob(hash), None, message));
+        tally.findings.push(Finding::new(FindingCode::Unbalanced, layout::blob(hash), None, message));
     }
     Ok(Some(Version { hash, plan, targets, is_part: false }))
 }
@@ -56,6 +56,6 @@ fn read_blob<T>(
     tally.blobs.insert(digest);
     let read =
         evidence.stream_blob(digest, MAX_PLAN_BYTES, parse)?.map_err(|flaw| journals::blob_finding(digest, &flaw));
-    let malformed = |(line, cause)| Finding::new(Code::MalformedPlan, layout::blob(digest), Some(line), cause);
+    let malformed = |(line, cause)| Finding::new(FindingCode::MalformedPlan, layout::blob(digest), Some(line), cause);
     Ok(read.and_then(|parsed| parsed.map_err(malformed)).map_err(|finding| tally.stop(finding)).ok())
 }

@@ -1,6 +1,6 @@
 //! The preflights in `run.jsonl`: what their probes spent, and that they found what the plan requires.
 
-use super::{Code, Finding, Tally, journals, run_log::RunLog};
+use super::{Finding, FindingCode, Tally, journals, run_log::RunLog};
 use crate::{
     Result,
     event::{Preflight, ProbeFinished, ProbeStarted, Spend},
@@ -33,8 +33,12 @@ pub fn check(evidence: &Evidence, log: &RunLog, plans: &[&Plan], tally: &mut Tal
         let model = plans[log.version_at(*seq)].model(&started.model);
         let expected = model.map(|model| spent(model, started, answer.as_ref(), *usage));
         if expected != Some(*usage) && answer.is_some() == response.is_some() {
-            let finding =
-                Finding::new(Code::LedgerMismatch, RUN_JOURNAL, Some(*seq), "the probe's usage is not its reply's");
+            let finding = Finding::new(
+                FindingCode::LedgerMismatch,
+                RUN_JOURNAL,
+                Some(*seq),
+                "the probe's usage is not its reply's",
+            );
             tally.findings.push(finding.comparing(json::to_value(&expected), json::to_value(usage)));
         }
     }
@@ -44,7 +48,7 @@ pub fn check(evidence: &Evidence, log: &RunLog, plans: &[&Plan], tally: &mut Tal
         let problem =
             drift.clone().or_else(|| unmet(found, plan)).or(unfounded.then(|| "the plan has no waiver".into()));
         let finding = |problem| {
-            Finding::new(Code::Drift, RUN_JOURNAL, Some(*seq), format!("the preflight passed, but {problem}"))
+            Finding::new(FindingCode::Drift, RUN_JOURNAL, Some(*seq), format!("the preflight passed, but {problem}"))
         };
         tally.findings.extend(problem.map(finding));
     }

@@ -1,6 +1,6 @@
 //! The registration that a run's first line commits to.
 
-use super::{Code, Finding, Tally, journals};
+use super::{Finding, FindingCode, Tally, journals};
 use crate::{
     Result,
     event::RunCreated,
@@ -18,14 +18,14 @@ pub fn check(
 ) -> Result<Option<Registration>> {
     let Some(hash) = created.registration else { return Ok(None) };
     tally.blobs.insert(hash);
-    let wrong = |message: &str| Finding::new(Code::BadRegistration, layout::blob(hash), None, message);
+    let wrong = |message: &str| Finding::new(FindingCode::BadRegistration, layout::blob(hash), None, message);
     let read = evidence.blob(hash, MAX_BYTES)?.map_err(|flaw| journals::blob_finding(hash, &flaw));
     let parsed = read.and_then(|bytes| {
         Registration::parse(&bytes).map_err(|cause| wrong(&format!("the registration is wrong: {cause}")))
     });
     let matched = parsed.and_then(|found| match found.require(plan, created.plan) {
         Ok(()) => Ok(found),
-        Err(error) => Err(wrong(error.message()).comparing(found.plan(), created.plan)),
+        Err(error) => Err(wrong(error.message()).comparing(found.plan_hash(), created.plan)),
     });
     Ok(matched.map_err(|finding| tally.findings.push(finding)).ok())
 }
@@ -34,6 +34,6 @@ pub fn check(
 pub fn distrust(created: &RunCreated, registration: &Registration, roots: &Roots) -> Option<Finding> {
     let cause = registration.token()?.check_authority(roots).err()?;
     let message = format!("the registration has a timestamp, but {cause}");
-    let finding = Finding::new(Code::UnknownAuthority, layout::blob(created.registration?), None, message);
+    let finding = Finding::new(FindingCode::UnknownAuthority, layout::blob(created.registration?), None, message);
     Some(finding.hint("get the root certificate from the authority itself, and add `--tsa-roots FILE`"))
 }

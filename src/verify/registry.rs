@@ -5,7 +5,7 @@ use std::{collections::HashSet, path::Path};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Code, Finding, Report, Stamp, VerifiedRun};
+use super::{Finding, FindingCode, Report, Stamp, VerifiedRun};
 use crate::{
     Result,
     journal::{Digest, Home, RunId, layout::RUN_JOURNAL, merkle::Tree},
@@ -51,14 +51,18 @@ pub fn check(run: &VerifiedRun, folder: &Path, memory: Option<&Home>, report: &m
     let log = match Log::read(folder)? {
         Ok(log) => log,
         Err((seq, cause)) => {
-            report.add(finding(Code::BadRegistry, Some(seq), &format!("the registry's log is damaged: {cause}")));
+            report.add(finding(
+                FindingCode::BadRegistry,
+                Some(seq),
+                &format!("the registry's log is damaged: {cause}"),
+            ));
             return Ok(());
         }
     };
     if let Some(how) = memory.map(|home| registry::remember(home, folder, &log, Some(run.id()))).transpose()?.flatten()
     {
         let hint = "`git pull`, if this clone is only old; if it is another registry on purpose, remove that file";
-        report.add(finding(Code::BadRegistry, None, &format!("the registry was rewritten: {how}")).hint(hint));
+        report.add(finding(FindingCode::BadRegistry, None, &format!("the registry was rewritten: {how}")).hint(hint));
     }
     let created = &run.contents.log.created;
     let family: Vec<_> = run.with_sources().into_iter().map(|(_, run)| run).collect();
@@ -125,13 +129,13 @@ fn check_place(run: &VerifiedRun, log: &Log, what: &str, report: &mut Report) ->
         let listed = (entry.plan, entry.registration, &*entry.study);
         if !is_history || listed != (created.plan, created.registration, name_of(run, log)) {
             let message = format!("the registry lists {what} as {} with another history", entry.stage);
-            report.add(Finding::new(Code::RegistryMismatch, FILE, Some(entry.seq), message));
+            report.add(Finding::new(FindingCode::RegistryMismatch, FILE, Some(entry.seq), message));
         }
     }
     let [started, closed] = [Stage::Started, Stage::Closed].map(|stage| own(stage).next().map(|(entry, _)| entry.seq));
     if started.is_none() || (closed.is_none() && run.is_closed()) {
         let message = format!("the registry lacks the {} of {what}", started.map_or("start", |_| "close"));
-        let finding = Finding::new(Code::NotInRegistry, FILE, None, message);
+        let finding = Finding::new(FindingCode::NotInRegistry, FILE, None, message);
         report.add(finding.hint("`git pull` the registry, and check that it is the author's"));
     }
     Ok([started, closed])

@@ -4,7 +4,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Audit, Code, Contents, Finding, Property, RegistryReport, Stamp, Tally, Verdict, registration::distrust};
+use super::{
+    Audit, Contents, Finding, FindingCode, Property, RegistryReport, Stamp, Tally, Verdict, registration::distrust,
+};
 use crate::{
     event::{Origin, RunCreated, Spend},
     journal::{Digest, PublicKey, RunId, Trust, layout},
@@ -159,7 +161,7 @@ impl Report {
             let (stamp, fingerprint) = (Stamp::unknown_signer(key), key.fingerprint());
             if trust.has_revoked(&key) {
                 let message = format!("sealed by a key that you have revoked: {fingerprint}");
-                let finding = Finding::new(Code::RevokedSigner, folder + layout::RUN_JOURNAL, Some(0), message);
+                let finding = Finding::new(FindingCode::RevokedSigner, folder + layout::RUN_JOURNAL, Some(0), message);
                 tally.findings.push(finding.hint(format!("if that was a mistake: audit key trust {fingerprint}")));
                 continue;
             }
@@ -170,7 +172,8 @@ impl Report {
                 )
             };
             let hint = trust.why_barred(&key).map_or_else(ask, |why| format!("you list this key, but {why}"));
-            let finding = Finding::new(Code::UnknownSigner, folder + layout::RUN_JOURNAL, Some(0), &stamp.message);
+            let finding =
+                Finding::new(FindingCode::UnknownSigner, folder + layout::RUN_JOURNAL, Some(0), &stamp.message);
             tally.findings.push(finding.hint(hint));
             stamps.push(stamp);
         }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{Code, Finding, Tally, fold::fold, grants::Books, journals};
+use super::{Finding, FindingCode, Tally, fold::fold, grants::Books, journals};
 use crate::{
     Result,
     event::{
@@ -91,7 +91,7 @@ pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
     let note = evidence.read(CHECKPOINT, checkpoint::MAX_BYTES)?.map(|bytes| Note::parse(&bytes));
     let size = note.iter().flatten().map(|note| note.claim.size).next();
     let Some(mut reader) = evidence.journal(RUN_JOURNAL)? else {
-        tally.stop(journals::missing(Code::MissingFile, RUN_JOURNAL, "every run has this journal"));
+        tally.stop(journals::missing(FindingCode::MissingFile, RUN_JOURNAL, "every run has this journal"));
         return Ok(None);
     };
     let (mut log, mut tree, mut root, mut stopped) = (None, Tree::default(), None, None);
@@ -118,7 +118,7 @@ pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
         }
         None if tree.size() == 0 => {
             tally.stop(
-                Finding::new(Code::ChangedJournal, RUN_JOURNAL, Some(0), "the journal is empty")
+                Finding::new(FindingCode::ChangedJournal, RUN_JOURNAL, Some(0), "the journal is empty")
                     .comparing("`run_created`", "nothing"),
             );
         }
@@ -132,7 +132,7 @@ pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
     match log.check_checkpoint(note, root) {
         Ok(covers_all) => log.checkpointed = covers_all,
         Err(finding) => {
-            damaged |= finding.code == Code::ChangedJournal;
+            damaged |= finding.code == FindingCode::ChangedJournal;
             tally.findings.push(finding);
         }
     }
@@ -210,18 +210,18 @@ impl RunLog {
         let finding = |code, message| Finding::new(code, CHECKPOINT, None, message);
         match root {
             None => Err(Finding::new(
-                Code::ChangedJournal,
+                FindingCode::ChangedJournal,
                 RUN_JOURNAL,
                 Some(lines),
                 "the journal was cut: the checkpoint knows more lines",
             )
             .comparing(format!("{} lines", claim.size), lines)),
             Some(root) if root != claim.root => {
-                Err(finding(Code::BadCheckpoint, "the Merkle root is not that of run.jsonl")
+                Err(finding(FindingCode::BadCheckpoint, "the Merkle root is not that of run.jsonl")
                     .comparing(root, claim.root))
             }
             Some(_) if claim.size < lines && self.closed.is_some() => {
-                Err(finding(Code::StaleCheckpoint, "the checkpoint is older than the close")
+                Err(finding(FindingCode::StaleCheckpoint, "the checkpoint is older than the close")
                     .comparing(format!("{lines} lines"), claim.size)
                     .hint("if the run crashed as it closed, `audit run --resume` writes the last checkpoint"))
             }
@@ -233,18 +233,18 @@ impl RunLog {
 /// What the checkpoint claims, if it is there, is this run's and is signed by its key.
 pub fn signed_checkpoint(note: Option<Option<Note>>, created: &RunCreated) -> Result<Checkpoint, Finding> {
     let finding = |code, message| Finding::new(code, CHECKPOINT, None, message);
-    let note = note.ok_or_else(|| journals::missing(Code::MissingFile, CHECKPOINT, "every run has a checkpoint"))?;
+    let note =
+        note.ok_or_else(|| journals::missing(FindingCode::MissingFile, CHECKPOINT, "every run has a checkpoint"))?;
     let note = note.ok_or_else(|| {
-        finding(Code::BadCheckpoint, "this is not a checkpoint").comparing("a signed note", "other bytes")
+        finding(FindingCode::BadCheckpoint, "this is not a checkpoint").comparing("a signed note", "other bytes")
     })?;
     if note.claim.run != created.run {
-        return Err(
-            finding(Code::BadCheckpoint, "the checkpoint is another run's").comparing(created.run, note.claim.run)
-        );
+        return Err(finding(FindingCode::BadCheckpoint, "the checkpoint is another run's")
+            .comparing(created.run, note.claim.run));
     }
     if !note.is_signed_by(&created.key) {
         let expected = format!("a signature by {}", created.key.fingerprint());
-        return Err(finding(Code::BadSignature, "the checkpoint was changed")
+        return Err(finding(FindingCode::BadSignature, "the checkpoint was changed")
             .comparing(expected, "a signature that doesn't verify"));
     }
     Ok(note.claim)

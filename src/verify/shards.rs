@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::{Code, Contents, Finding, Tally, VerifiedRun, Within, cells::Version, run_log::RunLog, source};
+use super::{Contents, Finding, FindingCode, Tally, VerifiedRun, Within, cells::Version, run_log::RunLog, source};
 use crate::{
     Result,
     event::{Merged, MergedShard, Revision},
@@ -17,18 +17,22 @@ pub fn narrow(versions: &mut [Version], log: &RunLog, tally: &mut Tally) -> bool
     let Some(shard) = log.created.shard else { return true };
     for version in versions.iter_mut().filter(|version| !version.is_part) {
         if let Some(cause) = shard.misfit(&version.plan) {
-            tally.stop(Finding::new(Code::RunOutOfOrder, layout::RUN_JOURNAL, Some(0), cause));
+            tally.stop(Finding::new(FindingCode::RunOutOfOrder, layout::RUN_JOURNAL, Some(0), cause));
             return false;
         }
         version.plan = version.plan.part(Some(shard));
     }
     for (pair, (seq, _)) in versions.windows(2).zip(&log.amendments) {
         let message = "an amendment of a shard changed more than `max_attempts`";
-        let finding = || Finding::new(Code::ForbiddenAmendment, layout::RUN_JOURNAL, Some(*seq), message);
+        let finding = || Finding::new(FindingCode::ForbiddenAmendment, layout::RUN_JOURNAL, Some(*seq), message);
         tally.findings.extend((!pair[0].plan.has_only_attempts_changed_in(&pair[1].plan)).then(finding));
     }
-    let finding =
-        Finding::new(Code::Shard, layout::RUN_JOURNAL, Some(0), format!("this is only shard {shard} of its study"));
+    let finding = Finding::new(
+        FindingCode::Shard,
+        layout::RUN_JOURNAL,
+        Some(0),
+        format!("this is only shard {shard} of its study"),
+    );
     tally.findings.push(finding.hint("`audit merge` joins the shards"));
     true
 }
@@ -46,7 +50,7 @@ pub fn check(
     source::refuse_others(evidence, &named, tally);
     let repeated = (named.len() < count).then(|| "a shard is listed twice".to_owned());
     if let Some(cause) = repeated.or(Shard { index: 1, count: count as u32 }.misfit(&whole.plan)) {
-        tally.stop(Finding::new(Code::BadSource, layout::RUN_JOURNAL, Some(*seq), cause));
+        tally.stop(Finding::new(FindingCode::BadSource, layout::RUN_JOURNAL, Some(*seq), cause));
         return Ok(None);
     }
     let checked = merged.shards.par_iter().enumerate().map(|(n, &MergedShard { run, root })| {
@@ -56,7 +60,7 @@ pub fn check(
             (own.events, own.episodes) = (events, episodes);
             let place = Shard { index: n as u32 + 1, count: count as u32 };
             let Some(cause) = misfit(&found.contents, place, log, within) else { return Some(found) };
-            own.stop(Finding::new(Code::BadSource, layout::source(run), None, cause));
+            own.stop(Finding::new(FindingCode::BadSource, layout::source(run), None, cause));
             None
         });
         Ok((found, own))
@@ -87,13 +91,13 @@ fn differences(shards: &[VerifiedRun], merged: &Merged) -> Vec<Finding> {
     let about =
         |shard: &VerifiedRun, code, message: String| Finding::new(code, layout::source(shard.id()), None, message);
     let code = other_code(shards).next().filter(|_| merged.waiver.is_none()).map(|(shard, [first, other])| {
-        about(shard, Code::ChangedCode, "this shard began with other code, and there is no waiver".into())
+        about(shard, FindingCode::ChangedCode, "this shard began with other code, and there is no waiver".into())
             .comparing(first, other)
     });
     let mut held = shards.iter().filter_map(|shard| Some((shard, shard.preflight()?)));
     let drift = held.next().and_then(|(_, first)| {
         held.find_map(|(shard, found)| {
-            Some(about(shard, Code::Drift, format!("between the shards, {}", found.drift_from(first)?)))
+            Some(about(shard, FindingCode::Drift, format!("between the shards, {}", found.drift_from(first)?)))
         })
     });
     code.into_iter().chain(drift).collect()

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{CellResult, Code, Contents, Episode, Finding, Tally, VerifiedRun, Within, check_run};
+use super::{CellResult, Contents, Episode, Finding, FindingCode, Tally, VerifiedRun, Within, check_run};
 use crate::{
     Result,
     episode::{Known, Prefix, Retrace, Unscored},
@@ -38,7 +38,7 @@ pub(super) fn check(evidence: &Evidence, plan: &Plan, within: Within, tally: &mu
     let derived = plan.study.derived.as_ref();
     refuse_others(evidence, &derived.iter().map(|derived| layout::source(derived.run)).collect(), tally);
     let Some(derived) = derived else { return Ok(None) };
-    let wrong = |message: String| Finding::new(Code::BadSource, layout::source(derived.run), None, message);
+    let wrong = |message: String| Finding::new(FindingCode::BadSource, layout::source(derived.run), None, message);
     let Some((run, _)) = embedded(evidence, (derived.run, derived.root), Within { known: None, ..within }, tally)?
     else {
         return Ok(None);
@@ -52,7 +52,12 @@ pub(super) fn check(evidence: &Evidence, plan: &Plan, within: Within, tally: &mu
 
 pub(super) fn refuse_others(evidence: &Evidence, named: &HashSet<String>, tally: &mut Tally) {
     for folder in evidence.sources().iter().filter(|folder| !named.contains(*folder)) {
-        tally.findings.push(Finding::new(Code::UnexpectedFile, folder, None, "the plan doesn't name this source"));
+        tally.findings.push(Finding::new(
+            FindingCode::UnexpectedFile,
+            folder,
+            None,
+            "the plan doesn't name this source",
+        ));
     }
 }
 
@@ -64,7 +69,7 @@ pub(super) fn embedded(
     tally: &mut Tally,
 ) -> Result<Option<(VerifiedRun, [u64; 2])>> {
     let folder = layout::source(id);
-    let wrong = |message: &str| Finding::new(Code::BadSource, &folder, None, message);
+    let wrong = |message: &str| Finding::new(FindingCode::BadSource, &folder, None, message);
     let Some(embedded) = evidence.source(&folder)?.filter(|_| within.depth < MAX_DEPTH) else {
         tally.stop(wrong("the plan builds on this run, and it is not there or lies too deep"));
         return Ok(None);
@@ -72,8 +77,11 @@ pub(super) fn embedded(
     let within = Within { depth: within.depth + 1, withheld: within.withheld, known: within.known, defers: false };
     let verification = check_run(embedded, (&Trust::default(), &Roots::default()), within)?;
     let Some(run) = verification.run() else {
-        let own =
-            verification.report.findings.into_iter().filter(|it| !it.code.is_distrust() && it.code != Code::Shard);
+        let own = verification
+            .report
+            .findings
+            .into_iter()
+            .filter(|it| !it.code.is_distrust() && it.code != FindingCode::Shard);
         own.for_each(|found| tally.stop(Finding { file: format!("{folder}/{}", found.file), ..found }));
         return Ok(None);
     };

@@ -68,8 +68,13 @@ fn unpaired_and_failed_tasks_are_refused_until_a_rule_is_chosen() {
 #[test]
 fn the_gate_fails_on_a_loss_and_on_a_refusal() {
     let lab = logs(json!([1, 1, 1, 1]), json!([1, 1, 1, 0]));
-    let cases =
-        [("", 1), (" --by 0.25", 0), (" --by 0.2", 1), (" --significantly", 0), (" --lower-is-better correct", 0)];
+    let cases = [
+        ("", 1),
+        (" --margin 0.25", 0),
+        (" --margin 0.2", 1),
+        (" --significantly", 0),
+        (" --lower-is-better correct", 0),
+    ];
     for (flags, code) in cases {
         lab.audit(&format!("compare a.json b.json --fail-if-worse{flags}")).exits(code);
     }

@@ -300,7 +300,7 @@ fn describe(runs: impl Iterator<Item = String>) -> String {
             told +=
                 &json!([has, run.usage(), run.preflight_usage(), run.audit(), report::overview(&run, 9)]).to_string();
             for result in run.cells() {
-                told += &json!([result.runs(), run.targets().get(result.cell.task.target)]).to_string();
+                told += &json!([result.executions(), run.targets().get(result.cell.task.target)]).to_string();
                 told += &report::transcript(&run, result.cell.id).unwrap();
                 for (attempt, it) in result.attempts.iter().map(|attempt| (attempt, &attempt.episode)) {
                     let (plan, _, known) = sealrun::internals::episode::began(&run, result.cell, attempt);

@@ -3,7 +3,7 @@
 
 use std::{fs, path::Path};
 
-use sealrun::{analysis::RefusalCode, verify::Code};
+use sealrun::{analysis::RefusalCode, verify::FindingCode};
 
 use crate::support::{Lab, PROJECT, files};
 
@@ -24,18 +24,24 @@ fn the_schemas_are_those_of_the_types() {
     assert_eq!(files(&Path::new(PROJECT).join("schemas")).len(), schemas.len());
 }
 
+/// The help of a command, and then of each below it. `words` are empty or end in a space.
+fn help_pages(lab: &Lab, words: &str) -> String {
+    let help = lab.audit(&format!("{words}-h")).exits(0).out;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name));
+    let below =
+        names.map(|name| format!("\n## audit {words}{name}\n\n{}", help_pages(lab, &format!("{words}{name} "))));
+    format!("```text\n{help}```\n{}", below.collect::<String>())
+}
+
 #[test]
 fn the_command_reference_is_the_programs_help() {
     let mut lab = Lab::empty();
     lab.env.push(("COLUMNS".into(), "100".into()));
-    let help = |words: &str| format!("```text\n{}```\n", lab.audit(words).exits(0).out);
-    let overview = help("-h");
-    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names = listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name));
-    let sections: String = names.map(|name| format!("\n## audit {name}\n\n{}", help(&format!("{name} -h")))).collect();
+    let overview = help_pages(&lab, "");
     let intro = "Results go to standard output; progress, logs and errors go to standard error. \
                  This page is generated from the program's help.";
-    check("docs/commands.md", &format!("# Commands\n\n{intro}\n\n{overview}{sections}"));
+    check("docs/commands.md", &format!("# Commands\n\n{intro}\n\n{overview}"));
 }
 
 #[test]
@@ -45,8 +51,8 @@ fn the_list_of_findings_is_the_verifiers() {
                     `unproved` gives 3. This page is generated from the verifier.\n\n\
                     | Code | Property | Verdict | Meaning |\n|---|---|---|---|\n"
             .to_owned();
-    for entry in schemars::schema_for!(Code).to_value()["oneOf"].as_array().unwrap() {
-        let code: Code = serde_json::from_value(entry["const"].clone()).unwrap();
+    for entry in schemars::schema_for!(FindingCode).to_value()["oneOf"].as_array().unwrap() {
+        let code: FindingCode = serde_json::from_value(entry["const"].clone()).unwrap();
         let ((property, verdict), meaning) = (code.bearing(), entry["description"].as_str().unwrap());
         page += &format!("| `{code}` | {property} | {verdict} | {meaning} |\n");
     }

@@ -85,7 +85,7 @@ fn submit(args: &Slurm) -> Result<Exit> {
     let study = Study::load(&args.study)?;
     let (plan, hash) = (study.plan(), Digest::of(&study.plan().to_bytes()));
     require_fit(Shard { index: 1, count: args.shards }, &study)?;
-    let registration = args.registration.as_ref().map(Registration::read).transpose()?;
+    let registration = args.registration.as_ref().map(Registration::load).transpose()?;
     args.accept_revision.as_deref().map(checked_reason).transpose()?;
     super::registry::open(args.registry.as_deref())?;
     [&args.options, &args.merge_option].into_iter().try_for_each(|options| slurm::check_options(options))?;
