@@ -20,7 +20,7 @@ use crate::{
     plan::Shard,
     registration::Registration,
     report,
-    run::{Forecast, Progress, RunSummary, Runner, forecast},
+    run::{Forecast, Progress, ReadAhead, RunSummary, Runner, forecast},
     study::Study,
     text::count,
 };
@@ -70,7 +70,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let study = Study::load(&args.study)?;
+    let (study, read_ahead) = load(args);
+    let study = study?;
     if let Some(selection) = report::selection(study.plan()) {
         output::note(&format!("Tasks: {selection}"));
     }
@@ -96,6 +97,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         .fail_fast(args.fail_fast)
         .shard(args.shard)
         .preemptible(args.preemptible)
+        .read_ahead(read_ahead)
         .registry(args.announcing.open()?)
         .registration(registration);
     let summary =
@@ -111,6 +113,19 @@ pub fn run(args: &Args) -> Result<Exit> {
         ))?;
     }
     Ok(if summary.closed { Exit::Holds } else { Exit::Unproved })
+}
+
+/// Loads the study, and meanwhile reads the run that is to be resumed.
+fn load(args: &Args) -> (Result<Study>, Option<ReadAhead>) {
+    let resumed = args.out.as_deref().filter(|_| args.resume && args.shard.is_none());
+    let mut read_ahead = None;
+    let study = std::thread::scope(|scope| {
+        if let Some(out) = resumed {
+            scope.spawn(|| read_ahead = ReadAhead::of(out));
+        }
+        Study::load(&args.study)
+    });
+    (study, read_ahead)
 }
 
 fn setup(cause: std::io::Error) -> Error {

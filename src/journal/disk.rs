@@ -77,7 +77,8 @@ impl RunDir {
             Some(layout::RUN_JOURNAL) => path.symlink_metadata().is_ok_and(|found| found.is_file()) && !sealed(path),
             _ => false,
         };
-        names(root).is_ok_and(|entries| entries.iter().all(worthless))
+        // The first test spares a long journal a reading.
+        !root.join(layout::CHECKPOINT).exists() && names(root).is_ok_and(|entries| entries.iter().all(worthless))
     }
 
     /// Makes the folder of a new run, or empties one that is unborn, and takes its [lock](RunDir::lock).

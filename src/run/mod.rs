@@ -33,6 +33,7 @@ pub use derive::{ForkChange, fork};
 pub use forecast::{CellForecast, Forecast, forecast};
 pub use progress::{Pauser, Progress, Projection, RunSummary};
 pub use rerun::{Matching, replay_program, rerun_tools};
+pub(crate) use resume::ReadAhead;
 pub(crate) use strangers::refuse_on_host;
 
 use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
@@ -97,6 +98,7 @@ pub struct Runner<'a> {
     pub(crate) preemptible: bool,
     aside: bool,
     device: Device,
+    read_ahead: Option<ReadAhead>,
 }
 
 /// The code that a program supplies, each part under its name in the study.
@@ -129,6 +131,7 @@ impl<'a> Runner<'a> {
             preemptible: false,
             aside: false,
             device: Device::default(),
+            read_ahead: None,
         }
     }
 

@@ -20,33 +20,45 @@ pub struct Reopened {
     _lock: Option<File>,
 }
 
-impl Reopened {
-    /// Nothing is written yet.
-    pub fn open(out: &Path, signer: &Signer, device: Device, verb: &'static str) -> Result<Self> {
-        let check = |evidence, trust: &Trust| Ok(Expectations::new(trust.clone()).check(evidence)?.run());
-        Self::open_by(out, signer, device, verb, check)
-    }
+/// A folder that nobody else is writing, and that is not checked yet.
+pub struct Locked {
+    dir: RunDir,
+    file: Option<File>,
+}
 
-    /// The same, where `check` gives the run if it holds.
-    pub fn open_by(
-        out: &Path,
-        signer: &Signer,
-        device: Device,
-        verb: &'static str,
-        check: impl FnOnce(Evidence, &Trust) -> Result<Option<VerifiedRun>>,
-    ) -> Result<Self> {
+impl Locked {
+    pub fn take(out: &Path, device: Device, verb: &str) -> Result<Self> {
         let dir = RunDir::existing(out, device);
         if Evidence::check(out)? {
             return Err(refusal(out, verb, "it is a pack, which never changes").hint("`audit unpack` gives its folder"));
         }
         // A closed run may be read-only, so the lock needs no right to write.
-        let lock = Evidence::unlisted(out).file(layout::RUN_JOURNAL)?.map(|file| dir.lock(file)).transpose()?;
-        if lock.is_none() && out.join(layout::DISCLOSURE).exists() {
+        let file = Evidence::unlisted(out).file(layout::RUN_JOURNAL)?.map(|file| dir.lock(file)).transpose()?;
+        if file.is_none() && out.join(layout::DISCLOSURE).exists() {
             return Err(refusal(out, verb, "it is a disclosure of chosen episodes").hint("give the whole run"));
         }
+        Ok(Self { dir, file })
+    }
+}
+
+impl Reopened {
+    /// Nothing is written yet.
+    pub fn open(out: &Path, signer: &Signer, device: Device, verb: &'static str) -> Result<Self> {
+        let locked = Locked::take(out, device, verb)?;
+        let run = Expectations::new(Trust::only(signer.public())).check(Evidence::open(out)?)?.run();
+        Self::checked(out, (locked, run), signer, verb)
+    }
+
+    /// The same, given what a check under the lock has found: the run, if it holds.
+    pub fn checked(
+        out: &Path,
+        (Locked { dir, file: lock }, run): (Locked, Option<VerifiedRun>),
+        signer: &Signer,
+        verb: &'static str,
+    ) -> Result<Self> {
         let unsound =
             || refusal(out, verb, "its evidence doesn't verify").hint(format!("see `audit verify {}`", out.display()));
-        let run = check(Evidence::open(out)?, &Trust::only(signer.public()))?.ok_or_else(unsound)?;
+        let run = run.ok_or_else(unsound)?;
         if run.plan().is_import() {
             return Err(refusal(out, verb, "it is an import, which never changes").hint("import it again"));
         }

@@ -15,7 +15,7 @@ use super::{
     Progress, RunSummary, Runner,
     amend::{checked_reason, describe_change},
     bank::Claimant,
-    reopen::Reopened,
+    reopen::{Locked, Reopened},
     revision,
     schedule::{Job, Open},
     session::Session,
@@ -24,33 +24,53 @@ use crate::{
     Result,
     episode::{Effect, Input, Retrace},
     event::{Amount, Event, ProgramResult, Response, Revision, RunEvent, RunStarted, Status, ToolEnd, ToolResult},
-    journal::{Digest, disk::RunDir, layout},
+    journal::{Digest, Trust, device::Device, disk::RunDir, evidence::Evidence, layout},
     plan::Cell,
     tools::Toolbox,
-    verify::{Attempt, Deferred, Stamp, VerifiedRun, verify_for_resume},
+    verify::{Attempt, Begun, Deferred, Stamp, VerifiedRun, verify_for_resume},
 };
 
+const VERB: &str = "resumed";
+
+/// The start of a resume, which can be made while its study loads. It holds the run's lock.
+pub struct ReadAhead(Locked, Begun);
+
+impl ReadAhead {
+    /// Gives nothing where there is nothing to read, or on an error, which the resume then meets itself. It is not for
+    /// a shard, whose lease comes first.
+    pub fn of(out: &Path) -> Option<Self> {
+        let locked = (!RunDir::is_unborn(out)).then(|| Locked::take(out, Device::default(), VERB))?.ok()?;
+        Some(Self(locked, Evidence::open(out).and_then(Begun::read).ok()?))
+    }
+}
+
 impl Runner<'_> {
+    /// Hands [`Runner::resume`] what was read of its folder.
+    pub(crate) fn read_ahead(self, read_ahead: Option<ReadAhead>) -> Self {
+        Self { read_ahead, ..self }
+    }
+
     /// Goes on with the open run in `out`, from each episode's last durable event. The plan, the code
     /// and the signing key must be the run's own. A closed run is left as it is.
     pub async fn resume(self, out: impl AsRef<Path>) -> Result<RunSummary> {
         self.announcing(out.as_ref(), async |runner| runner.go_on(out.as_ref()).await).await
     }
 
-    async fn go_on(self, out: &Path) -> Result<RunSummary> {
+    async fn go_on(mut self, out: &Path) -> Result<RunSummary> {
         let study = self.study;
         if RunDir::is_unborn(out) {
             RunDir::check_outside_runs(&out.join(".."))?;
             return self.begin(out).await;
         }
-        let (mut deferred, (mut hash, mut plan)) = (None, (Digest::ZERO, Vec::new()));
-        let opened = Reopened::open_by(out, &self.signer, self.device.clone(), "resumed", |evidence, trust| {
-            let Some(found) = verify_for_resume(evidence, trust, (study.plan(), study.targets()))? else {
-                return Ok(None);
-            };
-            (deferred, (hash, plan)) = (found.deferred, found.plan);
-            Ok(Some(found.run))
-        })?;
+        let (locked, begun) = match self.read_ahead.take() {
+            Some(ReadAhead(locked, begun)) => (locked, Some(begun)),
+            None => (Locked::take(out, self.device.clone(), VERB)?, None),
+        };
+        let begin = || begun.map_or_else(|| Begun::read(Evidence::open(out)?), Ok);
+        let found = verify_for_resume(begin, &Trust::only(self.signer.public()), (study.plan(), study.targets()))?;
+        let (run, deferred, (hash, plan)) =
+            found.map_or((None, None, (Digest::ZERO, Vec::new())), |it| (Some(it.run), it.deferred, it.plan));
+        let opened = Reopened::checked(out, (locked, run), &self.signer, VERB)?;
         let run = &opened.run;
         if run.shard() != self.shard {
             let (what, hint) = match run.shard() {

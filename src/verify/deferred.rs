@@ -9,7 +9,7 @@ use super::{
     check_logged,
     episode::Context,
     journals,
-    run_log::{self, Claim, is_scored},
+    run_log::{self, Claim, RunLog, is_scored},
 };
 use crate::{
     Result,
@@ -38,10 +38,23 @@ pub struct Resumable {
     pub plan: (Digest, Vec<u8>),
 }
 
-/// Checks a run that is to go on under this plan. With a [`Deferred`], its blocks that are done seem to have no
-/// attempt. The plan's bytes are made meanwhile.
-pub fn verify_for_resume(
+/// The part of a run's check that needs no plan: its list of files, and `run.jsonl`.
+pub struct Begun {
     evidence: Evidence,
+    logged: (Option<RunLog>, Tally),
+}
+
+impl Begun {
+    pub fn read(evidence: Evidence) -> Result<Self> {
+        let mut tally = Tally::default();
+        Ok(Self { logged: (run_log::read(&evidence, &mut tally)?, tally), evidence })
+    }
+}
+
+/// Checks a run that is to go on under this plan. With a [`Deferred`], its blocks that are done seem to have no
+/// attempt. The plan's bytes are made while `begin` works.
+pub fn verify_for_resume(
+    begin: impl FnOnce() -> Result<Begun> + Send,
     trust: &Trust,
     (plan, targets): (&Plan, &Targets),
 ) -> Result<Option<Resumable>> {
@@ -49,11 +62,11 @@ pub fn verify_for_resume(
         let bytes = plan.to_bytes();
         (Digest::of(&bytes), bytes)
     };
-    let mut tally = Tally::default();
-    let (log, (hash, bytes)) = rayon::join(|| run_log::read(&evidence, &mut tally), written);
+    let (begun, (hash, bytes)) = rayon::join(begin, written);
+    let Begun { evidence, logged } = begun?;
     let known = Version { hash, plan: plan.clone(), targets: targets.clone(), is_part: false };
     let within = Within { known: Some(&known), defers: true, ..Within::default() };
-    let mut found = check_logged(evidence, (log?, tally), (trust, &Roots::default()), within)?;
+    let mut found = check_logged(evidence, logged, (trust, &Roots::default()), within)?;
     Ok(found.run().map(|run| Resumable { run, deferred: found.deferred.take(), plan: (hash, bytes) }))
 }
 

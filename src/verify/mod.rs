@@ -43,7 +43,7 @@ mod verified;
 
 pub use crate::foreign::log::{Audit, AuditCode, AuditFinding, Headline};
 pub use attempts::{Attempt, CellResult, Episode, ToolUse};
-pub(crate) use deferred::{Deferred, verify_for_resume};
+pub(crate) use deferred::{Begun, Deferred, verify_for_resume};
 pub(crate) use disclosure::{DisclosureFile, Proven};
 pub use expectations::Expectations;
 pub use finding::{Finding, FindingCode, Property, Verdict};
