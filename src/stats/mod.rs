@@ -6,7 +6,7 @@
 mod adjust;
 mod distributions;
 pub mod mixed;
-pub mod power;
+pub(crate) mod power;
 mod ranks;
 mod rates;
 mod sample;
