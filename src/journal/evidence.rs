@@ -198,6 +198,17 @@ impl Evidence {
         self.reading(file, self.has(file).then(open).transpose().map_err(io::Error::from))
     }
 
+    /// Asks the disk for the start of a file that will soon be read. What goes wrong is left for that reading to report.
+    pub fn read_ahead(&self, file: &str) {
+        if cfg!(target_os = "linux")
+            && !self.is_packed()
+            && let Ok(Some(_file)) = self.file(file)
+        {
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(_file, 0, std::num::NonZeroU64::new(256 << 10), rustix::fs::Advice::WillNeed);
+        }
+    }
+
     /// Runs `read` on a file's bytes, or returns `None` if there is no such file.
     pub fn with_file<T>(&self, file: &str, read: impl FnOnce(Slice) -> io::Result<T>) -> Result<Option<T>> {
         let bytes = match &self.pack {

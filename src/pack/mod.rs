@@ -38,6 +38,9 @@ use crate::{
     verify::{VerifiedRun, verify},
 };
 
+/// The disk fetches a file while this many before it are scanned or compressed.
+const FILES_AHEAD: usize = 256;
+
 /// The size of a pack.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -107,11 +110,20 @@ impl<'a> Packer<'a> {
         }
     }
 
+    /// Opens a file in a pass through all of them.
+    fn open_in_turn(&self, n: usize) -> Result<Slice> {
+        if let Some((path, run, folder)) = self.files.get(n + FILES_AHEAD) {
+            run.contents.evidence.read_ahead(&path[*folder..]);
+        }
+        self.open(n)
+    }
+
     /// What looks like a secret, a home folder or a private address in those files, and what they show of withheld targets.
     pub fn exposures(&self) -> Result<Vec<Exposure>> {
         let (scanner, files) = (exposure::Scanner::new(), self.files.par_iter().enumerate());
-        let found =
-            files.map(|(n, (path, ..))| scanner.scan(path, self.open(n)?).context("read", &self.run.path().join(path)));
+        let found = files.map(|(n, (path, ..))| {
+            scanner.scan(path, self.open_in_turn(n)?).context("read", &self.run.path().join(path))
+        });
         let mut found = found.collect::<Result<Vec<_>>>()?;
         for (folder, run) in
             self.run.with_sources().iter().filter(|(_, run)| self.note.is_some() && run.shards().is_empty())
@@ -129,7 +141,7 @@ impl<'a> Packer<'a> {
             paths.enumerate().map(|(n, path)| Ok((path, self.open(n)?.len()))).collect::<Result<_>>()?;
         let packed_bytes = disk::publish_file(out.as_ref(), |draft| {
             let mut file = BufWriter::new(fs::File::create(draft).context("write", out.as_ref())?);
-            let written = pack::write(&listed, |n| self.open(n).map_err(io::Error::other), &mut file);
+            let written = pack::write(&listed, |n| self.open_in_turn(n).map_err(io::Error::other), &mut file);
             let bytes =
                 written.and_then(|bytes| io::Write::flush(&mut file).map(|()| bytes)).context("write", out.as_ref())?;
             if !self.run.is_closed() && verify(draft, &Trust::default())?.run().is_none() {

@@ -22,6 +22,8 @@ const CELLS_IN_A_ROW: usize = 16;
 /// The attempts of this many are given room at once by the thread that read the claims, which thus reuses the memory of
 /// the claims that are done with.
 const CELLS_IN_A_BATCH: usize = 4096;
+/// The disk fetches a journal while this many cells before it are checked.
+const CELLS_AHEAD: usize = 16;
 
 /// The first plan, or an amended one.
 pub struct Version {
@@ -93,7 +95,13 @@ pub fn check(
     for batch in cells.chunks(CELLS_IN_A_BATCH) {
         let (claims, done) = (Vec::from_iter(claims.by_ref().take(batch.len())), all.len());
         all.extend(claims.iter().map(|claims| Vec::with_capacity(claims.len())));
+        let ask_for = |n: usize| {
+            for claim in claims.get(n).into_iter().flatten() {
+                context.evidence.read_ahead(&layout::episode(batch[n].id, claim.attempt));
+            }
+        };
         let each = batch.par_iter().zip(&claims).zip(&mut all[done..]).with_max_len(CELLS_IN_A_ROW);
+        let each = each.enumerate().inspect(|(n, _)| ask_for(n + CELLS_AHEAD)).map(|(_, cell)| cell);
         let tallies = each.try_fold(Tally::default, follow).collect::<Result<Vec<_>>>()?;
         tallies.into_iter().for_each(|own| tally.merge(own));
     }
