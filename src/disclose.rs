@@ -29,7 +29,9 @@ pub fn disclose(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>) -> R
 
 /// The same, with a choice of what a likely secret leads to.
 pub fn disclose_with(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>, on_secret: OnSecret) -> Result<()> {
-    let (out, wanted, evidence) = (out.as_ref(), cells.iter().copied().collect::<HashSet<_>>(), &run.contents.evidence);
+    let out = out.as_ref();
+    let wanted = cells.iter().copied().collect::<HashSet<_>>();
+    let evidence = &run.contents.evidence;
     let refuse = |cause: &str, hint: &str| Err(Error::new(format!("nothing can be disclosed: {cause}")).hint(hint));
     let chosen: Vec<_> = run.cells().filter(|it| wanted.contains(&it.cell.id)).collect();
     match () {
@@ -55,7 +57,8 @@ pub fn disclose_with(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>,
     if let Some(open) = chosen.iter().find(|it| it.status().is_none()) {
         return refuse(&format!("{} never ended", open.cell.label()), "leave that cell out");
     }
-    let (mut files, mut hashes) = (BTreeSet::from([layout::CHECKPOINT.to_owned()]), HashSet::new());
+    let mut files = BTreeSet::from([layout::CHECKPOINT.to_owned()]);
+    let mut hashes = HashSet::new();
     for (cell, attempt) in chosen.iter().flat_map(|it| it.attempts.iter().map(|attempt| (it.cell, attempt))) {
         files.insert(layout::episode(cell.id, attempt.number));
         hashes.insert(run.began(cell, attempt).1.task.target);
@@ -93,7 +96,9 @@ pub fn disclose_with(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>,
 }
 
 fn prove(run: &VerifiedRun, wanted: &HashSet<CellId>) -> Result<Vec<Proven>> {
-    let (evidence, mut leaves, mut lines) = (&run.contents.evidence, Vec::new(), Vec::new());
+    let evidence = &run.contents.evidence;
+    let mut leaves = Vec::new();
+    let mut lines = Vec::new();
     let mut reader = evidence.journal(layout::RUN_JOURNAL)?;
     while let Some((line, _)) =
         evidence.reading(layout::RUN_JOURNAL, reader.as_mut().map_or(Ok(None), |it| it.next()))?

@@ -40,13 +40,15 @@ pub fn atif(run: &VerifiedRun, out: impl AsRef<Path>) -> Result<Exported> {
 /// The same, with a choice of what a likely secret leads to.
 pub fn atif_with(run: &VerifiedRun, out: impl AsRef<Path>, on_secret: OnSecret) -> Result<Exported> {
     let scanner = on_secret.scanner();
-    let (out, rows) = (out.as_ref(), Rows::of(run));
+    let out = out.as_ref();
+    let rows = Rows::of(run);
     RunDir::check_unused(out)?;
     disk::publish(out, |draft| {
         let of_cell = |n: usize| {
-            let (transcript, row) =
-                (Transcript::of(run, n)?, rows.columns().iter().cloned().zip(rows.row(n)).collect());
-            let (mut written, mut secrets) = (0, Vec::new());
+            let transcript = Transcript::of(run, n)?;
+            let row = rows.columns().iter().cloned().zip(rows.row(n)).collect();
+            let mut written = 0;
+            let mut secrets = Vec::new();
             for (attempt, found) in
                 transcript.attempts.iter().filter_map(|it| Some((it, trajectory(run, &transcript, it, &row)?)))
             {

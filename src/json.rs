@@ -58,7 +58,8 @@ pub const TOO_WIDE: &str = "it has more than 4,194,304 values";
 
 /// Whether a text has too many values to be parsed.
 pub fn is_too_wide(bytes: &[u8]) -> bool {
-    let (mut quoted, mut escaped) = (false, false);
+    let mut quoted = false;
+    let mut escaped = false;
     let is_mark = |&&byte: &&u8| {
         quoted ^= byte == b'"' && !escaped;
         escaped = byte == b'\\' && !escaped;
@@ -105,7 +106,8 @@ pub fn quote_numbers(text: &str, picks: impl Fn(&str) -> bool) -> Option<String>
     let bytes = text.as_bytes();
     let mut quoted = String::new();
     // `copied` is how much of `text` is in `quoted`.
-    let (mut at, mut copied) = (0, 0);
+    let mut at = 0;
+    let mut copied = 0;
     while let Some(&byte) = bytes.get(at) {
         let start = at;
         at += 1;

@@ -65,7 +65,8 @@ pub fn merge(
     let study = outline(first)?;
     let registration =
         first.created.registration.filter(|&own| parts.iter().all(|it| it.created.registration == Some(own)));
-    let (key, run) = (signer.public(), RunId::random());
+    let key = signer.public();
+    let run = RunId::random();
     let created =
         RunCreated { format: FORMAT, key, run, registration, shard: None, salt: Salt::random(), ..first.created };
     let merged = Merged {
@@ -74,7 +75,8 @@ pub fn merge(
         salt: Salt::random(),
     };
     let sum = |count: fn(&RunClosed) -> u64| parts.iter().map(|part| count(&part.closed)).fold(0, u64::saturating_add);
-    let (scored, unscored) = (sum(|it| it.scored), sum(|it| it.unscored));
+    let scored = sum(|it| it.scored);
+    let unscored = sum(|it| it.unscored);
     let reason = parts.iter().find_map(|part| Some(format!("shard {}: {}", part.index, part.closed.reason.as_ref()?)));
     disk::publish(out.as_ref(), |draft| {
         let dir = RunDir::existing(draft, Device::default());
@@ -105,7 +107,8 @@ fn refusal(cause: String) -> Error {
 }
 
 fn open(path: &Path) -> Result<Part> {
-    let (evidence, name) = (Evidence::open(path)?, path.display());
+    let evidence = Evidence::open(path)?;
+    let name = path.display();
     let wrong = |cause: &str| refusal(format!("{name} doesn't verify\n{cause}")).of_evidence();
     let log = verify::glance(&evidence)?.map_err(|findings| wrong(&report::findings(&findings)))?;
     let Some(shard) = log.created.shard else {

@@ -156,8 +156,11 @@ impl Process {
         keep: Keep,
         stop: impl Future<Output = String>,
     ) -> Finished {
-        let (stdin, stdout, stderr) = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
-        let (mut out, mut err) = (Captured::default(), Captured::default());
+        let stdin = self.child.stdin.take();
+        let stdout = self.child.stdout.take();
+        let stderr = self.child.stderr.take();
+        let mut out = Captured::default();
+        let mut err = Captured::default();
         let ending = {
             let feed = async {
                 // A program need not read its input.
@@ -199,7 +202,8 @@ impl Process {
 
     /// The pipes of a program that stays, and that is spoken to in turns.
     pub fn converse(&mut self) -> Option<(ChildStdin, ChildStdout, LastWords)> {
-        let (words, stderr) = (LastWords::default(), self.child.stderr.take());
+        let words = LastWords::default();
+        let stderr = self.child.stderr.take();
         let kept = words.0.clone();
         let keep =
             move |more: &[u8]| kept.lock().unwrap_or_else(PoisonError::into_inner).push(more, Keep::Last(64 << 10));

@@ -75,7 +75,9 @@ fn print_head(title: &str, more: &[&str]) {
 
 /// Prints the row, and tells whether the interval met its target.
 fn interval_row(case: &Case<Drawn>, target: Option<Target>) -> bool {
-    let (mut cells, mut is_met, mut width) = (Vec::new(), true, 0.0);
+    let mut cells = Vec::new();
+    let mut is_met = true;
+    let mut width = 0.0;
     for units in UNITS {
         let trials = case.simulate(units, &INTERVAL_RATES);
         let average = percent(trials.iter().flatten(), Drawn::covers);

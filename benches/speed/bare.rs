@@ -36,7 +36,8 @@ pub fn act(words: &[String]) -> Option<()> {
 pub fn serve_lookups() {
     for line in io::stdin().lines() {
         let request: Value = line.unwrap().parse().unwrap();
-        let (id, given) = (&request["id"], &request["params"]);
+        let id = &request["id"];
+        let given = &request["params"];
         let result = match request["method"].as_str().unwrap_or_default() {
             _ if id.is_null() => continue,
             "initialize" => json!({
@@ -79,8 +80,8 @@ fn run(url: &str, episodes: usize) {
     };
     let dir = tempfile::tempdir_in(".").unwrap().keep();
     let work = |first: usize| {
-        let (key, mut stream) =
-            (SigningKey::from_bytes(&[1; 32]), TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap());
+        let key = SigningKey::from_bytes(&[1; 32]);
+        let mut stream = TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
         let mut replies = BufReader::new(stream.try_clone().unwrap());
         for id in (first..=episodes).step_by(AT_ONCE) {
             let mut file = File::create(dir.join(id.to_string())).unwrap();
@@ -88,8 +89,8 @@ fn run(url: &str, episodes: usize) {
                 file.write_all(&[text.as_bytes(), &key.sign(&Sha256::digest(text)).to_bytes()].concat()).unwrap();
                 file.sync_data().unwrap();
             };
-            let (mut body, mut new) =
-                (r#"{"messages":["#.to_owned(), json!({"role": "user", "content": input(id, TURNS)}).to_string());
+            let mut body = r#"{"messages":["#.to_owned();
+            let mut new = json!({"role": "user", "content": input(id, TURNS)}).to_string();
             loop {
                 journal(&new);
                 body += &new;

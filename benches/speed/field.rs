@@ -32,7 +32,8 @@ pub fn against_inspect() -> Vec<Figure> {
     let round =
         |n| (cost(format!("run study.json --jobs {AT_ONCE} --out {n}")), cost(format!("bare-run {url} {EPISODES}")));
     let (ours, bare): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
-    let (ours, bare) = (Cost::median(&ours), Cost::median(&bare));
+    let ours = Cost::median(&ours);
+    let bare = Cost::median(&bare);
     audit(dir, "pack 0 --out run.zst");
     let packed = bytes_below(&dir.join("run.zst")) as f64;
     let mut figures = vec![

@@ -9,7 +9,8 @@ pub fn against_inspect() -> Vec<Figure> {
         println!("  skipped: it needs HARNESS_PYTHON, with Inspect AI");
         return Vec::new();
     };
-    let (dir, mut figures) = (folder(), Vec::new());
+    let dir = folder();
+    let mut figures = Vec::new();
     let dir = dir.path();
     for file in ["log.eval", "log.json"] {
         let [bytes, samples] = script(dir, &python, &["inspect_log.py", "write", file]);
@@ -19,7 +20,8 @@ pub fn against_inspect() -> Vec<Figure> {
             (took, peak(dir))
         };
         let (times, peaks): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
-        let (ours, verify) = (median(times), seconds(|| audit(dir, &format!("verify {file}.0"))));
+        let ours = median(times);
+        let verify = seconds(|| audit(dir, &format!("verify {file}.0")));
         let [theirs, memory, read] = script(dir, &python, &["inspect_log.py", "read", file]);
         assert_eq!(read, samples);
         figures.extend([

@@ -20,7 +20,8 @@ pub fn start(reply: impl Fn(&str) -> ChatReply + Send + Sync + 'static) -> Strin
 
 /// The same, where `reply` gives the body itself.
 pub fn start_raw(reply: impl Fn(&str) -> String + Send + Sync + 'static) -> String {
-    let (listener, reply) = (listen(), Arc::new(reply));
+    let listener = listen();
+    let reply = Arc::new(reply);
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
@@ -36,7 +37,8 @@ fn listen() -> TcpListener {
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
-    let (_within, socket) = (runtime.enter(), tokio::net::TcpSocket::new_v4().unwrap());
+    let _within = runtime.enter();
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let listener = socket.listen(4096).unwrap().into_std().unwrap();
     listener.set_nonblocking(false).unwrap();
@@ -45,7 +47,8 @@ fn listen() -> TcpListener {
 
 /// The body of the next request or response, or none if the connection has ended.
 pub fn read_message(reader: &mut impl BufRead) -> io::Result<Option<String>> {
-    let (mut head, mut body) = (String::new(), String::new());
+    let mut head = String::new();
+    let mut body = String::new();
     while !head.ends_with("\r\n\r\n") {
         if reader.read_line(&mut head)? == 0 {
             return Ok(None);

@@ -51,7 +51,8 @@ fn recording<T>(dir: &Path, upstream: &str, work: impl FnOnce(&str, &str) -> T) 
     let mut command = support::command(dir, "record --out run --tokens 100000000 -- sh -c");
     command.arg("echo $OPENAI_BASE_URL $OPENAI_API_KEY; cat").stdin(Stdio::piped()).stdout(Stdio::piped());
     command.envs([("OPENAI_BASE_URL", upstream), ("ANTHROPIC_BASE_URL", upstream)]).stderr(Stdio::null());
-    let (mut child, mut line) = (command.spawn().unwrap(), String::new());
+    let mut child = command.spawn().unwrap();
+    let mut line = String::new();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
     let (url, key) = line.trim().split_once(' ').unwrap();
     let done = work(url, key);
@@ -70,12 +71,15 @@ fn request(n: usize, turn: usize, stream: bool) -> String {
 
 /// A direct call, a recorded one and a bare sync take turns, so that all three meet the same machine.
 pub fn delay() -> Vec<Figure> {
-    let (url, dir) = (mock::start(|_| ChatReply::text("42")), support::folder());
+    let url = mock::start(|_| ChatReply::text("42"));
+    let dir = support::folder();
     let mut file = fs::File::create(dir.path().join("syncs")).unwrap();
     let (rounds, _) = recording(dir.path(), &url, |proxy, key| {
-        let (mut direct, mut recorded) = (Client::new(&url, key), Client::new(proxy, key));
+        let mut direct = Client::new(&url, key);
+        let mut recorded = Client::new(proxy, key);
         let round = |n: usize| {
-            let (body, began) = (request(n / 20, n % 20, false), Instant::now());
+            let body = request(n / 20, n % 20, false);
+            let began = Instant::now();
             file.write_all(&[b'x'; 2048]).and_then(|()| file.sync_data()).unwrap();
             [began.elapsed().as_secs_f64() * 1e3, direct.call(&body), recorded.call(&body)]
         };
@@ -94,8 +98,9 @@ pub fn delay() -> Vec<Figure> {
 pub fn streams() -> Vec<Figure> {
     const STREAMS: usize = 256;
     const EVENTS: usize = 1000;
-    let (listener, all_read, dir) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), Barrier::new(2 * STREAMS), support::folder());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let all_read = Barrier::new(2 * STREAMS);
+    let dir = support::folder();
     let event = |delta, finish, usage| {
         let choices = json!([{"index": 0, "delta": delta, "finish_reason": finish}]);
         let chunk = json!({"id": "c".repeat(38), "object": "chat.completion.chunk", "model": "mock", "choices": choices, "usage": usage});

@@ -41,7 +41,8 @@ pub fn per_call() -> Vec<Figure> {
     const CALLS: usize = 200;
     let url = mock::start(|request| reply(request, CALLS));
     let measure = |sandbox| {
-        let (dir, began) = (study(1, &url, sandbox, CALLS), Instant::now());
+        let dir = study(1, &url, sandbox, CALLS);
+        let began = Instant::now();
         audit(dir.path(), "run study.json --out run");
         began.elapsed().as_secs_f64() * 1e3 / CALLS as f64
     };
@@ -58,7 +59,8 @@ pub fn per_call() -> Vec<Figure> {
 pub fn concurrent() -> Vec<Figure> {
     const EPISODES: usize = 100;
     const CALLS: usize = 10;
-    let (arrived, changed) = (Mutex::new(0), Condvar::new());
+    let arrived = Mutex::new(0);
+    let changed = Condvar::new();
     let url = mock::start(move |request| {
         if request.contains(support::INPUT) {
             let mut count = arrived.lock().unwrap();

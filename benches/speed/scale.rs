@@ -27,7 +27,8 @@ fn measure(episodes: usize) -> ([Cost; 4], [f64; 2]) {
         workload::reply(request)
     });
     let dir = workload::study(&url, episodes, TURNS);
-    let (dir, most) = (dir.path(), episodes / 100 * 99);
+    let dir = dir.path();
+    let most = episodes / 100 * 99;
     let each = |words: &str, code, episodes: usize| {
         let cost = Cost::of(&mut command(dir, words), code);
         Cost { wall_s: cost.wall_s / episodes as f64, ..cost }
@@ -39,7 +40,8 @@ fn measure(episodes: usize) -> ([Cost; 4], [f64; 2]) {
     let floor =
         median((0..3).map(|_| each(&format!("bare-read run/run.jsonl run/blobs/{plan}"), 0, 1).wall_s).collect());
     *first.lock().unwrap() = None;
-    let (began, resumed) = (Instant::now(), each(&format!("{run} --resume"), 0, 1));
+    let began = Instant::now();
+    let resumed = each(&format!("{run} --resume"), 0, 1);
     let waited = (first.lock().unwrap().unwrap() - began).as_secs_f64();
     let [verify, pack, analyze] =
         ["verify run", "pack run --out run.zst", "analyze run --out results"].map(|words| each(words, 0, episodes));
@@ -47,7 +49,8 @@ fn measure(episodes: usize) -> ([Cost; 4], [f64; 2]) {
 }
 
 pub fn many_episodes() -> Vec<Figure> {
-    let ((few, _), (many, [waited, floor])) = (measure(10_000), measure(100_000));
+    let (few, _) = measure(10_000);
+    let (many, [waited, floor]) = measure(100_000);
     let steps = STEPS.iter().zip(few).zip(many).flat_map(|((step, few), many)| {
         [
             figure(format!("s to {step} 100,000 episodes of 10 turns"), many.wall_s * 1e5, None),
@@ -70,8 +73,8 @@ pub fn crowd() -> Vec<Figure> {
         workload::reply(request)
     });
     let dir = workload::study(&url, WAVES * CROWD, TURNS);
-    let (own, mut limited) =
-        (command(dir.path(), &format!("run study.json --jobs {CROWD} --out run")), Command::new("sh"));
+    let own = command(dir.path(), &format!("run study.json --jobs {CROWD} --out run"));
+    let mut limited = Command::new("sh");
     limited.args(["-c", r#"ulimit -Sn 1024 && exec "$0" "$@""#]).arg(own.get_program()).args(own.get_args());
     let cost =
         Cost::of(limited.envs(own.get_envs().map(|(name, value)| (name, value.unwrap()))).current_dir(dir.path()), 0);

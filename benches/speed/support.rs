@@ -112,7 +112,8 @@ impl Cost {
     /// Runs one of [`command`]'s, which must end with this code.
     pub fn of(command: &mut Command, code: i32) -> Self {
         let began = Instant::now();
-        let (output, wall_s) = (command.output().unwrap(), began.elapsed().as_secs_f64());
+        let output = command.output().unwrap();
+        let wall_s = began.elapsed().as_secs_f64();
         assert_eq!(output.status.code(), Some(code), "{output:?}");
         let [peak_mib, cpu_s] = last_cost(command.get_current_dir().unwrap());
         Self { wall_s, cpu_s, peak_mib }

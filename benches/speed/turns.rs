@@ -56,8 +56,10 @@ fn measure(turns: usize) -> [f64; 3] {
             "limits": {"tool_calls": turns},
         }),
     );
-    let (study, out) = (Study::load(dir.path().join("study.json")).unwrap(), dir.path().join("run"));
-    let (signer, began) = (Signer::generate(), cpu_seconds());
+    let study = Study::load(dir.path().join("study.json")).unwrap();
+    let out = dir.path().join("run");
+    let signer = Signer::generate();
+    let began = cpu_seconds();
     let runner = Runner::new(&study, signer.clone()).backend("m", Turns(turns as u64)).tool("lookup", Lookup);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(runner.jobs(NonZeroU32::new(10).unwrap()).run(&out)).unwrap();

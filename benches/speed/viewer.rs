@@ -19,7 +19,8 @@ pub fn first_screen() -> Vec<Figure> {
     fs::write(dir.path().join("replies.jsonl"), json!({"replies": ["It is 42."]}).to_string()).unwrap();
     audit(dir.path(), "run study.json --out run --jobs 64");
     audit(dir.path(), "pack run --out run.zst");
-    let (program, mut figures) = (std::env::current_exe().unwrap(), Vec::new());
+    let program = std::env::current_exe().unwrap();
+    let mut figures = Vec::new();
     for run in ["run", "run.zst"] {
         let rounds =
             [(); ROUNDS].map(|()| script::<4>(dir.path(), "node", &["viewer.cjs", program.to_str().unwrap(), run]));

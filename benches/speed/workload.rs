@@ -28,8 +28,8 @@ pub fn reply(request: &str) -> String {
         }
         _ => (r#""content":"It is 42.""#.into(), "stop"),
     };
-    let (read, choice) =
-        (request.len() / 4, format!(r#""message":{{"role":"assistant",{message}}},"finish_reason":"{reason}""#));
+    let read = request.len() / 4;
+    let choice = format!(r#""message":{{"role":"assistant",{message}}},"finish_reason":"{reason}""#);
     let usage = format!(r#"{{"prompt_tokens":{read},"completion_tokens":20,"total_tokens":{}}}"#, read + 20);
     format!(
         r#"{{"id":"chatcmpl-{turn}","object":"chat.completion","created":0,"model":"a","choices":[{{"index":0,{choice}}}],"usage":{usage}}}"#
@@ -38,7 +38,8 @@ pub fn reply(request: &str) -> String {
 
 /// A folder with `study.json`, whose tool is on a stateless MCP server.
 pub fn study(url: &str, episodes: usize, turns: usize) -> TempDir {
-    let (dir, server) = (folder(), std::env::current_exe().unwrap());
+    let dir = folder();
+    let server = std::env::current_exe().unwrap();
     let tasks = (1..=episodes).map(|id| format!("{}\n", json!({"input": input(id, turns), "target": "42"})));
     fs::write(dir.path().join("tasks.jsonl"), tasks.collect::<String>()).unwrap();
     let study = json!({

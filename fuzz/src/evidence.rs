@@ -83,7 +83,8 @@ pub fn pack(bytes: &[u8]) {
         packed.extend(table.into_iter().flat_map(u32::to_le_bytes).chain([0]).chain(0x8F92_EAB1_u32.to_le_bytes()));
     }
     let dir = files::write(&[("run.zst".to_owned(), packed)].into());
-    let (file, folder) = (dir.path().join("run.zst"), dir.path().join("run"));
+    let file = dir.path().join("run.zst");
+    let folder = dir.path().join("run");
     let Ok(found) = verify(&file, &TRUST) else { return };
     read_all(&found);
     if let Ok(again) = sealrun::pack::unpack(&file, &folder).and_then(|()| verify(&folder, &TRUST)) {

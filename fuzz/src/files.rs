@@ -32,7 +32,8 @@ fn split(bytes: &[u8]) -> Files {
 pub fn read(dir: &Path) -> Files {
     let mut files = Files::new();
     for entry in fs::read_dir(dir).unwrap().map(Result::unwrap) {
-        let (name, path) = (entry.file_name().into_string().unwrap(), entry.path());
+        let name = entry.file_name().into_string().unwrap();
+        let path = entry.path();
         match path.is_dir() {
             true => files.extend(read(&path).into_iter().map(|(file, bytes)| (format!("{name}/{file}"), bytes))),
             false if name.starts_with('.') => {}
@@ -68,7 +69,8 @@ pub fn study(bytes: &[u8]) {
 
 /// What is imported must verify, and what is refused must leave nothing.
 fn check_import<T>(import: impl FnOnce(&Signer, &Path) -> sealrun::Result<T>) {
-    let (signer, dir) = (Signer::from_seed(&forge::SEED), tempfile::tempdir().unwrap());
+    let signer = Signer::from_seed(&forge::SEED);
+    let dir = tempfile::tempdir().unwrap();
     let out = dir.path().join("run");
     match import(&signer, &out).map_err(|error| error.to_string()) {
         Ok(_) => {
@@ -91,7 +93,8 @@ pub fn logs(format: LogFormat, bytes: &[u8]) {
 
 /// Mends the hash chain of a margin-arena trial, so that its ledger is reached.
 fn chain_margin(journal: &[u8]) -> Option<Vec<u8>> {
-    let (mut text, mut previous) = (String::new(), None::<Value>);
+    let mut text = String::new();
+    let mut previous = None::<Value>;
     for line in str::from_utf8(journal).ok()?.lines() {
         let mut row: Value = line.parse().ok()?;
         let hash = row.as_object_mut()?.remove("sha256")?;

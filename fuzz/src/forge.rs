@@ -14,10 +14,12 @@ pub const SEED: [u8; 32] = [1; 32];
 
 /// `mend` changes a line's data. Only the last seal is signed, since no other is checked.
 fn chain(text: &[u8], key: &SigningKey, mend: impl Fn(&str) -> Option<String>) -> Option<Vec<String>> {
-    let (given, mut lines) = (Vec::from_iter(str::from_utf8(text).ok()?.lines()), Vec::<String>::new());
+    let given = Vec::from_iter(str::from_utf8(text).ok()?.lines());
+    let mut lines = Vec::<String>::new();
     for (seq, line) in given.iter().enumerate() {
         let (kind, data) = line.split_once(r#""kind":""#)?.1.strip_suffix('}')?.split_once(r#"","data":"#)?;
-        let (prev, at) = (lines.last().map_or("0".repeat(64), sha256), "2000-01-01T00:00:00Z");
+        let prev = lines.last().map_or("0".repeat(64), sha256);
+        let at = "2000-01-01T00:00:00Z";
         let data = match data.split_once(r#""key":""#) {
             Some((before, after)) if seq == 0 => {
                 format!(r#"{before}"key":"{}{}"#, hex::encode(key.verifying_key().as_bytes()), after.get(64..)?)
@@ -35,7 +37,8 @@ fn chain(text: &[u8], key: &SigningKey, mend: impl Fn(&str) -> Option<String>) -
 
 /// None if a line has lost its envelope.
 pub fn seal(files: &mut Files) -> Option<()> {
-    let (key, mut episodes) = (SigningKey::from_bytes(&SEED), HashMap::new());
+    let key = SigningKey::from_bytes(&SEED);
+    let mut episodes = HashMap::new();
     for (path, text) in files.iter_mut().filter(|(path, _)| path.starts_with("episodes/")) {
         let lines = chain(text, &key, |_| None)?;
         *text = (lines.join("\n") + "\n").into();
@@ -45,7 +48,8 @@ pub fn seal(files: &mut Files) -> Option<()> {
         let mut data: Value = data.contains(r#""head":"#).then(|| data.parse().ok())??;
         let lines = episodes.get(&format!("{}.{}.jsonl", data["cell"].as_str()?, data["attempt"]))?;
         let count = data["status"].as_str().map_or(data["lines"].as_u64()? as usize, |_| lines.len());
-        (data["lines"], data["head"]) = (count.into(), sha256(lines.get(count.checked_sub(1)?)?).into());
+        data["lines"] = count.into();
+        data["head"] = sha256(lines.get(count.checked_sub(1)?)?).into();
         Some(data.to_string())
     };
     let lines = chain(files.get("run.jsonl")?, &key, mend)?;

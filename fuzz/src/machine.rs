@@ -29,7 +29,8 @@ pub fn wire(api: Api, bytes: &[u8]) {
         let run = sealrun::verify::verify(run, &Default::default()).unwrap().run().unwrap();
         run.plan().cells[0].clone()
     });
-    let ((status, _), (request, body)) = (first_line(bytes), first_line(first_line(bytes).1));
+    let (status, _) = first_line(bytes);
+    let (request, body) = first_line(first_line(bytes).1);
     let status = String::from_utf8_lossy(status).parse().unwrap_or(200);
     if let Reading::Reply(reply) = wire::read(api.into(), status, body) {
         assert!(

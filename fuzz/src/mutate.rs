@@ -11,7 +11,9 @@ const VALUES: [&str; 26] = [
 
 /// The strings, numbers, words, lists and objects that are not keys. Counts within a string are among them.
 fn values(text: &[u8]) -> Vec<Range<usize>> {
-    let (mut found, mut open, mut at) = (Vec::new(), Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut open = Vec::new();
+    let mut at = 0;
     let word =
         |at: usize| at + text[at..].iter().take_while(|it| it.is_ascii_alphanumeric() || b"-._".contains(it)).count();
     while let Some(&byte) = text.get(at) {
@@ -46,7 +48,8 @@ pub fn mutate(data: &mut [u8], size: usize, most: usize, seed: u32) -> usize {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) as usize % n
     };
-    let (text, values) = (&data[..size], values(&data[..size]));
+    let text = &data[..size];
+    let values = values(&data[..size]);
     if values.is_empty() || below(3) == 0 {
         return libfuzzer_sys::fuzzer_mutate(data, size, most);
     }

@@ -45,7 +45,9 @@ impl Selection {
     }
 
     pub fn of_contrast(of: &Contrast, dropped: bool, order: Option<Ordering>) -> Self {
-        let (factor, levels, endpoint) = (of.factor.clone(), [of.left.clone(), of.right.clone()], of.endpoint.clone());
+        let factor = of.factor.clone();
+        let levels = [of.left.clone(), of.right.clone()];
+        let endpoint = of.endpoint.clone();
         Self::new(of.filter.as_ref(), &Levels::new(), Part::Pairs { factor, levels, endpoint, dropped, order })
             .of_columns([&of.endpoint])
     }

@@ -146,7 +146,8 @@ fn better(plan: &AnalysisPlan, endpoint: &str) -> Option<Better> {
 /// Left minus right for each task. What is only the rounding of two equal means is no difference.
 pub fn differences([left, right]: &[Tasks; 2], value: impl Fn(usize, usize) -> f64) -> Vec<f64> {
     let difference = |(task, rows): (&u32, &Vec<usize>)| {
-        let (left, right) = (mean(rows, |row| value(0, row)), mean(&right[task], |row| value(1, row)));
+        let left = mean(rows, |row| value(0, row));
+        let right = mean(&right[task], |row| value(1, row));
         if (left - right).abs() <= 1e-14 * left.abs() { 0.0 } else { left - right }
     };
     left.iter().map(difference).collect()
@@ -215,12 +216,15 @@ pub fn prepare(frame: &Frame, plan: &AnalysisPlan, wanted: &ContrastPlan) -> Res
         bounds,
         warnings: Vec::new(),
     };
-    let (alpha, draws, better) = (plan.alpha, plan.bootstrap, better(plan, &wanted.endpoint));
+    let alpha = plan.alpha;
+    let draws = plan.bootstrap;
+    let better = better(plan, &wanted.endpoint);
     let range = ranges::of(frame, plan, &wanted.endpoint);
     Ok(Box::new(move || {
         let at = |null: f64| if test == Test::Tango { Some(pairs.tango(null)) } else { student?.test(null) };
         let margin = contrast.margin.unwrap_or_default();
-        let (not_below, not_above) = (|| at(-margin).map(|p| p.above), || at(margin).map(|p| p.below));
+        let not_below = || at(-margin).map(|p| p.above);
+        let not_above = || at(margin).map(|p| p.below);
         let p = match (contrast.hypothesis, test) {
             (Hypothesis::Equivalence, _) => not_below().zip(not_above()).map(|(a, b)| a.max(b)),
             (Hypothesis::NonInferiority, _) if better == Some(Better::Lower) => not_above(),

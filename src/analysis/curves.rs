@@ -33,7 +33,8 @@ pub fn run(
     let groups = frame.select(wanted.filter.as_deref(), &wanted.by)?;
     let unit = Unit::new(frame, plan.cluster.as_ref(), groups.iter().flat_map(|group| group.rows.clone()))?;
     let Some(run) = run else { return Ok(Vec::new()) };
-    let (cells, mut curves): (Vec<_>, _) = (run.cells().collect(), Vec::new());
+    let cells: Vec<_> = run.cells().collect();
+    let mut curves = Vec::new();
     for group in groups {
         let mut of_group = Steps::new();
         for rows in by_task(frame, group.rows.iter().copied().filter(|&row| frame.gaps[row].is_none())).values() {
@@ -72,7 +73,8 @@ pub fn run(
                 return Err(Refusal::new(RefusalCode::OutOfRange, message, "name the `series` that has this `range`"));
             }
             let point = |(step, tasks): (u64, Vec<_>)| {
-                let (n, sample) = (tasks.len() as u64, unit.sample(tasks));
+                let n = tasks.len() as u64;
+                let sample = unit.sample(tasks);
                 let (ci_low, ci_high) = match range {
                     Some(range) => units::rounded(sample.bounded_interval(range, plan.alpha)),
                     None => units::ends(&sample, Interval::T, plan.alpha, plan.bootstrap),
@@ -81,7 +83,8 @@ pub fn run(
                 Ok(Point { step, estimate: units::estimate(&sample, plan, false, &series)?, ci_low, ci_high, n })
             };
             let points = steps.into_iter().map(point).collect::<Result<_, _>>()?;
-            let (filter, group) = (wanted.filter.clone(), group.levels.clone());
+            let filter = wanted.filter.clone();
+            let group = group.levels.clone();
             curves.push(Curve { entry, series, filter, group, range, points });
         }
     }

@@ -11,7 +11,8 @@ use crate::{
 
 /// The findings on evidence that doesn't verify.
 pub fn unverified(report: &Report) -> Vec<Refusal> {
-    let (details, again) = ("`audit verify RUN` has the details", "no waiver mends evidence; run the study again");
+    let details = "`audit verify RUN` has the details";
+    let again = "no waiver mends evidence; run the study again";
     let findings = report.findings.iter().filter(|found| !found.code.is_distrust());
     let refusals = findings.map(|finding| {
         let (code, hint) = match finding.code {
@@ -55,7 +56,8 @@ pub fn wholeness(run: &VerifiedRun) -> Result<(), Vec<Refusal>> {
 
 /// A rule for missing cells must not let an author look at a run and then choose where to stop it unseen.
 pub fn openness(run: &VerifiedRun, plan: &AnalysisPlan, refusals: &mut Refusals) {
-    let (unrun, failed) = (run.cells().any(|cell| cell.status().is_none()), run.cells().any(|cell| !cell.is_scored()));
+    let unrun = run.cells().any(|cell| cell.status().is_none());
+    let failed = run.cells().any(|cell| !cell.is_scored());
     let refused_anyway = failed && plan.missing == Missing::Refuse;
     if !run.is_closed() && !refused_anyway && (unrun || !failed) {
         let hint = "finish it with `audit run STUDY --out RUN --resume`, or give up the rest with `audit close RUN`";

@@ -38,7 +38,8 @@ pub fn run(frame: &Frame, wanted: &GatePlan) -> Result<Vec<Gate>, Refusal> {
 
     let candidates = frame.select(wanted.filter.as_deref(), &keys)?;
     let rows: Vec<_> = candidates.iter().filter(|_| !frame.made_up).map(|candidate| &candidate.rows[..]).collect();
-    let (values, mut gates) = (sql::aggregate(frame, &rows, &expressions)?, Vec::<Gate>::new());
+    let values = sql::aggregate(frame, &rows, &expressions)?;
+    let mut gates = Vec::<Gate>::new();
     for (n, candidate) in candidates.iter().enumerate().take(rows.len()) {
         let null = |term: &Expression| {
             let hint = "a division by zero gives null; rule it out first, as in `sum(b) > 0 and sum(a) / sum(b) > 0.5`";

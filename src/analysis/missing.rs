@@ -125,7 +125,8 @@ pub fn groups(frame: &Frame) -> Vec<GroupSize> {
     let shown = |factor: &&Column| {
         if frame.imported { factor.name != "seed" } else { ["model", "arm"].contains(&&*factor.name) }
     };
-    let (factors, all): (Vec<_>, Vec<_>) = (frame.factors().filter(shown).collect(), (0..frame.len()).collect());
+    let factors: Vec<_> = frame.factors().filter(shown).collect();
+    let all: Vec<_> = (0..frame.len()).collect();
     let size = |rows: Vec<usize>| GroupSize {
         group: factors.iter().map(|factor| (factor.name.clone(), factor.get(rows[0]).clone())).collect(),
         cells: rows.len() as u64,
@@ -137,7 +138,8 @@ pub fn groups(frame: &Frame) -> Vec<GroupSize> {
 
 pub fn stamp(groups: &[GroupSize], plan: &AnalysisPlan) -> Option<Stamp> {
     let sum = |count: fn(&GroupSize) -> u64| groups.iter().map(count).sum::<u64>();
-    let (missing, cells) = (sum(|group| group.missing), sum(|group| group.cells));
+    let missing = sum(|group| group.missing);
+    let cells = sum(|group| group.cells);
     let treated = match plan.missing {
         Missing::AsWorst => "each is given the worst value".into(),
         _ => format!("dropping their tasks leaves {}", text::count(sum(|group| group.analyzed), "cell")),

@@ -143,7 +143,8 @@ fn prepare(frame: &mut Frame, plan: &AnalysisPlan, run: Option<&VerifiedRun>, re
     reads::mark_missing(frame, plan, refusals);
     ready.checks = refusals.each("checks", &plan.checks, |_, wanted| checks::run(frame, wanted));
     missing::apply(frame, plan, refusals);
-    let (frame, names) = (&*frame, summary::names(&plan.summaries));
+    let frame = &*frame;
+    let names = summary::names(&plan.summaries);
     let summaries =
         refusals.each("summaries", &plan.summaries, |n, wanted| summary::prepare(frame, plan, wanted, &names[n]));
     ready.summaries = summaries.into_iter().flatten().collect();

@@ -72,7 +72,8 @@ pub fn derive(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
             (Some(sql), Err(_)) => Expression::of_cell(frame, sql).and_then(|expression| {
                 let mut column = expression.values(frame, name, 0..frame.len())?;
                 if expression.is_unknown(frame) {
-                    (column.unknown, column.levels) = (true, [serde_json::Value::Null].into());
+                    column.unknown = true;
+                    column.levels = [serde_json::Value::Null].into();
                     column.codes.fill(0);
                 }
                 Ok(Some(column))
@@ -87,7 +88,8 @@ pub fn derive(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
 
 /// Every name that the plan takes for a column.
 pub fn names(plan: &AnalysisPlan) -> Vec<String> {
-    let (mut names, mut texts) = (Vec::<&String>::new(), Vec::<&String>::new());
+    let mut names = Vec::<&String>::new();
+    let mut texts = Vec::<&String>::new();
     names.extend(plan.endpoints.keys().chain(&plan.cluster));
     texts.extend(plan.endpoints.values().flat_map(|entry| &entry.sql));
     for entry in &plan.checks {

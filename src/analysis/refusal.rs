@@ -113,10 +113,8 @@ impl Refusals {
     pub fn push(&mut self, refusal: Refusal) {
         use RefusalCode::*;
         // One cause is listed once, and so is not listed again through what it does to each statistic.
-        let (of_gaps, gaps) = (
-            [EmptySelection, UnpairedTasks, TooFewCells, RedundantTerm],
-            [MissingCells, FailedCells, UnexpectedCells, LevelCount],
-        );
+        let of_gaps = [EmptySelection, UnpairedTasks, TooFewCells, RedundantTerm];
+        let gaps = [MissingCells, FailedCells, UnexpectedCells, LevelCount];
         let covers = |known: &Refusal| match refusal.code {
             _ if known.message == refusal.message => true,
             NotNumeric => known.code == NotNumeric && known.key.is_empty() && !refusal.key.is_empty(),

@@ -31,7 +31,8 @@ pub fn columns(wanted: &RegressionPlan) -> impl Iterator<Item = &str> {
 
 /// The sets of columns that interact, with the plain ones first. Each is in the order in which the formula first names its columns.
 fn effects(wanted: &RegressionPlan) -> Result<Vec<Vec<&str>>, Refusal> {
-    let (known, mut effects): (IndexSet<_>, IndexSet<Vec<_>>) = (columns(wanted).collect(), IndexSet::new());
+    let known: IndexSet<_> = columns(wanted).collect();
+    let mut effects: IndexSet<Vec<_>> = IndexSet::new();
     for product in wanted.fixed.iter().flat_map(|entry| entry.split('+')) {
         let parts: Vec<_> = product.split('*').collect();
         if parts.len() > 6 {
@@ -144,7 +145,8 @@ pub fn prepare<'a>(frame: &'a Frame, plan: &AnalysisPlan, wanted: &RegressionPla
             term.iter().map(|part| part.name()).collect::<Vec<_>>().join(":")
         }
     };
-    let (names, mut groups): (Vec<String>, _) = (terms.iter().map(name).collect(), IndexMap::<_, Vec<_>>::new());
+    let names: Vec<String> = terms.iter().map(name).collect();
+    let mut groups = IndexMap::<_, Vec<_>>::new();
     let mut distinct = HashSet::new();
     for &row in &rows {
         let terms: Vec<f64> = terms.iter().map(|term| term.iter().map(|part| part.value(row)).product()).collect();
@@ -193,7 +195,8 @@ fn fit(regression: Regression, model: &Model, names: Vec<String>, alpha: f64) ->
         Method::Variational => model.variational(),
     };
     // A fit is iterated only to so many digits.
-    let (z, round) = (stats::normal_quantile(alpha / 2.0), |value| stats::significant(value, 7));
+    let z = stats::normal_quantile(alpha / 2.0);
+    let round = |value| stats::significant(value, 7);
     let term = |(term, (&estimate, &sd)): (String, (&f64, &f64))| {
         let [odds_ratio, ci_low, ci_high] = [0.0, -z, z].map(|sds| round(libm::exp(estimate + sds * sd)).min(f64::MAX));
         Term { term, estimate: round(estimate), sd: round(sd), odds_ratio, ci_low, ci_high }

@@ -87,7 +87,8 @@ pub fn settle_on_logs(samples: &Samples, mut analysis: AnalysisPlan) -> Result<A
 }
 
 fn rehearse(mut frame: Frame, mut analysis: AnalysisPlan) -> Result<AnalysisPlan, Vec<Refusal>> {
-    let (mut refusals, mut derived) = (Refusals::default(), Cow::Borrowed(&frame));
+    let mut refusals = Refusals::default();
+    let mut derived = Cow::Borrowed(&frame);
     if analysis.endpoints.values().any(|endpoint| endpoint.sql.is_some()) {
         reads::derive(derived.to_mut(), &analysis, &mut Refusals::default());
     }
@@ -126,7 +127,8 @@ pub fn check_columns(plan: &Plan, columns: &[String]) -> Result<(), Vec<Refusal>
 
 /// Writes each default method into the plan, unless it turns on whether a column that is not known yet is binary.
 fn fix_methods(frame: &Frame, analysis: &mut AnalysisPlan) {
-    let (plan, role) = (analysis.clone(), |name: &str| frame.column(name).map(|column| (column.role, column.unknown)));
+    let plan = analysis.clone();
+    let role = |name: &str| frame.column(name).map(|column| (column.role, column.unknown));
     // Whether such a column has a range turns on its values.
     let may_have_range = |name: &str| {
         let is_open = matches!(role(name), Ok((Role::Score { binary: false } | Role::Label, true)));

@@ -115,7 +115,8 @@ impl VerifiedRun {
     /// The name of the cell at this index.
     pub(crate) fn cell_name(&self, n: usize) -> CellName<'_> {
         if let Some(samples) = self.contents.samples() {
-            let (row, log) = (&samples.rows[n], &samples.logs[samples.rows[n].log]);
+            let row = &samples.rows[n];
+            let log = &samples.logs[samples.rows[n].log];
             return CellName {
                 id: row.cell,
                 task: &row.task,

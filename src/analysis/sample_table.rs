@@ -44,7 +44,8 @@ impl<'a> SampleTable<'a> {
     }
 
     pub fn row(&self, n: usize) -> Vec<Value> {
-        let (row, log) = (&self.samples.rows[n], &self.samples.logs[self.samples.rows[n].log]);
+        let row = &self.samples.rows[n];
+        let log = &self.samples.logs[self.samples.rows[n].log];
         let mut values =
             Vec::from([&row.cell.to_string(), &row.task, &log.model, &log.arm].map(|it| Value::from(&**it)));
         values.extend([row.seed.into(), log.eval.as_str().into(), log.name.as_str().into()]);
@@ -52,7 +53,8 @@ impl<'a> SampleTable<'a> {
         row.labels.iter().for_each(|(n, value)| values[self.labels().start + n] = value.clone());
         values.extend([row.status_word().into(), row.attempts.into()]);
         if row.status.is_some() {
-            let (usage, [tool_calls, verification_runs, sessions, unsettled]) = (row.usage, row.counters);
+            let usage = row.usage;
+            let [tool_calls, verification_runs, sessions, unsettled] = row.counters;
             let (input, output) = usage.map(|it| (it.input_tokens, it.output_tokens)).unzip();
             values.extend(
                 [input, output, Some(row.model_calls), tool_calls, verification_runs, sessions].map(Value::from),

@@ -97,7 +97,8 @@ fn of_group(
     (name, interval): (&str, Interval),
     group: &Group,
 ) -> Result<Job<Summary>, Refusal> {
-    let (rows, tasks) = (|| group.rows.iter().copied(), by_task(frame, group.rows.clone()));
+    let rows = || group.rows.iter().copied();
+    let tasks = by_task(frame, group.rows.clone());
     let values = frame.numbers(&wanted.endpoint, rows())?;
     let per = wanted.per.as_ref().map(|name| frame.numbers(name, rows())).transpose()?;
     let unit = Unit::new(frame, wanted.cluster.as_ref().or(plan.cluster.as_ref()), [])?;
@@ -110,7 +111,8 @@ fn of_group(
         }
     }
     let of_task = |rows: &[usize], value: &dyn Fn(usize) -> f64| {
-        let (successes, tries) = (rows.iter().filter(|&&row| value(row) == 1.0).count() as u64, rows.len() as u64);
+        let successes = rows.iter().filter(|&&row| value(row) == 1.0).count() as u64;
+        let tries = rows.len() as u64;
         match (wanted.pass_at, wanted.pass_all) {
             (Some(k), _) => stats::pass_at(successes, tries, k.into()).unwrap_or(f64::NAN),
             (_, Some(k)) => stats::pass_all(successes, tries, k.into()).unwrap_or(f64::NAN),
@@ -149,7 +151,9 @@ fn of_group(
         warnings: Vec::new(),
         skewness: sample.skewness(),
     };
-    let (alpha, draws, range) = (plan.alpha, plan.bootstrap, range_of(frame, plan, wanted));
+    let alpha = plan.alpha;
+    let draws = plan.bootstrap;
+    let range = range_of(frame, plan, wanted);
     Ok(Box::new(move || {
         let (ci_low, ci_high) = match interval {
             Interval::Wilson => {

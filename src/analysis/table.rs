@@ -75,7 +75,8 @@ impl<'a> CellTable<'a> {
     /// The layout for this run, which also has the tools that only its MCP servers knew of.
     pub fn of_run(run: &'a VerifiedRun) -> Self {
         let used = run.cells().filter_map(|cell| cell.episode()).flat_map(|episode| &episode.tools);
-        let (mut tools, used) = (run.plan().tool_names(), used.map(|tool| &*tool.name).collect::<BTreeSet<_>>());
+        let mut tools = run.plan().tool_names();
+        let used = used.map(|tool| &*tool.name).collect::<BTreeSet<_>>();
         tools.extend(used.into_iter().filter(|name| !tools.contains(name)).collect::<Vec<_>>());
         let names_hosts = run.cells().filter_map(|cell| cell.episode()).any(|episode| !episode.hosts.is_empty());
         let mut table = Self::with_tools(run.plan(), tools, names_hosts && run.rules() != Rules::V1);
@@ -87,7 +88,8 @@ impl<'a> CellTable<'a> {
     }
 
     fn with_tools(plan: &'a Plan, tools: Vec<&'a str>, names_hosts: bool) -> Self {
-        let (scores, intervened) = (plan.score_names(), plan.setups.iter().any(|setup| setup.intervention.is_some()));
+        let scores = plan.score_names();
+        let intervened = plan.setups.iter().any(|setup| setup.intervention.is_some());
         let scorers = || plan.setups.iter().flat_map(|setup| &setup.scorers);
         let judged = scorers().any(|scorer| matches!(scorer.kind, ScorerKind::Judge(_)));
         let has_roles = plan.setups.iter().any(|setup| setup.roles().next().is_some());
@@ -216,8 +218,8 @@ impl<'a> CellTable<'a> {
 
     /// A cell's values in those. A parameter that it doesn't take is null.
     pub(crate) fn design(&self, cell: &Cell) -> Vec<Value> {
-        let (names, study) =
-            ([&cell.id.to_string(), &cell.task.id, &cell.setup.model.name, &cell.setup.arm], &self.plan.study);
+        let names = [&cell.id.to_string(), &cell.task.id, &cell.setup.model.name, &cell.setup.arm];
+        let study = &self.plan.study;
         let parameters = study.parameters.iter().map(|name| cell.setup.settings.get(name));
         let values = parameters.chain(study.labels.iter().map(|name| cell.task.labels.get(name)));
         let values = values.map(|raw| raw.map(RawJson::value).unwrap_or_default());

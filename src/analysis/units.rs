@@ -115,7 +115,8 @@ impl<'a> Unit<'a> {
         let seeded =
             |rows: &[usize]| seed.is_some_and(|seed| rows.iter().any(|&row| seed.get(row) != seed.get(rows[0])));
         if let Some(rows) = tasks.values().find(|rows| if vague { seeded(rows) } else { rows.len() > 1 }) {
-            let (task, cells) = (self.frame.task(rows[0]), rows.len());
+            let task = self.frame.task(rows[0]);
+            let cells = rows.len();
             let message =
                 format!("the task `{task}` has {cells} cells here, which {method} would count as separate tasks");
             let hint = format!("pick one cell for each task with `where` or `by`, or average them with {instead}");
@@ -140,7 +141,8 @@ pub fn require_binary(frame: &Frame, values: Numbers, rows: &[usize], method: &s
     }
     match rows.iter().find(|&&row| ![0.0, 1.0].contains(&values.get(row))) {
         Some(&row) => {
-            let (name, cell) = (&values.0.name, frame.label(row));
+            let name = &values.0.name;
+            let cell = frame.label(row);
             let message = format!("`{name}` is {} for {cell}, and {method} takes only 0 and 1", values.get(row));
             Err(Refusal::new(RefusalCode::NotBinary, message, format!("mend that value, or {hint}")))
         }

@@ -37,7 +37,8 @@ impl Analysis {
 
     /// Gives each result the warnings that are about it.
     pub(crate) fn put_warnings_beside_results(&mut self) {
-        let (frame, plan) = (&self.source.frame, &self.source.plan);
+        let frame = &self.source.frame;
+        let plan = &self.source.plan;
         let mut strays = HashMap::new();
         let mut stray_in = |name: &String| strays.entry(name.clone()).or_insert_with(|| stray(frame, name)).clone();
         let owned = |warnings: Vec<&'static str>| warnings.into_iter().map(str::to_owned);
@@ -70,7 +71,8 @@ impl Analysis {
 
 /// One line for each kind of weakness, with the results that have it.
 fn of(analysis: &Analysis, run: &VerifiedRun) -> Vec<String> {
-    let (frame, plan) = (&analysis.source.frame, &analysis.source.plan);
+    let frame = &analysis.source.frame;
+    let plan = &analysis.source.plan;
     let mut found = IndexMap::<String, IndexSet<&str>>::new();
     let mut warn = |name, why: &str| found.entry(why.to_owned()).or_default().extend([name]);
     for summary in &analysis.summaries {
@@ -218,7 +220,8 @@ fn stray(frame: &Frame, name: &str) -> Option<String> {
     let is_stray = |&row: &usize| column.get(row).as_f64().is_some_and(|value| value != 0.0 && value != 1.0);
     let rows: Vec<_> = (0..frame.len()).filter(is_stray).collect();
     let row = *rows.first().filter(|_| frame.len() >= 20 && rows.len() <= frame.len().div_ceil(100))?;
-    let (cells, value) = (text::count(rows.len(), "cell"), column.get(row));
+    let cells = text::count(rows.len(), "cell");
+    let value = column.get(row);
     Some(format!("it is not taken for a rate, only because of {cells}: {} has {value}", frame.label(row)))
 }
 

@@ -15,7 +15,8 @@ pub fn mask_errors(masker: &Masker, status: u16, body: &mut Vec<u8>) -> bool {
     if !(200..300).contains(&status) || !wire::is_stream(body) {
         return (!(200..300).contains(&status) || is_error(body)) && masker.mask_error(body);
     }
-    let (mut safe, mut masked) = (Vec::with_capacity(body.len()), false);
+    let mut safe = Vec::with_capacity(body.len());
+    let mut masked = false;
     for line in body.split_inclusive(|&byte| byte == b'\n') {
         let field = [&b"data:"[..], b"error:"].into_iter().find(|field| line.starts_with(field));
         let (field, content) = line.split_at(field.map_or(0, <[u8]>::len));

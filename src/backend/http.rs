@@ -109,8 +109,8 @@ impl Http {
             net::Failed::Broke(error) => Response::lost(format!("the connection was lost: {}", root_cause(&error))),
         };
         let mut response = deadline.meet(self.client.post(url).body(body).send()).await.map_err(failed)?;
-        let (status, retry_after_ms) =
-            (response.status().as_u16(), retry_after_ms(|name| response.headers().get(name)?.to_str().ok()));
+        let status = response.status().as_u16();
+        let retry_after_ms = retry_after_ms(|name| response.headers().get(name)?.to_str().ok());
         let mut body = Vec::new();
         while body.len() <= MAX_REPLY_BYTES
             && let Some(chunk) = deadline.chunk(&mut response).await.map_err(failed)?

@@ -32,7 +32,8 @@ impl Logged {
     fn read(&self, request: Request) -> Result<Turns, String> {
         let journal = self.cells.journal(request.cell).ok_or("the logs have no one sample for this cell")?;
         let events = self.cells.run.contents.sample_events(&journal).map_err(|error| error.message().to_owned())?;
-        let (mut turns, mut texts) = (Vec::new(), Vec::new());
+        let mut turns = Vec::new();
+        let mut texts = Vec::new();
         for (_, event) in events {
             match event {
                 SampleEvent::SampleStarted(started) => texts.push(started.input),
@@ -46,7 +47,8 @@ impl Logged {
     }
 
     fn answer(&self, request: Request) -> Result<Response, String> {
-        let (cell, turn) = (request.cell.id, request.answered as usize);
+        let cell = request.cell.id;
+        let turn = request.answered as usize;
         let open = || self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let known = open().remove(&cell);
         let turns = known.map_or_else(|| self.read(request), Ok)?;

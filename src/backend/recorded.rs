@@ -41,7 +41,8 @@ impl Recorded {
         else {
             return Ok(Arc::default());
         };
-        let (mut exchanges, mut body) = (BTreeMap::new(), Vec::new());
+        let mut exchanges = BTreeMap::new();
+        let mut body = Vec::new();
         self.run.visit_events(result.cell, attempt, |_, event| {
             match event {
                 Event::GenerationStarted(started) => started.request.apply(&mut body),
@@ -56,7 +57,8 @@ impl Recorded {
     }
 
     fn answer(&self, request: Request) -> Result<Response, String> {
-        let (cell, turn) = (request.cell.id, request.turn as usize);
+        let cell = request.cell.id;
+        let turn = request.turn as usize;
         let open = || self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let known = open().remove(&cell);
         let exchanges = known.map_or_else(|| self.read(cell), Ok).map_err(|error| error.message().to_owned())?;

@@ -50,11 +50,13 @@ pub fn amend(args: &Amend) -> Result<Exit> {
 }
 
 pub fn close(args: &Close) -> Result<Exit> {
-    let (registry, signer) = (args.announcing.open()?, Home::locate()?.signer()?);
+    let registry = args.announcing.open()?;
+    let signer = Home::locate()?.signer()?;
     let announce = || registry.iter().try_for_each(|registry| run::announce(&args.run, registry, &signer));
     announce()?;
     let closed = runtime()?.block_on(run::close(&args.run, &args.reason, &signer))?;
-    let (scored, cells) = (closed.scored, closed.scored + closed.unscored);
+    let scored = closed.scored;
+    let cells = closed.scored + closed.unscored;
     announce()?;
     output::print(&format!("Closed with {scored} of {} scored. The run never changes again.", count(cells, "cell")))
         .map(|()| Exit::Holds)

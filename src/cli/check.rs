@@ -37,7 +37,8 @@ pub fn run(args: &Args) -> Result<Exit> {
 }
 
 fn describe(found: &TaskCheck) -> String {
-    let (tasks, scores) = (count(found.tasks, "task"), text::list(&found.scores));
+    let tasks = count(found.tasks, "task");
+    let scores = text::list(&found.scores);
     let mut lines: Vec<_> = found
         .broken
         .iter()

@@ -72,7 +72,8 @@ fn margin(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let (mut sources, mut verdict) = (Vec::new(), Verdict::Holds);
+    let mut sources = Vec::new();
+    let mut verdict = Verdict::Holds;
     for given in &args.paths {
         let (path, side) = split(given);
         let name = path.to_string_lossy();

@@ -41,7 +41,8 @@ pub fn run(args: &Args) -> Result<Exit> {
         .unwrap_or_default();
     RunDir::check_unused(&dir)?;
     let home = Home::locate()?;
-    let (signer, trust) = (home.signer()?, home.trust()?);
+    let signer = home.signer()?;
+    let trust = home.trust()?;
     write_new(&dir, &[STUDY, TASKS, TOOL, REPLIES])?;
     let [study, run, results, edited] = [STUDY.0, "run", "results", "edited"].map(|name| dir.join(name));
     let step = |title: &str, command: String| print(&format!("\n== {title}\n$ audit {command}\n"));
@@ -81,7 +82,8 @@ pub fn run(args: &Args) -> Result<Exit> {
         return Err(surprise("the edit was not caught"));
     }
 
-    let (study, run) = (quote_path(&study), quote_path(&run));
+    let study = quote_path(&study);
+    let run = quote_path(&run);
     print(&format!(
         "\n== The edit was caught. The true run is kept in {run}. Try next:\n\n\
          # one row for each cell, and one transcript with its ledger\naudit cells {run}\naudit show {run} {label}\n\n\
@@ -96,7 +98,8 @@ fn edit_one_score(run: &VerifiedRun, copy: &Path) -> Result<Option<String>> {
     let Some(result) = run.cells().find(|result| result.score(SCORE) == Some(0.0)) else { return Ok(None) };
     let victim = layout::episode(result.cell.id, result.attempts.len() as u32);
     for file in run.contents.evidence.files() {
-        let (from, to) = (run.path().join(file), copy.join(file));
+        let from = run.path().join(file);
+        let to = copy.join(file);
         let mut text = fs::read_to_string(&from).context("read", &from)?;
         if file == victim {
             text = text.replace(&format!(r#""{SCORE}":0.0"#), &format!(r#""{SCORE}":1.0"#));

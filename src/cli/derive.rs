@@ -135,7 +135,8 @@ impl Making {
         let mut summary = if is_recording { record::execute } else { run::execute }(runner, &self.out, self.resume)?;
         summary.stamps.retain(|stamp| !stamp.code.is_distrust());
         summary.stamps.extend(source.report.stamps.iter().filter(|stamp| stamp.code.is_distrust()).cloned());
-        let (source, out) = (quote_path(&self.reading.run), quote_path(&self.out));
+        let source = quote_path(&self.reading.run);
+        let out = quote_path(&self.out);
         let next = match summary.closed {
             true => format!("Next: audit diff {source} {out}"),
             false => format!(
@@ -182,7 +183,9 @@ pub fn fork(args: &Fork) -> Result<Exit> {
         }
         (false, ..) => return Err(Error::new("the run is not a recording").hint("give its --study, and no program")),
     };
-    let (system, input, result) = (text(&args.system)?, text(&args.input)?, text(&args.result)?);
+    let system = text(&args.system)?;
+    let input = text(&args.input)?;
+    let result = text(&args.result)?;
     let change = ForkChange {
         model: args.model.clone(),
         system,

@@ -26,7 +26,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let (mut runs, mut verdict) = (Vec::new(), Verdict::Holds);
+    let mut runs = Vec::new();
+    let mut verdict = Verdict::Holds;
     for run in [&args.a, args.b.as_ref().unwrap_or(&args.a)] {
         runs.extend(args.trusting.one_of_several(run, &mut verdict)?);
     }

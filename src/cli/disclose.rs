@@ -29,7 +29,8 @@ pub fn run(args: &Args) -> Result<Exit> {
         let found = args.cells.iter().map(|name| show::positions(run, name)).collect::<Result<Vec<_>>>()?;
         let cells: indexmap::IndexSet<_> = found.into_iter().flatten().map(|n| run.cell_name(n).id).collect();
         disclose_with(run, &Vec::from_iter(cells.iter().copied()), &args.out, args.accepting.on_secret())?;
-        let (all, out) = (count(run.cells().len(), "cell"), quote_path(&args.out));
+        let all = count(run.cells().len(), "cell");
+        let out = quote_path(&args.out);
         output::print(&format!(
             "Disclosed {} of {all}, with their targets and hidden tests.\nNext: audit verify {out}",
             cells.len()

@@ -27,10 +27,12 @@ enum Format {
 
 pub fn run(args: &Args) -> Result<Exit> {
     args.reading.checked("exported", |run| {
-        let (Format::Atif, done) = (args.format, export::atif_with(run, &args.out, args.accepting.on_secret())?);
+        let Format::Atif = args.format;
+        let done = export::atif_with(run, &args.out, args.accepting.on_secret())?;
         let without = (done.cells_without > 0)
             .then(|| format!(" Without a conversation: {}.", count(done.cells_without, "cell")));
-        let (files, out) = (count(done.trajectories, "file"), output::quote_path(&args.out));
+        let files = count(done.trajectories, "file");
+        let out = output::quote_path(&args.out);
         output::print(
             format!("Wrote {files} to {out}.{}\n{}", without.unwrap_or_default(), report::stamps(run.stamps()))
                 .trim_end(),

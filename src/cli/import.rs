@@ -100,11 +100,13 @@ fn table(args: &Args) -> Result<()> {
     if args.skip_broken {
         return Err(Error::new("--skip-broken is for logs, not for a table").hint("remove it"));
     }
-    let (study, registration) =
-        (TableStudy::load(study)?, args.registration.as_ref().map(Registration::load).transpose()?);
+    let study = TableStudy::load(study)?;
+    let registration = args.registration.as_ref().map(Registration::load).transpose()?;
     let signer = Home::locate()?.signer()?;
     let rows = import::table_with(path, &args.read_options(), &study, registration.as_ref(), &signer, &args.out)?.rows;
-    let (rows, path, out) = (count(rows, "row"), quote_path(path), quote_path(&args.out));
+    let rows = count(rows, "row");
+    let path = quote_path(path);
+    let out = quote_path(&args.out);
     output::print(&format!("Sealed {rows} of {path} into {out}.\nNext: audit analyze {out} --out results"))
 }
 
@@ -117,15 +119,17 @@ fn logs(args: &Args, format: LogFormat) -> Result<()> {
         return Err(Error::new("--sheet, --quoting and --decimal are for a table, not for logs").hint("remove them"));
     }
     RunDir::check_unused(&args.out)?;
-    let (study, files) =
-        (args.study.as_ref().map(LogStudy::load).transpose()?, LogFiles::find(Some(format), &args.paths)?);
+    let study = args.study.as_ref().map(LogStudy::load).transpose()?;
+    let files = LogFiles::find(Some(format), &args.paths)?;
     let files = if args.skip_broken { files.without_broken()? } else { files };
     let summary = import::logs(&files, study.as_ref(), &Home::locate()?.signer()?, &args.out)?;
     if args.json {
         return output::print_json(&summary);
     }
     note_skipped(&files);
-    let (cells, files, out) = (count(summary.cells, "cell"), count(summary.files, "file"), quote_path(&args.out));
+    let cells = count(summary.cells, "cell");
+    let files = count(summary.files, "file");
+    let out = quote_path(&args.out);
     output::print(&format!(
         "Sealed {cells} of {files} into {out}; {} ended in an outcome.\n\n{}\n{}Next: audit view {out}",
         summary.scored,

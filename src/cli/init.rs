@@ -35,7 +35,8 @@ pub fn run(args: &Args) -> Result<Exit> {
         .replace("\"<base_url>\"", &quoted(&args.base_url));
     let schema = format!("{:#}\n", schema::study());
     write_new(&args.dir, &[("study.toml", &study), TASKS, TOOL, ("study.schema.json", &schema)])?;
-    let (study, out) = (quote_path(&args.dir.join("study.toml")), quote_path(&args.dir.join("runs/first")));
+    let study = quote_path(&args.dir.join("study.toml"));
+    let out = quote_path(&args.dir.join("runs/first"));
     output::print(&format!(
         "Wrote study.toml, its schema, {} and {} in {}\n\nCheck `base_url` and `model` in the study, then:\n  audit run {study} --out {out}\n  audit analyze {out}",
         TASKS.0,

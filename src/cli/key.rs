@@ -56,9 +56,11 @@ pub fn run(args: &Args) -> Result<Exit> {
 }
 
 fn show(home: &Home) -> Result<()> {
-    let (key, place) = (home.public()?, home.ssh_key()?.unwrap_or(home.path().to_owned()));
+    let key = home.public()?;
+    let place = home.ssh_key()?.unwrap_or(home.path().to_owned());
     output::print(&key.to_openssh())?;
-    let (fingerprint, place) = (key.fingerprint(), place.display());
+    let fingerprint = key.fingerprint();
+    let place = place.display();
     output::note(&format!(
         "Fingerprint: {fingerprint}\nPublish either with your results. The private key is in {place}"
     ));
@@ -67,7 +69,8 @@ fn show(home: &Home) -> Result<()> {
 
 /// A public key may arrive as several words, or in one argument with others.
 fn apart(arguments: &[String]) -> Vec<String> {
-    let (mut given, mut is_pasted) = (Vec::<String>::new(), false);
+    let mut given = Vec::<String>::new();
+    let mut is_pasted = false;
     for argument in arguments {
         let is_file = Path::new(argument).exists();
         for word in if is_file { vec![argument.as_str()] } else { argument.split_whitespace().collect() } {
@@ -83,7 +86,8 @@ fn apart(arguments: &[String]) -> Vec<String> {
 }
 
 fn trust(home: &Home, arguments: &[String]) -> Result<()> {
-    let (known, mut keys) = (home.trust()?, Trust::default());
+    let known = home.trust()?;
+    let mut keys = Trust::default();
     for given in apart(arguments) {
         let mut found = Trust::parse(&given)?;
         // A team's file is taken in again and again, and must not undo a revocation.

@@ -31,12 +31,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let (signer, reader) = (Home::locate()?.signer()?, args.trusting.expectations()?);
+    let signer = Home::locate()?.signer()?;
+    let reader = args.trusting.expectations()?;
     let found = merge(&args.shards, args.accept_revision.as_deref(), &reader, &signer, &args.out)?;
     if args.json {
         output::print_json(&found)?;
     } else {
-        let (shards, out) = (count(args.shards.len(), "shard"), quote_path(&args.out));
+        let shards = count(args.shards.len(), "shard");
+        let out = quote_path(&args.out);
         output::print(&format!(
             "Merged {shards} into {out}.\n\n{}\nNext: audit analyze {out}",
             report::verification(&found)

@@ -202,8 +202,8 @@ impl Trusting {
     fn expectations(&self) -> Result<Expectations> {
         // A reader needs no key of their own, and so no home either.
         let memory = Home::locate().ok();
-        let (mut trust, mut roots) =
-            (memory.as_ref().map(Home::trust).transpose()?.unwrap_or_default(), Roots::default());
+        let mut trust = memory.as_ref().map(Home::trust).transpose()?.unwrap_or_default();
+        let mut roots = Roots::default();
         for key in &self.trust {
             trust.extend(Trust::parse(key)?);
         }

@@ -52,8 +52,11 @@ pub fn pack(args: &Pack) -> Result<Exit> {
             // That search has covered the default one.
             packer = packer.on_secret(OnSecret::Accept);
         }
-        let (packed, out) = (packer.write(&args.out)?, quote_path(&args.out));
-        let (files, before, after) = (count(packed.files, "file"), packed.bytes, packed.packed_bytes);
+        let packed = packer.write(&args.out)?;
+        let out = quote_path(&args.out);
+        let files = count(packed.files, "file");
+        let before = packed.bytes;
+        let after = packed.packed_bytes;
         output::print(&format!("Packed {files} of {before} bytes into {after} bytes.\nNext: audit verify {out}"))
     })
 }

@@ -41,7 +41,8 @@ pub fn run(args: &Args) -> Result<Exit> {
             return Err(Error::new("give runs and then a query, or --db FILE").hint(hint));
         }
     };
-    let (mut runs, mut verdict) = (Vec::new(), Verdict::Holds);
+    let mut runs = Vec::new();
+    let mut verdict = Verdict::Holds;
     for path in paths {
         let Some(run) = args.trusting.one_of_several(path.as_ref(), &mut verdict)? else {
             output::note("Nothing is queried, since the evidence doesn't verify.");

@@ -118,7 +118,9 @@ pub fn run(args: &Args) -> Result<Exit> {
         true => error.hint("choose another --out"),
         false => error,
     })?;
-    let (study, limits, mcp) = (args.study.clone(), args.limits.keys(), args.mcp.clone());
+    let study = args.study.clone();
+    let limits = args.limits.keys();
+    let mcp = args.mcp.clone();
     let study = study_of(&Recording { study, limits, price: args.price, mcp, ..Recording::new(args.program.clone()) })?;
     if args.study.is_some() && study.plan().setups[0].limits == Limits::none() {
         output::note("audit: the study sets no limit and no budget.");
@@ -128,14 +130,16 @@ pub fn run(args: &Args) -> Result<Exit> {
         &args.out,
         false,
     )?;
-    let (out, run) = (quote_path(&args.out), verify(&args.out, &Trust::default())?.run());
+    let out = quote_path(&args.out);
+    let run = verify(&args.out, &Trust::default())?.run();
     let run = run.ok_or_else(|| {
         Error::new(format!("{out} was changed while it was recorded")).hint(format!("see `audit verify {out}`"))
     })?;
     summary.stamps = run.stamps().iter().filter(|stamp| !stamp.code.is_distrust()).cloned().collect();
     let result = run.cells().next().expect("a recording has its cell");
-    let (Requests { sent, calls, refused, masked, unpriced: _ }, status) =
-        (result.episode().map(|it| it.requests).unwrap_or_default(), result.score(EXIT_STATUS).unwrap_or(0.0));
+    let Requests { sent, calls, refused, masked, unpriced: _ } =
+        result.episode().map(|it| it.requests).unwrap_or_default();
+    let status = result.score(EXIT_STATUS).unwrap_or(0.0);
     let mut lines = vec![format!("recorded {} into {out}: {}.", count(sent, "request"), report::usage(&run.usage()))];
     lines.extend((refused > 0).then(|| format!("{refused} of them REFUSED; `audit show {out} program` says why.")));
     lines.extend(

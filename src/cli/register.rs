@@ -26,7 +26,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let plan = study::load_plan(&args.study)?;
     Registration::check_unused(&args.out)?;
-    let (registry, signer) = (args.announcing.open()?, Home::locate()?.signer()?);
+    let registry = args.announcing.open()?;
+    let signer = Home::locate()?.signer()?;
     let mut registration = Registration::sign(&plan, &signer)?;
     if let Some(url) = &args.tsa {
         registration = runtime()?.block_on(registration.timestamp(url))?;
@@ -34,7 +35,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     registry.iter().try_for_each(|registry| registry.register(&registration, &signer))?;
     registration.save(&args.out)?;
     let time = registration.time().unwrap_or("none; only you vouch for when it was made (--tsa adds one)".into());
-    let (study, file) = (quote_path(&args.study), quote_path(&args.out));
+    let study = quote_path(&args.study);
+    let file = quote_path(&args.out);
     let next = if plan.study.table.is_some() {
         format!("import table TABLE --study {study}")
     } else {

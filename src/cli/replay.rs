@@ -43,7 +43,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let (verification, has_program) = (args.reading.verify()?, !args.program.is_empty());
+    let verification = args.reading.verify()?;
+    let has_program = !args.program.is_empty();
     let as_it_was = verification.run().map(|run| Versions { rules: run.rules(), defaults: run.first_rules() });
     let versions = as_it_was.unwrap_or(Rules::CURRENT.into());
     let study = args.study.as_ref().map(|path| Study::load_with(path, versions)).transpose()?;

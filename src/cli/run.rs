@@ -155,7 +155,9 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 
 /// Runs with a progress bar. The first signal pauses; the second stops at once.
 pub fn execute(runner: Runner, out: &Path, resume: bool) -> Result<RunSummary> {
-    let (pauser, preemptible, runner) = (runner.pauser(), runner.preemptible, runner.on_progress(show_progress));
+    let pauser = runner.pauser();
+    let preemptible = runner.preemptible;
+    let runner = runner.on_progress(show_progress);
     let result = runtime()?.block_on(async {
         let mut interrupt = signal(SignalKind::interrupt()).map_err(setup)?;
         // Without a handler, SIGTERM ends the process as a crash does, before a dying tool's result can be journaled.
@@ -242,7 +244,9 @@ pub fn describe(summary: &RunSummary) -> String {
 }
 
 fn next_step(args: &Args, out: &Path, summary: &RunSummary) -> String {
-    let (study, out, registry) = (quote_path(&args.study), quote_path(out), args.announcing.flag());
+    let study = quote_path(&args.study);
+    let out = quote_path(out);
+    let registry = args.announcing.flag();
     let shard = args.shard.map(|shard| format!(" --shard {shard}")).unwrap_or_default();
     let resume = format!("audit run {study}{shard} --out {out} --resume{registry}");
     match summary.pause {

@@ -76,7 +76,9 @@ pub fn compare(sources: &[Scores], options: &Options) -> Result<Comparison> {
         return Err(Error::new("alpha must be between 0 and 1, and the worst value a finite number")
             .hint("0.05 is the default"));
     }
-    let (mut refusals, mut notes, mut pairings) = (Vec::<Refusal>::new(), Vec::new(), Vec::new());
+    let mut refusals = Vec::<Refusal>::new();
+    let mut notes = Vec::new();
+    let mut pairings = Vec::new();
     let (pairs, unused) = pair_up(sources, &mut notes)?;
     if !unused.is_empty() {
         let message = format!("nothing is compared with {}", names(&unused));
@@ -90,13 +92,15 @@ pub fn compare(sources: &[Scores], options: &Options) -> Result<Comparison> {
     }
     for pair in pairs {
         let [a, b] = pair.map(|(source, side)| source.name_of(side));
-        let (mut differences, mut found) = (Vec::new(), Vec::new());
+        let mut differences = Vec::new();
+        let mut found = Vec::new();
         found.extend(pair.iter().filter(|_| options.is_gate).filter_map(|(_, side)| side.unfinished.clone()));
         if options.is_gate && options.scores.is_empty() {
             found.extend(pair.into_iter().flat_map(unknown_reducers));
         }
         if pair[0].1.tasks.keys().all(|task| !pair[1].1.tasks.contains_key(task)) {
-            let (message, hint) = (format!("{a} and {b} have no task in common"), "tasks are paired by their ids");
+            let message = format!("{a} and {b} have no task in common");
+            let hint = "tasks are paired by their ids";
             found.push(Refusal::new(RefusalCode::UnpairedTasks, message, hint));
         } else {
             for scores in scores(pair, options, &mut notes, &mut found)? {
@@ -218,8 +222,8 @@ fn scores<'a>(
     notes: &mut Vec<String>,
     refusals: &mut Vec<Refusal>,
 ) -> Result<Vec<[Score<'a>; 2]>> {
-    let (names, has) =
-        (pair.map(|(source, side)| source.name_of(side)), pair.map(|(source, side)| source.scores(side)));
+    let names = pair.map(|(source, side)| source.name_of(side));
+    let has = pair.map(|(source, side)| source.scores(side));
     let find = |side: usize, name: &str| {
         let unknown = || Error::new(format!("{} has no score `{name}`", names[side]));
         let known = has[side].iter().map(|score| score.name);

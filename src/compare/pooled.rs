@@ -19,7 +19,8 @@ pub fn estimate(pair: [Placed; 2], scores: &[Score; 2], tasks: &[Task], alpha: f
         let terms: Vec<_> = tasks.iter().map(terms).collect::<Option<_>>()?;
         Some((formula.over(&terms)?, formula.without_each(&terms)))
     };
-    let ((a, a_without), (b, b_without)) = (side(0)?, side(1)?);
+    let (a, a_without) = side(0)?;
+    let (b, b_without) = side(1)?;
     let student = a_without.zip(b_without).and_then(|(a_without, b_without)| {
         let differences: Vec<_> = b_without.iter().zip(a_without).map(|(b, a)| b - a).collect();
         // What is only rounding is no spread.

@@ -158,8 +158,16 @@ impl Scores {
         for side in &mut sides {
             side.name = keys.iter().map(|key| json::plain(&side.levels[key])).collect::<Vec<_>>().join("/");
         }
-        let (content, outcomes, plan, stamps) = Default::default();
-        Self { name: name.to_owned(), frame, sides, content, outcomes, plan, stamps, picked: false }
+        Self {
+            name: name.to_owned(),
+            frame,
+            sides,
+            content: Default::default(),
+            outcomes: Default::default(),
+            plan: Default::default(),
+            stamps: Default::default(),
+            picked: false,
+        }
     }
 
     /// Keeps the sides that have this name, or this as one of their levels.
@@ -243,7 +251,8 @@ pub(super) fn telling(sides: &[&Side]) -> Vec<String> {
 }
 
 fn content(run: &VerifiedRun, cell: &Cell) -> [Option<[u8; 8]>; 4] {
-    let (task, target) = (&cell.task, run.targets().get(cell.task.target).map(json::plain));
+    let task = &cell.task;
+    let target = run.targets().get(cell.task.target).map(json::plain);
     let prompt =
         json::to_vec(&(&task.system, &task.messages, cell.texts.as_ref().and_then(|it| it.intervention.as_ref())));
     let world = json::to_vec(&(&task.workspace, &task.tools));
@@ -252,7 +261,8 @@ fn content(run: &VerifiedRun, cell: &Cell) -> [Option<[u8; 8]>; 4] {
 }
 
 fn settings(run: &VerifiedRun, cell: &Cell) -> IndexMap<String, Value> {
-    let (mut setup, mut settings) = (json::to_value(&cell.setup), IndexMap::new());
+    let mut setup = json::to_value(&cell.setup);
+    let mut settings = IndexMap::new();
     // The levels have these.
     setup.as_object_mut().into_iter().for_each(|setup| setup.retain(|name, _| name != "arm" && name != "point"));
     setup["model"].as_object_mut().into_iter().for_each(|model| drop(model.shift_remove("name")));

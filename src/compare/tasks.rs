@@ -66,7 +66,9 @@ pub fn pair<'a>(
 fn refusals(sides: [Placed; 2], scores: &[Score; 2], tasks: &[Task], rule: Missing) -> Vec<Refusal> {
     let mut refusals = Vec::new();
     for (n, (source, side)) in sides.into_iter().enumerate() {
-        let (name, other, score) = (source.name_of(side), sides[1 - n].0.name_of(sides[1 - n].1), scores[n].name);
+        let name = source.name_of(side);
+        let other = sides[1 - n].0.name_of(sides[1 - n].1);
+        let score = scores[n].name;
         let rows = |task: &String| side.tasks.get(task).into_iter().flatten().copied();
         let failed = |task: &String| rows(task).any(|row| source.frame.gaps[row].is_some());
         let mut refuse = |code, what: String, picks: &dyn Fn(&String, &Cells) -> bool| {

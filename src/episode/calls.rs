@@ -28,7 +28,8 @@ pub(super) struct Queued {
 impl Machine {
     /// Adds a reply to the conversation, and its calls to the queue.
     pub(super) fn queue_calls(&mut self, reply: Reply) {
-        let (mut calls, mut ids) = (Vec::new(), HashSet::new());
+        let mut calls = Vec::new();
+        let mut ids = HashSet::new();
         for (n, ToolCall { id, name, arguments }) in (self.call + 1..).zip(reply.calls) {
             let id = if id.is_empty() || !ids.insert(id.clone()) { format!("call_{n}") } else { id };
             let sound = json::parse(arguments.as_bytes()).is_ok_and(|value| value.is_object());

@@ -90,7 +90,8 @@ impl Conversation {
 
     /// `names` are those by which the model knows the tools.
     pub fn of_agent(known: &Known, cell: &Cell, system: &str, tools: &[Arc<ToolSpec>], names: &[String]) -> Self {
-        let (setup, task) = (&*cell.setup, &*cell.task);
+        let setup = &*cell.setup;
+        let task = &*cell.task;
         let offers = tools.iter().zip(names).map(|(tool, name)| Offer {
             name,
             description: &tool.description,
@@ -134,7 +135,8 @@ impl Conversation {
         if let Some(Message::User { content } | Message::Tool { content, .. }) = messages.last_mut() {
             content.push_str(note);
         }
-        let (mut bytes, first) = (Vec::new(), self.body.len() == self.start.0 && !self.has_examples);
+        let mut bytes = Vec::new();
+        let first = self.body.len() == self.start.0 && !self.has_examples;
         self.book.write_messages(&mut bytes, self.model.api, first, &messages);
         let new_bytes = bytes.len() as u64;
         Draft {

@@ -27,7 +27,8 @@ impl Prefix {
     /// The source's machine just before the fork's first generation, if the source has that generation.
     pub fn machine(&self) -> Option<Machine> {
         let known = Known { halt: Some(self.fork.call), ..self.known.clone() };
-        let (mut retrace, mut events) = (Retrace::new(self.cell.clone(), known), self.events.iter());
+        let mut retrace = Retrace::new(self.cell.clone(), known);
+        let mut events = self.events.iter();
         while !matches!(retrace.machine().state, State::Halted) || retrace.overdue().is_some() {
             retrace.step(&events.next()?.1).ok()?;
         }
@@ -73,7 +74,8 @@ impl Machine {
         if first(self) != first(&source) {
             return Err("the workspace that was rebuilt is not the source's".into());
         }
-        (self.system, self.input) = (source.system, source.input);
+        self.system = source.system;
+        self.input = source.input;
         self.ledger = source.ledger.forked(self.cell.setup.limits, &self.cell.setup.model);
         self.begin_hosting();
         Ok(())
@@ -86,7 +88,8 @@ impl Machine {
         if first != source.environment().and_then(|ready| ready.workspace) || rebuilt != prefix.fork.workspace {
             return Err("the workspace that was rebuilt is not the source's".into());
         }
-        let (setup, mut messages) = (self.cell.setup.clone(), source.conversation.messages());
+        let setup = self.cell.setup.clone();
+        let mut messages = source.conversation.messages();
         // A prompt that the study has not changed is as the source's intervention or fork left it.
         if self.system == prefix.cell.system() {
             self.system.clone_from(&source.system);
@@ -123,7 +126,8 @@ impl Machine {
             // What follows the input is the note on the budget.
             *content = self.input.clone() + content.strip_prefix(&source.input).unwrap_or_default();
         }
-        let (old, new) = (&source.cell.setup.model, &setup.model);
+        let old = &source.cell.setup.model;
+        let new = &setup.model;
         self.open_conversation();
         for mut message in messages {
             if let Message::Assistant { carried, .. } = &mut message
@@ -135,7 +139,9 @@ impl Machine {
         }
         self.answered.insert(new.name.clone(), source.answered.get(&old.name).copied().unwrap_or(0));
         self.ledger = source.ledger.forked(setup.limits, new);
-        (self.call, self.touched, self.trail) = (source.call, source.touched, source.trail);
+        self.call = source.call;
+        self.touched = source.touched;
+        self.trail = source.trail;
         self.prepare_generation();
         Ok(())
     }

@@ -147,7 +147,9 @@ impl Machine {
         }
         let model = self.speaking().model.name.clone();
         *self.answered.entry(model).or_default() += u64::from(reading.is_some());
-        let (call, r#try, elapsed_ms) = (self.call, generation.r#try, self.settled_totals().elapsed_ms);
+        let call = self.call;
+        let r#try = generation.r#try;
+        let elapsed_ms = self.settled_totals().elapsed_ms;
         self.emit(GenerationFinished {
             call,
             r#try,

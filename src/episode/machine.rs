@@ -128,7 +128,8 @@ pub(super) struct Scoring {
 impl Machine {
     /// The machine at the start of an attempt.
     pub fn new(cell: Cell, known: Known) -> Self {
-        let (setup, tools) = (&cell.setup, cell.tools().cloned().collect::<Vec<_>>());
+        let setup = &cell.setup;
+        let tools = cell.tools().cloned().collect::<Vec<_>>();
         // An amendment may give it to a scorer that has failed without it.
         let wants_trajectory = known.halt.is_some()
             || known.keeps_work
@@ -171,7 +172,8 @@ impl Machine {
         };
         match machine.known.unscored.clone() {
             Some(unscored) => {
-                (machine.environment, machine.scores) = (unscored.environment.clone(), unscored.scores.clone());
+                machine.environment = unscored.environment.clone();
+                machine.scores = unscored.scores.clone();
                 let work = machine.explained(&unscored.work);
                 machine.begin_scoring(Scoring { work, scorer: 0, r#try: 1 });
             }
@@ -401,7 +403,8 @@ impl Machine {
             (State::Saving(outcome), Input::Saved(workspace)) => self.reach(outcome.clone(), Some(workspace)),
             (State::Scoring(scoring), input) => self.take_score(scoring.clone(), input)?,
             (State::TearingDown { status, reason }, Input::TornDown(result)) => {
-                let (status, reason) = (*status, reason.clone());
+                let status = *status;
+                let reason = reason.clone();
                 self.emit(TornDown { result });
                 self.close(status, reason);
             }

@@ -25,7 +25,8 @@ impl Machine {
                 None => reports.scores(&program.metrics),
             }
         });
-        let (end, trouble) = (result.end, result.trouble());
+        let end = result.end;
+        let trouble = result.trouble();
         self.emit(ProgramFinished { elapsed_ms: self.ledger.totals().elapsed_ms, result, artifacts });
         match (end, read) {
             (ToolEnd::Crashed, _) => self.interrupt(),

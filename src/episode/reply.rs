@@ -23,7 +23,8 @@ impl Machine {
         if let Some(cause) = overflow.shown_by(&reply, || conversation.request()) {
             return self.give_up(Status::ContextExhausted, cause);
         }
-        let (model, first) = (conversation.model.clone(), conversation.served_by.clone());
+        let model = conversation.model.clone();
+        let first = conversation.served_by.clone();
         match settled.and_then(|()| self.check_origin(&model, first, &reply)) {
             Ok(served_by) => self.speaker().0.served_by = served_by,
             Err(reason) => return self.give_up(Status::InfrastructureFailure, reason),
@@ -51,7 +52,9 @@ impl Machine {
         if reply.calls.len() > MAX_CALLS_PER_REPLY {
             return self.conclude(Status::InvalidOutput, "the reply has more than 1024 calls", String::new());
         }
-        let (stop, text, has_calls) = (reply.stop, reply.text.clone(), !reply.calls.is_empty());
+        let stop = reply.stop;
+        let text = reply.text.clone();
+        let has_calls = !reply.calls.is_empty();
         let came_with = if has_calls { CameWith::Calls } else { CameWith::Answer };
         let unknown = (stop == Stop::Unknown).then(|| Unknown { cause: reply.cause(), came_with });
         self.queue_calls(reply);

@@ -80,7 +80,8 @@ impl Machine {
     }
 
     fn finish_scoring(&mut self, scoring: Scoring, scores: Result<Scores, String>, masked: bool) {
-        let (scorer, r#try) = (self.cell.setup.scorers[scoring.scorer].name.clone(), scoring.r#try);
+        let scorer = self.cell.setup.scorers[scoring.scorer].name.clone();
+        let r#try = scoring.r#try;
         match scores {
             Ok(scores) => {
                 self.scores.extend(scores.clone());

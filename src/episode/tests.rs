@@ -42,7 +42,8 @@ fn cells() -> impl Strategy<Value = Cell> {
     let rest = (option::of(0..9000u64), option::of(0..9000u64), any::<bool>());
     (tokens, counts, rest).prop_map(|((tokens, report, per_call), counts, (input_tokens, cost_nanos, tell))| {
         let (tool_calls, verification_runs, sessions, time_ms, model_calls) = counts;
-        let (report_tokens, per_call_tokens) = (tokens * report / 100, (tokens * per_call).div_ceil(100));
+        let report_tokens = tokens * report / 100;
+        let per_call_tokens = (tokens * per_call).div_ceil(100);
         let limits = Limits {
             tokens,
             report_tokens,
@@ -110,13 +111,18 @@ fn response(next: &Move, cap: u64, bound: u64, seen: &mut Seen) -> Response {
         9..=12 => ChatReply::text("42"),
         _ => calls(ChatReply::text("")),
     };
-    let (input, output) = (bound * next.used / 100, (cap * next.used).div_ceil(100));
-    (seen.input, seen.output, seen.replies) = (seen.input + input, seen.output + output, seen.replies + 1);
+    let input = bound * next.used / 100;
+    let output = (cap * next.used).div_ceil(100);
+    seen.input += input;
+    seen.output += output;
+    seen.replies += 1;
     reply.finish(input, output)
 }
 
 fn play(cell: &Cell, moves: &[Move]) -> (Status, Seen) {
-    let (mut machine, mut seen, mut bound) = (Machine::new(cell.clone(), Known::default()), Seen::default(), 0);
+    let mut machine = Machine::new(cell.clone(), Known::default());
+    let mut seen = Seen::default();
+    let mut bound = 0;
     for next in moves {
         seen.events.extend(std::iter::from_fn(|| machine.next_event()));
         let elapsed_ms = machine.ledger().totals().elapsed_ms + next.takes_ms;
@@ -144,7 +150,8 @@ fn play(cell: &Cell, moves: &[Move]) -> (Status, Seen) {
                 Input::Tool { result: ToolResult::new(*end.unwrap_or(&ToolEnd::Ok), "result"), state: None, elapsed_ms }
             }
             Effect::Reset => {
-                (seen.tool_calls, seen.restarts) = (seen.tool_calls + 1, seen.restarts + 1);
+                seen.tool_calls += 1;
+                seen.restarts += 1;
                 Input::Reset { before: None, after: None, elapsed_ms }
             }
             Effect::Score { work, .. } => Input::score("s", Ok(f64::from(u8::from(work.answer.text() == "42")))),
@@ -163,7 +170,8 @@ fn runner(cases: u32) -> TestRunner {
 #[test]
 fn no_sequence_of_replies_overspends_a_limit() {
     let property = |(cell, moves): (Cell, Vec<Move>)| {
-        let (limits, (_, seen)) = (cell.setup.limits, play(&cell, &moves));
+        let limits = cell.setup.limits;
+        let (_, seen) = play(&cell, &moves);
         let within = |used: u64, limit: Option<u64>| limit.is_none_or(|limit| used <= limit);
         prop_assert!(seen.output <= limits.tokens && seen.tool_calls <= limits.tool_calls);
         prop_assert!(seen.restarts < limits.sessions && within(seen.checks, limits.verification_runs));
@@ -183,9 +191,11 @@ fn no_sequence_of_replies_overspends_a_limit() {
 #[test]
 fn every_journal_retraces_and_rebuilds_its_requests() {
     let property = |(cell, moves): (Cell, Vec<Move>)| {
-        let ((_, seen), target) = (play(&cell, &moves), json!("42"));
-        let (mut retrace, mut body, mut bodies) =
-            (Retrace::new(cell, Known { target, ..Known::default() }), Vec::new(), Vec::new());
+        let (_, seen) = play(&cell, &moves);
+        let target = json!("42");
+        let mut retrace = Retrace::new(cell, Known { target, ..Known::default() });
+        let mut body = Vec::new();
+        let mut bodies = Vec::new();
         for event in &seen.events {
             prop_assert_eq!(retrace.step(event), Ok(()));
             if let Event::GenerationStarted(started) = event {

@@ -30,7 +30,8 @@ pub fn note(setup: &Setup, has_tools: bool, ledger: &Ledger) -> String {
     if !setup.tell_budget || (setup.tell_only_with_tools && !has_tools) || ledger.phase() != Phase::Work {
         return String::new();
     }
-    let (limits, totals) = (ledger.limits(), ledger.totals());
+    let limits = ledger.limits();
+    let totals = ledger.totals();
     let left = |limit: Option<u64>, used: u64| limit.map(|limit| limit.saturating_sub(used));
     let mut note = format!("\n\n[Budget left. tokens: {tokens}");
     for (name, left) in [

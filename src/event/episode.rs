@@ -275,8 +275,14 @@ impl ProgramResult {
 
     /// The result of a program that was running when the run died.
     pub(crate) fn crashed() -> Self {
-        let (stdout, stderr) = Default::default();
-        Self { end: ToolEnd::Crashed, code: None, stdout, stderr, cut_bytes: 0, masked: false }
+        Self {
+            end: ToolEnd::Crashed,
+            code: None,
+            stdout: Default::default(),
+            stderr: Default::default(),
+            cut_bytes: 0,
+            masked: false,
+        }
     }
 }
 

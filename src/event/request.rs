@@ -180,8 +180,17 @@ pub struct Answer {
 impl Answer {
     /// One of which nothing came.
     pub(crate) fn none(end: AnswerEnd, error: impl Into<String>) -> Self {
-        let (headers, body, usage_withheld, masked, outage, reused) = Default::default();
-        Self { end, error: error.into(), status: None, headers, body, usage_withheld, masked, outage, reused }
+        Self {
+            end,
+            error: error.into(),
+            status: None,
+            headers: Default::default(),
+            body: Default::default(),
+            usage_withheld: Default::default(),
+            masked: Default::default(),
+            outage: Default::default(),
+            reused: Default::default(),
+        }
     }
 }
 

@@ -89,7 +89,8 @@ pub fn in_streams(source: &[u8]) -> Revealed {
     let mut fields = IndexMap::<&[u8], (Revealed, usize)>::new();
     let has_stream = memchr::memmem::find(source, b"data:").is_some();
     for found in has_stream.then(|| PIECE.captures_iter(source)).into_iter().flatten() {
-        let (start, is_in_line) = (found.get_match().end(), !found[2].is_empty());
+        let start = found.get_match().end();
+        let is_in_line = !found[2].is_empty();
         let piece = string_content(&source[start..], is_in_line);
         let name = found.get(1).map_or(&[][..], |name| name.as_bytes());
         let (joined, last_start) = fields.entry(name).or_default();

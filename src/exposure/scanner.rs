@@ -91,7 +91,9 @@ impl Scanner {
     }
 
     fn scan(&self, file: &str, mut source: impl Read) -> io::Result<Vec<Exposure>> {
-        let (mut window, mut lines, mut found) = (Vec::new(), 1, IndexMap::new());
+        let mut window = Vec::new();
+        let mut lines = 1;
+        let mut found = IndexMap::new();
         let count = |bytes: &[u8]| memchr::memchr_iter(b'\n', bytes).count() as u64;
         while source.by_ref().take(PIECE as u64).read_to_end(&mut window)? > 0 {
             let mut note = |find: Find, at: usize| {
@@ -193,7 +195,8 @@ mod tests {
     #[test]
     fn a_secret_is_found_once_however_it_is_written() {
         use base64::{Engine, prelude::BASE64_STANDARD};
-        let (value, scanner) = ("Fake0123".repeat(6), Scanner::new(Breadth::Secrets));
+        let value = "Fake0123".repeat(6);
+        let scanner = Scanner::new(Breadth::Secrets);
         let token = format!("ghp_{value}");
         let encoded = BASE64_STANDARD.encode([&[0xff; 40][..], b" ", token.as_bytes()].concat());
         let event = |piece: &[u8]| {

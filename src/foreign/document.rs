@@ -96,7 +96,8 @@ fn is_split(frame: &Object) -> bool {
 /// The rows' names, and the rows.
 fn join_split(path: &Path, mut frame: Object) -> Result<(Vec<String>, Vec<Value>)> {
     let mut texts = |key| take_array(&mut frame, key).iter().map(json::plain).collect::<Vec<_>>();
-    let (columns, row_names) = (texts("columns"), texts("index"));
+    let columns = texts("columns");
+    let row_names = texts("index");
     let columns = header::names(path, Spot::Line(1), &columns)?;
     let row = |(n, row)| match row {
         Value::Array(values) if values.len() == columns.len() => Ok(columns.iter().cloned().zip(values).collect()),

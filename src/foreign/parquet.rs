@@ -16,7 +16,8 @@ pub fn read(path: &Path, bytes: Vec<u8>) -> Result<Rows> {
         let reader =
             SerializedFileReader::new(bytes::Bytes::from(bytes)).map_err(|error| damaged(path, "Parquet", &error))?;
         // A dictionary can make a small file stand for very many bytes, so the rows are counted as they come.
-        let (mut rows, mut size) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut size = 0;
         let mut groups = reader.metadata().row_groups().iter();
         if groups.any(|group| group.total_byte_size() as u64 > MAX_FILE_BYTES) {
             return Err(input::too_large(path, MAX_FILE_BYTES));

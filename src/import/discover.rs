@@ -35,7 +35,9 @@ impl LogFiles {
     /// Takes each file that is named, with any that it is incomplete without, and those in each folder that are the
     /// harness's. Without a `format`, it is told from the files.
     pub fn find(format: Option<LogFormat>, paths: &[impl AsRef<Path>]) -> Result<Self> {
-        let (mut named, mut found, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
+        let mut named = Vec::new();
+        let mut found = Vec::new();
+        let mut skipped = Vec::new();
         for path in paths.iter().map(AsRef::as_ref) {
             match fs::metadata(path).context("read", path)? {
                 kind if kind.is_dir() => walk(path, 0, (&mut found, &mut skipped))?,
@@ -47,8 +49,8 @@ impl LogFiles {
             named.iter().chain(&found).map(|path| Ok((text(&locate(path)?), path))).collect::<Result<_>>()?;
         let shows =
             |format: &LogFormat| all.iter().any(|(whole, path)| format.shows_in(whole, &|| start(path, HEAD_BYTES)));
-        let (first, likely) =
-            (paths.first().map_or(Path::new("."), AsRef::as_ref), || LogFormat::ALL.into_iter().find(shows));
+        let first = paths.first().map_or(Path::new("."), AsRef::as_ref);
+        let likely = || LogFormat::ALL.into_iter().find(shows);
         let Some(format) = format.or_else(likely) else {
             return Err(Error::new("this is no run, and no log of Inspect, margin-arena, Harbor or lm-eval")
                 .at(first, None)

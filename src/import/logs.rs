@@ -65,8 +65,12 @@ pub fn logs(
 ) -> Result<ImportSummary> {
     RunDir::check_unused(out.as_ref())?;
     let plan = study.map_or_else(|| Plan::of_logs(files.name.clone(), AnalysisPlan::default()), |it| it.plan().clone());
-    let (blob, masker) = (plan.to_bytes(), super::masker());
-    let (key, run, origin, salt) = (signer.public(), RunId::random(), Origin::Imported, Salt::random());
+    let blob = plan.to_bytes();
+    let masker = super::masker();
+    let key = signer.public();
+    let run = RunId::random();
+    let origin = Origin::Imported;
+    let salt = Salt::random();
     let created = RunCreated {
         format: FORMAT,
         rules: plan.study.rules,
@@ -81,7 +85,8 @@ pub fn logs(
     disk::publish(out.as_ref(), |draft| {
         let dir = RunDir::existing(draft, Device::default());
         let kept: Vec<_> = files.files.par_iter().enumerate().map(|(n, file)| keep(&dir, n, file, &masker)).collect();
-        let (originals, mut list) = (kept.into_iter().collect::<Result<Vec<_>>>()?, Vec::new());
+        let originals = kept.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut list = Vec::new();
         originals.iter().for_each(|original| list.extend(json::to_vec(original).into_iter().chain(*b"\n")));
         if let Some(name) = masker.find(&blob).or(masker.find(&list)) {
             return Err(
@@ -97,7 +102,8 @@ pub fn logs(
         if let Some(study) = study {
             analysis::settle_on_logs(&samples, plan.study.analysis.clone()).map_err(|found| study.refuse(&found))?;
         }
-        let (harness, revision) = (files.format, Revision::of_program());
+        let harness = files.format;
+        let revision = Revision::of_program();
         let imported = LogsImported {
             harness,
             rules: created.rules.into(),
@@ -152,8 +158,10 @@ impl Read for Watched<'_> {
 
 /// Copies the `n`th file to its blob.
 fn keep(dir: &RunDir, n: usize, (name, path): &(String, PathBuf), masker: &Masker) -> Result<Original> {
-    let (source, partial) = (open(path)?, format!("{}/{n}{}", layout::BLOBS, layout::PARTIAL));
-    let (bytes, window) = (source.len(), Vec::new());
+    let source = open(path)?;
+    let partial = format!("{}/{n}{}", layout::BLOBS, layout::PARTIAL);
+    let bytes = source.len();
+    let window = Vec::new();
     let mut watched = Watched { source, hasher: Sha256::new(), masker, window, secret: None };
     dir.put_unsynced(&partial, &mut io::BufReader::with_capacity(256 << 10, &mut watched))?;
     if watched.source.len() > 0 {
@@ -166,8 +174,11 @@ fn keep(dir: &RunDir, n: usize, (name, path): &(String, PathBuf), masker: &Maske
 
 /// Writes a sample's journal.
 fn write(dir: &RunDir, (created, signer): (&RunCreated, &Signer), entry: Entry) -> Result<SampleSealed> {
-    let (cell, attempt, (file, id)) = (entry.cell, entry.attempt, entry.place());
-    let (mut chain, mut batches) = (Chain::new(signer.clone(), Position::START), Vec::new());
+    let cell = entry.cell;
+    let attempt = entry.attempt;
+    let (file, id) = entry.place();
+    let mut chain = Chain::new(signer.clone(), Position::START);
+    let mut batches = Vec::new();
     for event in entry.into_events(created) {
         let before = chain.unsealed_bytes();
         event.push_to(&mut chain);
@@ -178,7 +189,8 @@ fn write(dir: &RunDir, (created, signer): (&RunCreated, &Signer), entry: Entry) 
         batches.extend((chain.unsealed_bytes() >= BATCH_BYTES).then(|| chain.seal()).flatten());
     }
     batches.extend(chain.seal());
-    let (Position { lines, head, .. }, bytes) = (chain.position(), batches.concat());
+    let Position { lines, head, .. } = chain.position();
+    let bytes = batches.concat();
     dir.put_unsynced(&layout::episode(cell, attempt), &mut &bytes[..])?;
     Ok(SampleSealed { cell, attempt, lines, head, salt: Salt::random() })
 }

@@ -49,7 +49,9 @@ pub(crate) fn seal(
     blobs: &[Vec<u8>],
     events: impl IntoIterator<Item = RunEvent>,
 ) -> Result<()> {
-    let (mut chain, mut tree, mut lines) = (Chain::new(signer.clone(), Position::START), Tree::default(), Vec::new());
+    let mut chain = Chain::new(signer.clone(), Position::START);
+    let mut tree = Tree::default();
+    let mut lines = Vec::new();
     for event in events {
         event.push_to(&mut chain);
         lines.extend((chain.unsealed_bytes() >= BATCH_BYTES).then(|| chain.seal()).flatten().unwrap_or_default());

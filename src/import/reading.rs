@@ -53,7 +53,8 @@ impl LogFiles {
         let sized =
             |(name, path): &File| Ok(Original { path: name.clone(), sha256: Digest::ZERO, bytes: open(path)?.len() });
         let listed: Vec<_> = files.iter().map(sized).collect::<Result<_>>()?;
-        let (bytes, masker) = (|n: usize| open(&files[n].1), Masker::default());
+        let bytes = |n: usize| open(&files[n].1);
+        let masker = Masker::default();
         log::read(self.format, &Originals::new(&listed, &bytes, &masker, Rules::CURRENT), |_| Ok(())).map(|read| read.0)
     }
 

@@ -41,7 +41,8 @@ pub fn table_with(
     signer: &Signer,
     out: impl AsRef<Path>,
 ) -> Result<Imported> {
-    let (file, out) = (file.as_ref(), out.as_ref());
+    let file = file.as_ref();
+    let out = out.as_ref();
     // A registration has fixed the rules along with the rest of the plan.
     let mut planned = study.plan().clone();
     planned.study.rules = registration.map_or(planned.study.rules, |registration| registration.study().rules);
@@ -52,7 +53,8 @@ pub fn table_with(
     let (table, dialect) = read(file, bytes.clone(), options, study, planned.study.rules)?;
     analysis::check_columns(study.plan(), &table.columns)
         .map_err(|refusals| study.refuse(&refusals).during(&format!("for the table {}", file.display())))?;
-    let (rows, masker) = (table.to_bytes(), super::masker());
+    let rows = table.to_bytes();
+    let masker = super::masker();
     if let Some(name) = [&plan, &bytes, &rows].into_iter().find_map(|bytes| masker.find(bytes)) {
         let cause = format!("the table or its study holds the value of {name}, which would be stored in the run");
         return Err(Error::new(cause).at(file, None).hint("take the secret out"));

@@ -83,14 +83,16 @@ impl RunDir {
 
     /// Makes the folder of a new run, or empties one with nothing sealed, and takes its [lock](RunDir::lock).
     pub fn create(root: &Path, device: Device) -> Result<(Self, File)> {
-        let (dir, journal) = (Self::existing(root, device), root.join(layout::RUN_JOURNAL));
+        let dir = Self::existing(root, device);
+        let journal = root.join(layout::RUN_JOURNAL);
         let lock =
             dir.lock(dir.device.make_dir(root).and_then(|()| dir.device.open(&journal)).context("create", root)?)?;
         // Of two racing programs, the second may get the lock after the first has done.
         if !Self::has_nothing_sealed(root) {
             Self::check_unused(root)?;
         }
-        let (device, blobs) = (&dir.device, root.join(layout::BLOBS));
+        let device = &dir.device;
+        let blobs = root.join(layout::BLOBS);
         let make = || {
             device.truncate(&lock, &journal, 0).and_then(|()| device.sync_file(&lock, &journal))?;
             device.make_dir(&blobs)?;
@@ -255,7 +257,8 @@ pub fn publish<T>(path: &Path, fill: impl FnOnce(&Path) -> Result<T>) -> Result<
     fs::create_dir_all(above).context("create", above)?;
     let scratch =
         tempfile::Builder::new().prefix(".").suffix(layout::PARTIAL).tempdir_in(above).context("create", path)?;
-    let (draft, former) = (scratch.path().join("new"), scratch.path().join("old"));
+    let draft = scratch.path().join("new");
+    let former = scratch.path().join("old");
     fs::create_dir(&draft).context("create", path)?;
     let made = fill(&draft)?;
     let swap = || match fs::rename(&draft, &target) {

@@ -64,7 +64,8 @@ fn read(path: &Path) -> Option<String> {
 }
 
 fn parse(text: &str) -> Vec<(String, String)> {
-    let (mut variables, mut rest) = (Vec::new(), text.trim_start_matches('\u{feff}'));
+    let mut variables = Vec::new();
+    let mut rest = text.trim_start_matches('\u{feff}');
     while !rest.is_empty() {
         let (line, after_line) = rest.split_once('\n').unwrap_or((rest, ""));
         let Some((name, value_start)) = assignment(line) else {

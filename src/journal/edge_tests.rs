@@ -39,7 +39,8 @@ fn chain() -> Chain {
 
 #[test]
 fn only_a_folder_without_anything_sealed_or_foreign_may_be_started_again() {
-    let (sealed, blob) = (chain().seal().unwrap(), layout::blob(Digest::ZERO));
+    let sealed = chain().seal().unwrap();
+    let blob = layout::blob(Digest::ZERO);
     let begun = [(".gitattributes", &b""[..]), (&*blob, b""), ("episodes/ab/", b""), ("run.jsonl", &sealed[..99])];
     assert!(RunDir::has_nothing_sealed(folder(&begun).path()));
     for worth in
@@ -53,7 +54,8 @@ fn only_a_folder_without_anything_sealed_or_foreign_may_be_started_again() {
 
 #[test]
 fn a_journal_is_synced_each_time_and_its_name_once() {
-    let (dir, done) = (folder(&[]), Arc::new(Mutex::new(String::new())));
+    let dir = folder(&[]);
+    let done = Arc::new(Mutex::new(String::new()));
     let noted = done.clone();
     let device = Device::simulated(move |operation| {
         noted.lock().unwrap().extend([format!("{operation:?}").split('(').next().unwrap(), " "]);
@@ -80,7 +82,8 @@ fn a_folder_never_takes_a_files_place() {
 
 #[test]
 fn a_blob_is_held_to_its_limit_its_name_and_its_size() {
-    let (right, wrong) = (Digest::of(b"abc"), Digest::ZERO);
+    let right = Digest::of(b"abc");
+    let wrong = Digest::ZERO;
     let dir = folder(&[("run.jsonl", b"abc"), (&layout::blob(right), b"abc"), (&layout::blob(wrong), b"abc")]);
     let evidence = Evidence::open(dir.path()).unwrap();
     for (limit, fits) in [(1, false), (2, false), (3, true)] {
@@ -99,7 +102,8 @@ fn a_blob_is_held_to_its_limit_its_name_and_its_size() {
 #[test]
 fn a_file_that_comes_later_is_read_and_a_link_that_does_is_not() {
     let dir = folder(&[("run.jsonl", b""), ("checkpoint", b""), ("sources/a/x", b"")]);
-    let (evidence, path) = (Evidence::open(dir.path()).unwrap(), |name| dir.path().join(name));
+    let evidence = Evidence::open(dir.path()).unwrap();
+    let path = |name| dir.path().join(name);
     fs::write(path("late"), "").and_then(|()| fs::remove_file(path("checkpoint"))).unwrap();
     std::os::unix::fs::symlink(path("late"), path("checkpoint")).unwrap();
     assert!(evidence.journal("late").unwrap().is_some() && evidence.file("checkpoint").is_err());
@@ -125,8 +129,8 @@ fn pack_of(plain: &[u8], sizes: impl FnOnce(u32, u32) -> Vec<u32>) -> Vec<u8> {
 #[test]
 fn every_byte_of_a_packs_table_is_checked() {
     let plain = b"sealrun pack 1\n1 a\n1 b/c/d/e\n\nxy";
-    let (whole, why) =
-        (pack_of(plain, |a, b| vec![a, b]), |pack: Vec<u8>| pack_format::open(pack.into()).unwrap_err().to_string());
+    let whole = pack_of(plain, |a, b| vec![a, b]);
+    let why = |pack: Vec<u8>| pack_format::open(pack.into()).unwrap_err().to_string();
     for at in whole.len() - 25..whole.len() {
         let mut changed = whole.clone();
         changed[at] ^= 1;
@@ -139,13 +143,15 @@ fn every_byte_of_a_packs_table_is_checked() {
     let open = |name| Evidence::open(&dir.path().join(name));
     assert!(open("cut").unwrap_err().to_string().contains("can't be opened as a pack"));
     assert!(open("text").unwrap_err().to_string().contains("neither a folder nor a pack"));
-    let (packed, unpacked) = (open("whole").unwrap(), Evidence::open(folder(&[("run.jsonl", b"")]).path()).unwrap());
+    let packed = open("whole").unwrap();
+    let unpacked = Evidence::open(folder(&[("run.jsonl", b"")]).path()).unwrap();
     assert_eq!(packed.irregular(), ["b/c/d/e"]);
     assert_eq!(Vec::from_iter(packed.packed_files().iter().map(|(_, bytes)| bytes.start())), [30, 31]);
     let blames = |evidence: &Evidence, kind: io::ErrorKind| {
         evidence.reading::<()>("a", Err(kind.into())).unwrap_err().to_string().contains("whole copy")
     };
-    let (damaged, other) = (io::ErrorKind::InvalidData, io::ErrorKind::Other);
+    let damaged = io::ErrorKind::InvalidData;
+    let other = io::ErrorKind::Other;
     assert_eq!([blames(&packed, damaged), blames(&packed, other), blames(&unpacked, damaged)], [true, false, false]);
 }
 
@@ -162,7 +168,8 @@ fn a_line_of_the_largest_size_is_read_and_a_longer_one_is_not() {
 
 #[test]
 fn a_batch_has_a_limit_too() {
-    let (mut chain, data) = (chain(), format!("{{{}}}", " ".repeat(13 << 20)));
+    let mut chain = chain();
+    let data = format!("{{{}}}", " ".repeat(13 << 20));
     (0..5).for_each(|_| chain.push("event", |out| out.extend_from_slice(data.as_bytes())));
     assert!(chain.unsealed_bytes() > 65 << 20);
     let damage = Reader::new(&chain.seal().unwrap()[..]).finish().unwrap().damage.unwrap();
@@ -186,7 +193,8 @@ fn a_programs_payload_stays_in_its_line_if_it_is_text_of_up_to_a_mebibyte() {
 
 #[test]
 fn a_slice_reads_from_its_own_start() {
-    let (mut slice, mut byte) = (Slice::from(b"abcde".to_vec()).part(2..5), [0]);
+    let mut slice = Slice::from(b"abcde".to_vec()).part(2..5);
+    let mut byte = [0];
     assert_eq!((slice.read_at(&mut byte, 1).unwrap(), &byte, format!("{slice:?}")), (1, b"d", "2..5".into()));
     assert_eq!((slice.read(&mut byte).unwrap(), &byte), (1, b"c"));
 }
@@ -202,7 +210,8 @@ fn keys_and_salts_are_fresh_and_a_secret_is_never_shown() {
 #[test]
 fn programs_that_race_to_make_the_key_get_the_same_one() {
     for dir in [(); 20].map(|()| folder(&[])) {
-        let (home, start) = (Home::at(dir.path()), std::sync::Barrier::new(4));
+        let home = Home::at(dir.path());
+        let start = std::sync::Barrier::new(4);
         let make = || (start.wait(), home.signer().unwrap().public()).1;
         let keys = std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(make)).map(|it| it.join().unwrap()));
         assert_eq!(keys, [keys[0]; 4]);
@@ -214,7 +223,8 @@ fn programs_that_race_to_make_the_key_get_the_same_one() {
 
 #[test]
 fn trusting_a_key_keeps_the_others() {
-    let (dir, keys) = (folder(&[]), [1, 2].map(|seed| Signer::from_seed(&[seed; 32]).public()));
+    let dir = folder(&[]);
+    let keys = [1, 2].map(|seed| Signer::from_seed(&[seed; 32]).public());
     keys.iter().for_each(|key| Home::at(dir.path()).add_trust(&Trust::only(*key)).unwrap());
     assert_eq!(Home::at(dir.path()).trust().unwrap().iter().count(), 2);
     keys.iter().for_each(|key| Home::at(dir.path()).revoke(&Trust::only(*key)).unwrap());

@@ -67,8 +67,14 @@ impl Evidence {
 
     /// A folder whose files will be opened by name, and never listed.
     pub fn unlisted(root: &Path) -> Self {
-        let (files, irregular, sources, opened) = Default::default();
-        Self { root: root.to_owned(), files, irregular, sources, pack: None, opened }
+        Self {
+            root: root.to_owned(),
+            files: Default::default(),
+            irregular: Default::default(),
+            sources: Default::default(),
+            pack: None,
+            opened: Default::default(),
+        }
     }
 
     /// Refuses what is plainly no run, and tells whether it is a pack.
@@ -129,7 +135,8 @@ impl Evidence {
 
     /// Its files, in the order in which they are quickest to read.
     pub fn files_as_stored(&self) -> Vec<&str> {
-        let (mut files, start) = (Vec::from_iter(self.files()), |file| self.present(file).map_or(0, |it| it.start()));
+        let mut files = Vec::from_iter(self.files());
+        let start = |file| self.present(file).map_or(0, |it| it.start());
         if self.is_packed() {
             files.sort_by_cached_key(|&file| start(file));
         }
@@ -155,7 +162,8 @@ impl Evidence {
         let dir = self.root.join(prefix);
         for entry in fs::read_dir(&dir).context("list", &dir)? {
             let entry = entry.context("list", &dir)?;
-            let (kind, name) = (entry.file_type().context("list", &dir)?, entry.file_name());
+            let kind = entry.file_type().context("list", &dir)?;
+            let name = entry.file_name();
             let path = format!("{prefix}{}", name.to_string_lossy());
             match name.to_str() {
                 Some(name) if kind.is_file() && layout::is_ignored_file(name) => {}

@@ -63,17 +63,20 @@ pub(crate) use hex_id;
 /// Every line has a hash, whose digits no processor can predict, so they are looked up and not compared.
 pub(crate) fn decode<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
     const VALUES: [u8; 256] = {
-        let (mut values, mut n) = ([u8::MAX; 256], 0);
+        let mut values = [u8::MAX; 256];
+        let mut n = 0;
         while n < 16 {
             values[b"0123456789abcdef"[n] as usize] = n as u8;
             n += 1;
         }
         values
     };
-    let (mut bytes, mut highest) = ([0; N], 0);
+    let mut bytes = [0; N];
+    let mut highest = 0;
     for (byte, pair) in bytes.iter_mut().zip(text.chunks_exact(2)) {
         let [high, low] = [pair[0], pair[1]].map(|digit| VALUES[usize::from(digit)]);
-        (*byte, highest) = ((high << 4).wrapping_add(low), highest.max(high).max(low));
+        *byte = (high << 4).wrapping_add(low);
+        highest = highest.max(high).max(low);
     }
     (text.len() == 2 * N && highest < 16).then_some(bytes)
 }

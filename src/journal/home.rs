@@ -52,7 +52,8 @@ impl Home {
             return if path.exists() { fs::remove_file(&path).context("remove", &path) } else { Ok(()) };
         };
         // Runs that it seals must still verify once another key has taken its place.
-        let (public, whole) = (ssh::public(key)?, std::path::absolute(key).context("find", key)?);
+        let public = ssh::public(key)?;
+        let whole = std::path::absolute(key).context("find", key)?;
         self.edit(TRUSTED_KEYS, &Trust::only(public), true)?;
         disk::replace(&path, whole.as_os_str().as_encoded_bytes()).context("write", &path)
     }
@@ -70,7 +71,8 @@ impl Home {
         if let Some(signer) = self.existing_signer()? {
             return Ok(signer);
         }
-        let (signer, path) = (Signer::generate(), self.0.join(SIGNING_KEY));
+        let signer = Signer::generate();
+        let path = self.0.join(SIGNING_KEY);
         let store = || {
             fs::create_dir_all(&self.0)?;
             // A temporary file has mode 0600, and only one of two racing programs can link it.
@@ -92,7 +94,8 @@ impl Home {
         if !path.exists() {
             return Ok(None);
         }
-        let (text, mut seed) = (input::read_text(&path, 1 << 10)?, [0; 32]);
+        let text = input::read_text(&path, 1 << 10)?;
+        let mut seed = [0; 32];
         match text.trim().strip_prefix(SECRET_LABEL).map(|hex| hex::decode_to_slice(hex, &mut seed)) {
             Some(Ok(())) => Ok(Some(Signer::from_seed(&seed))),
             _ => Err(Error::new("the signing key is damaged")
@@ -126,7 +129,8 @@ impl Home {
 
     /// Adds keys to a list or takes them out, and keeps the user's own lines.
     fn edit(&self, file: &str, keys: &Trust, add: bool) -> Result<()> {
-        let (known, path) = (self.listed(file)?.keys, self.0.join(file));
+        let known = self.listed(file)?.keys;
+        let path = self.0.join(file);
         if keys.iter().all(|key| known.contains(&key) == add) {
             return Ok(());
         }

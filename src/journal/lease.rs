@@ -118,7 +118,8 @@ fn claim(path: &Path, term: Duration) -> io::Result<Option<(File, bool)>> {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
             created => return created.map(|file| Some((file, false))),
         }
-        let (seen, began) = (read(path)?, Instant::now());
+        let seen = read(path)?;
+        let began = Instant::now();
         let mut now = seen.clone();
         while now == seen && seen.as_ref().is_some_and(|text| !has_died(text)) && began.elapsed() < term {
             thread::sleep(term / 100);
@@ -167,7 +168,8 @@ fn read(path: &Path) -> io::Result<Option<String>> {
 
 /// Names the running kernel and the namespace in which this process's id has its meaning.
 fn place() -> Option<String> {
-    let (boot, namespace) = (fs::read_to_string("/proc/sys/kernel/random/boot_id"), fs::read_link("/proc/self/ns/pid"));
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    let namespace = fs::read_link("/proc/self/ns/pid");
     Some(format!("{}/{}", boot.ok()?.trim(), namespace.ok()?.display()))
 }
 
@@ -202,7 +204,8 @@ mod tests {
     fn a_silent_holder_is_taken_over_and_can_write_no_more() {
         let dir = tempfile::tempdir().unwrap();
         let (run, silent) = (dir.path().join("run"), Lease::take_for(&dir.path().join("run"), ENDLESS).unwrap());
-        let (began, next) = (Instant::now(), Lease::take_for(&run, SHORT).unwrap());
+        let began = Instant::now();
+        let next = Lease::take_for(&run, SHORT).unwrap();
         assert!(began.elapsed() >= SHORT);
         silent.renewed.lock().unwrap().as_mut().unwrap().began.1 -= ENDLESS / 2;
         assert!(silent.require().unwrap_err().to_string().contains("taken the run over"));
@@ -263,7 +266,8 @@ mod tests {
         use crate::journal::{device::Device, disk::RunDir};
 
         let dir = tempfile::tempdir().unwrap();
-        let (run, held) = (dir.path().join("run"), File::open(dir.path()).unwrap());
+        let run = dir.path().join("run");
+        let held = File::open(dir.path()).unwrap();
         held.lock().unwrap();
         let locks = |lease: Option<&Arc<Lease>>| {
             let writer = RunDir::existing(&run, Device { lease: lease.cloned(), ..Device::default() });

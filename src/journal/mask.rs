@@ -173,7 +173,8 @@ impl Masker {
         std::iter::from_fn(move || {
             loop {
                 let found = self.patterns.as_ref()?.find(Input::new(bytes).range(from..))?;
-                let (secret, place) = (&self.secrets[self.spellings[found.pattern()].1], found.range());
+                let secret = &self.secrets[self.spellings[found.pattern()].1];
+                let place = found.range();
                 let counts = match secret.kind {
                     Kind::Long => true,
                     Kind::Distinct => is_whole_word(bytes, &place, b""),
@@ -212,7 +213,8 @@ impl Masker {
 
 /// Whether no letter or digit touches `place`, neither directly nor through one of the `joiners`, as in `x-axis` or `4.2`.
 fn is_whole_word(bytes: &[u8], place: &Range<usize>, joiners: &[u8]) -> bool {
-    let (before, after) = (&bytes[..place.start], &bytes[place.end..]);
+    let before = &bytes[..place.start];
+    let after = &bytes[place.end..];
     let begins = match before {
         // The `n` of `\n` is no word.
         [.., b'\\'] => !b"bfnrtu\"\\/".contains(&bytes[place.start]),
@@ -231,7 +233,9 @@ fn is_whole_word(bytes: &[u8], place: &Range<usize>, joiners: &[u8]) -> bool {
 /// If `bytes` are JSON, the inside of each string that is a value and no field's name.
 fn json_texts(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
     serde_json::from_slice::<serde::de::IgnoredAny>(bytes).ok()?;
-    let (mut texts, mut opened, mut at) = (Vec::new(), None, 0);
+    let mut texts = Vec::new();
+    let mut opened = None;
+    let mut at = 0;
     while at < bytes.len() {
         match (bytes[at], opened) {
             (b'\\', _) => at += 1,
@@ -249,7 +253,8 @@ fn json_texts(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
 
 /// Puts the mask in each of these places, which are in order, and tells whether there were any.
 pub fn replace(bytes: &mut Vec<u8>, places: &[Range<usize>]) -> bool {
-    let (mut safe, mut copied) = (Vec::new(), 0);
+    let mut safe = Vec::new();
+    let mut copied = 0;
     for place in places {
         safe.extend_from_slice(&bytes[copied..place.start]);
         safe.extend_from_slice(MASK.as_bytes());

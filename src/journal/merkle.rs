@@ -49,7 +49,8 @@ impl Prover {
 
 /// The root that a proof leads to, if it has the length that this place in a tree of this size needs.
 pub fn proven_root(leaf: &[u8], (mut index, size): (u64, u64), proof: &[Digest]) -> Option<Digest> {
-    let (mut last, mut hash) = (size.checked_sub(1).filter(|&last| index <= last)?, hash_leaf(leaf));
+    let mut last = size.checked_sub(1).filter(|&last| index <= last)?;
+    let mut hash = hash_leaf(leaf);
     let mut siblings = proof.iter().copied();
     while last > 0 {
         if index % 2 == 1 {
@@ -57,7 +58,8 @@ pub fn proven_root(leaf: &[u8], (mut index, size): (u64, u64), proof: &[Digest])
         } else if index < last {
             hash = node(hash, siblings.next()?);
         }
-        (index, last) = (index / 2, last / 2);
+        index /= 2;
+        last /= 2;
     }
     siblings.next().is_none().then_some(hash)
 }
@@ -90,7 +92,8 @@ mod tests {
     fn every_proof_holds_and_no_changed_one_does() {
         for size in 1..=20u64 {
             let leaves: Vec<_> = (0..size).map(|n| n.to_string().into_bytes()).collect();
-            let (root, prover) = (Some(defined(&leaves)), Prover::new(leaves.iter().map(|it| hash_leaf(it)).collect()));
+            let root = Some(defined(&leaves));
+            let prover = Prover::new(leaves.iter().map(|it| hash_leaf(it)).collect());
             for (index, leaf) in (0..).zip(&leaves) {
                 let proof = prover.proof(index as usize);
                 assert_eq!(proven_root(leaf, (index, size), &proof), root);
@@ -111,7 +114,8 @@ mod tests {
 
     #[test]
     fn every_small_size_matches_the_definition() {
-        let (mut tree, mut leaves) = (Tree::default(), Vec::new());
+        let mut tree = Tree::default();
+        let mut leaves = Vec::new();
         for n in 0..130u32 {
             assert_eq!(tree.root(), defined(&leaves), "{n} leaves");
             leaves.push(n.to_string().into_bytes());

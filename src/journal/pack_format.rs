@@ -69,11 +69,13 @@ pub fn write(
         }
     }
     frames.flush()?;
-    let (count, sum) = (frames.sizes.len() as u32, |side| frames.sizes.iter().map(move |it| u64::from(it[side])).sum());
+    let count = frames.sizes.len() as u32;
+    let sum = |side| frames.sizes.iter().map(move |it| u64::from(it[side])).sum();
     let mut table = [TABLE_MAGIC, 8 * count + FOOTER_BYTES as u32].map(u32::to_le_bytes).concat();
     table.extend(frames.sizes.iter().flatten().chain([&count]).flat_map(|number| number.to_le_bytes()));
     table.extend([0].into_iter().chain(FOOTER_MAGIC.to_le_bytes()));
-    let (packed, plain): (u64, u64) = (table.len() as u64 + sum(0), sum(1));
+    let packed: u64 = table.len() as u64 + sum(0);
+    let plain: u64 = sum(1);
     if plain > capacity(packed) {
         return Err(io::Error::other("it shrinks more than a thousandfold, so a reader would take it for a bomb"));
     }
@@ -122,13 +124,15 @@ pub fn is_zstd(file: &Slice) -> bool {
 
 /// Reads a pack's table of frames and its listing. An error of the kind `InvalidData` says what is wrong with it.
 pub fn open(file: Slice) -> io::Result<Listing> {
-    let (packed, (frames, plain)) = (file.len(), read_table(&file)?);
+    let packed = file.len();
+    let (frames, plain) = read_table(&file)?;
     if plain > capacity(packed) {
         return Err(damaged("it would grow more than a thousandfold and past 1 GiB, as a decompression bomb does"));
     }
     let stream = Slice::new(Arc::new(Stream { file, frames, plain, at_hand: Mutex::default() }), 0..plain);
     // Names are hashes, which don't compress, so a true listing is never much larger than its pack.
-    let (mut lines, mut offset) = (BufReader::new(stream.part(0..packed.saturating_mul(20).max(FRAME_BYTES))), 0);
+    let mut lines = BufReader::new(stream.part(0..packed.saturating_mul(20).max(FRAME_BYTES)));
+    let mut offset = 0;
     let mut next = || {
         let mut line = Vec::new();
         offset += lines.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
@@ -140,7 +144,8 @@ pub fn open(file: Slice) -> io::Result<Listing> {
         Some(_) => return Err(damaged("its version is newer than this program")),
         None => return Err(damaged("it is a zstd file with other contents")),
     }
-    let (mut entries, malformed) = (Vec::new(), || damaged("its listing is malformed"));
+    let mut entries = Vec::new();
+    let malformed = || damaged("its listing is malformed");
     while let line = next()?.ok_or_else(malformed)?
         && !line.is_empty()
     {
@@ -171,12 +176,15 @@ fn read_table(file: &Slice) -> io::Result<(Vec<Range<u64>>, u64)> {
     let table = file.part(start..file.len() - FOOTER_BYTES).into_bytes()?;
     let mut holds = table.len() as u64 == 8 + 8 * count
         && (word(&table, 0), u64::from(word(&table, 4))) == (TABLE_MAGIC, 8 * count + FOOTER_BYTES);
-    let (mut frames, mut offset, mut plain) = (Vec::new(), 0, 0);
+    let mut frames = Vec::new();
+    let mut offset = 0;
+    let mut plain = 0;
     for entry in table.chunks_exact(8).skip(1) {
         let [packed, size] = [0, 4].map(|at| u64::from(word(entry, at)));
         holds &= plain % FRAME_BYTES == 0 && (1..=FRAME_BYTES).contains(&size) && packed <= 2 * FRAME_BYTES;
         frames.push(offset..offset + packed);
-        (offset, plain) = (offset + packed, plain + size);
+        offset += packed;
+        plain += size;
     }
     if holds && offset == start { Ok((frames, plain)) } else { Err(damaged("its table of frames is damaged")) }
 }
@@ -264,7 +272,8 @@ mod tests {
 
     #[test]
     fn a_bomb_is_refused_before_it_is_decompressed() {
-        let (frame, count) = (zstd::bulk::compress(&[0; FRAME_BYTES as usize], 1).unwrap(), 2000);
+        let frame = zstd::bulk::compress(&[0; FRAME_BYTES as usize], 1).unwrap();
+        let count = 2000;
         let mut bomb = frame.repeat(count);
         let entries = [frame.len() as u32, FRAME_BYTES as u32].repeat(count);
         let words = [&[TABLE_MAGIC, 8 * count as u32 + 9][..], &entries, &[count as u32]].concat();

@@ -155,7 +155,8 @@ impl<R: BufRead> Reader<R> {
                     );
                     let torn = flaw == Flaw::Unsealed || (garbled && self.has_hole_in_last_batch(start)?);
                     self.ready.clear();
-                    (self.damage, self.done) = (Some(Damage { seq, flaw, torn }), true);
+                    self.damage = Some(Damage { seq, flaw, torn });
+                    self.done = true;
                     return Ok(());
                 }
             }
@@ -164,7 +165,8 @@ impl<R: BufRead> Reader<R> {
 
     /// Checks one line and tells whether it is a seal.
     fn check(&mut self, range: Range<usize>, position: &mut Position) -> Result<bool, (u64, Flaw)> {
-        let (bytes, seq) = (&self.batch[range.clone()], position.lines);
+        let bytes = &self.batch[range.clone()];
+        let seq = position.lines;
         let malformed = || (seq, Flaw::Malformed { carriage_return: bytes.ends_with(b"\r") });
         let line = Line::parse(bytes).ok_or_else(malformed)?;
         if line.seq != seq {

@@ -68,7 +68,8 @@ impl Slice {
 
     /// All its bytes. The caller has checked its length.
     pub fn into_bytes(mut self) -> io::Result<Vec<u8>> {
-        let (mut bytes, mut filled) = (vec![0; self.len() as usize], 0);
+        let mut bytes = vec![0; self.len() as usize];
+        let mut filled = 0;
         while let n @ 1.. = self.read(&mut bytes[filled..])? {
             filled += n;
         }

@@ -55,8 +55,8 @@ pub fn allowed_signer(line: &str, now: Timestamp) -> Option<(Option<Fingerprint>
     }
     // As in `authorized_keys`, options may stand without a principal.
     let is_options = |word: &&&str| at == 2 || word.contains('=') || ["cert-authority", "@revoked"].contains(word);
-    let (key, options) =
-        (Fingerprint::parse(&words[at..].join(" "))?, *words[..at].last().filter(is_options).unwrap_or(&""));
+    let key = Fingerprint::parse(&words[at..].join(" "))?;
+    let options = *words[..at].last().filter(is_options).unwrap_or(&"");
     let barring = split_unquoted(options, |c| c == ',').into_iter().find(|option| {
         let (name, value) = option.split_once('=').unwrap_or((option, ""));
         let value = value.trim_matches('"');
@@ -94,7 +94,8 @@ mod tests {
 
     #[test]
     fn a_key_counts_only_if_each_of_its_options_allows_it() {
-        let (key, now) = (Signer::from_seed(&[1; 32]).public(), "2026-06-01T12:00:00Z".parse().unwrap());
+        let key = Signer::from_seed(&[1; 32]).public();
+        let now = "2026-06-01T12:00:00Z".parse().unwrap();
         for (start, counts) in [
             ("a@example.org,b@example.org", true),
             (r#""a name" namespaces="git,seal*""#, true),

@@ -12,7 +12,9 @@ fn signer() -> Signer {
 
 /// Three batches, and the offset at which each ends.
 fn journal(signer: &Signer, claimed: PublicKey) -> (Vec<u8>, Vec<usize>) {
-    let (mut chain, mut bytes, mut ends) = (Chain::new(signer.clone(), Position::START), Vec::new(), Vec::new());
+    let mut chain = Chain::new(signer.clone(), Position::START);
+    let mut bytes = Vec::new();
+    let mut ends = Vec::new();
     chain.push("first", |out| out.extend(format!(r#"{{"format":1,"key":"{claimed}"}}"#).bytes()));
     for batch in 0..3 {
         chain.push("event", |out| out.extend(format!(r#"{{"n":{batch}}}"#).bytes()));
@@ -29,7 +31,8 @@ fn read(bytes: &[u8]) -> End {
 #[test]
 fn what_is_written_is_read_back() {
     let (bytes, _) = journal(&signer(), signer().public());
-    let (mut reader, mut kinds) = (Reader::new(&bytes[..]), Vec::new());
+    let mut reader = Reader::new(&bytes[..]);
+    let mut kinds = Vec::new();
     while let Some((line, hash)) = reader.next().unwrap() {
         assert_eq!(hash, Digest::of(line.bytes));
         kinds.push(line.kind.to_owned());

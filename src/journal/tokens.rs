@@ -83,7 +83,8 @@ pub fn runs(bytes: &[u8], least: usize, is_part: impl Fn(u8) -> bool) -> impl It
                 next += gap + 1;
                 continue;
             }
-            let (start, length) = (next, bytes[next..].iter().take_while(|&&byte| is_part(byte)).count());
+            let start = next;
+            let length = bytes[next..].iter().take_while(|&&byte| is_part(byte)).count();
             next += length;
             let skipped = (1..=5).find(|more| start + more < next && ends_with_escape(&bytes[..start + more]));
             return Some(start + skipped.unwrap_or(0)..next);

@@ -99,7 +99,9 @@ impl Trust {
 
 /// A file's keys, and why the last line that gives none doesn't.
 pub(super) fn read(path: &Path) -> Result<(Trust, Option<String>)> {
-    let (text, mut found, mut passed_over) = (input::read_text(path, 16 << 20)?, Trust::default(), None);
+    let text = input::read_text(path, 16 << 20)?;
+    let mut found = Trust::default();
+    let mut passed_over = None;
     let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim));
     for (n, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
         // The line is not quoted: it may be a private key given by mistake.

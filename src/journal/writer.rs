@@ -35,7 +35,8 @@ impl Chain {
         if self.batch.is_empty() {
             return None;
         }
-        let (Position { identity, head, lines, .. }, at) = (self.position, now());
+        let Position { identity, head, lines, .. } = self.position;
+        let at = now();
         let signature = self.signer.sign(line::seal_message(identity, lines, head, &at).as_bytes());
         self.push_at(&at, line::SEAL, |out| out.extend(line::seal_data(&signature).bytes()));
         Some(std::mem::take(&mut self.batch))

@@ -48,7 +48,8 @@ impl Ledger {
     /// The worst case of a request; none if it fits only once some of the `open` ones have settled; or the limit that
     /// it can never fit. `lost` is unsettled, and counts against the limits all the same.
     pub(crate) fn reserve_beside(&self, need: Need, lost: Spend, open: Spend) -> Result<Option<Reservation>, Limit> {
-        let (limits, mut spent) = (&self.limits, self.totals.usage);
+        let limits = &self.limits;
+        let mut spent = self.totals.usage;
         spent += lost.as_settled();
         let input_tokens = Self::input_bound_of(need.bytes);
         let cost = |output_tokens| need.price.map_or(0, |price| worst_cost(price, input_tokens, output_tokens));
@@ -60,7 +61,8 @@ impl Ledger {
                     if limits.per_call_tokens < limits.tokens { limits.per_call_tokens } else { ADDED_CAP.max(least) };
                 let wanted = own.unwrap_or(added).min(most.max(least));
                 let left = limits.tokens.saturating_sub(spent.output_tokens);
-                let (least, cap) = (least.max(self.min_cap).min(wanted), wanted.min(limits.per_call_tokens).min(left));
+                let least = least.max(self.min_cap).min(wanted);
+                let cap = wanted.min(limits.per_call_tokens).min(left);
                 let affordable = limits.cost_nanos.zip(need.price).and_then(|(limit, price)| {
                     let left = limit.saturating_sub(spent.cost_nanos).saturating_sub(cost(0));
                     u64::try_from(

@@ -126,14 +126,16 @@ impl Ledger {
         if other.phase == Phase::Judge {
             self.totals.judge_usage += other.totals.usage;
         } else {
-            (self.totals, self.phase_tokens) = (other.totals, other.phase_tokens);
+            self.totals = other.totals;
+            self.phase_tokens = other.phase_tokens;
             self.close_intervention();
         }
     }
 
     /// Marks all that has been spent so far as an intervention's.
     pub(crate) fn close_intervention(&mut self) {
-        (self.totals.intervention_usage, self.totals.intervention_ms) = (self.totals.usage, self.totals.elapsed_ms);
+        self.totals.intervention_usage = self.totals.usage;
+        self.totals.intervention_ms = self.totals.elapsed_ms;
     }
 
     /// The generations that have settled since any intervention.
@@ -191,7 +193,8 @@ impl Ledger {
 
     /// The same for a server that takes only caps from `least` to `most`.
     pub(crate) fn reserve_within(&self, size: RequestSize, least: u64, most: u64) -> Result<Reservation, Limit> {
-        let (limits, spent) = (&self.limits, &self.totals.usage);
+        let limits = &self.limits;
+        let spent = &self.totals.usage;
         let allowed = self.tokens_left().min(limits.per_call_tokens);
         let least = least.max(self.min_cap);
         if allowed < least {
@@ -258,7 +261,8 @@ impl Ledger {
 
     /// Charges a call and admits it, or denies it.
     pub fn admit(&mut self, kind: CallKind) -> Result<(), Denial> {
-        let (limits, totals) = (&self.limits, &mut self.totals);
+        let limits = &self.limits;
+        let totals = &mut self.totals;
         if totals.tool_calls >= limits.tool_calls {
             return Err(Denial::ToolCalls);
         }

@@ -81,9 +81,8 @@ impl<'a> Packer<'a> {
 
     /// Leaves out the targets and the hidden tests. Only the run's own key can.
     pub fn withholding_targets(mut self, signer: &Signer) -> Result<Self> {
-        let (run, refuse) = (self.run, |cause: &str, hint| {
-            Err(Error::new(format!("the targets can't be withheld: {cause}")).hint(hint))
-        });
+        let run = self.run;
+        let refuse = |cause: &str, hint| Err(Error::new(format!("the targets can't be withheld: {cause}")).hint(hint));
         run.require_whole("packed without its targets")?;
         match () {
             _ if run.targets().are_withheld() => return Ok(self),
@@ -180,7 +179,8 @@ fn in_reading_order(run: &VerifiedRun) -> impl Iterator<Item = String> {
 
 /// Restores a pack's files in the new folder `out`, whether or not they verify.
 pub fn unpack(pack: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<()> {
-    let (evidence, out) = (Evidence::open(pack.as_ref())?, out.as_ref());
+    let evidence = Evidence::open(pack.as_ref())?;
+    let out = out.as_ref();
     if !evidence.is_packed() {
         return Err(Error::new(format!("{} is a folder already", evidence.root().display()))
             .hint("give a file that `audit pack` wrote"));

@@ -63,8 +63,10 @@ impl Plan {
 
     /// Each cell of a treatment, after the baseline's cell that it is compared with, by their indices.
     pub(crate) fn pairs(&self) -> Vec<(usize, usize)> {
-        let (baselines, index) = (self.baselines(), self.setup_index());
-        let (mut pairs, mut start) = (Vec::new(), 0);
+        let baselines = self.baselines();
+        let index = self.setup_index();
+        let mut pairs = Vec::new();
+        let mut start = 0;
         for block in self.blocks() {
             let setup = |cell: &Cell| index[&Arc::as_ptr(&cell.setup)];
             let places: HashMap<_, _> = (start..).zip(block).map(|(n, cell)| ((setup(cell), cell.seed), n)).collect();

@@ -67,8 +67,17 @@ pub struct Task {
 impl Task {
     /// A task with nothing but its text.
     pub(crate) fn plain(id: String, input: String) -> Self {
-        let (messages, system, labels, tests) = Default::default();
-        Self { id, input, messages, system, tools: None, workspace: None, labels, tests, target: Digest::ZERO }
+        Self {
+            id,
+            input,
+            messages: Default::default(),
+            system: Default::default(),
+            tools: None,
+            workspace: None,
+            labels: Default::default(),
+            tests: Default::default(),
+            target: Digest::ZERO,
+        }
     }
 
     /// The tests that this scorer expects to pass.
@@ -153,7 +162,8 @@ impl Cell {
 
     /// Every program of the study's that it may start.
     pub(crate) fn programs(&self) -> impl Iterator<Item = Named<'_>> {
-        let (setup, mut found) = (&*self.setup, Vec::<(Vec<&str>, &Program)>::new());
+        let setup = &*self.setup;
+        let mut found = Vec::<(Vec<&str>, &Program)>::new();
         for tool in self.tools() {
             if let ToolKind::Command { program, .. } = &tool.kind {
                 found.push((vec!["tools", &tool.name, "command"], program));

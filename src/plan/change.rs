@@ -20,7 +20,8 @@ impl Cell {
 
     /// Whether `other` has this scorer of ours unchanged, and would give it the same things.
     pub(crate) fn scores_alike(&self, other: &Self, scorer: &ScorerSpec) -> bool {
-        let (ours, theirs) = (&self.task, &other.task);
+        let ours = &self.task;
+        let theirs = &other.task;
         let sees_labels = matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Custom);
         other.setup.scorers.contains(scorer)
             && ours.target == theirs.target
@@ -30,7 +31,8 @@ impl Cell {
 
     /// What `other` has changed that the agent's work depends on.
     pub(crate) fn work_changed_in(&self, other: &Self) -> Option<&'static str> {
-        let (before, after) = (&*self.setup, &*other.setup);
+        let before = &*self.setup;
+        let after = &*other.setup;
         let Task { target, labels, tests, .. } = (*self.task).clone();
         let task = Task { target, labels, tests, ..(*other.task).clone() };
         [
@@ -52,7 +54,8 @@ pub fn first_change(plans: [(&Plan, &Targets); 2]) -> Option<(String, [Value; 2]
     let outline = plans.map(|(plan, _)| {
         let mut outline = json::to_value(&plan.study);
         // These follow from the other parts, which say more.
-        (outline["targets"], outline["analysis"]) = (Value::Null, Value::Null);
+        outline["targets"] = Value::Null;
+        outline["analysis"] = Value::Null;
         outline
     });
     let setup = |n: usize| {
@@ -76,7 +79,8 @@ pub fn first_change(plans: [(&Plan, &Targets); 2]) -> Option<(String, [Value; 2]
 
 /// A task with what its hashes stand for.
 pub(crate) fn whole_task((plan, targets): (&Plan, &Targets), block: &[Cell]) -> Value {
-    let (task, mut whole) = (&block[0].task, json::to_value(&block[0].task));
+    let task = &block[0].task;
+    let mut whole = json::to_value(&block[0].task);
     let texts: Vec<_> = block.iter().filter_map(|cell| cell.texts.as_ref().map(Arc::as_ref)).collect();
     whole["target"] = json!({"value": targets.exact(task.target), "hidden": targets.hidden(task.target)});
     whole["texts"] = json!(texts);

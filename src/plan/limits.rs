@@ -103,7 +103,8 @@ impl Price {
             0 => rate,
             usual => (u128::from(rate) * u128::from(long.input)).div_ceil(usual).try_into().unwrap_or(u64::MAX),
         };
-        let (cached_input, cache_write) = (raised(self.cached_input), raised(self.cache_write));
+        let cached_input = raised(self.cached_input);
+        let cache_write = raised(self.cache_write);
         Self { input: long.input, cached_input, cache_write, output: long.output, long: None }
     }
 }

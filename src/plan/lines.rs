@@ -91,7 +91,8 @@ impl Plan {
         };
         write(PlanLine::Study(Box::new(self.study.clone())));
         let setups: Vec<_> = self.setups.iter().map(|setup| write(PlanLine::Setup(setup.clone()))).collect();
-        let (mut written, index) = (HashSet::new(), self.setup_index());
+        let mut written = HashSet::new();
+        let index = self.setup_index();
         for block in self.blocks() {
             if let Some(workspace) =
                 block[0].task.workspace.as_ref().filter(|workspace| written.insert(workspace.files))
@@ -115,7 +116,8 @@ impl Plan {
         let Reading { study, setups, cells, tasks, files, .. } = reading;
         let study = study.ok_or((0, "the plan is empty".to_owned()))?;
         if study.table.is_some() || study.logs {
-            let (name, analysis) = (study.name.clone(), study.analysis.clone());
+            let name = study.name.clone();
+            let analysis = study.analysis.clone();
             let mut plan = match &study.table {
                 Some(table) => Self::of_table(name, table.clone(), analysis),
                 None => Self::of_logs(name, analysis),

@@ -49,7 +49,8 @@ impl Shard {
 
     /// Its part of `total`, in proportion to its part of so many `blocks`. The parts add up to `total` exactly.
     pub(crate) fn share(self, total: u64, blocks: usize) -> u64 {
-        let (blocks, count) = (blocks as u128, u128::from(self.count));
+        let blocks = blocks as u128;
+        let count = u128::from(self.count);
         let in_first = |shards: u32| u128::from(shards) * (blocks / count) + u128::from(shards).min(blocks % count);
         let [before, with] = [self.index - 1, self.index].map(|shards| u128::from(total) * in_first(shards) / blocks);
         (with - before) as u64
@@ -62,7 +63,8 @@ impl FromStr for Shard {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || {
             let (index, count) = text.split_once('/')?;
-            let (index, count) = (index.trim().parse().ok()?, count.trim().parse().ok()?);
+            let index = index.trim().parse().ok()?;
+            let count = count.trim().parse().ok()?;
             Self::new(if index == 0 { count } else { index }, count)
         };
         parse().ok_or("write I/N, such as 2/4, with I at most N, and N from 1 to 10,000")
@@ -89,7 +91,9 @@ impl Plan {
     pub(crate) fn part(&self, shard: Option<Shard>) -> Self {
         let Shard { index, count } = shard.unwrap_or(Shard { index: 1, count: 1 });
         let blocks = self.cells.chunks(self.block_len()).skip(index as usize - 1).step_by(count as usize);
-        let (study, setups, files) = (self.study.clone(), self.setups.clone(), self.files.clone());
+        let study = self.study.clone();
+        let setups = self.setups.clone();
+        let files = self.files.clone();
         Self { study, setups, cells: blocks.flatten().cloned().collect(), files }
     }
 
@@ -100,7 +104,8 @@ impl Plan {
 
     /// Which of `count` shards has the cell at this index, and at which index; both from 0.
     pub(crate) fn place_in_shards(&self, cell: usize, count: usize) -> (usize, usize) {
-        let (block, offset) = (cell / self.block_len(), cell % self.block_len());
+        let block = cell / self.block_len();
+        let offset = cell % self.block_len();
         (block % count, block / count * self.block_len() + offset)
     }
 

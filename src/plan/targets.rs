@@ -115,10 +115,13 @@ impl Targets {
     pub(crate) fn seal(targets: Vec<(String, Entry)>) -> (Self, Vec<u8>, Vec<Digest>) {
         let answer_key: Vec<_> = targets.iter().map(|(task, entry)| (task, &entry.target, &entry.hidden)).collect();
         let secret = Digest::of(&json::to_vec(&answer_key));
-        let (mut sealed, mut blob, mut hashes) = (HashMap::with_capacity(targets.len()), Vec::new(), Vec::new());
+        let mut sealed = HashMap::with_capacity(targets.len());
+        let mut blob = Vec::new();
+        let mut hashes = Vec::new();
         for (task, Entry { target, digits, hidden }) in targets {
             let salt = Salt(Digest::of_parts(&[secret.as_bytes(), task.as_bytes()]).prefix());
-            let (line, start) = (TargetLine { salt, task, target, digits, hidden }, blob.len());
+            let line = TargetLine { salt, task, target, digits, hidden };
+            let start = blob.len();
             json::write(&mut blob, &line);
             let hash = Digest::of(&blob[start..]);
             blob.push(b'\n');

@@ -52,8 +52,11 @@ impl Foreground {
             Ok(started) => started,
             Err(error) => return Finished::broken(format!("`{}` can't be run: {error}", self.command[0])),
         };
-        let (stdout, stderr, keep) = (child.stdout.take(), child.stderr.take(), Keep::Last(AGENT_OUTPUT_BYTES + spare));
-        let (mut out, mut err) = (Captured::default(), Captured::default());
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
+        let keep = Keep::Last(AGENT_OUTPUT_BYTES + spare);
+        let mut out = Captured::default();
+        let mut err = Captured::default();
         let shown: Box<dyn AsyncWrite + Unpin + Send> =
             if self.aside { Box::new(tokio::io::stderr()) } else { Box::new(tokio::io::stdout()) };
         let (exited, after) = tokio::sync::watch::channel(false);
@@ -145,9 +148,11 @@ impl Foreground {
 
 /// The terminal gives the program its Ctrl-C, and what it makes of that is its own matter. A request to terminate and a hangup are passed on.
 async fn wait(child: &mut Child, limit: Duration) -> Ending {
-    let (pid, deadline) = (child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), crate::awake::sleep(limit));
+    let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+    let deadline = crate::awake::sleep(limit);
     let terminate = || pid.map(|pid| rustix::process::kill_process(pid, Signal::TERM));
-    let (_interrupts, mut terminations) = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()).ok());
+    let _interrupts = signal(SignalKind::interrupt());
+    let mut terminations = signal(SignalKind::terminate()).ok();
     let mut hangups = crate::process::hangups();
     tokio::pin!(deadline);
     loop {

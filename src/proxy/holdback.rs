@@ -46,7 +46,8 @@ mod tests {
     use super::*;
 
     fn passed(pieces: &[&str]) -> Vec<String> {
-        let (masker, mut holdback) = (Masker::new([("KEY".into(), "sk-0123456789abcdef".into())]), Holdback::default());
+        let masker = Masker::new([("KEY".into(), "sk-0123456789abcdef".into())]);
+        let mut holdback = Holdback::default();
         let sift = |(n, piece)| {
             let event = format!("data: {{\"content\":\"{piece}\"}}\n\n").into_bytes();
             let events = holdback.sift(event, n + 1 == pieces.len(), &masker);

@@ -65,7 +65,8 @@ pub(super) async fn serve(
     let Some(message @ Value::Object(_)) = body.and_then(|body| json::parse(&body).ok()) else {
         return reply::of_json(400, &failed(&Value::Null, NOT_JSON, "this is not one JSON object of at most 32 MiB"));
     };
-    let (id, params) = (&message["id"], &message["params"]);
+    let id = &message["id"];
+    let params = &message["params"];
     let result = match message["method"].as_str().filter(|_| !id.is_null()) {
         None => return reply::whole(202, HeaderMap::new(), ""),
         Some("initialize") => json!({
@@ -79,8 +80,8 @@ pub(super) async fn serve(
             json!({"tools": tools.iter().map(listed).collect::<Vec<_>>()})
         }
         Some("tools/call") => {
-            let (name, (replier, answer)) =
-                (text::shorten(&json::plain(&params["name"]), 200).into(), oneshot::channel());
+            let name = text::shorten(&json::plain(&params["name"]), 200).into();
+            let (replier, answer) = oneshot::channel();
             let arguments =
                 Some(&params["arguments"]).filter(|given| !given.is_null()).map_or("{}".into(), Value::to_string);
             let _ = arrivals.send(Arrival::Tool(ToolRequest { name, arguments, replier }));
@@ -99,7 +100,8 @@ pub async fn bridge(address: &str) -> Result<()> {
     };
     let url = url::Url::parse(address).map_err(|error| failed(&error))?;
     let client = net::client(&url).build().map_err(|error| failed(&error))?;
-    let (mut lines, mut out) = (BufReader::new(tokio::io::stdin()).lines(), tokio::io::stdout());
+    let mut lines = BufReader::new(tokio::io::stdin()).lines();
+    let mut out = tokio::io::stdout();
     while let Some(line) = lines.next_line().await.map_err(|error| failed(&error))? {
         if line.trim().is_empty() {
             continue;

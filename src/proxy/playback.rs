@@ -46,8 +46,9 @@ impl Playback {
         let recording = &mut self.recording;
         let view = match arrival {
             Arrival::Request(exchange) => {
-                let (method, path, body) =
-                    (&exchange.method, &exchange.path, exchange.body.as_deref().unwrap_or_default());
+                let method = &exchange.method;
+                let path = &exchange.path;
+                let body = exchange.body.as_deref().unwrap_or_default();
                 match recording.take(recording.ignore.key(method, path, body)).map(|n| &recording.entries[n].what) {
                     Some(Recorded::Answer { answer, elapsed_ms }) => {
                         return exchange.replier.repeat(answer, *elapsed_ms);
@@ -104,7 +105,9 @@ impl Replier {
             AnswerEnd::HungUp => Duration::from_millis(elapsed_ms).saturating_add(PATIENCE),
             _ => Duration::ZERO,
         };
-        let (headers, body, cause) = (headers(answer), body(answer), answer.error.clone());
+        let headers = headers(answer);
+        let body = body(answer);
+        let cause = answer.error.clone();
         tokio::spawn(async move {
             if streams {
                 let stream = self.stream(200, headers);

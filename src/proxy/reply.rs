@@ -24,8 +24,8 @@ pub struct Streaming(mpsc::Sender<io::Result<Frame<Bytes>>>);
 
 fn response(status: u16, headers: HeaderMap, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
-    (*response.status_mut(), *response.headers_mut()) =
-        (StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), headers);
+    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+    *response.headers_mut() = headers;
     response
 }
 
@@ -118,7 +118,8 @@ pub fn without_usage(events: &[u8]) -> Vec<u8> {
         let chunk = data.and_then(|data| json::parse(data).ok());
         chunk.is_some_and(|chunk| chunk["usage"].is_object() && chunk["choices"].get(0).is_none())
     };
-    let (mut kept, mut dropping) = (Vec::with_capacity(events.len()), false);
+    let mut kept = Vec::with_capacity(events.len());
+    let mut dropping = false;
     for line in events.split_inclusive(|&byte| byte == b'\n') {
         let is_blank = line.trim_ascii().is_empty();
         dropping |= is_usage(line);

@@ -33,13 +33,15 @@ pub fn answer(script: &Scripted, exchange: Exchange, sent: &Outgoing, cell: &Cel
             return Answer::none(AnswerEnd::NotSent, error);
         }
     };
-    let (mut choice, mut usage) = (reply["choices"][0].take(), reply["usage"].take());
+    let mut choice = reply["choices"][0].take();
+    let mut usage = reply["usage"].take();
     usage["total_tokens"] =
         ["prompt_tokens", "completion_tokens"].iter().filter_map(|name| usage[name].as_u64()).sum::<u64>().into();
     for (n, call) in
         choice["message"].get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten().enumerate()
     {
-        (call["id"], call["index"]) = (format!("call_{turn}_{n}").into(), n.into());
+        call["id"] = format!("call_{turn}_{n}").into();
+        call["index"] = n.into();
     }
     choice["index"] = 0.into();
     let model = demand.get("model");

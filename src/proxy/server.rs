@@ -80,7 +80,8 @@ struct Shared {
 impl Proxy {
     /// Listens on a free port of loopback, or else at `socket`.
     pub fn start(socket: Option<&Path>, tools: &[Arc<ToolSpec>], masker: Arc<Masker>) -> io::Result<Self> {
-        let (token, (sender, arrivals)) = (format!("audit-{}", Salt::random()), mpsc::unbounded_channel());
+        let token = format!("audit-{}", Salt::random());
+        let (sender, arrivals) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared {
             token: Digest::of(token.as_bytes()),
             keys: OnceLock::new(),
@@ -205,14 +206,16 @@ impl Shared {
         let size = hyper::body::Body::size_hint(&body).upper().unwrap_or(u64::MAX).min(MAX_BODY_BYTES as u64);
         let room = self.room.clone().acquire_many_owned(size as u32).await.ok();
         let Ok(mut body) = read(body).await else { return reply::error(400, "body", "the request's body broke off") };
-        let (mut path, mut masked) = (path, false);
+        let mut path = path;
+        let mut masked = false;
         for masker in &self.maskers {
             masked |= body.as_mut().is_some_and(|body| masker.mask(body)) | masker.mask_text(&mut path);
         }
         if for_tools.is_some() {
             return mcp::serve(&head.method, body, &self.tools, &self.arrivals).await;
         }
-        let ((sender, response), method) = (oneshot::channel(), head.method.to_string());
+        let (sender, response) = oneshot::channel();
+        let method = head.method.to_string();
         let exchange = Exchange { method, path, headers: head.headers, body, masked, replier: Replier(sender), room };
         let _ = self.arrivals.send(Arrival::Request(Box::new(exchange)));
         response.await.unwrap_or_else(|_| reply::error(403, "stopped", "the run has stopped"))

@@ -25,7 +25,8 @@ impl Spool {
         let mut piece = Vec::new();
         DeflateEncoder::new(&tail[..done], Compression::fast()).read_to_end(&mut piece).expect("it is all in memory");
         self.pieces.push(piece.into());
-        (self.bytes, *tail) = (self.bytes + done, tail[done..].to_vec());
+        self.bytes += done;
+        *tail = tail[done..].to_vec();
         0
     }
 

@@ -105,7 +105,8 @@ impl Target {
 
     /// `path` is below the route.
     fn request(&self, exchange: &Exchange, path: &str, body: bytes::Bytes) -> Result<reqwest::RequestBuilder, String> {
-        let (mut url, (path, query)) = (self.base.clone(), path.split_once('?').unwrap_or((path, "")));
+        let mut url = self.base.clone();
+        let (path, query) = path.split_once('?').unwrap_or((path, ""));
         url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
         let query: Vec<_> = self.base.query().into_iter().chain([query]).filter(|part| !part.is_empty()).collect();
         url.set_query(Some(&*query.join("&")).filter(|query| !query.is_empty()));
@@ -186,8 +187,8 @@ impl Upstream {
             Some(path) => (&targets[1], path),
             None => (&targets[0], exchange.path.strip_prefix(OPENAI).unwrap_or_default()),
         };
-        let (request, route) =
-            (target.request(&exchange, path, sent.body), Route::of(&exchange.method, &exchange.path));
+        let request = target.request(&exchange, path, sent.body);
+        let route = Route::of(&exchange.method, &exchange.path);
         let failed = |end, mut cause: String| {
             let masked = masker.mask_error_text(&mut cause);
             Answer { masked, ..Answer::none(end, text::shorten(&cause, 2000)) }
@@ -217,7 +218,8 @@ impl Upstream {
                 return (answer, None);
             }
         };
-        let (status, mut headers) = (response.status().as_u16(), passed_on(response.headers()));
+        let status = response.status().as_u16();
+        let mut headers = passed_on(response.headers());
         let secret: Vec<_> = headers
             .iter()
             .filter(|(_, value)| masker.find(value.as_bytes()).is_some())
@@ -230,12 +232,14 @@ impl Upstream {
         let kept = kept.collect();
         let streams = status == 200
             && headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
-        let (response, mut body, usage_withheld) =
-            (Slices::new(response, deadline), Vec::new(), streams && sent.withhold_usage);
+        let response = Slices::new(response, deadline);
+        let mut body = Vec::new();
+        let usage_withheld = streams && sent.withhold_usage;
         let mut held = None;
         let (ended, mut masked) = if streams {
             drop((exchange.headers, exchange.body));
-            let (mut spool, stream) = (Spool::default(), exchange.replier.stream(200, headers));
+            let mut spool = Spool::default();
+            let stream = exchange.replier.stream(200, headers);
             let ended = pass_events(response, stream, (&mut spool, &mut body), usage_withheld, masker).await;
             body = spool.join(&body);
             let masked = masker.mask(&mut body) | exposure::mask_stream(masker, route.api(), &mut body);
@@ -328,7 +332,8 @@ impl Slices {
     async fn read(&mut self, body: &mut Vec<u8>) -> Result<bool, Option<String>> {
         if self.rest.is_empty() {
             let Some(chunk) = self.deadline.chunk(&mut self.response).await.map_err(lost)? else { return Ok(false) };
-            (self.total, self.rest) = (self.total + chunk.len(), chunk);
+            self.total += chunk.len();
+            self.rest = chunk;
         }
         if self.total > MAX_REPLY_BYTES {
             return Err(Some("the answer is larger than 64 MiB".into()));
@@ -351,7 +356,8 @@ async fn pass_events(
     withhold_usage: bool,
     masker: &Masker,
 ) -> Ended {
-    let (mut passed, mut has_stopped) = (0, false);
+    let mut passed = 0;
+    let mut has_stopped = false;
     let mut holdback = Holdback::default();
     loop {
         let before = body.len();

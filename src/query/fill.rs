@@ -51,7 +51,8 @@ fn cell_columns(rows: &Rows) -> Vec<String> {
 impl Filler<'_> {
     /// `cells` has every column of any of the runs.
     pub fn create(&self, runs: &[NamedRun]) -> Result<()> {
-        let (mut columns, mut known) = (vec![quoted("run")], HashMap::new());
+        let mut columns = vec![quoted("run")];
+        let mut known = HashMap::new();
         for name in runs.iter().flat_map(|(_, run)| cell_columns(&Rows::of(run))) {
             known.entry(name.to_ascii_lowercase()).or_insert_with(|| columns.push(quoted(&name)));
         }
@@ -68,9 +69,13 @@ impl Filler<'_> {
     }
 
     pub fn add(&self, (name, run): &NamedRun) -> Result<()> {
-        let (stamps, origin) = (run.stamps().iter().map(|it| it.message.as_str()), run.contents.log.created.origin);
-        let (id, root, signer) = (run.id().to_string(), run.root().to_string(), run.key().fingerprint().to_string());
-        let (study, stamps) = (&run.plan().study.name, stamps.collect::<Vec<_>>().join("\n"));
+        let stamps = run.stamps().iter().map(|it| it.message.as_str());
+        let origin = run.contents.log.created.origin;
+        let id = run.id().to_string();
+        let root = run.root().to_string();
+        let signer = run.key().fingerprint().to_string();
+        let study = &run.plan().study.name;
+        let stamps = stamps.collect::<Vec<_>>().join("\n");
         self.insert("runs", 7, params![name, id, study, origin.as_str(), root, signer, stamps])?;
         if ["cells", "scores"].into_iter().any(self.wanted) {
             self.cells(name, run)?;
@@ -95,7 +100,8 @@ impl Filler<'_> {
         let rows = Rows::of(run);
         let columns: String = cell_columns(&rows).iter().map(|name| format!(", {}", quoted(name))).collect();
         let insert = format!("insert into cells (run{columns}) values (?{})", ",?".repeat(rows.columns().len()));
-        let (mut insert, first) = (self.db.prepare(&insert).map_err(failed)?, rows.first_score());
+        let mut insert = self.db.prepare(&insert).map_err(failed)?;
+        let first = rows.first_score();
         for row in rows.iter() {
             let cell = row[0].as_str().filter(|_| run.imported().is_none());
             for (score, value) in rows.columns().iter().zip(&row).skip(first).filter(|(_, value)| !value.is_null()) {
@@ -120,19 +126,22 @@ impl Filler<'_> {
     }
 
     fn transcript(&self, name: &str, transcript: &Transcript) -> Result<()> {
-        let (cell, number) = (transcript.cell.to_string(), |n: Option<u64>| sql(n.into()));
+        let cell = transcript.cell.to_string();
+        let number = |n: Option<u64>| sql(n.into());
         let opening = transcript.opening.iter().map(|step| (None, step));
         let steps = transcript.attempts.iter().flat_map(|it| it.steps.iter().map(|step| (Some(it.number), step)));
         for (attempt, step) in opening.chain(steps) {
-            let (seq, kind) = (number(Some(step.seq)), sql(json::to_value(&step.kind)));
+            let seq = number(Some(step.seq));
+            let kind = sql(json::to_value(&step.kind));
             if !step.text.is_empty() {
                 self.insert("transcripts", 7, params![name, cell, attempt, seq, kind, step.heading, step.text])?;
             }
             let Some(Said::Generation(it, phase, calls)) = &step.said else { continue };
             let tokens = it.usage.map(|it| [it.input_tokens, it.output_tokens, it.cached_tokens, it.reasoning_tokens]);
             let [input, output, cached, reasoning] = [0, 1, 2, 3].map(|n| number(tokens.map(|tokens| tokens[n])));
-            let (cap, cost, calls) =
-                (number(it.cap), it.cost_nanos.map(|nanos| nanos as f64 / 1e9), number(Some(calls.len() as u64)));
+            let cap = number(it.cap);
+            let cost = it.cost_nanos.map(|nanos| nanos as f64 / 1e9);
+            let calls = number(Some(calls.len() as u64));
             #[rustfmt::skip]
             let row = params![
                 name, cell, attempt, seq, it.model, phase, cap, input, output, cached, reasoning, cost, it.stop, it.text,
@@ -141,7 +150,8 @@ impl Filler<'_> {
             self.insert("generations", row.len(), row)?;
         }
         for (attempt, call) in transcript.attempts.iter().flat_map(|it| it.calls.iter().map(|call| (it.number, call))) {
-            let (seq, output) = (number(Some(call.seq)), call.outcome.map(|_| &call.output));
+            let seq = number(Some(call.seq));
+            let output = call.outcome.map(|_| &call.output);
             let row = params![name, cell, attempt, seq, call.asked.name, call.asked.arguments, call.outcome, output];
             self.insert("tool_calls", row.len(), row)?;
         }

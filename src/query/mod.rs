@@ -34,8 +34,8 @@ impl Query {
     /// Refuses anything but one statement that only reads, and then fills the tables that it names.
     pub fn new(runs: &[NamedRun], sql: &str) -> Result<Self> {
         // Without a name, SQLite keeps what doesn't fit its cache in a temporary file.
-        let (query, lower) =
-            (Self { db: Connection::open("").map_err(failed)?, sql: sql.to_owned() }, sql.to_lowercase());
+        let query = Self { db: Connection::open("").map_err(failed)?, sql: sql.to_owned() };
+        let lower = sql.to_lowercase();
         let filler = Filler { db: &query.db, wanted: &|table| lower.contains(table) };
         prepare(&filler, runs)?;
         query.statement()?;
@@ -83,7 +83,8 @@ impl Query {
         &self,
         take: impl FnOnce(&[String], &mut dyn Iterator<Item = Result<Vec<Value>>>) -> Result<T>,
     ) -> Result<T> {
-        let (mut statement, mut taken) = (self.statement()?, HashSet::new());
+        let mut statement = self.statement()?;
+        let mut taken = HashSet::new();
         let columns: Vec<_> = statement.column_names().map(|name| text::unique(name, &mut taken)).collect();
         let rows = statement.query_map([], |row| (0..columns.len()).map(|n| row.get_ref(n).map(value)).collect());
         take(

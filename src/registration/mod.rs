@@ -86,7 +86,8 @@ pub struct Registration {
 impl Registration {
     /// Signs a plan.
     pub fn sign(plan: &Plan, signer: &Signer) -> Result<Self> {
-        let (at, hash) = (format!("{:.0}", jiff::Timestamp::now()), Digest::of(&plan.to_bytes()));
+        let at = format!("{:.0}", jiff::Timestamp::now());
+        let hash = Digest::of(&plan.to_bytes());
         let statement = Statement { format: FORMAT, plan: hash, key: signer.public(), at, study: plan.study.clone() };
         let raw = serde_json::value::to_raw_value(&statement).expect("a statement is JSON");
         if let Some(name) = Masker::new(mask::secrets_in_environment()).find(raw.get().as_bytes()) {
@@ -99,7 +100,8 @@ impl Registration {
     /// Adds a timestamp from the RFC 3161 authority at `url`, which is sent only a hash.
     pub async fn timestamp(mut self, url: &str) -> Result<Self> {
         let (bytes, token) = authority::ask(url, Digest::of(&message(&self.file.statement))).await?;
-        (self.file.timestamp, self.token) = (Some(BASE64_STANDARD.encode(bytes)), Some(token));
+        self.file.timestamp = Some(BASE64_STANDARD.encode(bytes));
+        self.token = Some(token);
         Ok(self)
     }
 
@@ -114,7 +116,8 @@ impl Registration {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let file: RegistrationFile = serde_json::from_slice(bytes).map_err(|error| json::cause(&error))?;
         let statement: Statement = serde_json::from_str(file.statement.get()).map_err(|error| json::cause(&error))?;
-        let (signed, signature) = (message(&file.statement), BASE64_STANDARD.decode(&file.signature).ok());
+        let signed = message(&file.statement);
+        let signature = BASE64_STANDARD.decode(&file.signature).ok();
         if statement.format != FORMAT {
             return Err(format!("its format is {}, and this program's is {FORMAT}", statement.format));
         }

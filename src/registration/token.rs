@@ -33,7 +33,8 @@ pub struct Roots(Vec<CertificateDer<'static>>);
 impl Roots {
     /// Adds the certificates of a PEM file, or the one of a DER file.
     pub fn add(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, hint) = (path.as_ref(), "give the authority's root certificate, in PEM or DER");
+        let path = path.as_ref();
+        let hint = "give the authority's root certificate, in PEM or DER";
         let bytes = input::read_bytes(path, 16 << 20)?;
         let found = match input::decode(path, &bytes) {
             Ok(text) => CertificateDer::pem_slice_iter(text.as_bytes())
@@ -66,7 +67,8 @@ fn value(element: &[u8]) -> Checked<&[u8]> {
 
 /// The elements within one, each whole.
 pub fn fields(element: &[u8]) -> Checked<Vec<&[u8]>> {
-    let (mut reader, mut found) = (SliceReader::new(value(element)?).map_err(|_| MALFORMED)?, Vec::new());
+    let mut reader = SliceReader::new(value(element)?).map_err(|_| MALFORMED)?;
+    let mut found = Vec::new();
     while !reader.is_finished() {
         found.push(reader.tlv_bytes().map_err(|_| MALFORMED)?);
     }
@@ -120,7 +122,8 @@ impl Token {
         if attributes[0] != FIRST_OPTION || attribute(CONTENT_TYPE)? != TST_INFO || attribute(MESSAGE_DIGEST)? != hash {
             return Err("its content was changed after it was signed");
         }
-        let (message, signature) = ([&[SET], &attributes[1..]].concat(), value(signature)?);
+        let message = [&[SET], &attributes[1..]].concat();
+        let signature = value(signature)?;
         let signs = |certificate: &CertificateDer| {
             let verifies = |key: EndEntityCert| {
                 ALL_VERIFICATION_ALGS.iter().any(|scheme| key.verify_signature(*scheme, &message, signature).is_ok())

@@ -53,15 +53,16 @@ impl Registry {
 
     /// Adds what `next` gives for the log as it then stands, if it gives anything.
     pub(crate) fn add(&self, signer: &Signer, next: &dyn Fn(&Log) -> Result<Option<Entry>>) -> Result<()> {
-        let (own, path) =
-            (self.folder.join(self.git(&["rev-parse", "--git-dir"])?).join("sealrun.lock"), self.folder.join(FILE));
+        let own = self.folder.join(self.git(&["rev-parse", "--git-dir"])?).join("sealrun.lock");
+        let path = self.folder.join(FILE);
         let _lock = File::create(&own).and_then(|file| file.lock().map(|()| file)).context("lock", &own)?;
         if !self.git(&["status", "--porcelain", "--", FILE])?.is_empty() {
             return Err(Error::new("it has changes that are not committed")
                 .at(&path, None)
                 .hint("restore it with Git"));
         }
-        let (remotes, branch) = (self.git(&["remote"])?, self.git(&["symbolic-ref", "HEAD"])?);
+        let remotes = self.git(&["remote"])?;
+        let branch = self.git(&["symbolic-ref", "HEAD"])?;
         let remote = remotes.lines().find(|&name| name == "origin").or(remotes.lines().next());
         let mut pushed = Ok(());
         for _ in 0..TRIES {
@@ -133,7 +134,8 @@ impl Registry {
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
         }
-        let (said, folder) = (String::from_utf8_lossy(&output.stderr), self.folder.display());
+        let said = String::from_utf8_lossy(&output.stderr);
+        let folder = self.folder.display();
         Err(Error::new(format!(
             "`git {}` fails in the registry {folder}: {}",
             words[0],

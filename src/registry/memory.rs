@@ -15,7 +15,8 @@ use crate::{
 
 /// Remembers `log`, unless it is no continuation of one that was seen before. Then it gives the difference in words.
 pub fn remember(home: &Home, folder: &Path, log: &Log, run: Option<RunId>) -> Result<Option<String>> {
-    let (dir, place) = (home.path().join("registries"), folder.canonicalize().context("find", folder)?);
+    let dir = home.path().join("registries");
+    let place = folder.canonicalize().context("find", folder)?;
     let names = [
         Some(format!("folder-{}", Digest::of(place.as_os_str().as_encoded_bytes()))),
         log.hashes.first().map(|first| format!("log-{first}")),

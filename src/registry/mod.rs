@@ -93,7 +93,8 @@ pub(crate) struct Log {
 impl Entry {
     /// One that has no place in a log yet.
     pub fn new(stage: Stage, key: PublicKey, (study, plan): (&str, Digest), registration: Option<Digest>) -> Self {
-        let (at, study) = (format!("{:.0}", jiff::Timestamp::now()), study.to_owned());
+        let at = format!("{:.0}", jiff::Timestamp::now());
+        let study = study.to_owned();
         Self { seq: 0, prev: Digest::ZERO, at, key, stage, study, plan, registration, checkpoint: None }
     }
 
@@ -164,7 +165,8 @@ impl Log {
 
     /// The line that adds `entry`, with its newline.
     fn next_line(&self, entry: &Entry, signer: &Signer) -> Vec<u8> {
-        let (seq, prev) = (self.hashes.len() as u64, self.hashes.last().copied().unwrap_or(Digest::ZERO));
+        let seq = self.hashes.len() as u64;
+        let prev = self.hashes.last().copied().unwrap_or(Digest::ZERO);
         let entry = serde_json::value::to_raw_value(&Entry { seq, prev, ..entry.clone() }).expect("an entry is JSON");
         let signature = BASE64_STANDARD.encode(signer.sign(&message(&entry)));
         [json::to_vec(&RegistryLine { entry, signature }), b"\n".into()].concat()

@@ -28,7 +28,8 @@ pub fn values(recorded: &Value, replayed: &Value) -> String {
 
 /// The same, cut to a size that a person reads. What is kept of a long line is around its first difference.
 pub fn brief(recorded: &Value, replayed: &Value) -> String {
-    let (whole, mut brief) = (values(recorded, replayed), String::new());
+    let whole = values(recorded, replayed);
+    let mut brief = String::new();
     let lines: Vec<_> = whole.split_terminator('\n').collect();
     let runs: Vec<_> = lines.chunk_by(|a, b| a.as_bytes().first() == b.as_bytes().first()).collect();
     for (n, run) in runs.iter().enumerate() {
@@ -54,7 +55,8 @@ pub fn brief(recorded: &Value, replayed: &Value) -> String {
 }
 
 fn outline(out: &mut String, depth: usize, name: Option<&str>, value: &Value) {
-    let (indent, inner) = ("  ".repeat(depth), depth + usize::from(name.is_some()));
+    let indent = "  ".repeat(depth);
+    let inner = depth + usize::from(name.is_some());
     let mut line = |rest: &str| match name {
         Some(name) => out.push_str(&format!("{indent}{name}:{rest}\n")),
         None if rest.is_empty() => {}

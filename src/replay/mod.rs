@@ -97,7 +97,8 @@ pub fn replay(verification: &Verification) -> Result<Replay> {
         let how = if is_recording { "give it after `--`" } else { "add --rerun-tools and --study" };
         replay.notes.push(format!("the program was NOT RUN, and only its books were rebuilt; to run it, {how}"));
         if is_recording && replay.ok {
-            (replay.ok, replay.verdict) = (false, Verdict::Unproved);
+            replay.ok = false;
+            replay.verdict = Verdict::Unproved;
         }
     }
     Ok(replay)
@@ -127,7 +128,8 @@ impl Replay {
     pub(crate) fn new(verification: &Verification, divergences: Vec<Divergence>) -> Self {
         let report = &verification.report;
         let verdict = if divergences.is_empty() { report.verdicts.overall() } else { Verdict::Fails };
-        let (findings, stamps) = (report.findings.clone(), report.stamps.clone());
+        let findings = report.findings.clone();
+        let stamps = report.stamps.clone();
         Self {
             ok: verdict == Verdict::Holds,
             verdict,
@@ -158,7 +160,8 @@ fn first_divergence(
         Some((changed, targets)) => Retrace::new(changed.clone(), contents.known(changed, attempt, targets)),
         None => Retrace::new(cell.clone(), known),
     };
-    let (mut request, mut found) = (Vec::new(), None);
+    let mut request = Vec::new();
+    let mut found = None;
     contents.visit_events(cell, attempt, |seq, event| {
         let parted = match retrace.step(&event) {
             Err(mismatch) => Some(describe(&mismatch, &event, &request)),
@@ -214,7 +217,8 @@ fn describe(mismatch: &Mismatch, recorded: &Event, request: &[u8]) -> (String, S
 /// A recorded input can't stand for what another script, tool or scorer would have given.
 fn replaced_source(event: &Event, sides: [(&Cell, &Targets); 2]) -> Option<(String, String)> {
     let source = |(cell, targets): (&Cell, &Targets)| {
-        let (setup, workspace) = (&cell.setup, &cell.task.workspace);
+        let setup = &cell.setup;
+        let workspace = &cell.task.workspace;
         Some(match event {
             Event::GenerationStarted(_) => {
                 let sources: Vec<_> = setup.models().map(|model| &model.source).collect();
@@ -244,14 +248,16 @@ fn replaced_source(event: &Event, sides: [(&Cell, &Targets); 2]) -> Option<(Stri
                 (format!("tool `{}`", admitted.name), json!(runner))
             }
             Event::ScorerFinished(finished) => {
-                let (scorer, hash) = (setup.scorers.iter().find(|spec| spec.name == finished.scorer), cell.task.target);
+                let scorer = setup.scorers.iter().find(|spec| spec.name == finished.scorer);
+                let hash = cell.task.target;
                 let given = json!({"scorer": scorer, "target": targets.get(hash), "hidden": targets.hidden(hash), "tests": cell.task.tests});
                 (format!("scorer `{}`", finished.scorer), given)
             }
             _ => return None,
         })
     };
-    let ((what, before), (_, after)) = (source(sides[0])?, source(sides[1])?);
+    let (what, before) = source(sides[0])?;
+    let (_, after) = source(sides[1])?;
     (before != after).then(|| {
         (
             format!("the {what} has changed, so the recorded result may no longer be true"),

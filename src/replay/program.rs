@@ -32,7 +32,8 @@ pub fn divergences(
         return Vec::new();
     }
     let wanted: Vec<_> = strays.iter().map(|stray| leaves(&stray.0)).collect();
-    let (mut nearest, mut unused) = (vec![None::<((bool, usize), u64, Value)>; strays.len()], Vec::new());
+    let mut nearest = vec![None::<((bool, usize), u64, Value)>; strays.len()];
+    let mut unused = Vec::new();
     for (entry, body) in recording.bodies() {
         let view = recording.ignore.view(&entry.request.method, &entry.request.path, &body);
         let own = leaves(&view);
@@ -101,7 +102,9 @@ fn differing<'a>(a: &'a Leaves, b: &'a Leaves) -> impl Iterator<Item = &'a Strin
 
 /// The rules under which two values would be the same, if all that differs looks incidental.
 pub fn suggest(recorded: &Value, replayed: &Value) -> Option<Vec<String>> {
-    let (a, b, mut rules) = (leaves(recorded), leaves(replayed), IndexSet::new());
+    let a = leaves(recorded);
+    let b = leaves(replayed);
+    let mut rules = IndexSet::new();
     let mut paths: Vec<_> = differing(&a, &b).collect();
     paths.sort();
     for path in paths {

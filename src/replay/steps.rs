@@ -64,12 +64,16 @@ pub fn of(run: &VerifiedRun, result: CellResult) -> Result<Vec<Step>> {
     let first = result.attempts.iter().rposition(|attempt| !attempt.rescores).unwrap_or(0);
     for attempt in &result.attempts[first..] {
         let (_, cell, known) = run.began(result.cell, attempt);
-        let (mut retrace, mut bodies, mut open) = (Retrace::new(cell, known), Bodies::default(), HashMap::new());
-        let (mut api, mut has_begun) = (None, false);
+        let mut retrace = Retrace::new(cell, known);
+        let mut bodies = Bodies::default();
+        let mut open = HashMap::new();
+        let mut api = None;
+        let mut has_begun = false;
         for (seq, event) in run.events(result.cell, attempt)? {
             // The run is verified, so the machine agrees with every event.
             let _ = retrace.step(&event);
-            let (machine, count) = (retrace.machine(), steps.len());
+            let machine = retrace.machine();
+            let count = steps.len();
             let mut add = |what| steps.push(Step { seq: Some(seq), what });
             if let Some((call, request)) = event.asked() {
                 let mut view =
@@ -142,7 +146,8 @@ fn earlier_sessions(source: &VerifiedRun, fork: &Fork) -> Result<Vec<Step>> {
         return Ok(Vec::new());
     };
     let is_fork = |(_, event): &&(u64, Event)| matches!(event, Event::GenerationStarted(it) if it.call == fork.call);
-    let (end, mut steps) = (prefix.events.iter().find(is_fork).map(|(seq, _)| *seq), of(source, theirs)?);
+    let end = prefix.events.iter().find(is_fork).map(|(seq, _)| *seq);
+    let mut steps = of(source, theirs)?;
     let last = steps.iter().rposition(|step| step.what.get("session").is_some() && step.seq < end);
     steps.truncate(last.map_or(0, |last| last + 1));
     Ok(steps.into_iter().map(|step| Step { seq: None, ..step }).collect())
@@ -152,7 +157,8 @@ fn earlier_sessions(source: &VerifiedRun, fork: &Fork) -> Result<Vec<Step>> {
 /// paired by their content, since those that it sends at once arrive in any order.
 pub fn parting<'a>(a: &'a [Step], b: &'a [Step]) -> Option<[Option<&'a Step>; 2]> {
     let key = |step: &Step| step.what.get("asked").map(|asked| Digest::of(&json::to_vec(asked)));
-    let (mut alike, mut taken) = (HashMap::<_, VecDeque<_>>::new(), vec![false; b.len()]);
+    let mut alike = HashMap::<_, VecDeque<_>>::new();
+    let mut taken = vec![false; b.len()];
     b.iter().enumerate().for_each(|(n, step)| alike.entry(key(step)).or_default().push_back(n));
     let pairs: Vec<_> = a.iter().map(|step| key(step).and_then(|key| alike.get_mut(&Some(key))?.pop_front())).collect();
     pairs.iter().flatten().for_each(|&n| taken[n] = true);

@@ -67,7 +67,8 @@ pub fn difference(a: &VerifiedRun, b: &VerifiedRun) -> Result<Difference> {
         fork.plan().fork().filter(|_| fork.source().is_some_and(|it| it.id() == from.id())).map(|it| it.cell)
     };
     let by_id = |run| VerifiedRun::cells(run).map(|result| (result.cell.id, result)).collect::<HashMap<_, _>>();
-    let (firsts, seconds) = (by_id(a), by_id(b));
+    let firsts = by_id(a);
+    let seconds = by_id(b);
     let pairs: Vec<_> = match (forked(b, a), forked(a, b)) {
         (Some(cell), _) => b.cells().filter_map(|result| Some([*firsts.get(&cell)?, result])).collect(),
         (_, Some(cell)) => a.cells().filter_map(|result| Some([result, *seconds.get(&cell)?])).collect(),
@@ -96,7 +97,8 @@ pub fn difference(a: &VerifiedRun, b: &VerifiedRun) -> Result<Difference> {
 
 /// The same for chosen pairs of cells, one from each run.
 pub fn difference_of(runs: [&VerifiedRun; 2], pairs: &[[CellResult; 2]]) -> Result<Difference> {
-    let (mut changes, mut seen) = (IndexMap::<_, IndexSet<_>>::new(), HashSet::new());
+    let mut changes = IndexMap::<_, IndexSet<_>>::new();
+    let mut seen = HashSet::new();
     let mut compare = |part: String, sides: &dyn Fn(usize) -> Value| {
         if let Some(diff) =
             seen.insert(part.clone()).then(|| json_diff::brief(&sides(0), &sides(1))).filter(|diff| !diff.is_empty())

@@ -6,7 +6,8 @@ use crate::verify::{CellResult, VerifiedRun};
 /// One row for each treatment's cell that has ended, with its differences from the baseline's cell.
 /// Empty if there is none. Past `limit` rows, only their number is given.
 pub fn blocks(run: &VerifiedRun, limit: usize) -> String {
-    let (cells, scores): (Vec<_>, _) = (run.cells().collect(), run.plan().score_names());
+    let cells: Vec<_> = run.cells().collect();
+    let scores = run.plan().score_names();
     let pairs = run.plan().pairs().into_iter().map(|(baseline, arm)| (cells[baseline], cells[arm]));
     let pairs: Vec<_> = pairs.filter(|(_, arm)| arm.status().is_some()).collect();
     let measures =

@@ -39,7 +39,8 @@ pub fn write_series(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) 
     let table = CellTable::of_run(run);
     let columns = [table.design_columns(), &["status", "step", "series", "value"].map(String::from)].concat();
     let of_cell = |result: CellResult| -> Vec<io::Result<Vec<Value>>> {
-        let (design, series) = (table.design(result.cell), run.series(result));
+        let design = table.design(result.cell);
+        let series = run.series(result);
         let row = |step: u64, (name, value): (String, f64)| {
             Ok([&design[..], &[result.status_word().into(), step.into(), name.into(), value.into()]].concat())
         };

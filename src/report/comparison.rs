@@ -29,8 +29,8 @@ fn pairing(pairing: &Pairing, alpha: f64) -> Vec<String> {
     let rows = pairing.differences.iter().map(|it| {
         let digits = Digits::of([it.a_mean, it.b_mean, it.estimate]);
         let [a, b, estimate] = [it.a_mean, it.b_mean, it.estimate].map(|value| digits.show(value));
-        let (ends, [p, adjusted]) =
-            (digits.interval(it.ci_low, it.ci_high), [it.p, it.p_adjusted].map(|p| p_value(Some(p))));
+        let ends = digits.interval(it.ci_low, it.ci_high);
+        let [p, adjusted] = [it.p, it.p_adjusted].map(|p| p_value(Some(p)));
         let method = it.ci_low.map_or("none".into(), |_| match it.pooled {
             true => "jackknife t".into(),
             false => interval_name(it.interval, it.cluster.as_ref()),

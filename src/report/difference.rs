@@ -48,7 +48,8 @@ pub fn difference(found: &Difference) -> String {
     let stamps = sides.iter().zip(&found.stamps).flat_map(|(side, stamps)| {
         stamps.iter().map(move |stamp| format!("Stamp of {side}: {}\n", flat(&stamp.message)))
     });
-    let (pairs, flipped) = (count(found.pairs, "pair"), found.cells.iter().filter(|cell| cell.flipped).count());
+    let pairs = count(found.pairs, "pair");
+    let flipped = found.cells.iter().filter(|cell| cell.flipped).count();
     let conclusion = match (found.pairs, found.cells.len()) {
         (0, _) => "The runs have no cell in common; --cell and --with pair any two.".into(),
         (_, 0) => format!("No episode differs, in {pairs} of cells."),

@@ -27,7 +27,8 @@ pub fn audit(audit: &Audit) -> String {
             (None, None) => "not recomputed".into(),
             (None, usual) => format!("not recomputed; the usual rule gives {}", number(usual)),
         };
-        let (log, over) = (text::shorten_start(&it.log, 40), format!("{} of {}", it.counted, it.planned));
+        let log = text::shorten_start(&it.log, 40);
+        let over = format!("{} of {}", it.counted, it.planned);
         row![log, it.score, it.metric, number(it.claimed), number(it.recomputed), over, verdict]
     });
     let more = |all: usize, noun| {

@@ -35,7 +35,8 @@ pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
         let cells: Vec<_> = run.cells().map(|it| row![it.cell.id, it.cell.label(), it.status_word()]).collect();
         return sections([align(&facts), align(&cells), stamps(run.stamps())]);
     }
-    let (plan, scored) = (run.plan(), run.cells().filter(CellResult::is_scored).count());
+    let plan = run.plan();
+    let scored = run.cells().filter(CellResult::is_scored).count();
     let study = &plan.study;
     let state = match run.pause() {
         Some(reason) => format!("paused ({reason})"),
@@ -91,12 +92,13 @@ pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
         ]
         .concat(),
     ];
-    let (mut by_setup, index) = (vec![Vec::new(); plan.setups.len()], plan.setup_index());
+    let mut by_setup = vec![Vec::new(); plan.setups.len()];
+    let index = plan.setup_index();
     run.cells().for_each(|result| by_setup[index[&std::sync::Arc::as_ptr(&result.cell.setup)]].push(result));
     for (setup, cells) in plan.setups.iter().zip(by_setup) {
         let totals = || cells.iter().filter_map(CellResult::episode).map(|episode| episode.totals());
-        let (tokens, calls): (u64, u64) =
-            (totals().map(|totals| totals.usage.output_tokens).sum(), totals().map(|totals| totals.tool_calls).sum());
+        let tokens: u64 = totals().map(|totals| totals.usage.output_tokens).sum();
+        let calls: u64 = totals().map(|totals| totals.tool_calls).sum();
         let means = scores.iter().map(|name| {
             format!("{:.3}", stats::mean(&cells.iter().filter_map(|cell| cell.score(name)).collect::<Vec<_>>()))
         });
@@ -138,7 +140,8 @@ fn import(run: &VerifiedRun, imported: &Imported, design: &TablePlan) -> String 
 
 /// Where the tasks came from, unless they are simply all the rows of a file.
 pub(crate) fn selection(plan: &Plan) -> Option<String> {
-    let (source, tasks) = (&plan.study.tasks, plan.tasks().count());
+    let source = &plan.study.tasks;
+    let tasks = plan.tasks().count();
     let parts = [
         source.dataset.as_ref().map(|dataset| format!(" of {dataset}")),
         source.filter.as_ref().map(|filter| format!(", where {filter}")),

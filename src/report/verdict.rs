@@ -126,7 +126,8 @@ pub fn replay(replay: &Replay) -> String {
             .attempt
             .map(|attempt| format!(", attempt {attempt}, event {}", divergence.seq))
             .unwrap_or_default();
-        let (label, message) = (flat(&divergence.label), flat(&divergence.message));
+        let label = flat(&divergence.label);
+        let message = flat(&divergence.message);
         let diff = if divergence.diff.is_empty() {
             String::new()
         } else {

@@ -120,7 +120,8 @@ impl Attempt<'_> {
     /// Waits until the generation that is due may start, and tells whether it ever may in this start of the run.
     pub(super) async fn may_proceed(&mut self) -> Result<bool> {
         let Effect::Ready { model, reserved, after } = self.machine.effect() else { return Ok(true) };
-        let (session, served) = (self.session, &self.session.world.models[&model.name]);
+        let session = self.session;
+        let served = &self.session.world.models[&model.name];
         // What has been paid for must not wait unjournaled, and a grant must not run ahead of it.
         if after.is_some()
             || served.gate.is_some()
@@ -133,7 +134,8 @@ impl Attempt<'_> {
         if !self.tries.wait_out_refusal(session, model).await {
             return Ok(false);
         }
-        let (runs_on, claimant) = (self.runs_on(), self.claimant());
+        let runs_on = self.runs_on();
+        let claimant = self.claimant();
         if (!runs_on && session.pauser.reason().is_some())
             || !session.bank.cover(&mut self.account, &claimant, reserved.into(), session).await?
         {

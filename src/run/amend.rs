@@ -45,7 +45,8 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
     let earlier = study.reloaded(opened.run.rules().into())?;
     let study = earlier.as_ref().unwrap_or(study);
     let plan = study.plan().to_bytes();
-    let (run, masker) = (&opened.run, Masker::new(mask::secrets_in_environment()));
+    let run = &opened.run;
+    let masker = Masker::new(mask::secrets_in_environment());
     let reason = checked_reason(reason)?;
     if run.source().is_some() || run.plan().is_observed() != study.plan().is_observed() {
         return Err(opened.refuse("it builds on another run, or has another kind of agent").hint("make a new run"));
@@ -92,7 +93,8 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
         has_scores && !is_scored_alike([(result.cell, run.targets()), (amended[&result.cell.id], study.targets())])
     };
     let rescores = run.rules() != Rules::V1 && run.cells().any(changes_scores);
-    let (journal, hash) = (opened.mend()?, Digest::of(&plan));
+    let journal = opened.mend()?;
+    let hash = Digest::of(&plan);
     opened.dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
     opened.dir.put_blob(hash, &plan)?;
     journal
@@ -122,8 +124,10 @@ fn is_scored_alike(sides: [(&Cell, &Targets); 2]) -> bool {
 
 /// Ends the open run in `out` as it stands, and returns its last event.
 pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Result<RunClosed> {
-    let (opened, reason) = (open(out.as_ref(), signer, "closed").await?, checked_reason(reason)?);
-    let (run, journal) = (&opened.run, opened.mend()?);
+    let opened = open(out.as_ref(), signer, "closed").await?;
+    let reason = checked_reason(reason)?;
+    let run = &opened.run;
+    let journal = opened.mend()?;
     let open = run.contents.each_attempt().filter(|(_, attempt)| attempt.status.is_none() && attempt.sealed.lines > 0);
     let pins = open.map(|(cell, attempt)| {
         let Position { lines, head, .. } = attempt.sealed;

@@ -19,7 +19,8 @@ pub fn announce(out: impl AsRef<Path>, registry: &Registry, signer: &Signer) -> 
         |cause: &str| Error::new(format!("{} can't be entered in the registry: {cause}", out.as_ref().display()));
     let run = verify(&out, &Trust::only(signer.public()))?.run().filter(|run| run.key() == signer.public());
     let run = run.ok_or_else(|| refuse("it doesn't verify under your key").hint("see `audit verify`"))?;
-    let (contents, created) = (&run.contents, &run.contents.log.created);
+    let contents = &run.contents;
+    let created = &run.contents.log.created;
     let note = contents.evidence.read(layout::CHECKPOINT, checkpoint::MAX_BYTES)?;
     let entry = |stage| Entry {
         checkpoint: note.as_ref().map(|note| String::from_utf8_lossy(note).into()),

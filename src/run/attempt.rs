@@ -90,7 +90,8 @@ impl<'a> Attempt<'a> {
     }
 
     async fn follow(&mut self, environment: &mut Environment<'_>) -> Result<Option<Status>> {
-        let (session, cell) = (self.session, self.cell);
+        let session = self.session;
+        let cell = self.cell;
         match session.world.toolbox.mind_host(cell, Box::pin(environment.take_up(&self.machine)), |_| false).await {
             Ok(true) => {}
             Ok(false) => self.feed(Input::Interrupt)?,
@@ -138,7 +139,10 @@ impl<'a> Attempt<'a> {
     /// Carries out the machine's effect, and feeds it the result. The inner error is trouble of the host's, which has
     /// spoiled that result.
     async fn step(&mut self, environment: &mut Environment<'_>) -> Result<Result<(), String>> {
-        let (session, cell, began, before) = (self.session, self.cell, Stopwatch::start(), self.clock);
+        let session = self.session;
+        let cell = self.cell;
+        let began = Stopwatch::start();
+        let before = self.clock;
         let stopped_children = process::stopped_children();
         let mut now = before;
         let elapsed_ms = || {
@@ -211,7 +215,9 @@ impl<'a> Attempt<'a> {
     }
 
     async fn generate(&self, request: Request<'_>, mut elapsed_ms: impl FnMut() -> u64) -> Result<Input> {
-        let (session, model, sent) = (self.session, request.model, Instant::now());
+        let session = self.session;
+        let model = request.model;
+        let sent = Instant::now();
         let (response, masked) = session.generate(request, self.time_left()).await;
         let elapsed_ms = elapsed_ms();
         let is_large =
@@ -266,10 +272,8 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn feed(&mut self, input: Input) -> Result<()> {
-        let (before, answers) = (
-            self.machine.settled_totals().billed(),
-            matches!(input, Input::Response { .. } | Input::Outage { .. } | Input::Reused { .. }),
-        );
+        let before = self.machine.settled_totals().billed();
+        let answers = matches!(input, Input::Response { .. } | Input::Outage { .. } | Input::Reused { .. });
         self.machine.feed(input)?;
         let after = self.machine.settled_totals().billed();
         if let Some(turn) = self.turn.take_if(|_| answers) {
@@ -326,8 +330,8 @@ impl<'a> Attempt<'a> {
                 return Input::Ran(run);
             }
         }
-        let (answer, target) =
-            (work.answer.text(), self.session.targets.get(self.cell.task.target).unwrap_or(&Value::Null));
+        let answer = work.answer.text();
+        let target = self.session.targets.get(self.cell.task.target).unwrap_or(&Value::Null);
         let value = match self.machine.built_in_score(scorer, work) {
             Some(value) => value.map_err(str::to_owned),
             None => self.session.world.scorers[&scorer.name].score(self.cell, &answer, target).await,

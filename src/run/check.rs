@@ -72,7 +72,8 @@ pub async fn check_tasks(study: &Study, scores: &[String], jobs: NonZeroU32) -> 
     });
     let mut checks = JoinSet::new();
     for (n, block) in study.plan().blocks().enumerate() {
-        let (checker, cell) = (checker.clone(), block[0].clone());
+        let checker = checker.clone();
+        let cell = block[0].clone();
         checks.spawn(async move {
             let _turn = checker.turns.acquire().await;
             let result = checker.check(&cell).await;
@@ -83,7 +84,9 @@ pub async fn check_tasks(study: &Study, scores: &[String], jobs: NonZeroU32) -> 
     let mut results = checks.join_all().await;
     checker.toolbox.close(false).await;
     results.sort_by_key(|(n, ..)| *n);
-    let (tasks, mut broken, mut without_reference) = (results.len() as u64, Vec::new(), Vec::new());
+    let tasks = results.len() as u64;
+    let mut broken = Vec::new();
+    let mut without_reference = Vec::new();
     for (_, task, result) in results {
         match result {
             Ok(true) => {}
@@ -104,10 +107,8 @@ fn choose(study: &Study, wanted: &[String]) -> Result<Vec<String>> {
     let scorers = study.plan().setups[0].scorers.iter();
     let usable = scorers
         .filter(|scorer| !matches!(scorer.kind, ScorerKind::Judge(_) | ScorerKind::Reported | ScorerKind::Custom));
-    let (all, first): (Vec<_>, Vec<_>) = (
-        usable.clone().flat_map(|scorer| scorer.columns()).collect(),
-        usable.map(|scorer| scorer.columns()[0].clone()).collect(),
-    );
+    let all: Vec<_> = usable.clone().flat_map(|scorer| scorer.columns()).collect();
+    let first: Vec<_> = usable.map(|scorer| scorer.columns()[0].clone()).collect();
     match wanted.iter().find(|name| !all.contains(name)) {
         _ if all.is_empty() => Err(study.error(
             &["scorers"],
@@ -169,7 +170,8 @@ impl Checker {
             is_masked: false,
             unknown: None,
         };
-        let (target, mut shortfall) = (self.targets.get(cell.task.target).unwrap_or(&Value::Null), None);
+        let target = self.targets.get(cell.task.target).unwrap_or(&Value::Null);
+        let mut shortfall = None;
         let submission = score::Submission { question: cell.asked(), text: answer, is_cut_off: false };
         for scorer in
             cell.setup.scorers.iter().filter(|scorer| scorer.columns().iter().any(|name| self.scores.contains(name)))

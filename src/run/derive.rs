@@ -102,7 +102,8 @@ fn call_at(prefix: &Prefix) -> Result<Option<u64>, &'static str> {
 
 /// The first generation that is the event's own, or that comes after it.
 fn locate_generation(prefix: &mut Prefix, change: &ForkChange) -> Result<(), &'static str> {
-    let (own, at) = (call_at(prefix)?, prefix.fork.at);
+    let own = call_at(prefix)?;
+    let at = prefix.fork.at;
     let next = prefix.events.iter().find_map(|(seq, event)| match event {
         Event::GenerationStarted(it)
             if matches!(it.phase, Phase::Work | Phase::Report) && (*seq >= at || own == Some(it.call)) =>
@@ -139,7 +140,8 @@ fn locate_generation(prefix: &mut Prefix, change: &ForkChange) -> Result<(), &'s
 /// The same for an outside program, whose texts are found in that request.
 fn locate_request(prefix: &mut Prefix, change: &ForkChange) -> Result<(), &'static str> {
     // The result of a call in an answer is in the request after it.
-    let (own, recording) = (call_at(prefix)?.filter(|_| change.result.is_none()), prefix.recording());
+    let own = call_at(prefix)?.filter(|_| change.result.is_none());
+    let recording = prefix.recording();
     let is_request = |seq: u64| prefix.events.iter().any(|(at, event)| *at == seq && event.asked().is_some());
     let mut later = recording.bodies().filter(|(entry, _)| entry.seq >= prefix.fork.at || own == Some(entry.call));
     let (entry, body) = later
@@ -195,8 +197,8 @@ async fn rehearse(study: &Study, cell: &Cell, prefix: &Prefix) -> Result<Option<
         if !touched {
             return Ok([ready.workspace; 3]);
         }
-        let (tools, later) =
-            (all_tools(cell, &ready)?, prefix.calls().into_iter().filter(|it| it.call > prefix.fork.call));
+        let tools = all_tools(cell, &ready)?;
+        let later = prefix.calls().into_iter().filter(|it| it.call > prefix.fork.call);
         Ok([
             ready.workspace,
             environment.redo(&tools, prefix.earlier_calls()).await?,

@@ -13,7 +13,8 @@ const SHARED: u64 = 64;
 /// Raises this process's limit as far as `jobs` episodes need, or says how many it has room for.
 pub fn provide(plan: &Plan, jobs: u32) -> Result<()> {
     let each = plan.cells.iter().map(needed).max().unwrap_or(1);
-    let (wanted, limit) = (SHARED + each * u64::from(jobs).min(plan.cells.len() as u64), getrlimit(Resource::Nofile));
+    let wanted = SHARED + each * u64::from(jobs).min(plan.cells.len() as u64);
+    let limit = getrlimit(Resource::Nofile);
     if limit.current.is_none_or(|current| current >= wanted)
         || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).is_ok()
     {

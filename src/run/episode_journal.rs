@@ -46,8 +46,10 @@ impl EpisodeJournal {
     pub async fn commit(&mut self) -> Result<()> {
         let Some(batch) = self.chain.seal() else { return Ok(()) };
         self.sealed_bytes = self.position().bytes;
-        let (dir, name, file, blobs) =
-            (self.dir.clone(), self.name.clone(), self.file.take(), std::mem::take(&mut self.blobs));
+        let dir = self.dir.clone();
+        let name = self.name.clone();
+        let file = self.file.take();
+        let blobs = std::mem::take(&mut self.blobs);
         let write = tokio::task::spawn_blocking(move || {
             blobs.iter().try_for_each(|(digest, payload)| dir.put_blob(*digest, payload.bytes()))?;
             let mut file = file.map_or_else(|| dir.journal(&name), Ok)?;

@@ -66,7 +66,9 @@ pub fn forecast(study: &Study, shard: Option<Shard>) -> Result<Forecast> {
 
 /// Each call is taken to have the longest conversation that the limits allow, at a token for each byte.
 fn worst(cell: &Cell, rules: Rules) -> Amount {
-    let (setup, limits, machine) = (&cell.setup, cell.setup.limits, Machine::unprepared(cell.clone(), rules));
+    let setup = &cell.setup;
+    let limits = cell.setup.limits;
+    let machine = Machine::unprepared(cell.clone(), rules);
     // An outside program may send any request, as often as it has a token left.
     let first = match machine.effect() {
         Effect::Ready { reserved, .. } => reserved.input_tokens,

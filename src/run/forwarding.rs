@@ -59,7 +59,8 @@ pub async fn forward_all(
 
 async fn forward(session: &Session, cell: &Cell, request: Forward) -> Result<Answered> {
     let Forward { call, mut exchange, sent, reserved, turn, mut tries, patient_with, paid } = request;
-    let (world, model) = (&session.world, sent.model.clone());
+    let world = &session.world;
+    let model = sent.model.clone();
     if let Some((answer, wait)) = paid {
         // The program gains no time by it, and gets its answers in the order in which they came.
         let _ = tokio::time::timeout(wait, exchange.replier.left()).await;

@@ -101,8 +101,11 @@ impl Attempt<'_> {
         environment: &mut Environment<'_>,
         time_left: Option<Duration>,
     ) -> Result<Input> {
-        let (session, cell, began) = (self.session, self.cell, (Stopwatch::start(), self.clock));
-        let (toolbox, masker) = (&session.world.toolbox, &session.world.masker);
+        let session = self.session;
+        let cell = self.cell;
+        let began = (Stopwatch::start(), self.clock);
+        let toolbox = &session.world.toolbox;
+        let masker = &session.world.masker;
         let proxy = environment.proxy_socket().await.and_then(|socket| {
             Proxy::start(socket.as_deref(), self.machine.tools(), masker.clone())
                 .map_err(|error| format!("the proxy can't listen: {error}"))
@@ -119,7 +122,8 @@ impl Attempt<'_> {
         };
         let program = if let Some(launch) = &session.world.launch {
             proxy.also_accept(&launch.own_keys());
-            let (command, access) = (launch.command.clone(), proxy.access.clone());
+            let command = launch.command.clone();
+            let access = proxy.access.clone();
             let upstream = session.world.endpoints.get("openai");
             let reaches_openai = upstream.is_some_and(|it| it.base_url.starts_with("https://api.openai.com/"));
             let run = Foreground { command, access, limit: time_left, aside: session.aside, reaches_openai }
@@ -128,14 +132,14 @@ impl Attempt<'_> {
         } else {
             environment.run_agent(agent, [system, input], &proxy.access, time_left).boxed()
         };
-        let ((forwards, to_forward), (tools, to_call), (done, results)) =
-            (unbounded_channel(), unbounded_channel(), unbounded_channel());
-        let (requests, calls, admitted) = Default::default();
+        let (forwards, to_forward) = unbounded_channel();
+        let (tools, to_call) = unbounded_channel();
+        let (done, results) = unbounded_channel();
         let desk = Desk {
             proxy,
-            requests,
-            calls,
-            admitted,
+            requests: Default::default(),
+            calls: Default::default(),
+            admitted: Default::default(),
             forwards,
             tools,
             generations: HashMap::new(),
@@ -159,7 +163,9 @@ impl Attempt<'_> {
         program: impl Future<Output = Ran> + Unpin,
         mut results: UnboundedReceiver<Done>,
     ) -> Result<Input> {
-        let (mut program, mut ran, mut due) = (Some(program), None, None);
+        let mut program = Some(program);
+        let mut ran = None;
+        let mut due = None;
         loop {
             let waits = !desk.requests.is_empty() && self.session.bank.is_set();
             let wake = due.into_iter().chain(waits.then(|| Instant::now() + GLANCE)).min();
@@ -287,8 +293,10 @@ impl Attempt<'_> {
         while !self.machine.in_flight().1
             && let Some(request) = desk.calls.pop_front()
         {
-            let (name, arguments) = (request.name.clone(), Some(Payload::new(request.arguments.clone())));
-            let (event, tools) = (self.record(Input::ToolAsked { name, arguments })?, self.machine.tools().to_vec());
+            let name = request.name.clone();
+            let arguments = Some(Payload::new(request.arguments.clone()));
+            let event = self.record(Input::ToolAsked { name, arguments })?;
+            let tools = self.machine.tools().to_vec();
             let time_left = self
                 .machine
                 .ledger()
@@ -307,7 +315,8 @@ impl Attempt<'_> {
     }
 
     async fn cover(&mut self, reserved: Reservation) -> Result<Cover> {
-        let (session, claimant) = (self.session, self.claimant());
+        let session = self.session;
+        let claimant = self.claimant();
         if self.account.covers(&session.bank, claimant.spent + reserved.into()) {
             return Ok(Cover::Granted);
         }
@@ -324,9 +333,11 @@ impl Attempt<'_> {
         desk: &mut Desk,
     ) -> Result<Work> {
         let elapsed = Duration::from_millis(desk.elapsed_ms());
-        let (method, path, masked) = (exchange.method.clone(), exchange.path.clone(), exchange.masked);
-        let (body, oversized) =
-            (self.machine.delta(exchange.body.as_deref().unwrap_or_default()), exchange.body.is_none());
+        let method = exchange.method.clone();
+        let path = exchange.path.clone();
+        let masked = exchange.masked;
+        let body = self.machine.delta(exchange.body.as_deref().unwrap_or_default());
+        let oversized = exchange.body.is_none();
         let generates = u64::from(Route::of(&method, &path).api().is_some());
         let mut take_turn = |model: &str| {
             let turns = desk.generations.entry(model.to_owned()).or_default();

@@ -246,7 +246,8 @@ impl<'a> Runner<'a> {
             require_fit(shard, self.study)?;
             self.device = reopen::leased(out).await?;
         }
-        let (registry, signer) = (self.registry.clone(), self.signer.clone());
+        let registry = self.registry.clone();
+        let signer = self.signer.clone();
         let summary = work(self).await?;
         registry
             .iter()
@@ -265,9 +266,11 @@ impl<'a> Runner<'a> {
     }
 
     async fn begin(self, out: &Path) -> Result<RunSummary> {
-        let (study, plan) = (self.study, self.study.plan().to_bytes());
+        let study = self.study;
+        let plan = self.study.plan().to_bytes();
         let origin = if study.plan().is_observed() { Origin::Observed } else { Origin::Executed };
-        let (key, run) = (self.signer.public(), RunId::random());
+        let key = self.signer.public();
+        let run = RunId::random();
         let hash = Digest::of(&plan);
         self.registration.iter().try_for_each(|registration| registration.require(study.plan(), hash))?;
         let registered = self.registration.as_ref().map(Registration::to_bytes);
@@ -278,7 +281,8 @@ impl<'a> Runner<'a> {
         let (world, started) = self.prepare(run, out, &plan, revision::of(study)).await?;
         let (dir, _lock) = RunDir::create(out, self.device.clone())?;
         let registration = registered.as_deref().map(Digest::of);
-        let (shard, part) = (self.shard, study.plan().part(self.shard));
+        let shard = self.shard;
+        let part = study.plan().part(self.shard);
         let created = RunCreated {
             format: FORMAT,
             rules: study.plan().study.rules,
@@ -306,7 +310,8 @@ impl<'a> Runner<'a> {
             return Err(error);
         }
         let jobs = part.cells.iter().map(Job::fresh).collect();
-        let (plan, progress) = (created.plan, Progress { cells: part.cells.len() as u64, ..Progress::default() });
+        let plan = created.plan;
+        let progress = Progress { cells: part.cells.len() as u64, ..Progress::default() };
         Session::new(self, world, (dir, journal), (created, plan), (progress, Tally::new(&part)), Amount::default())
             .execute(&part, None, jobs, stamps, None)
             .await
@@ -314,9 +319,12 @@ impl<'a> Runner<'a> {
 
     /// Checks that everything the study needs is there. `plan` is the plan's bytes.
     async fn prepare(&self, run: RunId, out: &Path, plan: &[u8], revision: Revision) -> Result<(World, RunStarted)> {
-        let (study, jobs) = (self.study, self.jobs.get());
+        let study = self.study;
+        let jobs = self.jobs.get();
         let world = World::new(study, (run, out), &self.signer, &self.extensions, plan)?.start(study).await?;
-        let (budget, rates, endpoints) = (self.budget(), study.rates.clone(), world.endpoints.clone());
+        let budget = self.budget();
+        let rates = study.rates.clone();
+        let endpoints = world.endpoints.clone();
         Ok((world, RunStarted { revision, waiver: None, budget, rates, jobs, endpoints, salt: Salt::random() }))
     }
 }

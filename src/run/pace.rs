@@ -78,7 +78,8 @@ mod tests {
             tokens_per_minute: NonZeroU64::new(600),
             concurrency: None,
         });
-        let (now, reserved) = (Instant::now(), Reservation { output_tokens: 70, input_tokens: 30, cost_nanos: 0 });
+        let now = Instant::now();
+        let reserved = Reservation { output_tokens: 70, input_tokens: 30, cost_nanos: 0 };
         assert_eq!(pace.take(reserved, now), None);
         assert_eq!(pace.take(reserved, now), Some(Duration::from_secs(10)));
         pace.settle(reserved, Spend { input_tokens: 4, output_tokens: 1, ..Spend::default() });

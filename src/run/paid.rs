@@ -64,7 +64,9 @@ impl PaidReplies {
 
     /// Adds the replies that an earlier attempt bought, or takes out those that the current one has reused.
     fn follow(&mut self, events: Vec<(u64, Event)>, is_current: bool) {
-        let (mut bodies, mut requests, mut clock_ms) = (Bodies::default(), HashMap::new(), 0);
+        let mut bodies = Bodies::default();
+        let mut requests = HashMap::new();
+        let mut clock_ms = 0;
         for (_, event) in events {
             if let Some((call, Asked { method, path, body, .. })) = event.asked() {
                 requests.insert(call, self.ignore.key(method, path, &bodies.follow(call, body)));

@@ -37,8 +37,9 @@ impl Session {
     pub(super) async fn preflight(&mut self, plan: &Plan, first: Option<&Preflight>) -> Result<()> {
         let servers =
             self.world.toolbox.lists.iter().map(|(name, list)| (name.clone(), Digest::of(list.bytes()))).collect();
-        let (models, sandbox, waived) =
-            (Identities::new(), self.world.sandbox.clone(), plan.study.analysis.waive.model.is_some());
+        let models = Identities::new();
+        let sandbox = self.world.sandbox.clone();
+        let waived = plan.study.analysis.waive.model.is_some();
         let mut found = Preflight { models, servers, sandbox, waived, problem: None, salt: Salt::random() };
         for cell in probes(plan, &self.world.toolbox) {
             let name = &cell.setup.model.name;
@@ -88,7 +89,8 @@ impl Session {
                 Probed::Passed(id) => return Ok(Ok(id)),
                 Probed::Again { cap, .. } if cap > cell.setup.limits.tokens || *learned != before => {
                     let limits = &mut Arc::make_mut(&mut cell.setup).limits;
-                    (limits.tokens, limits.per_call_tokens) = (cap, cap);
+                    limits.tokens = cap;
+                    limits.per_call_tokens = cap;
                 }
                 Probed::Again { cause, .. } | Probed::Failed(cause) => return Ok(Err(cause)),
             }
@@ -96,7 +98,9 @@ impl Session {
     }
 
     async fn probe_once(&self, cell: &Cell, learned: &mut Learned) -> Result<Probed> {
-        let (model, mut backoff, mut lost) = (&cell.setup.model, Backoff::default(), 0);
+        let model = &cell.setup.model;
+        let mut backoff = Backoff::default();
+        let mut lost = 0;
         let mut machine = self.probe_machine(cell, learned);
         while let Effect::Ready { after, .. } = machine.effect() {
             if let Some(after) = after {
@@ -158,7 +162,8 @@ impl Session {
 /// it, so a task's own tools are probed only if they have a [shape](shapes) that no probe had.
 fn probes(plan: &Plan, toolbox: &Toolbox) -> Vec<Cell> {
     let plain = Arc::new(probe::task());
-    let (mut tasks, mut known) = (vec![plain.clone()], HashSet::new());
+    let mut tasks = vec![plain.clone()];
+    let mut known = HashSet::new();
     for task in plan.tasks() {
         let before = known.len();
         task.own_tools().for_each(|tool| shapes(&tool.parameters.value(), &mut known));
@@ -166,7 +171,8 @@ fn probes(plan: &Plan, toolbox: &Toolbox) -> Vec<Cell> {
             tasks.push(Arc::new(Task { tools: task.tools.clone(), ..(*plain).clone() }));
         }
     }
-    let (mut seen, mut cells) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut cells = Vec::new();
     for (task, setup) in tasks.iter().flat_map(|task| plan.setups.iter().map(move |setup| (task, setup))) {
         let servers = setup
             .servers

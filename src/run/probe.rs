@@ -44,7 +44,8 @@ impl Session {
         let Effect::Ready { model, reserved, .. } = machine.effect() else {
             return Ok(Err("no request fits its limits".into()));
         };
-        let (served, model) = (&self.world.models[&model.name], model.name.clone());
+        let served = &self.world.models[&model.name];
+        let model = model.name.clone();
         let store = |bytes: &[u8]| self.dir.put_blob(Digest::of(bytes), bytes).map(|()| Digest::of(bytes));
         // The journal pairs the end of a probe with the latest start.
         let _alone = self.probing.lock().await;

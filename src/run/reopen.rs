@@ -80,7 +80,8 @@ impl Reopened {
 
     /// Clears away what a crash left, and gives the writer of `run.jsonl`.
     pub fn mend(&self) -> Result<RunJournal> {
-        let (contents, dir) = (&self.run.contents, &self.dir);
+        let contents = &self.run.contents;
+        let dir = &self.dir;
         contents.leftovers.iter().try_for_each(|file| dir.remove(file))?;
         for (cell, attempt) in contents.each_attempt().filter(|(_, attempt)| attempt.status.is_none()) {
             let file = layout::episode(cell.id, attempt.number);

@@ -69,7 +69,8 @@ pub async fn replay_program(
         Error::new(format!("there is no program `{name}`")).hint("check its name, and that it is executable")
     })?;
     let launch = crate::study::Launch::of(command);
-    let (events, masker) = (run.events(cell, attempt)?, Arc::new(Masker::new(launch.secrets())));
+    let events = run.events(cell, attempt)?;
+    let masker = Arc::new(Masker::new(launch.secrets()));
     let matching = &Matching { ignore: Ignore::rules_for(&events, &matching.ignore), ..*matching };
     let ignore = matching.rules()?;
     let mut playback = playback(cell, &events, &ignore);
@@ -251,7 +252,8 @@ struct Again<'a> {
 
 impl Rerun<'_> {
     async fn episode(&self, cell: &Cell, own: &Cell, attempt: &Attempt) -> Result<Vec<Divergence>> {
-        let ((_, began, known), events) = (self.run.began(cell, attempt), self.run.events(cell, attempt)?);
+        let (_, began, known) = self.run.began(cell, attempt);
+        let events = self.run.events(cell, attempt)?;
         let comparer = Comparer { cell, attempt: attempt.number, ignore: self.ignore, found: Vec::new() };
         let mut again = Again {
             own,
@@ -259,7 +261,8 @@ impl Rerun<'_> {
             tools: own.tools().cloned().collect(),
             comparer,
         };
-        let (mut retrace, mut hosted) = (Retrace::new(began, known), false);
+        let mut retrace = Retrace::new(began, known);
+        let mut hosted = false;
         for (seq, event) in &events {
             let done = match retrace.machine().effect() {
                 _ if retrace.overdue().is_some() => Ok(()),
@@ -290,8 +293,8 @@ impl Rerun<'_> {
         time_left_ms: Option<u64>,
     ) -> Result<(), String> {
         let agent = again.own.setup.agent.as_ref().ok_or("the study's agent is not a program")?;
-        let (mut playback, socket) =
-            (playback(again.comparer.cell, events, self.ignore), again.environment.proxy_socket().await?);
+        let mut playback = playback(again.comparer.cell, events, self.ignore);
+        let socket = again.environment.proxy_socket().await?;
         let mut proxy = Proxy::start(socket.as_deref(), &playback.tools, self.toolbox.masker())
             .map_err(|error| error.to_string())?;
         let program =
@@ -345,7 +348,8 @@ impl Again<'_> {
 
     /// Carries out the effect that `event` is the result of.
     async fn step(&mut self, machine: &Machine, seq: u64, event: &Event) -> Result<(), String> {
-        let (setup, time_left) = (&self.own.setup, machine.ledger().time_left_ms().map(Duration::from_millis));
+        let setup = &self.own.setup;
+        let time_left = machine.ledger().time_left_ms().map(Duration::from_millis);
         match (machine.effect(), event) {
             (Effect::Prepare, Event::EnvironmentReady(then)) => {
                 let mut now = self.environment.prepare().await?;

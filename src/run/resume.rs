@@ -174,8 +174,8 @@ impl Runner<'_> {
                 std::iter::once(RunEvent::from(RunStarted { waiver, ..started })).chain(grants).collect(),
             )
             .await?;
-        let (created, spent) =
-            (run.contents.log.created.clone(), Amount::from(progress.usage) + run.preflight_usage().into());
+        let created = run.contents.log.created.clone();
+        let spent = Amount::from(progress.usage) + run.preflight_usage().into();
         Session::new(self, world, (opened.dir.clone(), journal), (created, hash), (progress, tally), spent)
             .execute(run.plan(), run.preflight(), jobs, stamps, deferred.map(|rest| (run.clone(), rest)))
             .await
@@ -195,7 +195,8 @@ impl Runner<'_> {
 /// The work that is left, and the counts so far.
 fn survey(run: &VerifiedRun, deferred: Option<&Deferred>) -> Result<(Vec<Job>, Progress, Tally)> {
     let mut progress = Progress { cells: run.cells().len() as u64, usage: run.usage(), ..Progress::default() };
-    let (mut jobs, mut tally) = (Vec::new(), Tally::new(run.plan()));
+    let mut jobs = Vec::new();
+    let mut tally = Tally::new(run.plan());
     for (n, result) in run.cells().enumerate() {
         let mut done = deferred.iter().flat_map(|rest| rest.endings(n)).peekable();
         if done.peek().is_some() {
@@ -254,7 +255,8 @@ fn survey(run: &VerifiedRun, deferred: Option<&Deferred>) -> Result<(Vec<Job>, P
 
 /// Tells the toolbox what each block that is under way began with.
 fn freeze(run: &VerifiedRun, jobs: &[Job], toolbox: &mut Toolbox) -> Result<()> {
-    let (tasks, mut seen) = (jobs.iter().map(|job| &job.cell.task.id).collect::<HashSet<_>>(), HashSet::new());
+    let tasks = jobs.iter().map(|job| &job.cell.task.id).collect::<HashSet<_>>();
+    let mut seen = HashSet::new();
     let prepared = |attempt: &Attempt| attempt.episode.workspace.is_some() || !attempt.episode.observed.is_empty();
     let binding = |attempt: &Attempt| attempt.status.is_none_or(Status::has_outcome) && !attempt.rescores;
     for (cell, attempt) in run.contents.each_attempt().filter(|(_, attempt)| prepared(attempt) && binding(attempt)) {

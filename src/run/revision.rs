@@ -6,7 +6,8 @@ use crate::{event::Revision, study::Study};
 
 /// The revision of this library and of the study's folder. Without Git, the latter is unknown.
 pub fn of(study: &Study) -> Revision {
-    let (dir, name) = (study.dir(), study.path().file_name().unwrap_or_default().to_string_lossy().into_owned());
+    let dir = study.dir();
+    let name = study.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
     let git = |arguments: &[&str]| {
         let output = Command::new("git")
             .arg("--no-optional-locks")

@@ -55,7 +55,8 @@ impl Job {
 /// Keeps each task's cells together, and within them the arms of each model, point and seed side by
 /// side in a drawn order. An early stop or a provider's drift thus hits all arms alike.
 fn arrange(plan: &Plan, jobs: &mut [Job]) {
-    let (baselines, index) = (plan.baselines(), plan.setup_index());
+    let baselines = plan.baselines();
+    let index = plan.setup_index();
     for block in jobs.chunk_by_mut(|a, b| a.cell.task.id == b.cell.task.id) {
         block.sort_by_cached_key(|Job { cell, .. }| {
             let group = index.get(&Arc::as_ptr(&cell.setup)).and_then(|&setup| baselines[setup]);
@@ -74,7 +75,8 @@ impl Session {
         mut stamps: Vec<Stamp>,
         deferred: Option<(VerifiedRun, Deferred)>,
     ) -> Result<RunSummary> {
-        let (before, planned) = (self.meter.update(|_| ()), jobs.len());
+        let before = self.meter.update(|_| ());
+        let planned = jobs.len();
         jobs.retain(|job| self.source.as_ref().is_none_or(|source| source.has(&job.cell)));
         let barren = (planned - jobs.len()) as u64;
         if !jobs.is_empty() {
@@ -95,15 +97,18 @@ impl Session {
         let unfinished = self.unfinished.get_mut().unwrap_or_else(PoisonError::into_inner);
         unfinished.extend(blocks.map(|block| (block[0].cell.task.id.clone(), block.len())));
         let cut_short = jobs.drain(unfinished.values().sum::<usize>()..).len() > 0;
-        let (count, began) = (jobs.len().min(self.jobs.get() as usize), Instant::now());
-        let (shared, mut workers) = (Arc::new((self, Mutex::new(jobs.into_iter()))), JoinSet::new());
+        let count = jobs.len().min(self.jobs.get() as usize);
+        let began = Instant::now();
+        let shared = Arc::new((self, Mutex::new(jobs.into_iter())));
+        let mut workers = JoinSet::new();
         if let Some((run, rest)) = deferred {
             let shared = shared.clone();
             workers.spawn_blocking(move || {
                 check_the_rest(&run, rest, &shared.0.dir).inspect_err(|_| shared.0.pauser.pause())
             });
         }
-        let (session, mut result) = (&shared.0, Ok(()));
+        let session = &shared.0;
+        let mut result = Ok(());
         for n in 0..count {
             if n >= FIRST_WAVE {
                 tokio::time::sleep_until((began + START_GAP * (n - FIRST_WAVE) as u32).into()).await;
@@ -150,7 +155,8 @@ impl Session {
         barren: u64,
     ) -> Result<RunSummary> {
         let reason = (barren > 0).then(|| format!("the source has no outcome for {}", text::count(barren, "cell")));
-        let (closed, salt) = (progress.scored + barren == progress.cells, Salt::random());
+        let closed = progress.scored + barren == progress.cells;
+        let salt = Salt::random();
         let failures = || match self.first_set_aside.get() {
             Some(cause) => (Pause::Unavailable, Some(cause.clone())),
             None => (Pause::Failures, self.first_failure.get().cloned()),

@@ -75,7 +75,8 @@ impl Served {
 impl Session {
     /// One try, with its secrets masked, and whether it had any.
     pub(super) async fn generate(&self, request: Request<'_>, time_left: Option<Duration>) -> (Response, bool) {
-        let (served, masker) = (&self.world.models[&request.model.name], &self.world.masker);
+        let served = &self.world.models[&request.model.name];
+        let masker = &self.world.masker;
         let asked = async {
             if !request.may_lose_messages() {
                 return served.backend.generate(request).await;

@@ -175,7 +175,8 @@ impl Session {
         let ended = awake::with_own_clock(Box::pin(attempt.drive()))
             .await
             .inspect_err(|_| self.bank.abandon(&mut attempt.account))?;
-        let (Position { lines, head, .. }, salt) = (attempt.journal.position(), Salt::random());
+        let Position { lines, head, .. } = attempt.journal.position();
+        let salt = Salt::random();
         let Some(status) = ended else {
             return self
                 .journal
@@ -212,7 +213,8 @@ impl Session {
 
     /// The work of an attempt that began under an earlier plan, if the cell as it is `now` is to be scored on that.
     fn left_to_score(&self, machine: &Machine, status: Status, now: &Cell) -> Option<Unscored> {
-        let (work, is_superseded) = (machine.unscored()?, machine.known().keeps_work);
+        let work = machine.unscored()?;
+        let is_superseded = machine.known().keeps_work;
         let is_explained =
             status == Status::Unexplained && matches!(work.sequel(&self.known.meanings), Sequel::Score(_));
         match is_superseded {

@@ -163,9 +163,14 @@ fn outcomes(run: &VerifiedRun) -> Vec<Vec<(String, Value)>> {
 
 #[tokio::test]
 async fn a_crash_at_any_write_resumes_to_the_same_outcomes() {
-    let (dir, signer) = (tempfile::tempdir().unwrap(), Signer::from_seed(&[1; 32]));
-    let (study, out, trust) = (study(dir.path()), dir.path().join("run"), Trust::only(signer.public()));
-    let (mut expected, mut interrupted, mut unsettled) = (None, 0, 0);
+    let dir = tempfile::tempdir().unwrap();
+    let signer = Signer::from_seed(&[1; 32]);
+    let study = study(dir.path());
+    let out = dir.path().join("run");
+    let trust = Trust::only(signer.public());
+    let mut expected = None;
+    let mut interrupted = 0;
+    let mut unsettled = 0;
     // The first round has no crash, and gives the outcomes that the others must reach.
     for first_fuse in [u64::MAX].into_iter().chain(0..) {
         let mut count = 0u64;
@@ -173,7 +178,9 @@ async fn a_crash_at_any_write_resumes_to_the_same_outcomes() {
             count += 1;
             u32::from_le_bytes(Digest::of(format!("{first_fuse} {count}").as_bytes()).prefix()) as usize % below
         };
-        let (disk, model, mut crashes) = (Arc::new(Mutex::new(Disk::default())), Model::default(), 0);
+        let disk = Arc::new(Mutex::new(Disk::default()));
+        let model = Model::default();
+        let mut crashes = 0;
         let _ = fs::remove_dir_all(&out);
         // A resume is crashed too, in one round out of three.
         for fuse in [first_fuse, [draw(40) as u64, u64::MAX, u64::MAX][draw(3)], u64::MAX] {
@@ -201,7 +208,8 @@ async fn a_crash_at_any_write_resumes_to_the_same_outcomes() {
         }
         let verification = verify(&out, &trust).unwrap();
         assert!(verification.report.ok, "fuse {first_fuse}: {:#?}", verification.report.findings);
-        let (run, bill) = (verification.run().unwrap(), model.0.load(Ordering::Relaxed));
+        let run = verification.run().unwrap();
+        let bill = model.0.load(Ordering::Relaxed);
         assert_eq!(outcomes(&run), *expected.get_or_insert_with(|| outcomes(&run)), "fuse {first_fuse}");
         let usage = run.usage();
         assert!(

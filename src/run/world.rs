@@ -65,7 +65,9 @@ impl World {
             secrets.extend(endpoint.api_key_env.clone().zip(key.clone()));
             Ok::<_, Error>(key)
         };
-        let (mut models, mut endpoints, mut addresses) = (IndexMap::new(), IndexMap::new(), HashMap::new());
+        let mut models = IndexMap::new();
+        let mut endpoints = IndexMap::new();
+        let mut addresses = HashMap::new();
         let mut upstreams = HashMap::new();
         for (name, (model, connection)) in &study.connections {
             let backend: Arc<dyn Backend> = match connection {
@@ -90,10 +92,11 @@ impl World {
                 Connection::Logged(cells) => Arc::new(Logged::new(cells.clone())),
                 Connection::Custom => supplied(study, &extensions.backends, ["models", name], "backend")?,
             };
-            let (endpoint, rate) =
-                (endpoints.get(name).map(Endpoint::shown), study.rates.get(name).copied().unwrap_or_default());
+            let endpoint = endpoints.get(name).map(Endpoint::shown);
+            let rate = study.rates.get(name).copied().unwrap_or_default();
             let at_once = backend.concurrency().into_iter().chain(rate.concurrency.map(|n| n.get() as usize)).min();
-            let (gate, pace) = (at_once.map(Semaphore::new), Pace::new(rate));
+            let gate = at_once.map(Semaphore::new);
+            let pace = Pace::new(rate);
             models.insert(
                 name.clone(),
                 Served { backend, endpoint, gate, pace, reached: AtomicBool::new(false), health: Default::default() },
@@ -154,7 +157,8 @@ pub async fn toolbox(study: &Study) -> Result<Toolbox> {
             "replay without running the tools",
         ));
     }
-    let (mut secrets, mut addresses) = (mask::secrets_in_environment(), HashMap::new());
+    let mut secrets = mask::secrets_in_environment();
+    let mut addresses = HashMap::new();
     secrets.extend(study.connections.values().filter_map(|(_, connection)| connection.key()));
     secrets.extend(further_secrets(study, &study.plan().to_bytes(), study.servers.values()));
     for (name, endpoint) in &study.servers {

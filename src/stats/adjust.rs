@@ -2,7 +2,8 @@
 
 /// Holm's step-down method, which bounds the chance of any false finding.
 pub fn holm(p_values: &[f64]) -> Vec<f64> {
-    let (mut adjusted, mut floor) = (vec![0.0; p_values.len()], 0.0_f64);
+    let mut adjusted = vec![0.0; p_values.len()];
+    let mut floor = 0.0_f64;
     for (rank, index) in ascending(p_values).into_iter().enumerate() {
         floor = floor.max((p_values.len() - rank) as f64 * p_values[index]).min(1.0);
         adjusted[index] = floor;
@@ -17,7 +18,8 @@ pub fn bonferroni(p_values: &[f64]) -> Vec<f64> {
 
 /// Benjamini and Hochberg's step-up method, which bounds the expected share of false findings.
 pub fn benjamini_hochberg(p_values: &[f64]) -> Vec<f64> {
-    let (mut adjusted, mut ceiling) = (vec![0.0; p_values.len()], 1.0_f64);
+    let mut adjusted = vec![0.0; p_values.len()];
+    let mut ceiling = 1.0_f64;
     for (rank, index) in ascending(p_values).into_iter().enumerate().rev() {
         ceiling = ceiling.min(p_values[index] * p_values.len() as f64 / (rank + 1) as f64);
         adjusted[index] = ceiling;

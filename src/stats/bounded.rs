@@ -23,7 +23,8 @@ impl Sample {
     /// The interval of the mean of values from `low` to `high`. It needs two units.
     pub fn bounded_interval(&self, [low, high]: [f64; 2], alpha: f64) -> Option<Ends> {
         let shares: Self = self.iter().map(|(total, weight)| ((total - low * weight) / (high - low), weight)).collect();
-        let (share, units) = (shares.estimate().clamp(0.0, 1.0), shares.effective_units());
+        let share = shares.estimate().clamp(0.0, 1.0);
+        let units = shares.effective_units();
         let least_prior = (1.0 / (1.0 + units * share.min(1.0 - share))).clamp(LEAST_PRIOR, PRIOR_NEAR_AN_END);
         let critical = shares.scaled_critical_value(share * (1.0 - share), least_prior, alpha)?;
         let (lower, upper) = score_interval(share * units, units, critical);
@@ -34,7 +35,9 @@ impl Sample {
     pub fn bounded_difference_interval(&self, [low, high]: [f64; 2], alpha: f64) -> Option<Ends> {
         let shares: Self = self.iter().map(|(total, weight)| (total / (high - low), weight)).collect();
         let sizes: Self = shares.iter().map(|(total, weight)| (total.abs(), weight)).collect();
-        let (difference, size, units) = (shares.estimate(), sizes.estimate().min(1.0), shares.effective_units());
+        let difference = shares.estimate();
+        let size = sizes.estimate().min(1.0);
+        let units = shares.effective_units();
         let critical = shares.scaled_critical_value((size - difference * difference).max(0.0), LEAST_PRIOR, alpha)?;
         let [left, right] = [size + difference, size - difference].map(|twice| units * twice.max(0.0) / 2.0);
         let (lower, upper) = Discordance { left, right, pairs: units }.interval(critical);
@@ -50,7 +53,8 @@ impl Sample {
     /// `largest` is the variance that the values would have if each were at an end of its range, or were a tie.
     fn scaled_critical_value(&self, largest: f64, least_prior: f64, alpha: f64) -> Option<f64> {
         let student = self.student().filter(|_| is_level(alpha))?;
-        let (t, z) = (t_quantile(alpha / 2.0, student.freedom), normal_quantile(alpha / 2.0));
+        let t = t_quantile(alpha / 2.0, student.freedom);
+        let z = normal_quantile(alpha / 2.0);
         let units = self.effective_units();
         let squares = units * (units - 1.0) * student.error * student.error;
         // The fewer units differ from the commonest value, the less their spread can be trusted.

@@ -24,7 +24,8 @@ pub fn t_quantile(tail: f64, freedom: f64) -> f64 {
 }
 
 pub fn binomial_mass(k: u64, n: u64, p: f64) -> f64 {
-    let (k, n) = (k as f64, n as f64);
+    let k = k as f64;
+    let n = n as f64;
     let part = |count: f64, chance: f64| if count == 0.0 { 0.0 } else { count * libm::log(chance) };
     let ways = libm::lgamma(n + 1.0) - libm::lgamma(k + 1.0) - libm::lgamma(n - k + 1.0);
     libm::exp(ways + part(k, p) + part(n - k, 1.0 - p))

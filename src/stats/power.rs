@@ -71,12 +71,17 @@ impl Design {
 /// Averages the normal power over the sample's standard deviation, on a grid of its logarithm.
 fn t_power(tasks: u64, standardized: f64, alpha: f64) -> f64 {
     const POINTS: u32 = 4000;
-    let (freedom, shift) = (tasks as f64 - 1.0, standardized * (tasks as f64).sqrt());
-    let (bar, reach) = (t_quantile(alpha / 2.0, freedom), 7.0 / freedom.sqrt());
-    let (start, mut sum, mut weights) = (-reach - 30.0 / freedom, 0.0, 0.0);
+    let freedom = tasks as f64 - 1.0;
+    let shift = standardized * (tasks as f64).sqrt();
+    let bar = t_quantile(alpha / 2.0, freedom);
+    let reach = 7.0 / freedom.sqrt();
+    let start = -reach - 30.0 / freedom;
+    let mut sum = 0.0;
+    let mut weights = 0.0;
     for point in 0..=POINTS {
         let log = start + (reach - start) * f64::from(point) / f64::from(POINTS);
-        let (weight, scaled) = (libm::exp(freedom * (log - libm::expm1(2.0 * log) / 2.0)), bar * libm::exp(log));
+        let weight = libm::exp(freedom * (log - libm::expm1(2.0 * log) / 2.0));
+        let scaled = bar * libm::exp(log);
         sum += weight * (normal_cdf(shift - scaled) + normal_cdf(-shift - scaled));
         weights += weight;
     }
@@ -84,13 +89,16 @@ fn t_power(tasks: u64, standardized: f64, alpha: f64) -> f64 {
 }
 
 fn mcnemar_power(tasks: u64, discordance: f64, effect: f64, alpha: f64) -> f64 {
-    let (expected, z) = (tasks as f64 * discordance, normal_quantile(alpha / 2.0));
+    let expected = tasks as f64 * discordance;
+    let z = normal_quantile(alpha / 2.0);
     if expected > EXACT_DISCORDANT {
-        let (bar, mean) = (z * expected.sqrt() + 1.0, tasks as f64 * effect);
+        let bar = z * expected.sqrt() + 1.0;
+        let mean = tasks as f64 * effect;
         let spread = (expected - mean * effect).sqrt();
         return normal_cdf((mean - bar) / spread) + normal_cdf((-mean - bar) / spread);
     }
-    let (reach, loss) = (8.0 * expected.sqrt() + 20.0, (1.0 - effect / discordance) / 2.0);
+    let reach = 8.0 * expected.sqrt() + 20.0;
+    let loss = (1.0 - effect / discordance) / 2.0;
     // How many counts in each tail are significant, which only grows with the discordant pairs.
     let mut rejected = 0;
     let given = |pairs: u64| {

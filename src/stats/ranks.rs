@@ -19,13 +19,15 @@ pub fn wilcoxon(differences: &[f64]) -> f64 {
     let mut sorted: Vec<_> = differences.iter().copied().filter(|&difference| difference != 0.0).collect();
     sorted.sort_by(|a, b| a.abs().total_cmp(&b.abs()));
     // Doubled, a shared rank is whole. 2/3 - 1/3 and 1/3 are tied, whatever their last bits.
-    let (mut doubled, mut plain) = (Vec::with_capacity(sorted.len()), sorted.len() == differences.len());
+    let mut doubled = Vec::with_capacity(sorted.len());
+    let mut plain = sorted.len() == differences.len();
     for tie in sorted.chunk_by(|a, b| b.abs() - a.abs() <= 1e-12 * b.abs()) {
         plain &= tie.len() == 1;
         doubled.extend(std::iter::repeat_n(2 * doubled.len() + tie.len() + 1, tie.len()));
     }
     let sum = |sign: f64| sorted.iter().zip(&doubled).filter(|(d, _)| **d * sign > 0.0).map(|(_, rank)| rank).sum();
-    let (positive, negative): (usize, usize) = (sum(1.0), sum(-1.0));
+    let positive: usize = sum(1.0);
+    let negative: usize = sum(-1.0);
     let tail = if positive == negative {
         0.5
     } else if differences.len() <= if plain { EXACT_UNTIED } else { EXACT_RANKS } {
@@ -54,16 +56,21 @@ fn rank_sums(ranks: &[usize]) -> Vec<f64> {
 pub fn pseudomedian(values: &[f64], alpha: f64) -> Option<(f64, Option<Ends>)> {
     let mut halves: Vec<_> = values.iter().map(|value| value / 2.0).collect();
     halves.sort_by(f64::total_cmp);
-    let (least, greatest, n) = (2.0 * halves.first()?, 2.0 * halves.last()?, halves.len());
+    let least = 2.0 * halves.first()?;
+    let greatest = 2.0 * halves.last()?;
+    let n = halves.len();
     // The pairs are never listed: how many means are at most `bound`, and the greatest of those.
     let up_to = |bound: f64| {
-        let (mut end, mut count, mut top) = (n, 0, least);
+        let mut end = n;
+        let mut count = 0;
+        let mut top = least;
         for (start, first) in halves.iter().enumerate() {
             while end > start && first + halves[end - 1] > bound {
                 end -= 1;
             }
             if end > start {
-                (count, top) = (count + end - start, top.max(first + halves[end - 1]));
+                count = count + end - start;
+                top = top.max(first + halves[end - 1]);
             }
         }
         (count, top)

@@ -62,7 +62,8 @@ impl Pairs {
 
     /// The differences that Tango's test accepts. The interval has a width even if no pair is discordant.
     pub fn tango_interval(self, alpha: f64) -> Option<Ends> {
-        let (z, counts) = (normal_quantile(Some(alpha).filter(|&alpha| is_level(alpha))? / 2.0), self.discordance());
+        let z = normal_quantile(Some(alpha).filter(|&alpha| is_level(alpha))? / 2.0);
+        let counts = self.discordance();
         (counts.pairs > 0.0).then(|| counts.interval(z))
     }
 
@@ -87,9 +88,14 @@ impl Discordance {
     }
 
     fn score(&self, difference: f64) -> f64 {
-        let (left, right, n, d) = (self.left, self.right, self.pairs, difference);
+        let left = self.left;
+        let right = self.right;
+        let n = self.pairs;
+        let d = difference;
         // The likeliest chance of a pair that only the right one wins, given the difference, solves a quadratic.
-        let (a, b, c) = (2.0 * n, (2.0 * n - left + right) * d - left - right, -right * d * (1.0 - d));
+        let a = 2.0 * n;
+        let b = (2.0 * n - left + right) * d - left - right;
+        let c = -right * d * (1.0 - d);
         let chance = ((b * b - 4.0 * a * c).max(0.0).sqrt() - b) / (2.0 * a);
         let excess = left - right - n * d;
         if excess == 0.0 { 0.0 } else { excess / (n * (2.0 * chance + d * (1.0 - d))).max(0.0).sqrt() }

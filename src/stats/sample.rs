@@ -84,7 +84,8 @@ impl Sample {
 
     /// How lopsided the units are about the estimate; zero if they don't differ.
     pub fn skewness(&self) -> f64 {
-        let (estimate, n) = (self.estimate(), self.0.len() as f64);
+        let estimate = self.estimate();
+        let n = self.0.len() as f64;
         let moment =
             |power| self.0.iter().map(|(total, weight)| (total - estimate * weight).powi(power) / n).sum::<f64>();
         Some(moment(3) / moment(2).sqrt().powi(3)).filter(|skewness| skewness.is_finite()).unwrap_or(0.0)
@@ -99,7 +100,8 @@ impl Sample {
     /// With equal weights this is the usual one. Otherwise heavy units leave fewer degrees of freedom than there seem
     /// to be, so the error is the jackknife's (CR3), and the units are counted as (Σw²)² / Σw⁴.
     pub fn student(&self) -> Option<Student> {
-        let (n, weight) = (self.0.len() as f64, self.weight());
+        let n = self.0.len() as f64;
+        let weight = self.weight();
         let heaviest = self.0.iter().map(|unit| unit.1.abs()).fold(0.0, f64::max);
         let squares = || self.0.iter().map(|unit| (unit.1 / heaviest) * (unit.1 / heaviest));
         let effective = squares().sum::<f64>().powi(2) / squares().map(|square| square * square).sum::<f64>();
@@ -120,13 +122,15 @@ impl Sample {
 
     /// The classical cluster-robust t (CR1), with one degree of freedom less than there are units. For a ratio, it is the delta method.
     pub fn cluster_robust(&self) -> Option<Student> {
-        let (n, weight) = (self.0.len() as f64, self.weight());
+        let n = self.0.len() as f64;
+        let weight = self.weight();
         self.linearized(|_| (n / (n - 1.0)).sqrt() / weight, n - 1.0)
     }
 
     /// `factor` gives, from a unit's weight, what its residual counts for.
     fn linearized(&self, factor: impl Fn(f64) -> f64, freedom: f64) -> Option<Student> {
-        let (estimate, scale) = (self.estimate(), self.0.iter().map(|unit| unit.0.abs()).fold(0.0, f64::max));
+        let estimate = self.estimate();
+        let scale = self.0.iter().map(|unit| unit.0.abs()).fold(0.0, f64::max);
         let residual = |(total, weight): &(f64, f64)| (total - estimate * weight) / scale;
         // What is only the rounding of equal values is no spread.
         let spread = self.0.iter().any(|unit| residual(unit).abs() > 1e-10);
@@ -142,15 +146,18 @@ impl Sample {
     /// The percentile interval of `samples` resamples of the units. It needs two units, and a
     /// weight in every resample.
     pub fn bootstrap(&self, alpha: f64, samples: usize, seed: u64) -> Option<Ends> {
-        let (units, mut stream) = (&self.0[..], Stream::new(seed));
+        let units = &self.0[..];
+        let mut stream = Stream::new(seed);
         if units.len() < 2 || samples == 0 || !is_level(alpha) {
             return None;
         }
         let resample = |_| {
-            let (mut total, mut weight) = (0.0, 0.0);
+            let mut total = 0.0;
+            let mut weight = 0.0;
             for _ in 0..units.len() {
                 let unit = units[stream.below(units.len())];
-                (total, weight) = (total + unit.0, weight + unit.1);
+                total += unit.0;
+                weight += unit.1;
             }
             Some(total / weight).filter(|estimate| estimate.is_finite())
         };

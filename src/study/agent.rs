@@ -27,7 +27,8 @@ const SCORER: &str = "agent";
 
 /// `limits` are the arm's, over the study's.
 pub fn resolve(root: &Key, file: &StudyFile, limits: &LimitsFile, models: &Models) -> Result<Option<Box<Agent>>> {
-    let (key, given) = (root.at("agent"), &file.agent);
+    let key = root.at("agent");
+    let given = &file.agent;
     if given.command.is_none() {
         let own = [
             ("env", !given.env.is_empty()),

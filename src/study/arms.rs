@@ -44,7 +44,8 @@ pub fn cross(root: &Key, file: &StudyFile) -> Result<(Vec<(String, String)>, Str
         arm.model.iter().try_for_each(|name| known_model(&key.at("model"), file, name))?;
     }
     let none = || root.at("arms").error("has no baseline", "give the arm that changes nothing `baseline = true`");
-    let (baseline, agents) = (baseline.ok_or_else(none)?.to_owned(), agents(&root.at("models"), file)?);
+    let baseline = baseline.ok_or_else(none)?.to_owned();
+    let agents = agents(&root.at("models"), file)?;
     if let Some((name, _)) = file.arms.iter().find(|(_, arm)| arm.model.is_some()).filter(|_| agents.len() > 1) {
         let problem = format!("needs one model for the baseline, and there are {}", text::list(&agents));
         return Err(root.at("arms").at(name).at("model").error(&problem, "give each further model an arm of its own"));
@@ -113,7 +114,8 @@ fn agents(key: &Key, file: &StudyFile) -> Result<Vec<String>> {
             .chain(file.agent.roles.values())
             .any(|named| named == name);
         let has_arm = file.arms.values().any(|arm| arm.model.as_ref() == Some(name));
-        let (key, clear) = (key.at(name), !helps || has_arm || model.agent.is_some() || file.models.len() == 1);
+        let key = key.at(name);
+        let clear = !helps || has_arm || model.agent.is_some() || file.models.len() == 1;
         let hint = "give it `agent = false` if it only helps, or `agent = true` if it runs the tasks too";
         key.require(clear, "judges, intervenes or plays a role, and may or may not be an agent", hint)?;
         key.at("agent").require(
@@ -160,7 +162,8 @@ pub fn intervention(
                 key.at("prompt")
                     .error("is missing", "write what the model is asked, such as \"Reword this:\\n{{ input }}\"")
             };
-            let (model, prompt) = (Box::new(model(&key.at("model"), name)?), file.prompt.clone().ok_or_else(missing)?);
+            let model = Box::new(model(&key.at("model"), name)?);
+            let prompt = file.prompt.clone().ok_or_else(missing)?;
             let tokens = file.tokens.unwrap_or(1 << 40);
             key.at("tokens").require(
                 (model.min_cap..=1 << 40).contains(&tokens),

@@ -72,7 +72,9 @@ pub fn interventions(root: &Key, plan: &Plan, secrets: &[PathBuf]) -> Result<()>
 
 /// SQL doesn't tell letter cases apart, so neither does this.
 pub fn columns(root: &Key, file: &StudyFile, plan: &Plan) -> Result<()> {
-    let (table, mut seen, scores) = (CellTable::new(plan), HashMap::new(), plan.score_names());
+    let table = CellTable::new(plan);
+    let mut seen = HashMap::new();
+    let scores = plan.score_names();
     root.require(
         table.columns().len() <= 1000,
         "has more than 1,000 columns in its cell table",

@@ -43,7 +43,8 @@ impl Study {
     }
 
     fn narrowed(mut self, cell: &Cell, times: usize) -> Result<Self> {
-        let (setup, seeds): (_, Vec<_>) = (cell.setup.clone(), (cell.seed..).take(times).collect());
+        let setup = cell.setup.clone();
+        let seeds: Vec<_> = (cell.seed..).take(times).collect();
         let cells = seeds
             .iter()
             .map(|&seed| Cell { texts: cell.texts.clone(), ..Cell::new(cell.task.clone(), setup.clone(), seed) });
@@ -123,7 +124,8 @@ impl Study {
             None => {}
         }
         let flags = Document::of_flags();
-        let (key, before) = (flags.root().at("limits"), setup.limits);
+        let key = flags.root().at("limits");
+        let before = setup.limits;
         let given: LimitsFile = key.read(given.clone().into())?;
         // What was only the default follows the tokens.
         let per_call_tokens =

@@ -78,7 +78,8 @@ impl Document {
 
     /// The first reason why its analysis could never be carried out.
     pub fn refuse(&self, refusals: &[Refusal]) -> Error {
-        let (first, more) = (&refusals[0], refusals.len() - 1);
+        let first = &refusals[0];
+        let more = refusals.len() - 1;
         let more = if more > 0 { format!(" (and {})", text::count(more, "other problem")) } else { String::new() };
         self.root()
             .at("analysis")
@@ -161,7 +162,8 @@ impl<'a> Key<'a> {
     /// An error on this key's line or, if the key is missing, on that of its table. `problem` goes
     /// on from the key's name.
     pub fn error(&self, problem: &str, hint: impl Into<String>) -> Error {
-        let (document, name) = (self.document, format!("`{}`", text::shorten(&self.steps.join("."), 120)));
+        let document = self.document;
+        let name = format!("`{}`", text::shorten(&self.steps.join("."), 120));
         if let Some((path, spot)) = self.row {
             let subject = if self.steps.is_empty() {
                 format!("the {}", self.noun)
@@ -207,9 +209,11 @@ pub fn typed<T: DeserializeOwned>(tree: Value) -> Result<T, ShapeError> {
             Segment::Seq { index } => index.to_string(),
             other => other.to_string(),
         };
-        let (mut steps, cause): (Vec<_>, _) = (error.path().iter().map(step).collect(), error.inner().to_string());
+        let mut steps: Vec<_> = error.path().iter().map(step).collect();
+        let cause = error.inner().to_string();
         let (wrong, choices) = cause.rsplit_once(", expected ").unwrap_or((&cause, ""));
-        let (name, choices) = (wrong.split('`').nth(1).unwrap_or_default(), choices.split('`').skip(1).step_by(2));
+        let name = wrong.split('`').nth(1).unwrap_or_default();
+        let choices = choices.split('`').skip(1).step_by(2);
         let (problem, hint) = if cause.starts_with("unknown field") && name == "api_key" {
             (
                 "is not a known key".into(),

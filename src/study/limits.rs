@@ -88,7 +88,8 @@ pub fn check(key: &Key, plan: &Plan) -> Result<()> {
         _ => false,
     });
     for setup in &plan.setups {
-        let (limits, toolless) = (setup.limits, setup.tools.is_empty() && setup.servers.is_empty() && own.is_empty());
+        let limits = setup.limits;
+        let toolless = setup.tools.is_empty() && setup.servers.is_empty() && own.is_empty();
         key.at("tool_calls").require(
             limits.tool_calls > 0 || toolless,
             "must be from 1 to 2^40",

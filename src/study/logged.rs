@@ -26,8 +26,10 @@ impl LoggedCells {
 
     /// The one sample of the cell's task. Among several, the model's name, the arm and the seed must pick one.
     pub fn journal(&self, cell: &Cell) -> Option<Journal> {
-        let (samples, mut rows) = (self.run.contents.samples()?, self.by_task.get(&cell.task.id)?.clone());
-        let (model, log) = (&cell.setup.model, |row: &Row| &samples.logs[row.log]);
+        let samples = self.run.contents.samples()?;
+        let mut rows = self.by_task.get(&cell.task.id)?.clone();
+        let model = &cell.setup.model;
+        let log = |row: &Row| &samples.logs[row.log];
         let tests: [&dyn Fn(&Row) -> bool; 3] = [
             &|row| [&model.name, &model.model].contains(&&log(row).model),
             &|row| log(row).arm == cell.setup.arm,

@@ -12,10 +12,13 @@ use crate::{
 
 /// `tools` are those that may be called, if they are all known.
 pub fn resolve(key: &Key, given: &[MessageFile], tools: Option<&[&str]>) -> Result<Vec<Message>> {
-    let (mut messages, mut unanswered, mut count) = (Vec::new(), Vec::<String>::new(), 0);
+    let mut messages = Vec::new();
+    let mut unanswered = Vec::<String>::new();
+    let mut count = 0;
     let answer_all = "follow each call with a message of the role `tool`";
     for (n, message) in given.iter().enumerate() {
-        let (key, role) = (key.at(n), message.role);
+        let key = key.at(n);
+        let role = message.role;
         let misplaced = [
             ("tool_calls", role != Role::Assistant && !message.tool_calls.is_empty()),
             ("tool_call_id", role != Role::Tool && message.tool_call_id.is_some()),

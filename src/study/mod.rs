@@ -106,7 +106,8 @@ impl Study {
 
     pub(crate) fn load_with(path: &Path, versions: Versions) -> Result<Self> {
         let document = Document::read(path)?;
-        let (tree, root) = (document.tree()?, document.root());
+        let tree = document.tree()?;
+        let root = document.root();
         let hint = "seal its results with `audit import table FILE --study STUDY --out RUN`";
         root.at("table").require(
             tree.get("table").is_none(),
@@ -142,7 +143,8 @@ impl Study {
         let connections: Connections = file.models.iter().map(resolve).collect::<Result<_>>()?;
         let (sandbox, mut images) = sandbox::resolve(&root.at("sandbox"), file.sandbox.as_ref())?;
         let (servers, endpoints) = tools::Tools::none(&file).servers(&root.at("mcp"), &file.mcp)?;
-        let (connected, sandbox) = (&connections, sandbox.as_ref());
+        let connected = &connections;
+        let sandbox = sandbox.as_ref();
         let common = setups::Common {
             root: root.clone(),
             tree: &tree,

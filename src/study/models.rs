@@ -199,9 +199,10 @@ fn usual_key_variable(provider: Option<Provider>, url: &Url, is_set: impl Fn(&st
 /// Refuses the keys that mean nothing for this `api`.
 fn check_keys(key: &Key, file: &ModelFile, kind: ApiFile) -> Result<()> {
     let is = |apis: &[ApiFile]| apis.contains(&kind);
-    let (server, worker) =
-        (is(&[ApiFile::OpenaiChat, ApiFile::OpenaiResponses, ApiFile::Anthropic]), is(&[ApiFile::Worker]));
-    let (own, transformers) = (worker && file.command.is_some(), worker && file.command.is_none());
+    let server = is(&[ApiFile::OpenaiChat, ApiFile::OpenaiResponses, ApiFile::Anthropic]);
+    let worker = is(&[ApiFile::Worker]);
+    let own = worker && file.command.is_some();
+    let transformers = worker && file.command.is_none();
     let chat = !is(&[ApiFile::OpenaiResponses, ApiFile::Anthropic]);
     let keys = [
         ("provider", file.provider.is_some(), server),
@@ -248,7 +249,8 @@ fn worker(key: &Key, file: &ModelFile) -> Result<ModelSource> {
 
 /// The endpoint under the key `name`, and its host. No error repeats what was given, since it may be a credential.
 pub fn endpoint(key: &Key, name: &str, given: Option<&str>, variable: Option<&str>) -> Result<(Endpoint, String)> {
-    let (at, example) = (key.at(name), "give an address such as \"http://127.0.0.1:8080/v1\"");
+    let at = key.at(name);
+    let example = "give an address such as \"http://127.0.0.1:8080/v1\"";
     let given = given.ok_or_else(|| at.error("is missing", example))?;
     let url = Url::parse(given).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.fragment().is_none());
     let url = url.ok_or_else(|| at.error("is not an http or https address", example))?;

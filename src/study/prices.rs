@@ -33,7 +33,8 @@ impl DefaultRates {
     /// Those for requests in this API to this host. Other vendors speak Anthropic's API too, at their own rates. A
     /// gateway on the user's own network is taken to lead to Anthropic, unless the model's name says otherwise.
     pub fn of_server(api: Api, host: &str, model: &str) -> Self {
-        let (provider, model) = (providers::at_host(host), model.to_lowercase());
+        let provider = providers::at_host(host);
+        let model = model.to_lowercase();
         let is_own_network = !host.contains('.') || host.parse::<std::net::IpAddr>().is_ok();
         let is_gateway_to_it = is_own_network && !OTHER_FAMILIES.iter().any(|family| model.contains(family));
         let is_anthropic = provider == Some(Provider::Anthropic) || is_gateway_to_it || model.contains("claude");

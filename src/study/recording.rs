@@ -77,7 +77,8 @@ impl Study {
     /// The list has the parts of the recording's study file that play no part.
     pub fn recording(recording: &Recording) -> Result<(Self, Vec<String>)> {
         let document = recording.study.as_deref().map_or_else(|| Ok(Document::of_flags()), Document::read)?;
-        let (mut tree, root) = (document.tree()?, document.root());
+        let mut tree = document.tree()?;
+        let root = document.root();
         root.require(tree.is_object(), "is not a table of keys", "write such as [limits] with `tokens = 1000`")?;
         let unused = tree.as_object().into_iter().flatten().map(|(name, _)| name.clone());
         let unused: Vec<_> = unused.filter(|name| !TAKEN.contains(&name.as_str())).collect();
@@ -150,7 +151,8 @@ impl Study {
             scorers,
             ..Setup::bare(model.clone(), Vec::new(), limits)
         };
-        let (setups, task) = (vec![Arc::new(setup)], Task::plain("program".into(), String::new()));
+        let setups = vec![Arc::new(setup)];
+        let task = Task::plain("program".into(), String::new());
         let (cells, targets, targets_blob) =
             cells(vec![Draft { task, secret: Default::default(), texts: Vec::new() }], &setups, &[0]);
         let study = Outline {
@@ -203,7 +205,9 @@ fn upstream(launch: &Launch, provider: &str, usual: &str) -> Result<(Endpoint, S
         && let Some(file) = address.file.filter(|_| address.value.trim_end_matches('/') != usual)
         && launch.in_file(&key.name).is_none_or(|in_file| in_file.value != key.value || in_file.file != Some(file))
     {
-        let (file, address, key) = (file.display(), &address.name, &key.name);
+        let file = file.display();
+        let address = &address.name;
+        let key = &key.name;
         return Err(Error::new(format!(
             "{file} sets {address}, but {key} comes from elsewhere, and may be for another server"
         ))
@@ -239,8 +243,8 @@ fn named_prices(root: &Key, tree: &Value, rates: impl Fn(&str) -> DefaultRates) 
 /// A recording is one episode, so its budget is a limit like the others.
 fn limits_of(root: &Key, tree: &mut Value, model: &Model, has_tools: bool) -> Result<Limits> {
     let key = root.at("limits");
-    let (given, budget): (LimitsFile, BudgetFile) =
-        (key.read(tree["limits"].take())?, root.at("budget").read(tree["budget"].take())?);
+    let given: LimitsFile = key.read(tree["limits"].take())?;
+    let budget: BudgetFile = root.at("budget").read(tree["budget"].take())?;
     key.forbid(
         &[("report_tokens", given.report_tokens.is_some()), ("sessions", given.sessions.is_some())],
         "in a recording",

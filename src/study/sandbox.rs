@@ -54,7 +54,8 @@ pub fn resolve(key: &Key, file: Option<&SandboxFile>) -> Result<(Option<Sandbox>
             .require(fits, &format!("must be from {least} to 2^24"), &format!("{default} is the default"))
             .map(|()| value)
     };
-    let (mounts, env) = (file.mounts.clone().unwrap_or_default(), file.env.clone().unwrap_or_default());
+    let mounts = file.mounts.clone().unwrap_or_default();
+    let env = file.env.clone().unwrap_or_default();
     let plain = mounts.iter().all(|mount| Path::new(mount).is_absolute() && !mount.contains(':'));
     key.at("mounts").require(
         plain,

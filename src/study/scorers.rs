@@ -66,7 +66,8 @@ fn resolve_one(key: &Key, name: &str, file: &ScorerFile, models: &Models, worksp
             relative_tolerance: tolerance("relative_tolerance", file.relative_tolerance)?,
         },
         ScorerType::Regex => {
-            let (key, hint) = (key.at("pattern"), "give one such as 'answer: (\\w+)'; look-around is not supported");
+            let key = key.at("pattern");
+            let hint = "give one such as 'answer: (\\w+)'; look-around is not supported";
             let pattern = Pattern::new(file.pattern.clone().ok_or_else(|| key.error("is missing", hint))?, ignore_case);
             let last_line = |error: &regex::Error| error.to_string().lines().last().unwrap_or_default().to_owned();
             pattern
@@ -126,8 +127,9 @@ fn check_keys(key: &Key, file: &ScorerFile) -> Result<()> {
 }
 
 fn command(key: &Key, file: &ScorerFile, workspace: bool) -> Result<CommandScorer> {
-    let (on_host, env, files) =
-        (file.sandbox == Some(false), file.env.clone().unwrap_or_default(), file.files.clone().unwrap_or_default());
+    let on_host = file.sandbox == Some(false);
+    let env = file.env.clone().unwrap_or_default();
+    let files = file.files.clone().unwrap_or_default();
     let program = program::resolve(key, file.command.as_ref(), &env, &files, on_host || !workspace)?;
     let fail_codes = file.fail_codes.clone().unwrap_or_default();
     key.at("fail_codes").require(

@@ -70,7 +70,8 @@ pub struct Reply {
 impl Script {
     pub fn read(path: &Path) -> Result<Self> {
         let text = input::read_text(path, MAX_FILE_BYTES)?;
-        let (mut rows, mut spelled) = (HashMap::new(), Vec::new());
+        let mut rows = HashMap::new();
+        let mut spelled = Vec::new();
         for row in jsonl::rows(path, &text) {
             let (line, mut object) = row?;
             json::write(&mut spelled, &object);
@@ -94,7 +95,8 @@ impl Script {
 
     /// The most specific row's replies. A task's row wins over an arm's.
     pub fn replies(&self, cell: &Cell) -> Option<&[Reply]> {
-        let (task, arm) = (Some(&cell.task.id), Some(&cell.setup.arm));
+        let task = Some(&cell.task.id);
+        let arm = Some(&cell.setup.arm);
         let keys = [(task, arm), (task, None), (None, arm), (None, None)];
         keys.into_iter().find_map(|(task, arm)| self.rows.get(&(task.cloned(), arm.cloned()))).map(Vec::as_slice)
     }

@@ -59,8 +59,10 @@ impl Common<'_> {
     }
 
     fn setup(&self, file: &StudyFile, level: &Level) -> Result<(Setup, Tools)> {
-        let (root, plain) = (&self.root, ArmFile::default());
-        let (key, arm) = (root.at("arms").at(&level.arm), file.arms.get(&level.arm).unwrap_or(&plain));
+        let root = &self.root;
+        let plain = ArmFile::default();
+        let key = root.at("arms").at(&level.arm);
+        let arm = file.arms.get(&level.arm).unwrap_or(&plain);
         let model = |key: &Key, name: &str| {
             arms::known_model(key, file, name)?;
             models::with_params(

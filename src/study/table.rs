@@ -33,7 +33,8 @@ impl TableStudy {
     /// Reads a study with `[table]` and `[analysis]`, and tries the analysis on made-up rows.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let document = Document::read(path.as_ref())?;
-        let (tree, root) = (document.tree()?, document.root());
+        let tree = document.tree()?;
+        let root = document.root();
         let hint = "describe the table: [table] with `task`, `task_count` and `factors = { system = [\"a\", \"b\"] }`";
         root.at("table").require(tree.get("table").is_some(), "is missing", hint)?;
         let file: TableStudyFile = root.read(tree)?;
@@ -108,7 +109,8 @@ pub fn load_plan(path: impl AsRef<Path>) -> Result<Plan> {
 /// The rest of a study is not read, apart from a `[table]`, which must be the run's.
 pub fn load_analysis(path: impl AsRef<Path>, plan: &Plan) -> Result<AnalysisPlan> {
     let document = Document::read(path.as_ref())?;
-    let (mut tree, root) = (document.tree()?, document.root());
+    let mut tree = document.tree()?;
+    let root = document.root();
     if let Some(table) = tree.get_mut("table") {
         let same = Some(root.at("table").read(table.take())?) == plan.study.table;
         root.at("table").require(same, "is not the run's", "another design needs another `audit import table`")?;

@@ -84,8 +84,10 @@ impl Tools {
         key.require(plain, "is not a name that providers accept", "use up to 64 letters, digits, `_` and `-`")?;
         let hint = "it is offered by itself when `sessions` is above 1; rename yours";
         key.require(!name.eq_ignore_ascii_case(RESTART_TOOL), "has a reserved name", hint)?;
-        let (kind, mut stateless) = (type_of(name, file), file.stateless);
-        let (mut description, mut parameters) = ("", json!({"type": "object", "properties": {}}));
+        let kind = type_of(name, file);
+        let mut stateless = file.stateless;
+        let mut description = "";
+        let mut parameters = json!({"type": "object", "properties": {}});
         if kind != ToolType::Command {
             let given = [
                 ("command", file.command.is_some()),
@@ -103,8 +105,9 @@ impl Tools {
                     "for a built-in tool",
                 )?;
                 self.check_place(key, builtin)?;
-                (description, parameters, stateless) =
-                    (words, schema, matches!(builtin, Builtin::Read | Builtin::Submit));
+                description = words;
+                parameters = schema;
+                stateless = matches!(builtin, Builtin::Read | Builtin::Submit);
                 ToolKind::Builtin(builtin)
             }
             None if kind == ToolType::Custom => ToolKind::Custom,
@@ -154,7 +157,8 @@ impl Tools {
         key: &Key,
         files: &IndexMap<String, ServerFile>,
     ) -> Result<(Vec<ServerSpec>, IndexMap<String, Endpoint>)> {
-        let (mut servers, mut endpoints) = (Vec::new(), IndexMap::new());
+        let mut servers = Vec::new();
+        let mut endpoints = IndexMap::new();
         for (name, file) in files {
             let key = key.at(name);
             check_name(&key, name)?;

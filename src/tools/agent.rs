@@ -40,7 +40,8 @@ pub struct Access {
 impl Access {
     /// The variables that point the usual clients at the proxy.
     pub fn env(&self) -> Vec<(&'static str, String)> {
-        let (url, token) = (|path: &str| format!("http://{}{path}", self.address), &self.token);
+        let url = |path: &str| format!("http://{}{path}", self.address);
+        let token = &self.token;
         let mut env = vec![
             ("OPENAI_BASE_URL", url(OPENAI)),
             ("OPENAI_API_BASE", url(OPENAI)),
@@ -70,7 +71,10 @@ impl<'a> Environment<'a> {
         access: &Access,
         time_left: Option<Duration>,
     ) -> impl Future<Output = (ProgramResult, IndexMap<String, Payload>)> + use<'a> {
-        let (toolbox, cell, room, input) = (self.toolbox, self.episode.cell, self.room.clone(), input.to_owned());
+        let toolbox = self.toolbox;
+        let cell = self.episode.cell;
+        let room = self.room.clone();
+        let input = input.to_owned();
         let own = |name: &str| {
             Ok::<_, Infallible>(match name {
                 "input" => Some(input.clone()),
@@ -83,7 +87,8 @@ impl<'a> Environment<'a> {
                 _ => None,
             })
         };
-        let (mut program, mut tmp) = (agent.program.clone(), room.as_ref().map(|room| room.tmp()).unwrap_or_default());
+        let mut program = agent.program.clone();
+        let mut tmp = room.as_ref().map(|room| room.tmp()).unwrap_or_default();
         for text in program.command.iter_mut().chain(program.env.values_mut()) {
             *text = text::fill_places(text, own).unwrap_or_default();
         }

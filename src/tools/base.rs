@@ -56,16 +56,21 @@ fn budget(cell: &Cell) -> u64 {
 
 /// Reads a room of this cell.
 pub async fn manifest(cell: &Cell, room: &Room) -> io::Result<Manifest> {
-    let (room, ignore, budget) = (room.clone(), ignored(cell), budget(cell));
+    let room = room.clone();
+    let ignore = ignored(cell);
+    let budget = budget(cell);
     blocking(move || Manifest::of(&room.tree()?, &ignore, budget, &room.hashes)).await
 }
 
 /// The hash of the tree hashes of a room's workspace and of its `/tmp`.
 pub async fn state(cell: &Cell, room: &Room) -> io::Result<Digest> {
-    let (room, ignore, budget) = (room.clone(), ignored(cell), budget(cell));
+    let room = room.clone();
+    let ignore = ignored(cell);
+    let budget = budget(cell);
     blocking(move || {
         let hash = |tree: Tree| Manifest::of(&tree, &ignore, budget, &room.hashes).map(|manifest| manifest.hash());
-        let (workspace, tmp) = (hash(room.tree()?)?, hash(Tree::open(&room.tmp(), None)?)?);
+        let workspace = hash(room.tree()?)?;
+        let tmp = hash(Tree::open(&room.tmp(), None)?)?;
         Ok(Digest::of(format!("{workspace} {tmp}").as_bytes()))
     })
     .await
@@ -99,7 +104,8 @@ impl Toolbox {
             }
         };
         let note = json::to_value(&setup.as_ref().map(|done| (done.output.text(), done.cut_bytes, done.masked)));
-        let (manifest, sealed) = (manifest(cell, &room).await.map_err(unreadable)?, room.clone());
+        let manifest = manifest(cell, &room).await.map_err(unreadable)?;
+        let sealed = room.clone();
         let seal = move || sealed.seal(&note.to_string()).and_then(|()| sealed.fingerprint());
         let fingerprint = blocking(seal).await.map_err(unreadable)?;
         Ok(Arc::new(Base { tree: manifest.hash(), room, manifest, fingerprint, setup }))
@@ -107,8 +113,9 @@ impl Toolbox {
 
     async fn set_up(&self, cell: &Cell, workspace: &Workspace) -> Result<Option<ToolResult>, String> {
         let failed = |error: io::Error| format!("the workspace can't be made: {error}");
-        let (scratch, name, files) =
-            (self.launcher.scratch.clone(), room_name(&cell.task), self.files[&workspace.files].clone());
+        let scratch = self.launcher.scratch.clone();
+        let name = room_name(&cell.task);
+        let files = self.files[&workspace.files].clone();
         let mut checkout = None;
         if let Some(source) = &workspace.repo {
             // Git refuses to work in a folder of the sandbox's user.
@@ -147,10 +154,8 @@ impl Toolbox {
             Program { command: ["sh", "-ec", "eval \"$(cat)\""].map(String::from).into(), ..Program::default() };
         env.push(("AUDIT_TASK", cell.task.id.clone()));
         let limit = Duration::from_millis(cell.task.workspace.as_ref().map_or(0, |workspace| workspace.timeout_ms));
-        let (call, keep) = (
-            Call { network, env, ..Call::new(&program, cell, Some(room)) },
-            SCRIPT_OUTPUT_BYTES + self.masker.longest(),
-        );
+        let call = Call { network, env, ..Call::new(&program, cell, Some(room)) };
+        let keep = SCRIPT_OUTPUT_BYTES + self.masker.longest();
         let (finished, _) = self.launcher.run(&call, script.as_bytes(), limit, Keep::First(keep)).await;
         Output::of_program(finished, true).into_result(SCRIPT_OUTPUT_BYTES, &self.masker)
     }

@@ -70,7 +70,8 @@ impl Environment<'_> {
 
     async fn answer(&mut self, tool: &ToolSpec, arguments: &str, limit: Duration) -> Result<Answered, String> {
         self.open_room().await?;
-        let (parsed, keep) = (json::parse(arguments.as_bytes()).unwrap_or_default(), tool.max_output_bytes as usize);
+        let parsed = json::parse(arguments.as_bytes()).unwrap_or_default();
+        let keep = tool.max_output_bytes as usize;
         Ok(match &tool.kind {
             ToolKind::Command { program, .. } => self.run(&self.call_of(program), arguments, limit, keep, false).await,
             ToolKind::Builtin(builtin) => self.call_builtin(*builtin, parsed, limit, keep).await?,
@@ -139,7 +140,8 @@ impl Environment<'_> {
     async fn restore(&mut self) -> Result<[Option<Digest>; 2], String> {
         self.stop_servers().await;
         self.open_room().await?;
-        let (cell, before) = (self.episode.cell, self.tree_hash().await?);
+        let cell = self.episode.cell;
+        let before = self.tree_hash().await?;
         let checked = |name: &str, output: Output| match output.into_result(RESET_OUTPUT_BYTES, &self.toolbox.masker) {
             done if done.end == ToolEnd::Ok => Ok(()),
             done => Err(format!("the reset of `{name}` failed\n{}", done.output.text())),

@@ -58,7 +58,8 @@ impl<'a> Environment<'a> {
             None => None,
         };
         self.open_room().await?;
-        let (servers, setup) = (self.start_servers().await?, base.and_then(|base| base.setup.clone()));
+        let servers = self.start_servers().await?;
+        let setup = base.and_then(|base| base.setup.clone());
         Ok(EnvironmentReady { workspace: self.first_tree, setup, observed, servers, ..EnvironmentReady::default() })
     }
 
@@ -105,11 +106,12 @@ impl<'a> Environment<'a> {
         self.stop_servers().await;
         self.open_room().await?;
         let (base, room) = self.base().await?.zip(self.room.clone()).ok_or("there is no workspace")?;
-        let (last, masker) =
-            (base::manifest(self.episode.cell, &room).await.map_err(unreadable)?, self.toolbox.masker.clone());
+        let last = base::manifest(self.episode.cell, &room).await.map_err(unreadable)?;
+        let masker = self.toolbox.masker.clone();
         let ignore = base::ignored(self.episode.cell);
         let save = move || {
-            let (first, tree) = (base.room.tree()?, room.tree()?);
+            let first = base.room.tree()?;
+            let tree = room.tree()?;
             let saved = changes::save((&first, &base.manifest), (&tree, &last), &masker)?;
             room.seal(&as_saved(&saved))?;
             Ok(WorkspaceSaved { ignored: changes::count_ignored(&first, &tree, &ignore)?, ..saved })
@@ -121,7 +123,9 @@ impl<'a> Environment<'a> {
     /// Runs the teardown in the episode's workspace or, if that is gone or was never made, in an empty one.
     pub async fn tear_down(&mut self) -> ToolResult {
         self.stop_servers().await;
-        let (cell, scratch, name) = (self.episode.cell, &self.toolbox.launcher.scratch, self.room_name());
+        let cell = self.episode.cell;
+        let scratch = &self.toolbox.launcher.scratch;
+        let name = self.room_name();
         let left = Some(scratch.room(&name)).filter(|room| room.tmp().exists());
         let room = match self.room.take().or(left).map_or_else(|| scratch.furnish(&name, None), Ok) {
             Ok(room) => self.room.insert(room),

@@ -42,7 +42,8 @@ pub fn read(tree: &Tree, arguments: &Value) -> Result<String, String> {
             given.as_u64().filter(|&n| n > 0).map(|n| n as usize).ok_or(format!("`{name}` must be a number from 1"))
         }
     };
-    let (start, lines) = (number("start_line", 1)?, content.split_inclusive('\n'));
+    let start = number("start_line", 1)?;
+    let lines = content.split_inclusive('\n');
     if start > lines.clone().count().max(1) {
         return Err(format!("the file has only {}", text::count(lines.count(), "line")));
     }
@@ -55,13 +56,15 @@ pub fn read(tree: &Tree, arguments: &Value) -> Result<String, String> {
 }
 
 pub fn write(tree: &Tree, arguments: &Value) -> Result<String, String> {
-    let (path, content) = (path(argument(arguments, "path")?)?, argument(arguments, "content")?);
+    let path = path(argument(arguments, "path")?)?;
+    let content = argument(arguments, "content")?;
     store(tree, &path, content).map(|()| format!("Wrote {} to {}.", text::count(content.len(), "byte"), path.display()))
 }
 
 pub fn replace(tree: &Tree, arguments: &Value) -> Result<String, String> {
-    let (path, old, new) =
-        (path(argument(arguments, "path")?)?, argument(arguments, "old")?, argument(arguments, "new")?);
+    let path = path(argument(arguments, "path")?)?;
+    let old = argument(arguments, "old")?;
+    let new = argument(arguments, "new")?;
     let content = load(tree, &path)?;
     match (content.find(old), content.rfind(old)) {
         _ if old.is_empty() => Err("`old` is empty".into()),

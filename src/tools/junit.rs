@@ -14,7 +14,8 @@ const NOT_RUN: [&str; 7] = ["notrun", "skipped", "suppressed", "disabled", "fail
 
 /// `None` unless the file is whole and well formed.
 pub fn read(xml: &str) -> Option<Vec<TestCase>> {
-    let (mut reader, mut cases) = (Reader::from_str(xml), Vec::<TestCase>::new());
+    let mut reader = Reader::from_str(xml);
+    let mut cases = Vec::<TestCase>::new();
     reader.config_mut().expand_empty_elements = true;
     // For each open element, the innermost test around or at it.
     let mut open: Vec<Option<usize>> = Vec::new();
@@ -55,7 +56,8 @@ fn case(tag: &BytesStart) -> Option<TestCase> {
         Some(found) => Some(quick_xml::escape::unescape(&found.value).ok()?.into_owned()),
         None => Some(String::new()),
     };
-    let (class, name) = (attribute("classname")?, attribute("name")?);
+    let class = attribute("classname")?;
+    let name = attribute("name")?;
     let has_run =
         [attribute("status")?, attribute("result")?].iter().all(|said| !NOT_RUN.contains(&&*said.to_lowercase()));
     // pytest leaves a test without a name where it was interrupted.

@@ -71,7 +71,8 @@ impl Server {
         if started.confined && stdout.read_u8().await.is_err() {
             return Err(words.explain("its sandbox didn't start").await);
         }
-        let (heard, transport) = (Arc::<Heard>::default(), AsyncRwTransport::new_client(stdout, stdin));
+        let heard = Arc::<Heard>::default();
+        let transport = AsyncRwTransport::new_client(stdout, stdin);
         match Client(heard.clone()).serve(transport.with_max_line_length(MAX_MESSAGE_BYTES)).await {
             Ok(service) => Ok(Self { service, heard, child: Some((started, words)) }),
             Err(error) => Err(words.explain(error).await),
@@ -84,7 +85,8 @@ impl Server {
         // A new session in the place of a lost one would have lost its state in silence.
         let mut config = StreamableHttpClientTransportConfig::with_uri(address).reinit_on_expired_session(false);
         config.auth_header = key.map(str::to_owned);
-        let (heard, transport) = (Arc::<Heard>::default(), StreamableHttpClientTransport::with_client(client, config));
+        let heard = Arc::<Heard>::default();
+        let transport = StreamableHttpClientTransport::with_client(client, config);
         let service = Client(heard.clone()).serve(transport).await.map_err(|error| net::root_cause(&error))?;
         Ok(Self { service, heard, child: None })
     }

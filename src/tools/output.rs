@@ -37,7 +37,9 @@ impl Output {
 
     pub fn into_result(mut self, limit: usize, masker: &Masker) -> ToolResult {
         self.parts.retain(|part| part.total > 0);
-        let (mut output, mut cut_bytes, mut masked) = (Vec::new(), 0, false);
+        let mut output = Vec::new();
+        let mut cut_bytes = 0;
+        let mut masked = false;
         let mut later: usize = self.parts.iter().map(|part| part.bytes.len() + 1).sum();
         for Captured { mut bytes, total } in self.parts {
             later -= bytes.len() + 1;
@@ -68,7 +70,9 @@ fn end_of(ending: Ending) -> (ToolEnd, String) {
 /// For a program of whose streams the ends were kept, each with [`Masker::longest`] bytes to spare.
 pub fn program_result(Finished { ending, out, err }: Finished, masker: &Masker) -> ProgramResult {
     let code = if let Ending::Exited(status) = ending { status.code() } else { None };
-    let ((end, note), mut cut_bytes, mut masked) = (end_of(ending), 0, false);
+    let (end, note) = end_of(ending);
+    let mut cut_bytes = 0;
+    let mut masked = false;
     let note = if matches!(end, ToolEnd::Limit | ToolEnd::Broken) { format!("\n{note}") } else { String::new() };
     let [stdout, stderr] = [(out, String::new()), (err, note)].map(|(Captured { mut bytes, total }, note)| {
         let lost = total - bytes.len() as u64;

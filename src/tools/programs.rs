@@ -45,8 +45,8 @@ impl Environment<'_> {
         let slot =
             self.toolbox.observations.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_default().clone();
         let observe = || async {
-            let (limit, keep) =
-                (Duration::from_millis(observer.timeout_ms), Keep::Last(LOG_BYTES + self.toolbox.masker.longest()));
+            let limit = Duration::from_millis(observer.timeout_ms);
+            let keep = Keep::Last(LOG_BYTES + self.toolbox.masker.longest());
             let (finished, _) = self.run_apart(&observer.program, &self.task_json(), limit, keep).await;
             let result = program_result(finished, &self.toolbox.masker);
             if verdict::of_observer(observer, &result).is_ok() { Ok(result) } else { Err(result) }
@@ -55,10 +55,12 @@ impl Environment<'_> {
     }
 
     pub async fn intervene(&self, program: &Program, timeout: Duration, time_left: Option<Duration>) -> ProgramResult {
-        let (cell, mut input, deadline) =
-            (self.episode.cell, self.task_json(), time_left.filter(|&left| left <= timeout));
-        (input["input"], input["system"], input["seed"]) =
-            (cell.input().into(), cell.system().into(), cell.seed.into());
+        let cell = self.episode.cell;
+        let mut input = self.task_json();
+        let deadline = time_left.filter(|&left| left <= timeout);
+        input["input"] = cell.input().into();
+        input["system"] = cell.system().into();
+        input["seed"] = cell.seed.into();
         input["settings"] = json::to_value(&cell.setup.settings);
         let (finished, gone) =
             self.run_apart(program, &input, deadline.unwrap_or(timeout), Keep::First(TEXT_BYTES)).await;
@@ -91,9 +93,11 @@ impl Environment<'_> {
         if let Err(cause) = self.open_room().await {
             return (self.whole_result(Finished::broken(cause)), IndexMap::new());
         }
-        let (cell, mut input) = (self.episode.cell, self.task_json());
-        (input["input"], input["seed"], input["settings"]) =
-            (cell.asked().into(), cell.seed.into(), json::to_value(&cell.setup.settings));
+        let cell = self.episode.cell;
+        let mut input = self.task_json();
+        input["input"] = cell.asked().into();
+        input["seed"] = cell.seed.into();
+        input["settings"] = json::to_value(&cell.setup.settings);
         let own = |name: &str| Ok::<_, Infallible>(["seed", "task"].contains(&name).then(|| json::plain(&input[name])));
         let fill = |text: &String| text::fill_places(text, own).unwrap_or_default();
         let mut program = reporter.program.clone();
@@ -106,11 +110,13 @@ impl Environment<'_> {
             .await;
         let result = self.whole_result(finished);
         let paths = Reports::read(&result.stdout.text()).map(|reports| reports.artifacts).unwrap_or_default();
-        let (room, masker) = (self.room.clone(), self.toolbox.masker.clone());
+        let room = self.room.clone();
+        let masker = self.toolbox.masker.clone();
         // What can't be kept is left out, and the machine fails the cell for it.
         let keep = move || {
-            let (tree, mut left, mut masked) =
-                (room.ok_or(std::io::ErrorKind::NotFound)?.tree()?, ARTIFACT_BYTES, false);
+            let tree = room.ok_or(std::io::ErrorKind::NotFound)?.tree()?;
+            let mut left = ARTIFACT_BYTES;
+            let mut masked = false;
             let kept = paths.into_iter().take(MAX_ARTIFACTS).filter_map(|path| {
                 let (mut bytes, _) = tree.read(path.as_ref(), left.min(Payload::MAX_BYTES as u64)).ok()?;
                 left -= bytes.len() as u64;
@@ -125,7 +131,8 @@ impl Environment<'_> {
 
     /// For a program of whose streams the starts were kept, and all of whose standard output counts.
     fn whole_result(&self, mut finished: Finished) -> ProgramResult {
-        let (out, err) = (&mut finished.out, &mut finished.err);
+        let out = &mut finished.out;
+        let err = &mut finished.err;
         if out.total > out.bytes.len() as u64 {
             finished.ending = Ending::Stopped(format!("it printed more than {} MiB", out.bytes.len() >> 20));
             out.bytes.clear();

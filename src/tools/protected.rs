@@ -116,7 +116,8 @@ impl Protection {
                 || has_doctest_name(path)
                 || self.module(path).is_some()
         };
-        let (before, after) = (Manifest::of_some(first, &may_cover)?, Manifest::of_some(last, &may_cover)?);
+        let before = Manifest::of_some(first, &may_cover)?;
+        let after = Manifest::of_some(last, &may_cover)?;
         let mut undone = Vec::new();
         for path in before.differences(&after) {
             let is_allowed = self.solution.contains(path) || matches(&self.allow, path);

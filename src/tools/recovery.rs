@@ -28,7 +28,8 @@ impl Toolbox {
         work: impl Future<Output = T>,
         complains: impl Fn(&T) -> bool,
     ) -> Result<T, String> {
-        let (gauge, has_workspace) = (&self.launcher.scratch.gauge, cell.task.workspace.is_some());
+        let gauge = &self.launcher.scratch.gauge;
+        let has_workspace = cell.task.workspace.is_some();
         let mark = gauge.mark();
         let watch = async {
             loop {
@@ -105,7 +106,8 @@ impl Environment<'_> {
         if trail.state.is_none() || self.follow(trail).await.is_err() || self.state().await != trail.state {
             return false;
         }
-        let (room, state) = (self.room.clone(), after_call(last.call));
+        let room = self.room.clone();
+        let state = after_call(last.call);
         let _ = blocking(move || room.map_or(Ok(()), |room| room.seal(&state))).await;
         true
     }
@@ -194,7 +196,8 @@ impl Environment<'_> {
     async fn apply(&mut self, saved: &WorkspaceSaved) -> Result<(), String> {
         self.room = None;
         self.open_room().await?;
-        let (room, changes) = (self.room.clone(), saved.changes().map_err(|error| error.to_string())?);
+        let room = self.room.clone();
+        let changes = saved.changes().map_err(|error| error.to_string())?;
         let apply = move || room.map_or(Ok(()), |room| changes::apply(&room.tree()?, &changes));
         blocking(apply).await.map_err(|error| format!("the final workspace can't be rebuilt: {error}"))
     }

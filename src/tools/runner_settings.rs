@@ -36,8 +36,8 @@ pub fn part(path: &str, text: &str) -> String {
 /// The file `last` with the runner's part of `first`, unless the two parts can't be exchanged.
 pub fn with_part_of(path: &str, last: &str, first: &str) -> Option<String> {
     let mixed = if path.ends_with(".json") {
-        let (mut package, was) =
-            (json::parse(last.as_bytes()).ok()?, json::parse(first.as_bytes()).unwrap_or_default());
+        let mut package = json::parse(last.as_bytes()).ok()?;
+        let was = json::parse(first.as_bytes()).unwrap_or_default();
         copy_keys(&mut package, &was, &TOP_KEYS);
         package.get_mut("scripts").into_iter().for_each(|scripts| copy_keys(scripts, &was["scripts"], &SCRIPTS));
         format!("{package:#}\n")

@@ -46,7 +46,8 @@ impl Environment<'_> {
         let mut room = None;
         if let Some(saved) = &work.workspace {
             let last = self.final_room(scorer, saved, work).await?;
-            let (scratch, name) = (self.toolbox.launcher.scratch.clone(), self.scoring_room_name());
+            let scratch = self.toolbox.launcher.scratch.clone();
+            let name = self.scoring_room_name();
             let copy = blocking(move || {
                 let copy = scratch.furnish(&name, Some(&last))?;
                 watch::exempt_contents(&copy).map(|()| copy)
@@ -72,7 +73,8 @@ impl Environment<'_> {
 
     pub(super) async fn put_hidden_files(&self, room: &Room) -> Result<(), String> {
         let Some(hidden) = self.hidden() else { return Ok(()) };
-        let (room, files) = (room.clone(), hidden.files.clone());
+        let room = room.clone();
+        let files = hidden.files.clone();
         let placed = blocking(move || room.tree()?.put_files(&files)).await;
         placed.map_err(|error| format!("the hidden files can't be written: {error}"))
     }
@@ -87,8 +89,8 @@ impl Environment<'_> {
     ) -> ProgramResult {
         let mut call = Call { room, ..self.call_of(&scorer.program) };
         call.env.extend(variables);
-        let (limit, keep) =
-            (Duration::from_millis(scorer.timeout_ms), Keep::Last(OUTPUT_BYTES + self.toolbox.masker.longest()));
+        let limit = Duration::from_millis(scorer.timeout_ms);
+        let keep = Keep::Last(OUTPUT_BYTES + self.toolbox.masker.longest());
         let (finished, _) = self.toolbox.launcher.run(&call, input, limit, keep).await;
         program_result(finished, &self.toolbox.masker)
     }

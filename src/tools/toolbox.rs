@@ -125,7 +125,8 @@ impl Toolbox {
             Some(confiner) => Some(confiner.inspect().await.map_err(failed)?),
             None => None,
         };
-        let (mut images, mut checked) = (HashSet::new(), HashSet::new());
+        let mut images = HashSet::new();
+        let mut checked = HashSet::new();
         for cell in distinct_cells(study) {
             let image = cell.image().map(|image| &*image.pinned);
             if let Some(confiner) = self.launcher.confiner.as_ref().filter(|_| cell.setup.sandbox.is_some())

@@ -21,7 +21,8 @@ use crate::{
 const MASKED: &str = " (a secret was masked)";
 
 pub fn transcript(run: &VerifiedRun, result: CellResult) -> Result<Transcript> {
-    let (cell, setup) = (result.cell, &result.cell.setup);
+    let cell = result.cell;
+    let setup = &result.cell.setup;
     let settings: String = setup.settings.iter().map(|(name, value)| format!(", {name} {}", value.get())).collect();
     let system = Some(cell.system()).filter(|system| !system.is_empty()).map(|system| Step::system(0, &system));
     let examples = setup.messages.iter().map(|example| Step::message(0, "example: ", example));
@@ -59,17 +60,21 @@ struct Follower<'a> {
 }
 
 fn attempt(run: &VerifiedRun, cell: &Cell, attempt: &verify::Attempt) -> Result<Attempt> {
-    let ((_, began, known), end) = (run.began(cell, attempt), attempt.episode.totals());
-    let (mut retrace, gauges) = (Retrace::new(began, known), ledger::gauges(&cell.setup, &end));
+    let (_, began, known) = run.began(cell, attempt);
+    let end = attempt.episode.totals();
+    let mut retrace = Retrace::new(began, known);
+    let gauges = ledger::gauges(&cell.setup, &end);
     let meters = gauges.iter().map(|gauge| gauge.meter(&end)).collect();
     let out = Attempt { number: attempt.number, rescores: attempt.rescores, meters, ..Attempt::default() };
-    let (asked, inherits) = ((String::new(), Phase::Work, 0), run.plan().fork());
+    let asked = (String::new(), Phase::Work, 0);
+    let inherits = run.plan().fork();
     let older = std::iter::successors(run.source(), |source| source.source()).filter_map(|source| source.plan().fork());
     let older_edits = older.flat_map(|fork| &fork.edits).map(|edit| edit.text.as_str()).collect();
     let mut follower = Follower { out, asked, reading: None, running: None, inherits, older_edits };
     let mut observer = Observer::new(run.rules(), run.plan().fork());
     for (seq, event) in run.events(cell, attempt)? {
-        let (before, known) = (retrace.machine().settled_totals().billed().cost_nanos, follower.out.steps.len());
+        let before = retrace.machine().settled_totals().billed().cost_nanos;
+        let known = follower.out.steps.len();
         if let Event::GenerationFinished(finished) = &event {
             follower.reading = retrace.machine().read(&finished.response);
         }
@@ -90,7 +95,8 @@ fn attempt(run: &VerifiedRun, cell: &Cell, attempt: &verify::Attempt) -> Result<
 
 impl Follower<'_> {
     fn request(&mut self, seq: u64, started: &GenerationStarted, machine: &Machine) {
-        let (fork, cap) = (self.inherits.take(), started.reserved.output_tokens);
+        let fork = self.inherits.take();
+        let cap = started.reserved.output_tokens;
         let inherits = fork.is_some();
         if let Effect::Generate(request) = machine.effect() {
             self.asked = (request.model.name.clone(), started.phase, cap);
@@ -246,7 +252,8 @@ fn plain(event: &Event, machine: &Machine) -> Option<(Kind, String, String)> {
             let patch = [("-", &change.removed), ("+", &change.inserted)]
                 .into_iter()
                 .flat_map(|(sign, text)| text.text().lines().map(|line| format!("{sign}{line}\n")).collect::<Vec<_>>());
-            let (on, at) = (json::plain(&json::to_value(&change.on)), change.at);
+            let on = json::plain(&json::to_value(&change.on));
+            let at = change.at;
             let heading =
                 format!("intervened on the {on} at byte {at}: state {:.12} → {:.12}", change.before, change.after);
             (Kind::Diff, heading, patch.collect())

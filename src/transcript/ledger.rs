@@ -16,7 +16,8 @@ pub struct Gauge {
 
 /// Those that say something of an episode that ends with these totals.
 pub fn gauges(setup: &Setup, end: &Totals) -> Vec<Gauge> {
-    let (limits, mut gauges) = (setup.limits, Vec::new());
+    let limits = setup.limits;
+    let mut gauges = Vec::new();
     let mut add = |name, always: bool, limit: Option<u64>, unit, read: fn(&Totals) -> u64| {
         let limit = limit.filter(|&limit| limit != Limits::UNLIMITED);
         gauges.extend((always || read(end) > 0).then_some(Gauge { name, read, limit, unit }));

@@ -13,15 +13,19 @@ use crate::{
 const METERS: [&str; 7] = ["tokens", "input_tokens", "total_tokens", "model_calls", "tool_calls", "sessions", "cost"];
 
 pub fn transcript(run: &VerifiedRun, samples: &Samples, n: usize) -> Result<Transcript> {
-    let (row, log) = (&samples.rows[n], &samples.logs[samples.rows[n].log]);
-    let (mut attempts, mut target) = (Vec::new(), String::new());
+    let row = &samples.rows[n];
+    let log = &samples.logs[samples.rows[n].log];
+    let mut attempts = Vec::new();
+    let mut target = String::new();
     for journal in run.contents.journals_at(n) {
         let mut out = Attempt { number: journal.attempt, ..Attempt::default() };
-        let (mut used, mut limits) = ([0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0], Default::default());
+        let mut used = [0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0];
+        let mut limits = Default::default();
         for (seq, event) in run.contents.sample_events(&journal)? {
             count(&event, &mut used);
             if let SampleEvent::SampleStarted(started) = &event {
-                (target, limits) = (started.target.clone(), started.limits.clone());
+                target = started.target.clone();
+                limits = started.limits.clone();
             }
             step(seq, event, &mut out);
             out.read_meters(&used);
@@ -48,7 +52,8 @@ fn count(event: &SampleEvent, [tokens, input, total, model_calls, tool_calls, se
         SampleEvent::GenerationLogged(it) if !it.scoring => {
             let Usage { input_tokens, output_tokens, .. } = it.usage.unwrap_or_default();
             (*tokens, *input) = (*tokens + output_tokens as f64, *input + input_tokens as f64);
-            (*total, *model_calls) = (*tokens + *input, *model_calls + f64::from(u8::from(it.error.is_none())));
+            *total = *tokens + *input;
+            *model_calls += f64::from(u8::from(it.error.is_none()));
             *cost = ((*cost * 1e9).round() + it.cost_nanos.unwrap_or(0) as f64) / 1e9;
         }
         SampleEvent::ToolLogged(it) if it.denial.is_none() => *tool_calls += 1.0,

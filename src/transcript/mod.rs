@@ -187,7 +187,8 @@ impl Transcript {
 
 impl Step {
     fn new(seq: u64, kind: Kind, heading: impl Into<String>, text: impl Into<String>) -> Self {
-        let (heading, text) = (heading.into(), text.into());
+        let heading = heading.into();
+        let text = text.into();
         Self { seq, numbered: true, kind, heading, text, used: Vec::new(), mark: None, images: Vec::new(), said: None }
     }
 
@@ -288,7 +289,8 @@ impl Attempt {
     }
 
     fn settle(&mut self, call: usize, outcome: &'static str, output: impl Into<String>) {
-        (self.calls[call].outcome, self.calls[call].output) = (Some(outcome), output.into());
+        self.calls[call].outcome = Some(outcome);
+        self.calls[call].output = output.into();
     }
 
     /// Adds a message. If it answers a call that has no result yet, it is that call's.
@@ -321,8 +323,8 @@ fn with_calls(text: &str, calls: &[ToolCall]) -> String {
 
 /// A reply's heading, and the reply as a log would have it.
 fn of_reply(reply: Reply, elapsed_ms: u64) -> (String, GenerationLogged) {
-    let (Reply { model, text, reasoning, calls, usage, stop, stop_reason, .. }, seconds) =
-        (reply, elapsed_ms as f64 / 1e3);
+    let Reply { model, text, reasoning, calls, usage, stop, stop_reason, .. } = reply;
+    let seconds = elapsed_ms as f64 / 1e3;
     let stop = match stop {
         Stop::End => "end",
         Stop::Cut => "cut",
@@ -331,7 +333,9 @@ fn of_reply(reply: Reply, elapsed_ms: u64) -> (String, GenerationLogged) {
     };
     let heading =
         format!("assistant: {} tokens for {} of input, at {seconds:.1} s", usage.output_tokens, usage.input_tokens);
-    let (model, stop, usage) = (model.unwrap_or_default(), stop.into(), Some(usage));
+    let model = model.unwrap_or_default();
+    let stop = stop.into();
+    let usage = Some(usage);
     (heading, GenerationLogged { model, text, reasoning, calls, stop, usage, ..GenerationLogged::default() })
 }
 

@@ -80,8 +80,8 @@ impl<'a> Observer<'a> {
                 out.add(seq, Kind::Denial, format!("{heading}, refused ({})", refused.reason), &refused.message);
             }
             Event::RequestInherited(inherited) => {
-                let (heading, answer) =
-                    (format!("{heading}, answered from the source"), self.answer(route, &inherited.answer, 0).1);
+                let heading = format!("{heading}, answered from the source");
+                let answer = self.answer(route, &inherited.answer, 0).1;
                 match route.api() {
                     Some(_) => out.generation(seq, heading, "inherited", GenerationLogged { usage: None, ..answer }),
                     None => out.add(seq, Kind::Note, heading, answer.error.unwrap_or_default()),
@@ -94,7 +94,8 @@ impl<'a> Observer<'a> {
     fn told(&mut self, seq: u64, call: u64, request: &Asked, replaced: &[usize]) -> Vec<Step> {
         let mut body = json::parse(&self.bodies.follow(call, &request.body)).unwrap_or_default();
         self.fork.iter().for_each(|fork| fork.replace(replaced, &mut body));
-        let (mut hash, mut steps) = (Digest::ZERO, Vec::new());
+        let mut hash = Digest::ZERO;
+        let mut steps = Vec::new();
         for Said { is_system, message, .. } in conversation(&body) {
             hash = Digest::of_parts(&[hash.as_bytes(), &json::to_vec(&message)]);
             let is_new = self.shown.insert(hash);

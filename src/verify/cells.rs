@@ -67,7 +67,8 @@ pub fn check(
         .collect();
     let follow = |mut tally: Tally, ((current, claims), attempts): ((&Cell, &Vec<Claim>), &mut Vec<Attempt>)| {
         for (n, claim) in claims.iter().enumerate() {
-            let ((hash, plan, targets), outdated) = (versions[claim.version], claim.version < earlier.len());
+            let (hash, plan, targets) = versions[claim.version];
+            let outdated = claim.version < earlier.len();
             let Some(cell) = (if outdated { earlier[claim.version].get(&current.id).copied() } else { Some(current) })
             else {
                 tally.stop(about(
@@ -95,9 +96,11 @@ pub fn check(
         }
         Ok(tally)
     };
-    let (mut all, mut claims) = (Vec::with_capacity(cells.len()), claims.into_iter());
+    let mut all = Vec::with_capacity(cells.len());
+    let mut claims = claims.into_iter();
     for batch in cells.chunks(CELLS_IN_A_BATCH) {
-        let (claims, done) = (Vec::from_iter(claims.by_ref().take(batch.len())), all.len());
+        let claims = Vec::from_iter(claims.by_ref().take(batch.len()));
+        let done = all.len();
         all.extend(claims.iter().map(|claims| Vec::with_capacity(claims.len())));
         let ask_for = |n: usize| {
             for claim in claims.get(n).into_iter().flatten() {
@@ -126,10 +129,8 @@ impl Claim {
 
 /// An interruption is nobody's failure, and doesn't use up an attempt.
 pub fn forbidden(claim: &Claim, before: &[Claim], cell: &Cell, max_attempts: u32) -> Option<Finding> {
-    let (again, status) = (
-        about(claim, FindingCode::ForbiddenAttempt, format!("cell {} was tried again", cell.id)),
-        before.last()?.end.map(|end| end.0),
-    );
+    let again = about(claim, FindingCode::ForbiddenAttempt, format!("cell {} was tried again", cell.id));
+    let status = before.last()?.end.map(|end| end.0);
     let failures = before
         .iter()
         .filter(|claim| claim.end.is_some_and(|(status, _)| status == Status::InfrastructureFailure))
@@ -146,7 +147,8 @@ pub fn forbidden(claim: &Claim, before: &[Claim], cell: &Cell, max_attempts: u32
 
 /// The outcomes of one task and seed must all have begun with the same workspace and observation.
 fn unfrozen(cells: &[Cell], attempts: &[Vec<Attempt>]) -> Vec<Finding> {
-    let (mut first, mut findings) = (HashMap::new(), Vec::new());
+    let mut first = HashMap::new();
+    let mut findings = Vec::new();
     for (cell, attempts) in cells.iter().zip(attempts) {
         let Some(attempt) = attempts.iter().find(|attempt| attempt.episode.has_outcome) else { continue };
         let state = (attempt.episode.workspace, &attempt.episode.observed);

@@ -99,8 +99,10 @@ impl Deferred {
     /// Gives the blobs that nothing named when the run was opened, or else the first thing that is wrong.
     pub fn finish(self, run: &VerifiedRun) -> Result<Result<Vec<String>, Finding>> {
         let Contents { evidence, log, plan, targets, .. } = &*run.contents;
-        let (context, versions) = (Context { evidence, log, source: None }, [(log.plan(), plan, targets)]);
-        let (mut tally, mut claims) = (Tally { blobs: self.named, ..Tally::default() }, self.claims.into_iter());
+        let context = Context { evidence, log, source: None };
+        let versions = [(log.plan(), plan, targets)];
+        let mut tally = Tally { blobs: self.named, ..Tally::default() };
+        let mut claims = self.claims.into_iter();
         for cells in plan.cells.chunks(MANY_CELLS.next_multiple_of(plan.block_len())) {
             cells::check(&context, &versions, (cells, claims.by_ref().take(cells.len()).collect()), &mut tally)?;
             if let Some(finding) = tally.findings.first() {

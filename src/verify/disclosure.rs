@@ -68,15 +68,16 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
     let Ok((mut log, ends, file)) = prove(&bytes, note).map_err(|finding| tally.stop(finding)) else {
         return Ok((None, None));
     };
-    let (created, mut starts) = (Some(log.created.clone()), Vec::new());
+    let created = Some(log.created.clone());
+    let mut starts = Vec::new();
     for (_, end) in &ends {
         let Ok(start) = first_event(&evidence, end)?.map_err(|finding| tally.stop(finding)) else {
             return Ok((created, None));
         };
         starts.push(start);
     }
-    let (mut tasks, mut hashes): (IndexSet<_>, Vec<_>) =
-        (starts.iter().map(|it| it.cell.task.target).collect(), Vec::new());
+    let mut tasks: IndexSet<_> = starts.iter().map(|it| it.cell.task.target).collect();
+    let mut hashes: Vec<_> = Vec::new();
     hashes.extend(file.targets.iter().map(|line| Digest::of(line.as_bytes())));
     tasks.sort();
     hashes.sort();
@@ -92,19 +93,24 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
     by_cell.sort_by_cached_key(|_, attempts| (attempts[0].2.cell.task.id.clone(), attempts[0].2.cell.label()));
     let all = log.closed.iter().map(|(_, closed)| closed.scored.saturating_add(closed.unscored)).sum::<u64>();
     log.undisclosed = Some(all.saturating_sub(by_cell.len() as u64));
-    let (context, mut shown, mut attempts) =
-        (Context { evidence: &evidence, log: &log, source: None }, Vec::new(), Vec::new());
+    let context = Context { evidence: &evidence, log: &log, source: None };
+    let mut shown = Vec::new();
+    let mut attempts = Vec::new();
     for own in by_cell.values() {
-        let (mut claims, mut done) = (Vec::new(), Vec::<Attempt>::new());
+        let mut claims = Vec::new();
+        let mut done = Vec::<Attempt>::new();
         for (n, (seq, end, EpisodeStarted { plan, cell, models, meanings, .. })) in own.iter().enumerate() {
             // The amendments are withheld. A further attempt under another plan stands for one that scored all again.
             let is_amended = own.get(n + 1).is_some_and(|(_, _, next)| next.plan != *plan);
             let superseded = is_amended && log.created.rules != Rules::V1 && end.status.is_scored();
-            let (models, servers, salt) = (models.clone(), Default::default(), end.salt);
+            let models = models.clone();
+            let servers = Default::default();
+            let salt = end.salt;
             let found =
                 Some(Arc::new(Preflight { models, servers, sandbox: None, waived: false, problem: None, salt }));
-            let (heads, ended, allowance) =
-                (vec![(*seq, (end.lines, end.head))], Some((end.status, end.usage)), Budget::default());
+            let heads = vec![(*seq, (end.lines, end.head))];
+            let ended = Some((end.status, end.usage));
+            let allowance = Budget::default();
             let claim = Claim {
                 attempt: end.attempt,
                 version: 0,
@@ -139,25 +145,13 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
             .iter()
             .map(|it| Finding::new(FindingCode::UnexpectedFile, it, None, "a disclosure has no source")),
     );
-    let (
-        first_name,
-        answer_keys,
-        quotes_targets,
-        registration,
-        analysis_changed,
-        table,
-        logs,
-        source,
-        preflight_usage,
-        leftovers,
-    ) = Default::default();
     let mut plan = plan_of(shown, log.created.rules);
     let declared = by_cell.values().flatten().flat_map(|(_, _, start)| start.meanings.0.clone());
     plan.study.meanings.0.extend(declared);
     #[rustfmt::skip]
     let contents = Contents {
-        evidence, log, plan, targets, first_name, answer_keys, quotes_targets, registration, analysis_changed,
-        table, misread_rows: Vec::new(), logs, source, shards: Vec::new(), attempts, preflight_usage, leftovers,
+        evidence, log, plan, targets, first_name: Default::default(), answer_keys: Default::default(), quotes_targets: Default::default(), registration: Default::default(), analysis_changed: Default::default(),
+        table: Default::default(), misread_rows: Vec::new(), logs: Default::default(), source: Default::default(), shards: Vec::new(), attempts, preflight_usage: Default::default(), leftovers: Default::default(),
     };
     check_other_files(&contents, tally)?;
     Ok((created, Some(contents)))
@@ -193,7 +187,9 @@ fn prove(bytes: &[u8], note: Option<Option<Note>>) -> Result<(RunLog, Ends, Disc
         .filter(|ends| !ends.is_empty() && claim.size - last == 2 && created.origin != Origin::Imported)
         .ok_or_else(shape)?;
     let mut log = RunLog::new(created.clone());
-    (log.closed, log.root, log.checkpointed) = (Some((*last, closed.clone())), claim.root, true);
+    log.closed = Some((*last, closed.clone()));
+    log.root = claim.root;
+    log.checkpointed = true;
     Ok((log, ends, file))
 }
 
@@ -219,7 +215,8 @@ fn first_event(evidence: &Evidence, end: &AttemptEnded) -> Result<Result<Episode
 
 /// A plan with only these cells, which are in the order of their tasks.
 fn plan_of(mut cells: Vec<Cell>, rules: Rules) -> Plan {
-    let (mut setups, mut study) = (Vec::new(), Outline { rules, ..Outline::empty("a disclosure".into()) });
+    let mut setups = Vec::new();
+    let mut study = Outline { rules, ..Outline::empty("a disclosure".into()) };
     let mut known = HashMap::new();
     for cell in &mut cells {
         let setup = known.entry(json::to_vec(&cell.setup)).or_insert_with(|| {

@@ -9,7 +9,8 @@ use crate::{journal::layout::RUN_JOURNAL, plan::Rules, text};
 impl Contents {
     /// Each model that was not one and the same for all the replies that count, with how it changed.
     pub(crate) fn model_changes(&self) -> IndexMap<&String, String> {
-        let (mut first, mut changes) = (IndexMap::new(), IndexMap::new());
+        let mut first = IndexMap::new();
+        let mut changes = IndexMap::new();
         // A rescore's replies are those of its source.
         let runs = std::iter::successors(Some(self), |run| {
             run.source.as_ref().filter(|_| run.plan.rescores()).map(|source| &*source.run.contents)
@@ -36,7 +37,8 @@ impl Contents {
     }
 
     pub(super) fn disturbances(&self) -> Vec<Stamp> {
-        let (changes, waiver) = (self.model_changes(), self.plan.study.analysis.waive.model.as_deref());
+        let changes = self.model_changes();
+        let waiver = self.plan.study.analysis.waive.model.as_deref();
         let mut stamps = Vec::from_iter(changes.iter().map(|(name, how)| Stamp::of_model_change(name, how, waiver)));
         let others: IndexSet<_> = self.each_attempt().flat_map(|(_, attempt)| &attempt.episode.other_models).collect();
         let others = others.into_iter().filter(|(name, _)| !changes.contains_key(name));

@@ -121,7 +121,8 @@ impl Context<'_> {
         };
         tally.episodes += 1;
         let start = Machine::start_event(&self.log.created, planned.plan, claim.attempt, cell, &known).into();
-        let (retrace, episode) = (Retrace::new(cell.clone(), known), attempt.episode.clone());
+        let retrace = Retrace::new(cell.clone(), known);
+        let episode = attempt.episode.clone();
         let examiner = (self.log.created.rules == Rules::V1).then(Examiner::default);
         let mut following = Following {
             file,
@@ -167,7 +168,8 @@ impl Context<'_> {
         }
         findings.into_iter().for_each(|finding| tally.stop(finding));
         let machine = following.retrace.machine();
-        (attempt.episode, attempt.spend) = (following.episode, machine.totals().billed());
+        attempt.episode = following.episode;
+        attempt.spend = machine.totals().billed();
         let mut with_judges = attempt.episode.totals();
         with_judges.judge_usage += attempt.spend;
         attempt.episode.books = if rescores { with_judges } else { machine.totals() }.into();
@@ -287,7 +289,8 @@ impl Following<'_> {
         if let Some(event) = self.retrace.overdue().filter(|_| lines > 0) {
             return Some(early(event.kind()));
         }
-        let ((status, usage), machine) = (claim.end?, self.retrace.machine());
+        let (status, usage) = claim.end?;
+        let machine = self.retrace.machine();
         let misreported = |code, what| {
             Finding::new(code, layout::RUN_JOURNAL, Some(claim.seq), format!("the {what} is not that of {}", self.file))
         };

@@ -181,7 +181,8 @@ pub struct Finding {
 
 impl Finding {
     pub(super) fn new(code: FindingCode, file: impl Into<String>, seq: Option<u64>, message: impl AsRef<str>) -> Self {
-        let ((property, verdict), message) = (code.bearing(), text::shorten(message.as_ref(), 500).into_owned());
+        let (property, verdict) = code.bearing();
+        let message = text::shorten(message.as_ref(), 500).into_owned();
         Self { code, property, verdict, file: file.into(), seq, message, expected: None, found: None, hint: None }
     }
 

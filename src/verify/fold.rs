@@ -58,7 +58,9 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
                 ));
             }
             log.waivers.extend(started.waiver.clone().map(|reason| (started.revision.clone(), reason)));
-            (log.paused, log.cleared, log.revision) = (None, false, Some(started.revision.clone()));
+            log.paused = None;
+            log.cleared = false;
+            log.revision = Some(started.revision.clone());
             log.books.budget = started.budget;
             log.starts.push(started);
         }
@@ -106,7 +108,8 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
             if event.attempt as usize != claims.len() + 1 {
                 return Err(out_of_order(&format!("attempt {} at cell {}", claims.len() + 1, event.cell)));
             }
-            let (version, allowance) = (log.amendments.len(), log.books.budget.like(Amount::default()));
+            let version = log.amendments.len();
+            let allowance = log.books.budget.like(Amount::default());
             claims.push(Claim {
                 attempt: event.attempt,
                 version,
@@ -151,8 +154,8 @@ impl RunLog {
 
     fn amend(&mut self, seq: u64, amended: Amended) -> Option<Finding> {
         let has_outcome = |claim: &Claim| claim.end.is_some_and(|(status, _)| status.has_outcome());
-        let (known, claimed) =
-            (self.claims.values().filter(|claims| claims.iter().any(has_outcome)).count() as u64, amended.outcomes);
+        let known = self.claims.values().filter(|claims| claims.iter().any(has_outcome)).count() as u64;
+        let claimed = amended.outcomes;
         // The amendment answers for the study's folder, but not for this program.
         let Revision { commit, dirty, .. } = amended.revision.clone();
         let now = self.revision.clone().map(|revision| Revision { commit, dirty, ..revision });

@@ -107,8 +107,8 @@ impl<'a> Allowance<'a> {
         while let [(seq, grant), later @ ..] = self.later
             && grant.requests <= up_to
         {
-            let (claimed, true_state) =
-                ((grant.requests, grant.spent), (machine.requests(), Amount::from(machine.totals().billed())));
+            let claimed = (grant.requests, grant.spent);
+            let true_state = (machine.requests(), Amount::from(machine.totals().billed()));
             if claimed != true_state {
                 let finding = Finding::new(
                     FindingCode::BudgetExceeded,
@@ -118,7 +118,8 @@ impl<'a> Allowance<'a> {
                 );
                 return Err(finding.comparing(json::to_value(&true_state), json::to_value(&claimed)));
             }
-            (self.total, self.later) = (grant.total, later);
+            self.total = grant.total;
+            self.later = later;
         }
         Ok(())
     }

@@ -41,7 +41,8 @@ pub fn check(evidence: &Evidence, log: &mut RunLog, tally: &mut Tally) -> Result
         return Ok(None);
     }
     // Trouble with the run's own files is an error. All else that reading meets is in the originals.
-    let (trouble, masker) = (Mutex::new(None), Masker::default());
+    let trouble = Mutex::new(None);
+    let masker = Masker::default();
     let keep = |error: &crate::Error| drop(trouble.lock().map(|mut kept| *kept = Some(error.clone())));
     let open = |n: usize| evidence.present(&layout::blob(originals[n].sha256)).inspect_err(keep);
     let read = log::read(imported.harness, &Originals::new(&originals, &open, &masker, log.created.rules), |entry| {
@@ -65,7 +66,8 @@ pub fn check(evidence: &Evidence, log: &mut RunLog, tally: &mut Tally) -> Result
     let mut by_cell = HashMap::<_, Vec<_>>::new();
     for (journal, events, flaw) in followed {
         claims.remove(&(journal.cell, journal.attempt));
-        (tally.episodes, tally.events) = (tally.episodes + 1, tally.events + events);
+        tally.episodes += 1;
+        tally.events += events;
         flaw.into_iter().for_each(|flaw| tally.stop(*flaw));
         by_cell.entry(journal.cell).or_insert_with(|| Vec::with_capacity(1)).push(journal);
     }
@@ -118,7 +120,9 @@ fn follow(
         let missing = journals::missing(FindingCode::MissingFile, file, "the originals have this sample");
         return Ok((journal, 0, Some(missing.into())));
     };
-    let (mut expected, mut events, mut wrong) = (entry.into_events(created), 0, None);
+    let mut expected = entry.into_events(created);
+    let mut events = 0;
+    let mut wrong = None;
     while let Some((line, _)) = evidence.reading(file, reader.next())? {
         if line.is_seal() || wrong.is_some() {
             continue;

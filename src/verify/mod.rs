@@ -153,7 +153,8 @@ fn check_logged(
 ) -> Result<Verification> {
     tally.findings.splice(..0, irregular(&evidence));
     let Some(log) = log else { return Ok(conclude(None, None, tally, reader)) };
-    let (withheld, created) = (check_withheld(&evidence, &log, &mut tally)? || within.withheld, log.created.clone());
+    let withheld = check_withheld(&evidence, &log, &mut tally)? || within.withheld;
+    let created = log.created.clone();
     let contents = check_contents(evidence, log, Within { withheld, ..within }, &mut tally)?;
     Ok(conclude(Some(created), contents, tally, reader))
 }
@@ -171,7 +172,8 @@ fn conclude(
     reader: (&Trust, &Roots),
 ) -> Verification {
     tally.unchecked |= contents.is_none();
-    let (checked, deferred) = (!tally.unchecked, tally.deferred.take());
+    let checked = !tally.unchecked;
+    let deferred = tally.deferred.take();
     let report = Report::new(created.as_ref(), contents.as_ref(), tally, reader);
     Verification { report, contents: contents.map(Arc::new), checked, deferred }
 }
@@ -310,7 +312,8 @@ fn check_cells(
     within: Within,
     tally: &mut Tally,
 ) -> Result<Vec<Vec<Attempt>>> {
-    let (mut claims, last) = (cells::claims(log, versions, tally), &versions[versions.len() - 1].plan);
+    let mut claims = cells::claims(log, versions, tally);
+    let last = &versions[versions.len() - 1].plan;
     if within.defers && versions.len() == 1 && log.closed.is_none() {
         tally.deferred = Deferred::of(last, &mut claims);
     }
@@ -320,10 +323,12 @@ fn check_cells(
 
 /// Reports each file that nothing names, and returns those that a crash may have left.
 fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<String>> {
-    let (evidence, log) = (&contents.evidence, &contents.log);
+    let evidence = &contents.evidence;
+    let log = &contents.log;
     let journals: HashSet<_> =
         contents.journals().filter(|_| contents.shards.is_empty()).map(|journal| journal.file()).collect();
-    let (mut leftovers, open) = (Vec::new(), !log.is_final());
+    let mut leftovers = Vec::new();
+    let open = !log.is_final();
     let own = match log.undisclosed {
         Some(_) => &[layout::DISCLOSURE, layout::CHECKPOINT][..],
         None => &[layout::RUN_JOURNAL, layout::CHECKPOINT, layout::WITHHELD],
@@ -364,7 +369,8 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
 }
 
 fn check_completeness(contents: &Contents, tally: &mut Tally) {
-    let (cells, scored) = (contents.plan.cells.len(), contents.scored());
+    let cells = contents.plan.cells.len();
+    let scored = contents.scored();
     let counts = [scored, contents.cell_count() - scored].map(|n| n as u64);
     if let Some((seq, closed)) =
         contents.log.closed.as_ref().filter(|_| contents.logs.is_some() || !contents.plan.study.logs)

@@ -85,7 +85,8 @@ impl Contents {
         attempt: &Attempt,
         mut visit: impl FnMut(u64, Event) -> ControlFlow<()>,
     ) -> Result<()> {
-        let (journal, mut visiting) = (Journal::of(cell, attempt), true);
+        let journal = Journal::of(cell, attempt);
+        let mut visiting = true;
         let holder = self.holder(attempt.shard);
         let changed = || holder.changed(&journal.file());
         holder.visit_lines(Some(&journal), |line| {

@@ -78,8 +78,8 @@ pub fn check(run: &VerifiedRun, folder: &Path, memory: Option<&Home>, report: &m
     }
     places.truncate(run.shards().len().max(1));
     let [starts, closes] = [0, 1].map(|side| places.iter().map(|place| place[side]).collect::<Option<Vec<_>>>());
-    let (started, closed) =
-        (starts.and_then(|all| all.into_iter().min()), closes.and_then(|all| all.into_iter().max()));
+    let started = starts.and_then(|all| all.into_iter().min());
+    let closed = closes.and_then(|all| all.into_iter().max());
     let is_kin = |entry: &Entry| {
         let is_named = |name: &str| entry.study.to_lowercase() == name.to_lowercase();
         family.iter().any(|it| is_named(name_of(it, &log)) || entry.plan == it.contents.log.created.plan)
@@ -117,7 +117,8 @@ fn name_of<'a>(run: &'a VerifiedRun, log: &'a Log) -> &'a str {
 
 /// Gives the entries of a run's start and of its close. `what` names the run.
 fn check_place(run: &VerifiedRun, log: &Log, what: &str, report: &mut Report) -> Result<[Option<u64>; 2]> {
-    let (created, own) = (&run.contents.log.created, |stage| log.of_run(run.id(), run.key(), stage));
+    let created = &run.contents.log.created;
+    let own = |stage| log.of_run(run.id(), run.key(), stage);
     // A source may have gone on to its close since it was copied.
     let closes = own(Stage::Closed).filter(|_| run.is_closed() || report.run == Some(run.id())).collect::<Vec<_>>();
     for (entry, claim) in own(Stage::Started).chain(closes) {
@@ -143,7 +144,8 @@ fn check_place(run: &VerifiedRun, log: &Log, what: &str, report: &mut Report) ->
 
 /// The Merkle root of the first lines of `run.jsonl`.
 fn root_at(run: &VerifiedRun, lines: u64) -> Result<Option<Digest>> {
-    let (evidence, mut tree) = (&run.contents.evidence, Tree::default());
+    let evidence = &run.contents.evidence;
+    let mut tree = Tree::default();
     let Some(mut reader) = evidence.journal(RUN_JOURNAL)? else { return Ok(None) };
     while tree.size() < lines {
         let Some((line, _)) = evidence.reading(RUN_JOURNAL, reader.next())? else { return Ok(None) };

@@ -163,7 +163,8 @@ impl Report {
             keys.entry(run.key()).or_insert(folder);
         }
         for (key, folder) in keys.into_iter().filter(|(key, _)| !trust.contains(key)) {
-            let (stamp, fingerprint) = (Stamp::unknown_signer(key), key.fingerprint());
+            let stamp = Stamp::unknown_signer(key);
+            let fingerprint = key.fingerprint();
             if trust.has_revoked(&key) {
                 let message = format!("sealed by a key that you have revoked: {fingerprint}");
                 let finding = Finding::new(FindingCode::RevokedSigner, folder + layout::RUN_JOURNAL, Some(0), message);

@@ -102,7 +102,10 @@ pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
         tally.stop(journals::missing(FindingCode::MissingFile, RUN_JOURNAL, "every run has this journal"));
         return Ok(None);
     };
-    let (mut log, mut tree, mut root, mut stopped) = (None, Tree::default(), None, None);
+    let mut log = None;
+    let mut tree = Tree::default();
+    let mut root = None;
+    let mut stopped = None;
     while let Some((line, _)) = evidence.reading(RUN_JOURNAL, reader.next())? {
         tree.push(line.bytes);
         root = root.or_else(|| (Some(tree.size()) == size).then(|| tree.root()));
@@ -136,7 +139,9 @@ pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
         tally.stop(finding);
     }
     let Some(mut log) = log else { return Ok(None) };
-    (log.sealed, log.root, log.tree) = (end.sealed, tree.root(), tree);
+    log.sealed = end.sealed;
+    log.root = tree.root();
+    log.tree = tree;
     match log.check_checkpoint(note, root) {
         Ok(covers_all) => log.checkpointed = covers_all,
         Err(finding) => {
@@ -219,7 +224,8 @@ impl RunLog {
         if note.is_none() && self.claims.is_empty() && self.closed.is_none() {
             return Ok(false);
         }
-        let (claim, lines) = (signed_checkpoint(note, &self.created)?, self.tree.size());
+        let claim = signed_checkpoint(note, &self.created)?;
+        let lines = self.tree.size();
         let finding = |code, message| Finding::new(code, CHECKPOINT, None, message);
         match root {
             None => Err(Finding::new(

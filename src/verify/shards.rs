@@ -45,8 +45,8 @@ pub fn check(
     within: Within,
     tally: &mut Tally,
 ) -> Result<Option<Vec<VerifiedRun>>> {
-    let (named, count) =
-        (HashSet::from_iter(merged.shards.iter().map(|it| layout::source(it.run))), merged.shards.len());
+    let named = HashSet::from_iter(merged.shards.iter().map(|it| layout::source(it.run)));
+    let count = merged.shards.len();
     source::refuse_others(evidence, &named, tally);
     let repeated = (named.len() < count).then(|| "a shard is listed twice".to_owned());
     if let Some(cause) = repeated.or(Shard { index: 1, count: count as u32 }.why_it_cannot_split(&whole.plan)) {
@@ -57,7 +57,8 @@ pub fn check(
         let mut own = Tally::default();
         let found = source::embedded(evidence, (run, root), Within { known: Some(whole), ..within }, &mut own)?;
         let found = found.and_then(|(found, [events, episodes])| {
-            (own.events, own.episodes) = (events, episodes);
+            own.events = events;
+            own.episodes = episodes;
             let place = Shard { index: n as u32 + 1, count: count as u32 };
             let Some(cause) = why_not_this_shard(&found.contents, place, log, within) else { return Some(found) };
             own.stop(Finding::new(FindingCode::BadSource, layout::source(run), None, cause));
@@ -74,7 +75,8 @@ pub fn check(
 
 /// Why a run is not the shard at this place of the run of `log`, if it isn't.
 fn why_not_this_shard(shard: &Contents, place: Shard, log: &RunLog, within: Within) -> Option<String> {
-    let (theirs, ours) = (&shard.log.created, &log.created);
+    let theirs = &shard.log.created;
+    let ours = &log.created;
     let cause = match () {
         _ if theirs.plan != ours.plan => "it has another plan",
         _ if theirs.shard != Some(place) => "it is another part of the plan",

@@ -130,7 +130,8 @@ impl Source {
         let mut source = Self { run, index, fork: None };
         let Some(fork) = plan.fork() else { return Ok(source.why_not_a_rescore(plan).map_or(Ok(source), Err)) };
         let Some(prefix) = prefix(&source.run, fork)? else { return Ok(Err("the source has no such attempt".into())) };
-        let (theirs, is_observed) = (&prefix.cell, prefix.cell.setup.agent.is_some());
+        let theirs = &prefix.cell;
+        let is_observed = prefix.cell.setup.agent.is_some();
         if plan.cells.iter().any(|cell| cell.task.id != theirs.task.id || cell.setup.agent.is_some() != is_observed) {
             return Ok(Err("a cell has another task or another kind of agent than the source's".into()));
         }
@@ -161,7 +162,8 @@ impl Source {
             Some(_) if cell.setup.program.is_some() => Some("its cells are programs, which score themselves".into()),
             Some(theirs) => theirs.cell.work_changed_in(cell).map(|what| format!("{} differs in {what}", cell.label())),
         };
-        let (ours, theirs) = (plan.cells.len(), self.index.len());
+        let ours = plan.cells.len();
+        let theirs = self.index.len();
         let fewer = || (ours != theirs).then(|| format!("the study has {ours} of the run's {theirs} cells"));
         plan.cells.iter().find_map(of_cell).or_else(fewer)
     }
@@ -190,7 +192,8 @@ impl Source {
         let Some((result, n)) = self.result(cell.id).and_then(|result| Some((result, reached(result)?))) else {
             return Ok(None);
         };
-        let (attempt, (_, began, theirs)) = (&result.attempts[n], self.run.began(result.cell, &result.attempts[n]));
+        let attempt = &result.attempts[n];
+        let (_, began, theirs) = self.run.began(result.cell, &result.attempts[n]);
         let mut unscored = theirs.unscored.clone();
         // An attempt that gives an unexplained ending its outcome must be followed too.
         if unscored.as_ref().is_none_or(|left| !left.work.status.has_outcome()) {
@@ -223,6 +226,7 @@ pub fn prefix(run: &VerifiedRun, fork: &Fork) -> Result<Option<Prefix>> {
     let result = run.cells().find(|result| result.cell.id == fork.cell);
     let attempt = result.and_then(|result| result.attempts.iter().find(|attempt| attempt.number == fork.attempt));
     let Some((result, attempt)) = result.zip(attempt) else { return Ok(None) };
-    let ((_, cell, known), events) = (run.began(result.cell, attempt), run.events(result.cell, attempt)?);
+    let (_, cell, known) = run.began(result.cell, attempt);
+    let events = run.events(result.cell, attempt)?;
     Ok(Some(Prefix { fork: fork.clone(), cell, known, events }))
 }

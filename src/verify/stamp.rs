@@ -161,7 +161,8 @@ impl Stamp {
         let mut stamps = Self::of_plan(&contents.plan);
         stamps.extend(contents.log.created.shard.map(Self::of_shard));
         stamps.extend(contents.logs().flat_map(|log| &log.amendments).map(|(_, amended)| {
-            let (known, reason) = (text::count(amended.outcomes, "outcome"), text::shorten(&amended.reason, 500));
+            let known = text::count(amended.outcomes, "outcome");
+            let reason = text::shorten(&amended.reason, 500);
             let again = if amended.rescores { ", and all were scored again" } else { "" };
             Self { code: StampCode::Amended, message: format!("the plan was amended after {known}{again}: {reason}") }
         }));

@@ -102,7 +102,8 @@ impl Contents {
 
     /// What the machine of `cell` knows in this attempt, with these targets.
     pub fn known(&self, cell: &Cell, attempt: &Attempt, targets: &Targets) -> Known {
-        let (began, none) = (attempt.began.as_ref().map(|began| &began.2), Identities::new());
+        let began = attempt.began.as_ref().map(|began| &began.2);
+        let none = Identities::new();
         let held = self.holder(attempt.shard).log.held();
         let models = began.map(|known| &known.models).or(held.map(|held| &held.models)).unwrap_or(&none);
         let (unscored, prefix) = began.map(|known| (known.unscored.clone(), known.prefix.clone())).unwrap_or_default();

@@ -49,7 +49,8 @@ fn script() -> String {
 
 /// What comes before the data, and what comes after. `connect` is whom the page may ask.
 fn frame(connect: &str) -> (String, String) {
-    let (script, hash) = (script(), |text: &str| BASE64_STANDARD.encode(Digest::of(text.as_bytes()).as_bytes()));
+    let script = script();
+    let hash = |text: &str| BASE64_STANDARD.encode(Digest::of(text.as_bytes()).as_bytes());
     let policy = format!(
         "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; img-src data:; connect-src {connect}; \
          base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
@@ -84,8 +85,9 @@ pub fn save_with(
     on_secret: OnSecret,
 ) -> Result<()> {
     let scanner = on_secret.scanner();
-    let (snapshot, out, (head, tail)) =
-        (Snapshot::new(run.as_ref().to_owned(), verification), out.as_ref(), frame("'none'"));
+    let snapshot = Snapshot::new(run.as_ref().to_owned(), verification);
+    let out = out.as_ref();
+    let (head, tail) = frame("'none'");
     // An address has no sign that HTML reads, and JSON has none but `<`.
     let element = |address: &String| {
         let data = String::from_utf8_lossy(&snapshot.get(address)?.unwrap_or_default()).replace('<', "\\u003c");
@@ -93,7 +95,8 @@ pub fn save_with(
         Ok((format!("<script type=\"application/json\" id=\"data:{address}\">{data}</script>\n"), secrets))
     };
     disk::publish_file(out, |draft| {
-        let (mut file, mut bytes) = (BufWriter::new(File::create(draft).context("write", out)?), 0);
+        let mut file = BufWriter::new(File::create(draft).context("write", out)?);
+        let mut bytes = 0;
         file.write_all(head.as_bytes()).context("write", out)?;
         let mut secrets = Vec::new();
         for addresses in snapshot.addresses().chunks(BATCH) {

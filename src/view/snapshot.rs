@@ -53,9 +53,16 @@ struct Analyzed {
 
 impl Snapshot {
     pub fn new(path: PathBuf, verification: &Verification) -> Self {
-        let (analyzed, index, errata) = Default::default();
         let checked = jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
-        Self { path, checked, report: verification.report.clone(), run: verification.run(), analyzed, index, errata }
+        Self {
+            path,
+            checked,
+            report: verification.report.clone(),
+            run: verification.run(),
+            analyzed: Default::default(),
+            index: Default::default(),
+            errata: Default::default(),
+        }
     }
 
     /// The JSON at an address, or `None` if there is no such address.
@@ -169,7 +176,8 @@ impl Snapshot {
 
     /// The cell table, and then any columns that the analysis derives. A table's rows are laid out as the analysis saw them.
     fn cells(&self, run: &VerifiedRun) -> Result<Vec<u8>> {
-        let (rows, analysis) = (Rows::of(run), self.analyzed(run).as_ref().ok().map(|it| &it.analysis));
+        let rows = Rows::of(run);
+        let analysis = self.analyzed(run).as_ref().ok().map(|it| &it.analysis);
         if rows.len() > MAX_CELLS {
             return Err(Error::new("the grid takes at most 500,000 cells").hint("pick cells with `audit query`"));
         }
@@ -177,14 +185,15 @@ impl Snapshot {
         let columns =
             [&rows.columns()[..own], &analysis.map(|it| it.columns().split_off(own)).unwrap_or_default()].concat();
         let main = (0..columns.len()).map(|n| if n < own { rows.is_main(n) } else { columns[n] != "_use" });
-        let (mut main, scores) =
-            (Vec::from_iter(main), rows.columns()[..own].get(rows.first_score()..).unwrap_or_default());
+        let mut main = Vec::from_iter(main);
+        let scores = rows.columns()[..own].get(rows.first_score()..).unwrap_or_default();
         let has_failures = (0..run.contents.cell_count()).any(|n| failure(run, n).is_some());
         let mut columns = columns;
         columns.extend(has_failures.then(|| FAILURE.to_owned()));
         main.extend(has_failures.then_some(true));
         let head = json!({"columns": columns, "main": main, "scores": scores, "transcripts": run.imported().is_none()});
-        let (mut bytes, mut derived) = (encode(head), analysis.map(Analysis::rows));
+        let mut bytes = encode(head);
+        let mut derived = analysis.map(Analysis::rows);
         bytes.pop();
         bytes.extend(br#","rows":["#);
         for n in 0..analysis.map_or(rows.len(), |analysis| analysis.cells as usize) {

@@ -26,7 +26,9 @@ pub fn excerpt(evidence: &Evidence, file: &str, finding: &Finding) -> Result<Vec
         return Ok(Vec::new());
     }
     let lines = evidence.with_file(file, |bytes| {
-        let (mut reader, mut lines, mut line) = (BufReader::new(bytes), Vec::new(), Vec::new());
+        let mut reader = BufReader::new(bytes);
+        let mut lines = Vec::new();
+        let mut line = Vec::new();
         for n in 0..=finding.seq.map_or(u64::MAX, |seq| seq.saturating_add(CONTEXT)) {
             line.clear();
             if reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
@@ -48,8 +50,9 @@ pub fn preview(evidence: &Evidence) -> Option<Value> {
         Some(start.split(|&byte| byte == b'\n').take(2000).map_while(|line| json::parse(line).ok()).collect::<Vec<_>>())
     };
     let plan = lines(&layout::blob(Digest::parse(lines(layout::RUN_JOURNAL)?.first()?["data"]["plan"].as_str()?)?))?;
-    let (setups, mut task, mut cells) =
-        (Vec::from_iter(plan.iter().filter_map(|line| line.get("setup"))), &Value::Null, Vec::new());
+    let setups = Vec::from_iter(plan.iter().filter_map(|line| line.get("setup")));
+    let mut task = &Value::Null;
+    let mut cells = Vec::new();
     for line in &plan {
         task = line.pointer("/task/id").unwrap_or(task);
         let setup = line["cell"]["setup"].as_u64().and_then(|n| setups.get(n as usize));

@@ -113,8 +113,10 @@ impl Watch {
     fn verify(&self) -> Result<Snapshot> {
         let evidence = Evidence::open(&self.path)?;
         let journals = evidence.files().filter(|file| file.ends_with(".jsonl")).count();
-        let (preview, mut state) = (unverified::preview(&evidence), self.state());
-        (state.checking, state.preview) = (Some((evidence.opened(), journals)), preview);
+        let preview = unverified::preview(&evidence);
+        let mut state = self.state();
+        state.checking = Some((evidence.opened(), journals));
+        state.preview = preview;
         drop(state);
         (self.reader)()?.check(evidence).map(|found| Snapshot::new(self.path.clone(), &found))
     }
@@ -129,7 +131,8 @@ impl Watch {
             let is_sound = found.as_ref().is_ok_and(|snapshot| snapshot.run.is_some());
             if is_sound || tries == TRIES || !(was_open || has_changed) {
                 let mut state = self.state();
-                let (version, latest) = (state.version + 1, Some(found.map(Arc::new)));
+                let version = state.version + 1;
+                let latest = Some(found.map(Arc::new));
                 *state = State { version, latest, mark, outdated: has_changed, ..State::default() };
                 return;
             }

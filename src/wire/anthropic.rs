@@ -134,7 +134,10 @@ pub fn read(bytes: &[u8]) -> Option<Parsed> {
     if body.error.is_some() {
         return None;
     }
-    let (mut content, mut reasoning, mut calls, mut carried) = (String::new(), String::new(), Vec::new(), Vec::new());
+    let mut content = String::new();
+    let mut reasoning = String::new();
+    let mut calls = Vec::new();
+    let mut carried = Vec::new();
     for raw in body.content? {
         let block: Block = serde_json::from_str(raw.get()).ok()?;
         let text = block.text.filter(|_| block.r#type == "text");

@@ -229,7 +229,8 @@ fn reply_of(said: Said, stop: Stop, stop_reason: String) -> Option<Reply> {
 
 /// The text and the thinking of content in parts, as Mistral gives it.
 fn split_parts(parts: &[Value]) -> (String, String) {
-    let (mut text, mut thinking) = (String::new(), String::new());
+    let mut text = String::new();
+    let mut thinking = String::new();
     for part in parts {
         match (part["type"].as_str(), &part["thinking"]) {
             (Some("text"), _) => text.extend(part["text"].as_str()),

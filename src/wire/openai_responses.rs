@@ -134,7 +134,10 @@ pub fn read(bytes: &[u8]) -> Option<Parsed> {
         status => detail.or(status).unwrap_or_default(),
     };
     let mut stop = blame::stop(&stop_reason);
-    let (mut content, mut reasoning, mut calls, mut carried) = (String::new(), String::new(), Vec::new(), Vec::new());
+    let mut content = String::new();
+    let mut reasoning = String::new();
+    let mut calls = Vec::new();
+    let mut carried = Vec::new();
     for raw in body.output.or_else(|| (stop == Stop::Interrupted).then(Vec::new))? {
         let item: Item = serde_json::from_str(raw.get()).ok()?;
         if item.r#type == "function_call" {

@@ -214,7 +214,8 @@ fn a_score_that_was_given_stands_when_the_others_are_tried_again_or_rescored() {
 
 #[test]
 fn scoring_all_cells_again_keeps_the_registration_and_buys_no_verdict_twice() {
-    let (agent, judge) = (Mock::start(|_| answer("It is 42.")), Mock::start(|_| answer("verdict: correct")));
+    let agent = Mock::start(|_| answer("It is 42."));
+    let judge = Mock::start(|_| answer("verdict: correct"));
     let lab = Lab::served(&agent.url);
     lab.tasks(3).patch(json!({
         "models": {"judge": {"base_url": judge.url, "model": "mock", "agent": false}},

@@ -21,7 +21,8 @@ fn rates_tests_and_adjustments_are_the_reference_ones() {
     lab.run().audit("analyze run --out results").exits(0).says("scripted replies");
     let analysis: Value = lab.read("results/analysis.json").parse().unwrap();
     conforms("analysis", &analysis);
-    let (rate, contrasts) = (&analysis["summaries"][2], &analysis["contrasts"]);
+    let rate = &analysis["summaries"][2];
+    let contrasts = &analysis["contrasts"];
     has(rate, json!({"group": {"model": "m", "arm": "c"}, "n": 12, "interval": "wilson"}));
     near(&rate["ci_low"], 0.31951131254954973);
     near(&rate["ci_high"], 0.8067396863412435);

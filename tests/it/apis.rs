@@ -106,7 +106,8 @@ fn responses_reasoning_goes_back_encrypted_and_nothing_is_stored_there() {
     ]);
     let last = response(json!([items[0], {"type": "message", "content": [{"type": "output_text", "text": "41"}]}]));
     for stream in [false, true] {
-        let (first, last) = (response(items.clone()), last.clone());
+        let first = response(items.clone());
+        let last = last.clone();
         let (lab, mock) = served("openai-responses", last.clone(), move |n| match (n, stream) {
             (0, false) => Act::ok(&first),
             (0, true) => {
@@ -164,7 +165,8 @@ fn a_key_that_is_streamed_in_pieces_is_masked() {
 fn token_receipts_must_agree_with_the_usage() {
     let with_ids = |ids: Value| {
         let mut body = completion(json!({"content": "42"}), 2);
-        (body["prompt_token_ids"], body["choices"][0]["token_ids"]) = (vec![7; 20].into(), ids);
+        body["prompt_token_ids"] = vec![7; 20].into();
+        body["choices"][0]["token_ids"] = ids;
         body
     };
     for (ids, code, says) in [

@@ -153,7 +153,8 @@ fn each_kind_of_difference_is_refused_by_name_until_it_is_declared() {
         (json!({"params": {"temperature": 0.5}}), "parameters", "\"temperature\":0.5"),
         (json!({"model": "other"}), "model", "\"model\":\"big\""),
     ] {
-        let (mock, name) = (Mock::start(|_| answer("42")), arm.as_object().unwrap().keys().next().unwrap().clone());
+        let mock = Mock::start(|_| answer("42"));
+        let name = arm.as_object().unwrap().keys().next().unwrap().clone();
         let lab = with_arm(Lab::served(&mock.url), arm);
         if kind == "model" {
             lab.patch(json!({"models": {"other": {"api": "openai-chat", "base_url": mock.url, "model": "big"}}}));

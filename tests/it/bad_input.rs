@@ -32,7 +32,8 @@ fn refused(lab: &Lab, study: &str, place: &str, says: &str) {
 #[test]
 fn each_mistake_in_a_study_is_placed_and_explained() {
     let server = "api = \"openai-chat\"\nmodel = \"m\"\nbase_url = \"http://127.0.0.1:1/v1\"";
-    let (script, limit) = ("api = \"scripted\"\npath = \"replies.jsonl\"", "tokens = 100");
+    let script = "api = \"scripted\"\npath = \"replies.jsonl\"";
+    let limit = "tokens = 100";
     for (from, to, line, says) in [
         (limit, "tokns = 100", 11, "did you mean `tokens`?"),
         ("[limits]", "[limit]", 10, "did you mean `limits`?"),

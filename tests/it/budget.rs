@@ -36,7 +36,8 @@ impl Provider {
     /// With `faults`, some requests are refused for free, and some are billed and then lost.
     fn start(turns: usize, faults: bool) -> (Arc<Self>, Mock) {
         let provider = Arc::new(Self::default());
-        let (books, probed) = (provider.clone(), provider.clone());
+        let books = provider.clone();
+        let probed = provider.clone();
         let preflight = move |seen: &Seen| {
             if seen.body.is_empty() { Act::error(404, "") } else { probed.bill(json!({"content": "OK"}), 2) }
         };
@@ -65,7 +66,8 @@ impl Provider {
 /// Starts or resumes the run, and kills it at a drawn moment. Tells whether it was still going.
 fn kill_once(lab: &Lab, jobs: u32, round: u64, mock: &Mock) -> bool {
     let resume = if lab.path("run").exists() { " --resume" } else { "" };
-    let (before, mut command) = (mock.count(), lab.command(&format!("run study.json --out run -j{jobs}{resume}")));
+    let before = mock.count();
+    let mut command = lab.command(&format!("run study.json --out run -j{jobs}{resume}"));
     let mut child = command.stdout(Stdio::null()).spawn().unwrap();
     // Three kills in four wait for the work to be under way. The others fall into the start or the recovery.
     while !round.is_multiple_of(4) && mock.count() == before && child.try_wait().unwrap().is_none() {
@@ -90,12 +92,13 @@ fn survive_kills(kills: u64) {
     lab.tasks(3 * kills as usize).patch(json!({"limits": {"per_call_tokens": 50}, "max_attempts": 1}));
     assert!((0..kills).all(|round| kill_once(&lab, 3, round, &mock)), "the run was done before its last kill");
     lab.resume().exits(0);
-    let (report, bill) = (lab.json("verify run", 0), provider.output.load(Relaxed));
+    let report = lab.json("verify run", 0);
+    let bill = provider.output.load(Relaxed);
     let [settled, unsettled] = books(&report);
     assert!((settled..=settled + unsettled).contains(&bill), "{settled} {bill} {unsettled}");
     let bodies = provider.bodies.lock().unwrap();
-    let (repeats, in_flight) =
-        (bodies.values().map(|n| n - 1).sum::<u64>(), report["usage"]["unsettled_calls"].as_u64().unwrap());
+    let repeats = bodies.values().map(|n| n - 1).sum::<u64>();
+    let in_flight = report["usage"]["unsettled_calls"].as_u64().unwrap();
     assert_eq!([bodies.len() as u64, report["usage"]["model_calls"].as_u64().unwrap()], [12 * kills; 2]);
     assert!(0 < repeats && repeats <= in_flight && in_flight <= 3 * kills, "{repeats} {in_flight}");
     assert!(lab.cells().iter().all(|cell| cell["correct"] == 1 && cell["attempts"] == 1));
@@ -126,7 +129,8 @@ fn sixty_four_jobs_with_retries_and_kills_never_pass_the_budget() {
         lab.tasks(400).patch(json!({"limits": {"per_call_tokens": 50}, "models": {"m": model}, "budget": budget}));
         assert!((1..=3).all(|round| kill_once(&lab, 64, round, &mock)));
         assert_eq!(lab.json("run study.json --out run --resume -j64", 3)["pause"], "budget");
-        let (output, input) = (provider.output.load(Relaxed), provider.input.load(Relaxed));
+        let output = provider.output.load(Relaxed);
+        let input = provider.input.load(Relaxed);
         let bill = if budget.get("cost").is_some() { output * 1000 + input } else { output };
         assert!(bill <= bound, "{bill}");
         assert_eq!(lab.findings("run", 3), ["incomplete_run"]);
@@ -169,7 +173,8 @@ fn verify_finds_a_budget_or_a_grant_that_did_not_hold() {
 
 #[test]
 fn a_models_concurrency_is_kept_whatever_the_jobs() {
-    let (now, most) = (AtomicU64::new(0), Arc::new(AtomicU64::new(0)));
+    let now = AtomicU64::new(0);
+    let most = Arc::new(AtomicU64::new(0));
     let peak = most.clone();
     let mock = Mock::start(move |_| {
         peak.fetch_max(now.fetch_add(1, Relaxed) + 1, Relaxed);

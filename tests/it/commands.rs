@@ -40,7 +40,8 @@ fn the_demo_catches_its_edit_and_its_next_steps_work() {
 
 #[test]
 fn the_study_of_init_runs_once_it_has_an_address() {
-    let (mock, lab) = (Mock::start(|_| answer("78")), Lab::empty());
+    let mock = Mock::start(|_| answer("78"));
+    let lab = Lab::empty();
     lab.audit(&format!("init mine --base-url {}", mock.url)).exits(0);
     conforms("study", &toml::from_str(&lab.read("mine/study.toml")).unwrap());
     assert!(lab.read("mine/study.toml").starts_with("#:schema ./study.schema.json\n"));

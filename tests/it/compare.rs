@@ -89,7 +89,8 @@ fn the_gate_fails_on_a_loss_and_on_a_refusal() {
 
 #[test]
 fn all_else_that_differs_between_logs_is_listed() {
-    let (lab, mut other) = (logs(json!([1, 1, 1]), json!([])), scored("n", json!([1, 1, 1])));
+    let lab = logs(json!([1, 1, 1]), json!([]));
+    let mut other = scored("n", json!([1, 1, 1]));
     other["eval"]["packages"] = json!({"inspect_ai": "9"});
     other["eval"]["config"] = json!({"token_limit": 500});
     other["samples"][0]["target"] = "43".into();
@@ -138,7 +139,8 @@ fn runs_are_compared_arm_by_arm_within_themselves_and_with_logs() {
 
 #[test]
 fn the_gate_refuses_when_a_benchmark_or_a_score_has_gone() {
-    let (lab, mut both) = (logs(json!([1, 1]), json!([1, 1])), scored("m", json!([1, 1])));
+    let lab = logs(json!([1, 1]), json!([1, 1]));
+    let mut both = scored("m", json!([1, 1]));
     lab.write("old/a.json", both.to_string()).write("new/a.json", both.to_string());
     both["eval"]["task"] = "products".into();
     lab.write("old/b.json", both.to_string());
@@ -158,7 +160,8 @@ fn the_gate_refuses_when_a_benchmark_or_a_score_has_gone() {
 
 #[test]
 fn a_log_that_joins_its_epochs_otherwise_is_stamped() {
-    let (lab, mut best) = (Lab::empty(), log("m", 0.5, vec![sample("t", 1, 0), sample("t", 2, 1)]));
+    let lab = Lab::empty();
+    let mut best = log("m", 0.5, vec![sample("t", 1, 0), sample("t", 2, 1)]);
     lab.write("a.json", best.to_string());
     best["eval"]["config"] = json!({"epochs": 2, "epochs_reducer": ["max"]});
     lab.write("b.json", best.to_string())
@@ -198,7 +201,8 @@ fn the_gate_takes_a_higher_exit_status_for_worse() {
 #[test]
 fn the_gate_fails_on_a_log_that_did_not_finish_under_any_rule_for_gaps() {
     for (key, value) in [("status", json!("error")), ("status", json!("started")), ("invalidated", json!(true))] {
-        let (lab, mut log) = (logs(json!([1, 1, 1]), json!([1])), scored("m", json!([1])));
+        let lab = logs(json!([1, 1, 1]), json!([1]));
+        let mut log = scored("m", json!([1]));
         log[key] = value;
         lab.write("b.json", log.to_string());
         for paths in ["a.json b.json", "b.json a.json"] {

@@ -218,7 +218,8 @@ fn an_open_source_is_pinned_beyond_its_root() {
     lab.audit("verify run").exits(0);
     let source =
         format!("run/{}", &files(&lab.path("run")).into_iter().find(|it| it.starts_with("sources/")).unwrap()[..40]);
-    let (journal, blob) = (format!("{source}/run.jsonl"), format!("{source}/blobs/{}", forge::sha256("left")));
+    let journal = format!("{source}/run.jsonl");
+    let blob = format!("{source}/blobs/{}", forge::sha256("left"));
     assert_eq!(lab.write(&blob, "left").findings("run", 1), ["bad_source"]);
     std::fs::remove_file(lab.path(&blob)).unwrap();
     assert_eq!(lab.write(&journal, lab.read(&journal) + "x").findings("run", 1), ["bad_source"]);

@@ -29,7 +29,8 @@ fn the_outputs_state_the_registration_each_deviation_the_prompts_and_the_arms() 
     lab.audit("analyze run --out results").exits(0);
 
     let found = design(&lab, "results");
-    let (hash, plan) = (lab.each("run_created", "/registration")[0].take(), lab.each("run_created", "/plan")[0].take());
+    let hash = lab.each("run_created", "/registration")[0].take();
+    let plan = lab.each("run_created", "/plan")[0].take();
     has(&found["registration"], json!({"hash": hash, "plan": plan}));
     holds(&found["registration"]["standing"], "sealed by the author only");
     let amendment = &found["deviations"][0];

@@ -63,7 +63,8 @@ fn link_prediction_trains_selects_and_compares() {
     };
     assert!(best("sgc") > 0.75 && best("sgc") > best("mlp"), "{} {}", best("sgc"), best("mlp"));
 
-    let (search, lab) = (lab, Lab::example("link-prediction", "policies.toml"));
+    let search = lab;
+    let lab = Lab::example("link-prediction", "policies.toml");
     lab.copy(search.path("run"), "runs/search").audit("run study.json --dry-run").exits(0).says("160 cells");
     lab.patch(json!({"tasks": {"sample": 2}})).run();
     assert_eq!(lab.json("analyze run", 0)["contrasts"].as_array().unwrap().len(), 3);

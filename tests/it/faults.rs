@@ -12,7 +12,8 @@ fn the_journal_holds_each_request_exactly_as_it_was_sent() {
     let mock = Mock::start(|seen| if seen.turn() < 3 { call("echo", json!({"n": seen.n})) } else { answer("42") });
     let lab = Lab::served(&mock.url);
     lab.patch(json!({"seeds": [7], "models": {"m": {"params": {"temperature": 0.1}}}})).run();
-    let (mut body, seen) = (String::new(), mock.seen());
+    let mut body = String::new();
+    let seen = mock.seen();
     assert_eq!(seen.len(), 4);
     for (request, seen) in lab.each("generation_started", "/request").as_array().unwrap().iter().zip(&seen) {
         body.truncate(request["keep"].as_u64().unwrap() as usize);

@@ -23,7 +23,8 @@ fn copy(run: &str) -> Lab {
     lab.write("home/signing.key", format!("SEALRUN-PRIVATE-KEY-{}", "01".repeat(32)));
     lab.copy(Path::new(PROJECT).join(run), "run");
     if run.starts_with("journals") {
-        let (old, new) = (lab.read("run/run.jsonl"), Signer::from_seed(&[1; 32]).public().to_string());
+        let old = lab.read("run/run.jsonl");
+        let new = Signer::from_seed(&[1; 32]).public().to_string();
         let old = &old.split(r#""key":""#).nth(1).unwrap()[..64];
         lab.episodes().iter().chain([&"run/run.jsonl".into()]).for_each(|file| _ = lab.edit(file, old, &new));
         forge::reseal(&lab);
@@ -101,7 +102,8 @@ const APIS: &str = "journals/v1/apis";
 
 /// Each forgery must give these codes, in order. The snapshot has the findings in full.
 fn hold(name: &str, forgeries: &[Forgery]) {
-    let (mut all, mut wrong) = (String::new(), String::new());
+    let mut all = String::new();
+    let mut wrong = String::new();
     for (n, (run, codes, forge)) in forgeries.iter().enumerate() {
         let lab = copy(run);
         forge(&lab);

@@ -55,7 +55,8 @@ fn the_list_of_findings_is_the_verifiers() {
             .to_owned();
     for entry in schemars::schema_for!(FindingCode).to_value()["oneOf"].as_array().unwrap() {
         let code: FindingCode = serde_json::from_value(entry["const"].clone()).unwrap();
-        let ((property, verdict), meaning) = (code.bearing(), entry["description"].as_str().unwrap());
+        let (property, verdict) = code.bearing();
+        let meaning = entry["description"].as_str().unwrap();
         page += &format!("| `{code}` | {property} | {verdict} | {meaning} |\n");
     }
     check("docs/findings.md", &page);
@@ -83,7 +84,8 @@ fn imports_point_one_way_and_the_core_is_pure() {
         .filter_map(|line| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';'))
         .collect();
     for file in files(&src).iter().filter(|file| file.ends_with(".rs") && !["lib.rs", "main.rs"].contains(&&***file)) {
-        let (module, text) = (file.split(['/', '.']).next().unwrap(), fs::read_to_string(src.join(file)).unwrap());
+        let module = file.split(['/', '.']).next().unwrap();
+        let text = fs::read_to_string(src.join(file)).unwrap();
         let code: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
         let imported = roots_after_crate(&code.join("\n"));
         let later = order.iter().skip_while(|name| **name != module).skip(1);

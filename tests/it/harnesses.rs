@@ -56,7 +56,8 @@ mod live {
 #[test]
 #[ignore = "needs the MCP SDK"]
 fn an_mcp_server_behind_the_recorder_is_limited_journaled_and_replayed() {
-    let (python, (_socket, url)) = (given("MCP_PYTHON"), closed_port());
+    let python = given("MCP_PYTHON");
+    let (_socket, url) = closed_port();
     for transport in ["stdio", "http"] {
         let lab = Lab::upstream(&url);
         lab.copy(format!("{PROJECT}/tests/it/fixtures"), ".");
@@ -79,7 +80,8 @@ fn an_mcp_server_behind_the_recorder_is_limited_journaled_and_replayed() {
 #[test]
 #[ignore = "needs bubblewrap and mini-swe-agent"]
 fn mini_swe_agent_runs_two_arms_in_a_sandbox_and_replays() {
-    let (lab, packages) = (Lab::example("outside", "mini.toml"), given("MINI_PACKAGES"));
+    let lab = Lab::example("outside", "mini.toml");
+    let packages = given("MINI_PACKAGES");
     lab.patch(json!({"agent": {"env": {"PYTHONPATH": packages}}, "sandbox": {"mounts": [packages]}})).run();
     let found: Vec<_> =
         lab.cells().iter().map(|cell| json!([cell["arm"], cell["passed"], cell["model_calls"]])).collect();
@@ -156,8 +158,8 @@ fn evaluation(task: &str, (mock, bill): (Mock, &Bill)) -> Value {
     let program =
         format!("inspect eval {task} --model openai-api/openai/mock --display none --log-format json --log-dir");
     lab.audit(&format!("record --out run -- {program} live")).exits(0);
-    let (billed, (scores, counted)) =
-        (bill.0.each_ref().map(|it| it.load(Ordering::Relaxed)), inspect_log(&lab, "live"));
+    let billed = bill.0.each_ref().map(|it| it.load(Ordering::Relaxed));
+    let (scores, counted) = inspect_log(&lab, "live");
     let books = json!({"input_tokens": billed[0], "output_tokens": billed[1], "unsettled_tokens": 0, "model_calls": mock.count()});
     has(&lab.json("verify run", 0)["usage"], books);
     offline(&mut lab, &format!("replay run -- {program} again")).exits(0);

@@ -137,7 +137,8 @@ fn outcome(writes: &[(&str, &str)], mut task: Value, command: Value) -> Value {
     crate::support::merge(&mut task, json!({"id": "t", "input": "Write f in app.py, for use with absent_package."}));
     let scorer = json!({"command": command, "timeout": 10});
     lab.rows("tasks.jsonl", [task]).patch(json!({"workspace": null, "max_attempts": 1, "scorers": {"passed": scorer}}));
-    let (said, cell) = (lab.try_run(), lab.cell());
+    let said = lab.try_run();
+    let cell = lab.cell();
     if cell["status"] == "scoring_failure" { said.out.into() } else { cell["passed"].clone() }
 }
 

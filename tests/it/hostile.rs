@@ -50,7 +50,8 @@ fn with_reply(body: &str) -> Lab {
 
 /// A pack of these frames, each of 1 MiB but the last.
 fn pack(frames: &[(&[u8], usize)]) -> Vec<u8> {
-    let (mut out, mut table) = (Vec::new(), Vec::new());
+    let mut out = Vec::new();
+    let mut table = Vec::new();
     for &(plain, times) in frames {
         let frame = zstd::bulk::compress(plain, 1).unwrap();
         (0..times).for_each(|_| out.write_all(&frame).unwrap());
@@ -65,7 +66,8 @@ fn pack(frames: &[(&[u8], usize)]) -> Vec<u8> {
 fn no_link_or_pipe_is_opened() {
     for file in ["run.jsonl", "checkpoint", "episodes", "blobs", "sources", "withheld"] {
         for is_pipe in [false, true] {
-            let (lab, path) = (fresh(), format!("run/{file}"));
+            let lab = fresh();
+            let path = format!("run/{file}");
             let _ = fs::rename(lab.path(&path), lab.path("moved"));
             match is_pipe {
                 true => assert!(Command::new("mkfifo").arg(lab.path(&path)).status().unwrap().success()),
@@ -122,20 +124,23 @@ fn a_wide_list_is_refused() {
     }
     let lab = fresh();
     let wide = format!(r#""analysis":{{"contrasts":[{{"left":[{}0]}}],"#, "0,".repeat(10 << 20));
-    let (old, text) = (forge::plan(&lab), lab.read(&forge::plan(&lab)).replace(r#""analysis":{"#, &wide));
+    let old = forge::plan(&lab);
+    let text = lab.read(&forge::plan(&lab)).replace(r#""analysis":{"#, &wide);
     forge::reseal(lab.edit("run/run.jsonl", &old[10..], blob(&lab, &text)["blob"].as_str().unwrap()));
     fails(&lab, "4,194,304 values");
 }
 
 #[test]
 fn a_bomb_is_refused() {
-    let (lab, zeros) = (fresh(), vec![0; 1 << 20]);
+    let lab = fresh();
+    let zeros = vec![0; 1 << 20];
     for (frames, code, cause) in [(1_000, 1, "malformed_line"), (100_000, 2, "bomb")] {
         let mut first = format!("sealrun pack 1\n{:020} run.jsonl\n\n", ((frames + 1) << 20) - 47).into_bytes();
         first.resize(1 << 20, 0);
         capped(lab.write("run.zst", pack(&[(&first, 1), (&zeros, frames)])), "verify run.zst").exits(code).says(cause);
     }
-    let (lab, log) = (Lab::empty(), members(scored("m", json!([1]))));
+    let lab = Lab::empty();
+    let log = members(scored("m", json!([1])));
     lab.write("log.eval", zip(&log)).audit("import inspect log.eval --out run").exits(0);
     let bomb = zip(&[log, vec![("samples/t2_epoch_1.json".into(), vec![b' '; 100 << 20])]].concat());
     let name = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&bomb));

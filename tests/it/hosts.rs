@@ -56,7 +56,8 @@ fn docker(info: Value) -> Lab {
 
 #[test]
 fn a_container_runs_as_the_user_who_owns_its_workspace() {
-    let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
+    let user = rustix::process::geteuid();
+    let group = rustix::process::getegid();
     let own = format!("{}:{}", user.as_raw(), group.as_raw());
     for (info, expected) in [
         (json!({"SecurityOptions": ["name=seccomp,profile=builtin"]}), own.as_str()),

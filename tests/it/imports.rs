@@ -114,7 +114,8 @@ fn a_key_holder_cannot_change_what_the_original_gives() {
     }
     let lab = with_log(&scored("m", json!([0, 1])));
     import(&lab);
-    let (gone, journal) = (lab.episodes().remove(0), lab.read("run/run.jsonl"));
+    let gone = lab.episodes().remove(0);
+    let journal = lab.read("run/run.jsonl");
     let kept = journal.lines().filter(|line| !line.contains(&gone[16..32])).map(|line| format!("{line}\n"));
     std::fs::remove_file(lab.path(&gone)).unwrap();
     forge::reseal(lab.write("run/run.jsonl", kept.collect::<String>()));
@@ -152,9 +153,11 @@ fn an_archive_and_pythons_spellings_read_like_plain_json() {
 
 #[test]
 fn what_cannot_be_read_is_refused_by_name_and_leaves_nothing() {
-    let (good, mut lab) = (scored("m", json!([1, 0])), Lab::empty());
+    let good = scored("m", json!([1, 0]));
+    let mut lab = Lab::empty();
     let with = |name: &str, bytes: Vec<u8>| zip(&[members(good.clone()), vec![(name.into(), bytes)]].concat());
-    let (whole, text) = (zip(&members(good.clone())), good.to_string());
+    let whole = zip(&members(good.clone()));
+    let text = good.to_string();
     let mut damaged = whole.clone();
     damaged[90] ^= 1;
     lab.env.push(("SOME_API_KEY".into(), "sk-0123456789abcdefghij".into()));

@@ -15,7 +15,8 @@ fn two_arms(seeds: u64, solves: fn(u64, u64) -> bool, analysis: Value) -> Lab {
         let n = asked.split('?').next().unwrap().parse().unwrap();
         answer(if asked.ends_with('b') && solves(n, seen.json["seed"].as_u64().unwrap()) { "42" } else { "no" })
     });
-    let (lab, arms) = (Lab::served(&mock.url), json!({"a": {"baseline": true}, "b": {"append_input": "b"}}));
+    let lab = Lab::served(&mock.url);
+    let arms = json!({"a": {"baseline": true}, "b": {"append_input": "b"}});
     let task = |n: u64| json!({"id": format!("t{n}"), "input": format!("{n}?"), "target": "42", "topic": n % 5});
     lab.patch(json!({"arms": arms, "seeds": Vec::from_iter(1..=seeds), "analysis": analysis}));
     lab.patch(json!({"tasks": {"labels": ["topic"]}})).rows("tasks.jsonl", (1..=20).map(task)).run();
@@ -34,7 +35,8 @@ fn a_rate_near_an_end_has_an_interval_inside_its_range() {
     let summaries = found["summaries"].as_array().unwrap();
     assert_eq!(summaries.len(), 6);
     for summary in summaries {
-        let ([low, high], estimate) = (ends(summary), summary["estimate"].as_f64().unwrap());
+        let [low, high] = ends(summary);
+        let estimate = summary["estimate"].as_f64().unwrap();
         assert!(0.0 <= low && low <= estimate && estimate + 0.1 < high && high < 0.3, "{summary}");
     }
     // Without a success, it is Wilson's interval for 0 of 20.
@@ -52,8 +54,10 @@ fn an_analysis_and_a_comparison_give_one_contrast_the_same_interval() {
     ];
     for (seeds, solves, analysis, interval) in cases {
         let lab = two_arms(seeds, solves, analysis);
-        let (analyzed, compared) = (lab.json("analyze run", 0), lab.json("compare run", 0));
-        let (contrast, difference) = (&analyzed["contrasts"][0], &compared["pairings"][0]["differences"][0]);
+        let analyzed = lab.json("analyze run", 0);
+        let compared = lab.json("compare run", 0);
+        let contrast = &analyzed["contrasts"][0];
+        let difference = &compared["pairings"][0]["differences"][0];
         let [low, high] = ends(contrast);
         assert!(-1.0 <= low && low < high && high <= 1.0, "{contrast}");
         has(contrast, json!({"interval": interval}));

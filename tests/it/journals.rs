@@ -39,7 +39,8 @@ fn every_kept_run_verifies_replays_and_analyzes() {
 
 #[test]
 fn the_kept_runs_have_every_kind_of_event_and_every_origin() {
-    let (root, mut seen) = (Path::new(PROJECT).join("journals"), HashSet::new());
+    let root = Path::new(PROJECT).join("journals");
+    let mut seen = HashSet::new();
     for file in files(&root).iter().filter(|file| file.ends_with(".jsonl")) {
         let text = fs::read_to_string(root.join(file)).unwrap();
         let first: Value = text.lines().next().unwrap().parse().unwrap();

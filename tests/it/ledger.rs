@@ -106,6 +106,8 @@ fn a_long_episode_grows_its_journal_linearly() {
         let replies = [vec![json!({"tool": "echo"}); turns], vec![json!("42")]].concat();
         run(json!({"limits": {"tool_calls": 999}}), replies.into()).evidence().len() as f64
     };
-    let (short, middle, long) = (size(10), size(30), size(50));
+    let short = size(10);
+    let middle = size(30);
+    let long = size(50);
     assert!((long - middle) / (middle - short) < 1.02, "{short} {middle} {long}");
 }

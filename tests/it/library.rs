@@ -39,7 +39,8 @@ impl Scorer for Flaky {
 }
 
 async fn scored_after(failures: u32) -> (Lab, VerifiedRun) {
-    let (lab, signer) = (Lab::with(json!({"scorers": {"own": {"type": "custom"}}})), Signer::generate());
+    let lab = Lab::with(json!({"scorers": {"own": {"type": "custom"}}}));
+    let signer = Signer::generate();
     let study = Study::load(lab.path("study.json")).unwrap();
     Runner::new(&study, signer.clone()).scorer("own", Flaky(failures.into())).run(lab.path("run")).await.unwrap();
     let run = verify(lab.path("run"), &Trust::only(signer.public())).unwrap().run().unwrap();

@@ -144,7 +144,8 @@ fn figures_that_are_no_means_are_recomputed() {
 
 #[test]
 fn the_gate_takes_a_higher_perplexity_for_worse() {
-    let (lab, entry) = (Lab::empty(), json!({"metric": "perplexity", "higher_is_better": false}));
+    let lab = Lab::empty();
+    let entry = json!({"metric": "perplexity", "higher_is_better": false});
     lm_eval(&lab, "good", entry.clone(), 1f64.exp(), json!([-1, -1]));
     lm_eval(&lab, "bad", entry, 3f64.exp(), json!([-2, -4]));
     lab.audit("compare good bad --fail-if-worse").exits(1).says("WORSE");

@@ -25,7 +25,8 @@ print(http.build_opener(http.ProxyHandler({})).open(http.Request(os.environ["OPE
 fn study() -> Lab {
     let lab = Lab::with(json!({"arms": {"plain": {"baseline": true}, "hint": {"system": "Think."}}}));
     let row = |task: usize, arm: &str| {
-        let (call, said) = (json!({"tool": "echo"}), if task.is_multiple_of(arm.len()) { "No." } else { "42" });
+        let call = json!({"tool": "echo"});
+        let said = if task.is_multiple_of(arm.len()) { "No." } else { "42" };
         json!({"task": format!("t{task}"), "arm": arm, "replies": [call, call, said]})
     };
     lab.tasks(40).rows("replies.jsonl", (1..=40).flat_map(|task| [row(task, "plain"), row(task, "hint")]));
@@ -196,7 +197,8 @@ fn keeping_a_registry() {
 #[test]
 #[ignore = "needs ssh-keygen"]
 fn keys_and_shells() {
-    let (mut lab, author) = (Lab::empty(), Lab::new());
+    let mut lab = Lab::empty();
+    let author = Lab::new();
     lab.env.push(("HOME".into(), lab.path("").display().to_string()));
     lab.copy(author.run().path("run"), "RUN").write("KEY", author.audit("key").out).write(".ssh/config", "");
     call(&lab, "ssh-keygen", &["-t", "ed25519", "-N", "", "-f", ".ssh/id_ed25519"]);

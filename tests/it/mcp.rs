@@ -31,7 +31,8 @@ fn outputs(results: &[Value]) -> Vec<&str> {
 #[test]
 #[ignore = "needs the MCP SDK"]
 fn a_server_with_state_is_one_episodes_and_restarts_with_its_session() {
-    let (lab, add) = (lab(json!({})), |n: i32| ("add", json!({"n": n})));
+    let lab = lab(json!({}));
+    let add = |n: i32| ("add", json!({"n": n}));
     let marker = format!("{}", lab.path("server.py").display());
     lab.patch(json!({"seeds": [1, 2], "limits": {"sessions": 2}, "mcp": {"s": {"command": [python(), marker]}}}));
     let results = lab.calls(&[add(2), add(3), ("restart_session", json!({})), add(1), add(-1)]);
@@ -135,8 +136,8 @@ fn a_server_is_reached_over_streamable_http() {
 #[ignore = "needs the MCP SDK and bubblewrap"]
 fn a_server_can_run_in_the_episodes_sandbox() {
     // The sandbox's user may not be able to reach the interpreter, so the system's gets a copy of its packages.
-    let (lab, packages) =
-        (lab(json!({"sandbox": true})), std::env::var("MCP_PACKAGES").expect("MCP_PACKAGES names the SDK's folder"));
+    let lab = lab(json!({"sandbox": true}));
+    let packages = std::env::var("MCP_PACKAGES").expect("MCP_PACKAGES names the SDK's folder");
     let sandbox = json!({"type": "bubblewrap", "mounts": [packages], "env": {"PYTHONPATH": packages}});
     lab.patch(json!({"sandbox": sandbox, "mcp": {"s": {"command": ["python3", "server.py"]}}}));
     holds(&lab.calls(&[("where", json!({}))])[0]["output"], " /workspace");

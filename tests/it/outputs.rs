@@ -99,8 +99,8 @@ fn the_manifest_says_where_the_results_came_from() {
     let lab = three_arms();
     let report = lab.patch(json!({"seeds": [4, 5]})).run().json("verify run", 0);
     lab.audit("analyze run --out out").exits(0);
-    let (manifest, revision): (Value, _) =
-        (lab.read("out/manifest.json").parse().unwrap(), lab.each("run_started", "/revision"));
+    let manifest: Value = lab.read("out/manifest.json").parse().unwrap();
+    let revision = lab.each("run_started", "/revision");
     conforms("manifest", &manifest);
     has(
         &manifest,
@@ -155,7 +155,8 @@ fn the_version_and_the_readers_trust_are_no_mismatch() {
     let mut lab = table();
     lab.import().audit("analyze run --out authors").exits(0);
     let hash = |lab: &Lab| hex::encode(Sha256::digest(lab.read("authors/manifest.json")));
-    let (before, analyzer) = (hash(&lab), "\"analyzer\": {\n    \"version\": \"");
+    let before = hash(&lab);
+    let analyzer = "\"analyzer\": {\n    \"version\": \"";
     lab.edit("authors/manifest.json", analyzer, &format!("{analyzer}9")).edit(
         "authors/SHA256SUMS",
         &before,

@@ -12,7 +12,8 @@ use crate::support::{
 /// A server that describes itself as vLLM does, with a list of models that a test can change.
 pub fn vllm(handler: impl Fn(&Mutex<Value>) -> Act + Send + Sync + 'static) -> (Lab, Mock, Arc<Mutex<Value>>) {
     let models = Arc::new(Mutex::new(json!([{"id": "mock", "owned_by": "vllm", "max_model_len": 100}])));
-    let (listed, changed) = (models.clone(), models.clone());
+    let listed = models.clone();
+    let changed = models.clone();
     let preflight = move |seen: &crate::support::mock::Seen| match seen.path() {
         "/v1/models" => Act::ok(json!({"data": *listed.lock().unwrap()})),
         "/version" => Act::ok(json!({"version": "0.9"})),

@@ -81,7 +81,8 @@ fn no_key_and_no_token_is_in_the_run_wherever_it_turns_up() {
     assert!(got.status == 401 && !format!("{got:?}").contains(KEYS[0]));
     program.post(CHAT, streamed("spell it"));
     program.end_with(0, KEYS[1]).exits(0);
-    let (evidence, shown) = (lab.evidence(), lab.audit("show run program").exits(0).out);
+    let evidence = lab.evidence();
+    let shown = lab.audit("show run program").exits(0).out;
     for secret in [KEYS[0], KEYS[1], second, &token] {
         assert!(!evidence.contains(secret) && !shown.contains(secret), "{secret}");
     }
@@ -89,11 +90,13 @@ fn no_key_and_no_token_is_in_the_run_wherever_it_turns_up() {
 
 #[test]
 fn the_proxy_serves_no_stranger_and_forwards_nowhere_else() {
-    let (mock, other) = (Mock::start(|_| answer("")), Mock::start(|_| answer("")));
+    let mock = Mock::start(|_| answer(""));
+    let other = Mock::start(|_| answer(""));
     let location = format!("location: {}/chat/completions\r\n", other.url);
     let redirecting = Mock::start(move |_| Act::Send(307, location.clone(), String::new()));
     let lab = Lab::upstream(&mock.url);
-    let (program, body) = (lab.puppet("record --out run"), chat("hi").to_string());
+    let program = lab.puppet("record --out run");
+    let body = chat("hi").to_string();
     for header in ["accept: */*", "authorization: Bearer audit-0", &format!("x-api-key: {}", KEYS[0])] {
         assert_eq!(program.send(&format!("POST {CHAT}"), header, &body).finish().status, 401);
     }
@@ -280,7 +283,8 @@ fn a_transcript_marks_the_programs_own_tools_as_observed() {
     let mock =
         Mock::start(|seen| if seen.turn() == 0 { call("weather", json!({"city": "Oslo"})) } else { answer("Cold.") });
     let lab = Lab::upstream(&mock.url);
-    let (program, mut body) = (lab.puppet("record --out run"), chat("How is Oslo?"));
+    let program = lab.puppet("record --out run");
+    let mut body = chat("How is Oslo?");
     let mut reply = program.post(CHAT, &body).body.parse::<Value>().unwrap()["choices"][0]["message"].take();
     reply["role"] = "assistant".into();
     body["messages"]
@@ -358,7 +362,8 @@ fn a_list_of_models_is_no_call_and_a_key_within_a_variable_is_replaced() {
 #[test]
 fn a_transcript_shows_a_call_that_the_model_never_made() {
     let lab = Lab::upstream(&Mock::start(|_| answer("Hello.")).url);
-    let (program, mut body) = (lab.puppet("record --out run"), chat("Hi."));
+    let program = lab.puppet("record --out run");
+    let mut body = chat("Hi.");
     program.ask(&body);
     let call = json!({"id": "c", "function": {"name": "delete_all", "arguments": "{}"}});
     body["messages"].as_array_mut().unwrap().push(json!({"role": "assistant", "tool_calls": [call]}));

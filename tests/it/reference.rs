@@ -6,7 +6,8 @@ use std::process::Command;
 use crate::support::{Lab, PROJECT, Said};
 
 pub fn compare(part: &str) {
-    let (lab, mut python) = (Lab::empty(), Command::new("python3"));
+    let lab = Lab::empty();
+    let mut python = Command::new("python3");
     python.args([&format!("{PROJECT}/tests/it/fixtures/reference.py"), env!("CARGO_BIN_EXE_audit"), part]);
     let output = python.current_dir(lab.path(".")).env("AUDIT_HOME", "home").output().unwrap();
     print!("{}", Said::from(output).exits(0).says("numbers agree").out);

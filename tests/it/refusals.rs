@@ -91,7 +91,8 @@ fn a_statistic_that_these_cells_cannot_give_is_refused() {
 
 /// Three arms, of which `b` fails for good on the second task.
 fn failing(analysis: Value) -> Lab {
-    let (lab, script) = (three_arms(), "grep -q 'Task 2?' && exit 1; echo Task");
+    let lab = three_arms();
+    let script = "grep -q 'Task 2?' && exit 1; echo Task";
     let arm = json!({"append_input": null, "intervention": {"command": ["sh", "-c", script]}});
     lab.patch(json!({"arms": {"b": arm}, "sandbox": {"type": "none"}, "analysis": analysis}));
     lab
@@ -166,7 +167,8 @@ fn a_preflight_that_is_absent_failed_or_of_an_earlier_start_is_refused() {
         |lines, at| lines[at]["data"]["problem"] = "no".into(),
         |lines, at| {
             let mut start = lines[1].clone();
-            (start["data"]["revision"]["build"], start["data"]["waiver"]) = ("other".into(), "fine".into());
+            start["data"]["revision"]["build"] = "other".into();
+            start["data"]["waiver"] = "fine".into();
             lines.insert(at + 1, start);
         },
     ];

@@ -65,10 +65,8 @@ pub const EC: (&str, &str) = ("ec -pkeyopt ec_paramgen_curve:P-256", "sha256");
 
 /// Gives the run another registration, as its key's holder could.
 fn swap(lab: &Lab, registration: &str) {
-    let (old, new) = (
-        lab.each("run_created", "/registration")[0].as_str().unwrap().to_owned(),
-        hex::encode(Sha256::digest(registration)),
-    );
+    let old = lab.each("run_created", "/registration")[0].as_str().unwrap().to_owned();
+    let new = hex::encode(Sha256::digest(registration));
     std::fs::remove_file(lab.path(&format!("run/blobs/{old}"))).unwrap();
     forge::reseal(lab.write(&format!("run/blobs/{new}"), registration).edit("run/run.jsonl", &old, &new));
 }
@@ -119,7 +117,9 @@ fn an_imports_registration_stays_unverifiable() {
 
 #[test]
 fn an_authority_that_gives_no_token_leaves_no_file() {
-    let (lab, (_socket, closed), wrong) = (Lab::new(), mock::closed_port(), "ftp://127.0.0.1/");
+    let lab = Lab::new();
+    let (_socket, closed) = mock::closed_port();
+    let wrong = "ftp://127.0.0.1/";
     for (url, says) in [(&*closed, "gave no timestamp"), (wrong, "not an http")] {
         lab.audit(&format!("register study.json --out plan.json --tsa {url}")).exits(2).says(says);
     }
@@ -165,7 +165,8 @@ fn a_token_that_is_backdated_or_for_something_else_fails() {
     lab.audit("run study.json --registration plan.json --out run").exits(0);
     lab.tasks(2).audit(&format!("register study.json --out another.json --tsa {url}")).exits(0);
     let token = |file| lab.read(file).parse::<Value>().unwrap()["timestamp"].as_str().unwrap().to_owned();
-    let (true_token, bytes) = (token("plan.json"), BASE64_STANDARD.decode(token("plan.json")).unwrap());
+    let true_token = token("plan.json");
+    let bytes = BASE64_STANDARD.decode(token("plan.json")).unwrap();
     let year = bytes.windows(4).position(|window| window[0] == 0x18 && window[2..] == *b"20").unwrap() + 2;
     let changed = |at: usize| BASE64_STANDARD.encode([&bytes[..at], &[bytes[at] ^ 2], &bytes[at + 1..]].concat());
     for (forged, says) in [

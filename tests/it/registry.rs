@@ -140,10 +140,12 @@ fn a_rewritten_run_or_log_is_caught() {
     lab.write("mine/registry.jsonl", whole.replace('\n', "\r\n")).audit("verify run --registry mine").exits(0);
 
     // The key's holder signs a new log without the worse run, and the reader clones that elsewhere.
-    let (key, mut prev) = (forge::key(&lab), "0".repeat(64));
+    let key = forge::key(&lab);
+    let mut prev = "0".repeat(64);
     let signed = lines[2..].iter().enumerate().map(|(seq, line)| {
         let mut entry = line.parse::<serde_json::Value>().unwrap()["entry"].take();
-        (entry["seq"], entry["prev"]) = (seq.into(), prev.as_str().into());
+entry["seq"] = seq.into();
+entry["prev"] = prev.as_str().into();
         let signature = ed25519_dalek::Signer::sign(&key, format!("sealrun registry v1\n{entry}").as_bytes());
         let line = json!({"entry": entry, "signature": base64::Engine::encode(&base64::prelude::BASE64_STANDARD, signature.to_bytes())});
         prev = forge::sha256(&line.to_string());

@@ -161,7 +161,8 @@ fn a_large_run_goes_on_at_once_and_still_never_closes_over_wrong_evidence() {
     lab.rows("replies.jsonl", [json!({"task": "t3", "replies": [{"error": "boom"}]}), json!({"replies": ["42"]})]);
     lab.tasks(1024).patch(json!({"seeds": [0, 1], "max_attempts": 1, "models": {"m": {"retries": 0}}}));
     lab.audit("run study.json --out run --stop-after 2").exits(3);
-    let (episode, orphan) = (lab.episodes().remove(0), format!("run/blobs/{}", crate::support::forge::sha256("x")));
+    let episode = lab.episodes().remove(0);
+    let orphan = format!("run/blobs/{}", crate::support::forge::sha256("x"));
     let whole = lab.read(&episode);
     lab.edit(&episode, "Task", "Test").audit("verify run").exits(1);
     lab.audit("run study.json --out run --resume --stop-after 1").exits(2).says("doesn't verify").says("broken_chain");

@@ -33,7 +33,8 @@ pub fn asking(mock: &Mock, models: &[&str]) -> Lab {
 #[test]
 #[ignore = "needs Python"]
 fn a_role_is_played_by_its_own_model_and_metered_apart() {
-    let (tested, small) = (Mock::start(|_| answer("42")), Mock::start(|_| answer("Thank you")));
+    let tested = Mock::start(|_| answer("42"));
+    let small = Mock::start(|_| answer("Thank you"));
     let lab = asking(&tested, &["own", "customer", "customer"]);
     let model = json!({"base_url": small.url, "model": "tiny", "agent": false});
     lab.patch(json!({"models": {"small": model}, "agent": {"roles": {"customer": "small"}}})).run();
@@ -74,7 +75,8 @@ fn with_customer(tested: &Mock, customer: &Mock, models: &[&str]) -> Lab {
 #[ignore = "needs Python"]
 fn a_filter_or_a_limit_in_a_stop_reason_ends_the_agent_and_fails_a_role() {
     for (reason, status, correct) in [("content_filter", "refused", 0), ("length", "truncated", 1)] {
-        let (stopping, right) = (Mock::start(move |_| stopped("so 42", reason)), Mock::start(|_| answer("42")));
+        let stopping = Mock::start(move |_| stopped("so 42", reason));
+        let right = Mock::start(|_| answer("42"));
         has(&asking(&stopping, &["own"]).run().cell(), json!({"status": status, "correct": correct}));
 
         let lab = with_customer(&right, &stopping, &["customer", "own"]);

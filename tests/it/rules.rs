@@ -41,9 +41,12 @@ fn ending(game: &Game) -> String {
 
 /// Plays each episode of a file, checks how it ends, and gives a line for each with the hash of what it emitted.
 pub fn played(episodes: &str, known: fn() -> Known) -> String {
-    let (file, mut pinned, mut wrong) = (episodes.parse::<Value>().unwrap(), String::new(), String::new());
+    let file = episodes.parse::<Value>().unwrap();
+    let mut pinned = String::new();
+    let mut wrong = String::new();
     for episode in file["episodes"].as_array().unwrap() {
-        let (mut game, mut seen) = (game(&file, episode["with"].as_array().unwrap(), known()), String::new());
+        let mut game = game(&file, episode["with"].as_array().unwrap(), known());
+        let mut seen = String::new();
         let played = episode["moves"].as_array().unwrap().iter().try_for_each(|next| {
             if next["interrupt"] != true {
                 game.proceed();
@@ -55,7 +58,8 @@ pub fn played(episodes: &str, known: fn() -> Known) -> String {
             seen += &json!([game.machine.requests(), game.machine.totals()]).to_string();
             game.play(next)
         });
-        let (name, found) = (&episode["name"], played.map_or_else(|it| format!("expected {it}"), |()| ending(&game)));
+        let name = &episode["name"];
+        let found = played.map_or_else(|it| format!("expected {it}"), |()| ending(&game));
         if !found.starts_with(episode["ends"].as_str().unwrap()) {
             writeln!(wrong, "{name}: {found}").unwrap();
         }

@@ -163,7 +163,8 @@ fn an_image_is_pinned_in_the_plan_and_a_task_can_bring_its_own() {
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_killed_run_leaves_no_process_and_its_resume_leaves_no_file() {
-    let (lab, marker) = (lab(&json!({"type": "bubblewrap"}), json!({})), format!("8.{}", std::process::id()));
+    let lab = lab(&json!({"type": "bubblewrap"}), json!({}));
+    let marker = format!("8.{}", std::process::id());
     lab.task(json!({"teardown": "ls"}));
     lab.script(json!([{"tool": "bash", "arguments": {"command": format!("touch work; sleep 6{marker}")}}, "42"]));
     let mut child =

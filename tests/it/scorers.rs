@@ -11,7 +11,8 @@ use crate::{
 };
 
 fn command(script: &str, mut scorer: Value) -> Value {
-    (scorer["type"], scorer["command"]) = ("command".into(), json!(["sh", "-c", script]));
+    scorer["type"] = "command".into();
+    scorer["command"] = json!(["sh", "-c", script]);
     json!({"scorers": {"s": scorer}})
 }
 
@@ -66,7 +67,8 @@ fn a_crash_or_an_unreadable_verdict_is_a_failure_and_not_a_zero() {
 
 fn judged(url: &str, mut judge: Value) -> Lab {
     let model = json!({"api": "openai-chat", "base_url": url, "model": "mock", "agent": false, "price": {"input": 0, "output": 1000}});
-    (judge["type"], judge["model"]) = ("judge".into(), "grader".into());
+    judge["type"] = "judge".into();
+    judge["model"] = "grader".into();
     Lab::with(json!({"models": {"grader": model}, "scorers": {"s": judge}}))
 }
 
@@ -116,7 +118,8 @@ fn check_finds_each_kind_of_broken_task_without_a_model() {
         .patch(json!({"workspace": {}, "scorers": {"correct": null}}));
     let task =
         |id, start, solution: Value| json!({"id": id, "input": "Fix it.", "files": start, "solution_files": solution});
-    let (bug, fixed) = (json!({"a": "bug"}), json!({"a": "fixed"}));
+    let bug = json!({"a": "bug"});
+    let fixed = json!({"a": "fixed"});
     let tasks = [
         task("sound", &bug, fixed.clone()),
         task("no-reference", &bug, Value::Null),

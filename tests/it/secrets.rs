@@ -160,7 +160,8 @@ fn the_usual_variables_are_masked_and_ordinary_ones_are_not() {
         ("OPENAI_API_KEYS", "fakeOther0123456789ab,%"),
         ("NOTHING_SPECIAL", "ghp_%0123456789"),
     ];
-    let (mut lab, mut printed) = (Lab::new(), String::from("customer_account_id <|end_of_sentence|>"));
+    let mut lab = Lab::new();
+    let mut printed = String::from("customer_account_id <|end_of_sentence|>");
     for (n, (name, form)) in secrets.into_iter().enumerate() {
         let value = form.replace('%', &format!("fakeValue{n}0123456789abcdef"));
         printed += &format!(" {}", value.rsplit(',').next().unwrap());

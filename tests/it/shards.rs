@@ -29,7 +29,8 @@ fn split(lab: &Lab, count: usize) -> &Lab {
 /// All of an analysis but the names of its evidence.
 pub fn analysis(lab: &Lab, run: &str) -> Value {
     let mut found = lab.json(&format!("analyze {run}"), 0);
-    (found["run"], found["root"]) = (Value::Null, Value::Null);
+    found["run"] = Value::Null;
+    found["root"] = Value::Null;
     found
 }
 
@@ -227,7 +228,8 @@ fn the_one_who_merges_cannot_forge_a_whole() {
         assert_eq!(forged(shards, &|_| ()), "bad_source", "{shards:?}");
     }
     lab.audit("verify run").says("listed twice");
-    let (registration, episode) = (lab.read("plan.json"), crate::support::files(&lab.path("s1/episodes")).remove(0));
+    let registration = lab.read("plan.json");
+    let episode = crate::support::files(&lab.path("s1/episodes")).remove(0);
     let register = |lines: &mut Vec<Value>| {
         lines[0]["data"]["registration"] = forge::sha256(&registration).into();
         lab.write(&format!("run/blobs/{}", forge::sha256(&registration)), &registration);
@@ -261,7 +263,8 @@ fn a_second_writer_of_a_shard_is_refused_and_a_killed_one_is_taken_over() {
         1 => Act::Hang,
         _ => answer("42"),
     });
-    let (lab, words) = (Lab::served(&mock.url), "run study.json --shard 1/1 --out run --resume --preemptible");
+    let lab = Lab::served(&mock.url);
+    let words = "run study.json --shard 1/1 --out run --resume --preemptible";
     fs::create_dir(lab.path("run")).unwrap();
     let mut first = lab.command(words).spawn().unwrap();
     crate::support::eventually(|| mock.count() == 2);

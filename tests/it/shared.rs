@@ -39,7 +39,8 @@ fn every_ledger_case_gives_its_caps_and_counts() {
             case["script"].to_string().replace(r#""name":"#, r#""tool":"#).replace(r#""final":"#, r#""text":"#);
         lab.script(script.parse().unwrap()).try_run();
         assert_eq!(lab.each("generation_started", "/reserved/output_tokens"), case["caps"], "{name}");
-        let (cell, status) = (lab.cell(), case["status"].as_str().unwrap());
+        let cell = lab.cell();
+        let status = case["status"].as_str().unwrap();
         has(&cell, json!({"status": status.replace("submitted_or_stopped", "completed")}));
         for count in ["output_tokens", "tool_calls", "verification_runs", "sessions", "unsettled_tokens"] {
             assert_eq!(cell[count], case[count], "{count} of {name}");
@@ -105,11 +106,13 @@ fn the_protocol_study_and_others_of_its_shape_give_the_reference_numbers() {
 #[test]
 #[ignore = "needs the reference data"]
 fn the_table_example_of_the_manual_analyzes_gsm8k() {
-    let (lab, manual) = (Lab::empty(), fs::read_to_string(PathBuf::from(PROJECT).join("docs/tables.md")).unwrap());
+    let lab = Lab::empty();
+    let manual = fs::read_to_string(PathBuf::from(PROJECT).join("docs/tables.md")).unwrap();
     lab.write("study.toml", manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
     lab.write("results.csv", fs::read(data("tables/gsm8k_4x1319.csv")).unwrap());
     lab.audit("import table results.csv --study study.toml --out run").exits(0).says("5276 rows");
-    let (analysis, table) = (lab.json("analyze run", 0), lab.read("results.csv"));
+    let analysis = lab.json("analyze run", 0);
+    let table = lab.read("results.csv");
     for summary in analysis["summaries"].as_array().unwrap() {
         let right = table
             .lines()
@@ -123,7 +126,8 @@ fn the_table_example_of_the_manual_analyzes_gsm8k() {
 #[test]
 #[ignore = "needs the reference data"]
 fn llama_cpps_other_apis_and_streams_are_read() {
-    let (paris, sum) = ("The capital of France is Paris.", r#"{"expression": "905 - 368"}"#);
+    let paris = "The capital of France is Paris.";
+    let sum = r#"{"expression": "905 - 368"}"#;
     for (api, file, said, tokens) in [
         (Api::OpenaiChat, "chat_stream_usage.response.sse", paris, (27, 8)),
         (Api::OpenaiChat, "chat_stream_tool_call.response.sse", sum, (352, 37)),
@@ -147,7 +151,8 @@ fn llama_cpps_other_apis_and_streams_are_read() {
 
 /// HumanEval, with a script that writes each function's `body` field, or else an empty body.
 fn human_eval(sandbox: Value, tasks: usize, solved: bool) -> Lab {
-    let (lab, path) = (Lab::empty(), data("tasks/HumanEval.jsonl.gz"));
+    let lab = Lab::empty();
+    let path = data("tasks/HumanEval.jsonl.gz");
     let text = std::io::read_to_string(flate2::read::GzDecoder::new(fs::File::open(&path).unwrap())).unwrap();
     let script = text.lines().map(|line| line.parse::<Value>().unwrap()).map(|task| {
         let body = if solved { task["canonical_solution"].as_str().unwrap() } else { "    pass\n" };

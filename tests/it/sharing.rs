@@ -27,12 +27,14 @@ fn all_of(lab: &Lab, run: &str) -> String {
 #[test]
 fn a_disclosure_verifies_and_replays_alone_and_has_nothing_of_the_other_cells() {
     let lab = study();
-    let (cells, root) = (lab.cells(), lab.json("verify run", 0)["root"].take());
+    let cells = lab.cells();
+    let root = lab.json("verify run", 0)["root"].take();
     lab.audit("disclose run --cells banana --out some").exits(0).says("2 of 6");
     let shown = lab.audit("show run banana/hint").exits(0).out;
     std::fs::remove_dir_all(lab.path("run")).unwrap();
     conforms("disclosure", &lab.read("some/disclosure.json").parse().unwrap());
-    let (all, withheld) = (all_of(&lab, "some"), cells.iter().filter(|cell| cell["task"] != "banana"));
+    let all = all_of(&lab, "some");
+    let withheld = cells.iter().filter(|cell| cell["task"] != "banana");
     withheld.for_each(|cell| {
         assert!(["cell", "task"].iter().all(|it| !all.contains(cell[it].as_str().unwrap())), "{cell}")
     });

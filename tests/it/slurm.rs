@@ -21,7 +21,8 @@ fn slurm(program: &str, words: &[&str]) -> String {
 
 #[test]
 fn the_scripts_run_any_path_as_text_and_the_options_reach_sbatch() {
-    let (lab, out) = (study(), "it's a $(run) 100%");
+    let lab = study();
+    let out = "it's a $(run) 100%";
     let submit = |more: &[&str]| {
         Said::from(
             lab.command("submit slurm study.json --shards 2 --dry-run --out").arg(out).args(more).output().unwrap(),

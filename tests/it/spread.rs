@@ -6,7 +6,9 @@ use crate::{imports::flaws, support::Lab};
 fn check(format: &str, python: &str, script: &str, logs: usize) {
     let lab = Lab::empty();
     lab.script_of(python, script, &["spread", &logs.to_string()]).exits(0);
-    let (mut edited, mut followed, mut figures) = (0, 0, 0);
+    let mut edited = 0;
+    let mut followed = 0;
+    let mut figures = 0;
     for n in 0..logs {
         let honest = lab.json(&format!("import {format} spread/honest/{n} --out honest-{n}"), 0);
         let accusations = ["headline_mismatch", "usage_mismatch", "missing_samples", "missing_file"];

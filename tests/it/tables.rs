@@ -85,7 +85,8 @@ fn an_import_keeps_its_bytes_and_claims_only_that_they_are_unchanged() {
 #[test]
 fn a_table_reads_the_same_however_it_was_saved() {
     let lab = table();
-    let (clean, expected) = (lab.read("t.csv"), results(&lab));
+    let clean = lab.read("t.csv");
+    let expected = results(&lab);
     let (header, rows) = clean.split_once('\n').unwrap();
     let as_json =
         |row: &str| Value::Object(header.split(',').map(str::to_owned).zip(row.split(',').map(Value::from)).collect());
@@ -206,7 +207,8 @@ fn a_plan_that_would_mislead_is_refused_before_there_is_a_table() {
 
 #[test]
 fn differences_that_cancel_in_every_cluster_are_none() {
-    let (lab, pairs) = (Lab::empty(), [(0.1, 0.0), (0.2, 0.0), (0.0, 0.3)]);
+    let lab = Lab::empty();
+    let pairs = [(0.1, 0.0), (0.2, 0.0), (0.0, 0.3)];
     let rows = (0..36).map(|n| format!("{n},r{0},a,{1}\n{n},r{0},b,{2}\n", n / 3, pairs[n % 3].0, pairs[n % 3].1));
     let contrasts = ["permutation", "wilcoxon"]
         .map(|test| json!({"name": test, "endpoint": "y", "left": "a", "right": "b", "test": test}));

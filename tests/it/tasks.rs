@@ -95,7 +95,8 @@ fn a_damaged_file_is_refused_with_its_place() {
 
 #[test]
 fn no_damage_to_a_parquet_file_is_a_panic() {
-    let (lab, bytes) = (from("t.parquet", ""), parquet());
+    let lab = from("t.parquet", "");
+    let bytes = parquet();
     let refused = (0..bytes.len()).filter(|&offset| {
         let mut damaged = bytes.clone();
         damaged[offset] ^= 0x55;
@@ -147,10 +148,8 @@ fn a_template_that_shows_the_target_in_any_way_is_refused() {
 
 #[test]
 fn a_data_set_is_fetched_at_one_commit_and_then_needs_no_network() {
-    let (commit, files) = (
-        "ab".repeat(20),
-        ["main/test-0.jsonl", "main/test-1.jsonl", "main/train-0.jsonl", "other/test-0.jsonl", "README.md"],
-    );
+    let commit = "ab".repeat(20);
+    let files = ["main/test-0.jsonl", "main/test-1.jsonl", "main/train-0.jsonl", "other/test-0.jsonl", "README.md"];
     let config =
         |name: &str| json!({"config_name": name, "data_files": [{"split": "test", "path": format!("{name}/test-*")}]});
     let info = json!({"sha": commit, "siblings": files.map(|file| json!({"rfilename": file})), "cardData": {"configs": [config("main"), config("other")]}});

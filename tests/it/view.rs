@@ -43,7 +43,8 @@ impl Served {
     }
 
     fn send_as_it_is(&self, line: &str, headers: &str) -> String {
-        let (mut stream, mut reply) = (TcpStream::connect(self.url.split('/').nth(2).unwrap()).unwrap(), String::new());
+        let mut stream = TcpStream::connect(self.url.split('/').nth(2).unwrap()).unwrap();
+        let mut reply = String::new();
         write!(stream, "{line} HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n").unwrap();
         stream.read_to_string(&mut reply).map(|_| reply).unwrap()
     }
@@ -83,10 +84,8 @@ fn study() -> Lab {
     let files = json!({"mean.py": "def mean(xs):\n    return sum(xs) / (len(xs) + 1)\n"});
     let task = |n| json!({"id": format!("t{n}"), "input": "mean([2, 4]) gives 2.0, and should give 3.0.", "target": "fixed", "files": files, "topic": if n < 3 { "math" } else { "text" }});
     let tool = |name: &str, arguments: Value, tokens| json!({"tool": name, "arguments": arguments, "tokens": tokens});
-    let (look, fix) = (
-        tool("bash", json!({"command": "cat mean.py"}), 90),
-        json!({"path": "mean.py", "old": "(len(xs) + 1)", "new": "len(xs)"}),
-    );
+    let look = tool("bash", json!({"command": "cat mean.py"}), 90);
+    let fix = json!({"path": "mean.py", "old": "(len(xs) + 1)", "new": "len(xs)"});
     let good = json!([
         look,
         tool("pytest", json!({}), 120),
@@ -161,7 +160,8 @@ fn every_request_needs_the_token_of_this_viewer() {
 fn every_number_of_the_analysis_leads_to_the_cells_that_give_it() {
     let lab = study();
     let served = Served::of(&lab, "run");
-    let (cells, mut found) = (lab.cells(), serde_json::Map::new());
+    let cells = lab.cells();
+    let mut found = serde_json::Map::new();
     for sheet in served.data("analysis")["results"]["sheets"].as_array().unwrap() {
         for (r, row) in sheet["rows"].as_array().unwrap().iter().enumerate() {
             for (heading, field) in sheet["header"]

@@ -124,8 +124,8 @@ fn a_restart_restores_the_workspace_and_says_so_by_its_hashes() {
     lab.patch(json!({"limits": {"sessions": 2}}));
     let results = lab.calls(&[bash("echo 2 > a; touch b"), ("restart_session", json!({})), bash("cat a; ls")]);
     assert_eq!(results[1]["output"], "1a\n");
-    let (first, reset) =
-        (lab.each("environment_ready", "/workspace")[0].clone(), lab.events("session_reset").remove(0));
+    let first = lab.each("environment_ready", "/workspace")[0].clone();
+    let reset = lab.events("session_reset").remove(0);
     assert!(reset["after"] == first && reset["before"] != first && reset["before"].is_string());
     lab.edit(&lab.episodes()[0], &format!(r#""after":{first}"#), &format!(r#""after":{}"#, reset["before"]));
     forge::reseal(&lab);

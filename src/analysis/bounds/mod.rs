@@ -86,7 +86,8 @@ fn has_results(analysis: &Analysis) -> bool {
 type Obstacles = Vec<(String, Obstacle)>;
 
 fn bound(run: &VerifiedRun, ranges: &[StatedRange]) -> Result<(Analysis, Obstacles), Vec<Refusal>> {
-    let (registered, mut refusals) = (planned(run)?, Refusals::default());
+    let registered = planned(run)?;
+    let mut refusals = Refusals::default();
     let plan = with_ranges(&registered, ranges).map_err(|refusal| vec![refusal])?;
     let mut stamps = evidence::drift(run, &plan, &mut refusals);
     evidence::unlisted(run, &plan, &mut refusals);
@@ -135,7 +136,8 @@ fn summaries(
     plan: &AnalysisPlan,
     obstacles: &mut Obstacles,
 ) -> Result<Vec<Summary>, Vec<Refusal>> {
-    let (names, mut refusals) = (summary::names(&plan.summaries), Refusals::default());
+    let names = summary::names(&plan.summaries);
+    let mut refusals = Refusals::default();
     let entries = refusals.each("summaries", &plan.summaries, |n, wanted| {
         let corners = extremes.of_summary(wanted, &names[n])?;
         Ok(corners.map_err(|obstacle| obstacles.push((names[n].clone(), obstacle))).unwrap_or_default())

@@ -30,7 +30,8 @@ impl Frame {
     }
 
     fn laid_out(plan: &Plan, table: &CellTable) -> Self {
-        let (study, scorers) = (&plan.study, || plan.setups.iter().flat_map(|setup| &setup.scorers));
+        let study = &plan.study;
+        let scorers = || plan.setups.iter().flat_map(|setup| &setup.scorers);
         let role = |name: &String| match name.as_str() {
             "cell" | "task" => Role::Name,
             "model" | "arm" | "seed" => Role::Factor,

@@ -40,7 +40,8 @@ impl Frame {
         }
         let natural = |name: &str| name.parse::<i64>().map_or_else(|_| name.into(), Value::from);
         placed.sort_by(|a, _, b, _| compare(&natural(a), &natural(b)).then(a.cmp(b)));
-        let (first_label, mut frame) = (1 + design.factors.len(), Self::of_design(design, &table.columns));
+        let first_label = 1 + design.factors.len();
+        let mut frame = Self::of_design(design, &table.columns);
         let labels = first_label..first_label + design.labels.len();
         // A cell without a row still has the labels that belong to its task.
         let of_task = |rows: &HashMap<usize, usize>, n: usize| {
@@ -112,8 +113,10 @@ fn levels(design: &TablePlan, mut combination: usize) -> Vec<Value> {
 /// Gives each row its cell, and refuses those that have none or share one.
 fn place<'a>(table: &'a Table, design: &TablePlan, refusals: &mut Refusals) -> Placed<'a> {
     let indexes: Vec<HashMap<_, _>> = design.factors.values().map(|levels| levels.iter().zip(0..).collect()).collect();
-    let (mut placed, mut seen) = (Placed::new(), HashSet::new());
-    let (mut unexpected, mut duplicates) = (IndexMap::<_, Vec<_>>::new(), Vec::new());
+    let mut placed = Placed::new();
+    let mut seen = HashSet::new();
+    let mut unexpected = IndexMap::<_, Vec<_>>::new();
+    let mut duplicates = Vec::new();
     'rows: for (n, (spot, row)) in table.rows.iter().enumerate() {
         let mut combination = 0;
         for (factor, index) in indexes.iter().enumerate() {
@@ -145,7 +148,8 @@ fn place<'a>(table: &'a Table, design: &TablePlan, refusals: &mut Refusals) -> P
             Value::Null => format!("nothing ({spot})"),
             level => format!("{} ({spot})", text::shorten(&json::plain(level), 40)),
         });
-        let (count, name) = (text::count(rows.len(), "row"), &table.columns[column]);
+        let count = text::count(rows.len(), "row");
+        let name = &table.columns[column];
         let message = format!("{count} whose `{name}` the plan doesn't have: {}", text::list(found));
         refusals.push(Refusal::new(RefusalCode::UnexpectedCells, message, AGAIN));
     }
@@ -162,7 +166,8 @@ fn place<'a>(table: &'a Table, design: &TablePlan, refusals: &mut Refusals) -> P
         let lacking: Vec<_> =
             (0..levels.len()).filter(|&n| !seen.contains(&(factor, n))).map(|n| json::plain(&levels[n])).collect();
         if !lacking.is_empty() {
-            let (found, planned) = (levels.len() - lacking.len(), levels.len());
+            let found = levels.len() - lacking.len();
+            let planned = levels.len();
             let message =
                 format!("`{name}` has {found} of its {planned} planned levels, and lacks {}", text::list(lacking));
             refusals.push(Refusal::new(RefusalCode::LevelCount, message, AGAIN));

@@ -90,8 +90,15 @@ pub struct Frame {
 
 impl Column {
     pub fn new(name: &str, role: Role) -> Self {
-        let (levels, codes, rows) = Default::default();
-        Self { name: name.to_owned(), role, unknown: false, range: None, levels, codes, rows }
+        Self {
+            name: name.to_owned(),
+            role,
+            unknown: false,
+            range: None,
+            levels: Default::default(),
+            codes: Default::default(),
+            rows: Default::default(),
+        }
     }
 
     /// 1 and 1.0 are one level.
@@ -136,7 +143,8 @@ impl Column {
 
     /// The code of the level that the plan spells so.
     pub fn find(&self, level: &Value) -> Result<u32, Refusal> {
-        let (word, words) = (level_word(level), self.levels.iter().map(level_word));
+        let word = level_word(level);
+        let words = self.levels.iter().map(level_word);
         let found = words.clone().position(|known| known == word && !word.is_empty());
         let unknown = || {
             invalid(

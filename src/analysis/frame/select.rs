@@ -41,7 +41,8 @@ impl Frame {
             Some(rows) => rows.iter().copied().filter(|&row| counts(row)).collect(),
             None => (0..self.len()).filter(|&row| counts(row)).collect(),
         };
-        let (mut read, mut truths) = (columns.clone(), None);
+        let mut read = columns.clone();
+        let mut truths = None;
         if let Some(filter) = filter {
             let condition = Expression::of_cell(self, filter).map_err(|refusal| refusal.at("where"))?;
             read.extend(condition.columns.iter().map(|&index| &self.columns[index]));
@@ -49,7 +50,8 @@ impl Frame {
         }
         let vague = self.imported && read.iter().any(|column| column.unknown);
         let by_outcome = read.iter().any(|column| matches!(column.role, Role::Score { .. } | Role::Measure));
-        let (mut groups, mut untold) = (IndexMap::<Vec<u32>, (Vec<_>, Vec<_>)>::new(), false);
+        let mut groups = IndexMap::<Vec<u32>, (Vec<_>, Vec<_>)>::new();
+        let mut untold = false;
         for (n, row) in rows.into_iter().enumerate() {
             // A cell that was given the worst values might have been in another group.
             untold |= by_outcome && self.gaps[row].is_some() && !self.dropped[row];

@@ -10,7 +10,8 @@ use crate::{analysis::frame::Frame, json};
 
 /// The conditions that must all hold. There is only one, if AND has another meaning here or is not the outermost operator.
 fn conjuncts<'a, 'b>(tokens: &'a [Token<'b>]) -> Vec<&'a [Token<'b>]> {
-    let (mut depth, mut plain) = (0, true);
+    let mut depth = 0;
+    let mut plain = true;
     let parts = tokens.split(|token| {
         depth += i32::from(*token == Token::Symbol("(")) - i32::from(*token == Token::Symbol(")"));
         plain &= depth > 0 || !["or", "between", "case"].iter().any(|word| token.is(word));

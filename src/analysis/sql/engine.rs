@@ -35,7 +35,8 @@ pub fn guard(kind: Kind) -> &'static str {
 }
 
 fn connect() -> rusqlite::Result<Connection> {
-    let (connection, flags) = (Connection::open_in_memory()?, FunctionFlags::SQLITE_DETERMINISTIC);
+    let connection = Connection::open_in_memory()?;
+    let flags = FunctionFlags::SQLITE_DETERMINISTIC;
     connection.execute_batch("PRAGMA temp_store = MEMORY")?;
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, 1 << 16)?;
     connection.set_limit(Limit::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 500)?;
@@ -54,7 +55,8 @@ fn connect() -> rusqlite::Result<Connection> {
         })?;
     }
     type Unary = fn(f64) -> f64;
-    let (ln, sqrt): (Unary, Unary) = (libm::log, libm::sqrt);
+    let ln: Unary = libm::log;
+    let sqrt: Unary = libm::sqrt;
     let unary = [("ln", ln), ("sqrt", sqrt), ("log10", libm::log10), ("log2", libm::log2), ("exp", libm::exp)];
     for (name, function) in unary.into_iter().chain([("floor", libm::floor as Unary), ("ceil", libm::ceil)]) {
         connection.create_scalar_function(name, 1, flags, move |call| Ok(call.get::<Option<f64>>(0)?.map(function)))?;
@@ -69,10 +71,12 @@ impl Expression {
     /// Its value for each of `rows`. It is computed once for each combination of the values that it reads.
     pub fn values(&self, frame: &Frame, name: &str, rows: impl IntoIterator<Item = usize>) -> Result<Column, Refusal> {
         let compute = || {
-            let (connection, mut values) = (connect()?, Column::new(name, Role::Score { binary: false }));
+            let connection = connect()?;
+            let mut values = Column::new(name, Role::Score { binary: false });
             let inputs: String = self.columns.iter().map(|index| format!(", ? AS c{index}")).collect();
             let mut statement = connection.prepare(&format!("SELECT ({}) FROM (SELECT 0{inputs})", self.sql))?;
-            let (columns, mut known) = (self.columns.iter().map(|&index| &frame.columns[index]), HashMap::new());
+            let columns = self.columns.iter().map(|&index| &frame.columns[index]);
+            let mut known = HashMap::new();
             for row in rows {
                 let key: Vec<_> = columns.clone().map(|column| column.codes[row]).collect();
                 if !known.contains_key(&key) {
@@ -125,7 +129,8 @@ impl Expression {
 pub fn aggregate(frame: &Frame, groups: &[&[usize]], expressions: &[&Expression]) -> Result<Vec<Vec<Value>>, Refusal> {
     let read: IndexSet<_> = expressions.iter().flat_map(|expression| &expression.columns).copied().collect();
     let load = || {
-        let (connection, names) = (connect()?, read.iter().map(|index| format!(", c{index}")).collect::<String>());
+        let connection = connect()?;
+        let names = read.iter().map(|index| format!(", c{index}")).collect::<String>();
         connection.execute_batch(&format!("CREATE TABLE cells (part{names}); BEGIN"))?;
         let mut insert = connection.prepare(&format!("INSERT INTO cells VALUES (?{})", ", ?".repeat(read.len())))?;
         for (part, row) in (0..).zip(groups).flat_map(|(part, rows)| rows.iter().map(move |&row| (part, row))) {

@@ -55,7 +55,8 @@ fn is_word(token: Option<&Token>, among: &str) -> bool {
 
 /// What the column's neighbours take it for, and whether that goes for each of its values.
 fn usage(frame: &Frame, tokens: &[Token], at: usize) -> Option<(Kind, bool)> {
-    let (mut first, mut last) = (at, at);
+    let mut first = at;
+    let mut last = at;
     let back = |from: usize, steps: usize| tokens.get(from.checked_sub(steps)?);
     // Parentheses, `min` and `max` hand a value on as it is.
     while is_symbol(back(first, 1), "(") && is_symbol(tokens.get(last + 1), ")") {

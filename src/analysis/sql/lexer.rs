@@ -33,7 +33,8 @@ pub fn tokens(whole: &str) -> Result<Vec<Token<'_>>, Refusal> {
             "derive its parts under [analysis.endpoints]",
         ));
     }
-    let (mut rest, mut tokens) = (whole.trim_start(), Vec::new());
+    let mut rest = whole.trim_start();
+    let mut tokens = Vec::new();
     while let Some(first) = rest.chars().next() {
         let in_word = |c: char| c.is_alphanumeric() || c == '_';
         let length = if rest.starts_with("--") {

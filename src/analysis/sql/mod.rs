@@ -97,7 +97,8 @@ impl Expression {
 
     /// The terms of an ORDER BY clause, each with whether it descends.
     pub fn order(frame: &Frame, text: &str) -> Result<Vec<(Self, bool)>, Refusal> {
-        let (tokens, mut depth) = (tokens(text)?, 0);
+        let tokens = tokens(text)?;
+        let mut depth = 0;
         let terms = tokens.split(|token| {
             depth += i32::from(*token == Token::Symbol("(")) - i32::from(*token == Token::Symbol(")"));
             depth == 0 && *token == Token::Symbol(",")
@@ -130,7 +131,8 @@ impl Expression {
             let hint = "write one SQL expression, such as `model = 'small'`, without a subquery";
             invalid(format!("`{}` {what}", text::shorten(text, 200)), hint)
         };
-        let (mut found, mut open) = (Self { text: text.to_owned(), ..Self::default() }, Vec::<Open>::new());
+        let mut found = Self { text: text.to_owned(), ..Self::default() };
+        let mut open = Vec::<Open>::new();
         for (at, token) in tokens.iter().enumerate() {
             let before = at.checked_sub(1).map(|before| &tokens[before]);
             if let Some(name) = column_name(tokens, at) {

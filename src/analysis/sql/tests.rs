@@ -24,7 +24,8 @@ fn each(text: &str) -> Result<Value, RefusalCode> {
 }
 
 fn whole(text: &str) -> Result<Value, RefusalCode> {
-    let (frame, code) = (frame(), |refusal: crate::analysis::Refusal| refusal.code);
+    let frame = frame();
+    let code = |refusal: crate::analysis::Refusal| refusal.code;
     let expression = Expression::parse(&frame, text).map_err(code)?;
     expression.check_grouped(&frame, &[]).map_err(code)?;
     Ok(aggregate(&frame, &[&[0, 1]], &[&expression]).map_err(code)?[0][0].clone())

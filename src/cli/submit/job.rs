@@ -116,7 +116,8 @@ impl Folder {
         let registration = flag("registration", args.registration.as_deref().map(whole).transpose()?);
         let common = flag("registry", args.registry.as_deref().map(whole).transpose()?)
             + &flag("accept-revision", args.accept_revision.as_ref().map(|reason| quoted(reason.as_ref())));
-        let (count, jobs) = (args.shards, args.jobs);
+        let count = args.shards;
+        let jobs = args.jobs;
         let shard = format!(
             r#"mkdir -p "$shards/$SLURM_ARRAY_TASK_ID"
 exec "$audit" run "$study" --shard "$SLURM_ARRAY_TASK_ID/{count}" --out "$shards/$SLURM_ARRAY_TASK_ID" \

@@ -97,7 +97,8 @@ fn load(args: &Slurm, registration: Option<&Registration>) -> Result<Study> {
 fn submit(args: &Slurm) -> Result<Exit> {
     let registration = args.registration.as_ref().map(Registration::load).transpose()?;
     let study = load(args, registration.as_ref())?;
-    let (plan, hash) = (study.plan(), Digest::of(&study.plan().to_bytes()));
+    let plan = study.plan();
+    let hash = Digest::of(&study.plan().to_bytes());
     require_fit(Shard { index: 1, count: args.shards }, &study)?;
     args.accept_revision.as_deref().map(checked_reason).transpose()?;
     super::registry::open(args.registry.as_deref())?;

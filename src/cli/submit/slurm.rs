@@ -111,7 +111,9 @@ pub fn queue(submission: &Submission) -> Result<IndexMap<String, String>> {
     ];
     let entry = |line: &str| {
         let mut words = line.trim().splitn(3, ' ');
-        let (id, state, reason) = (words.next()?, words.next()?, words.next().filter(|&reason| reason != "None"));
+        let id = words.next()?;
+        let state = words.next()?;
+        let reason = words.next().filter(|&reason| reason != "None");
         let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         (submission.jobs().any(|job| id.split('_').next() == Some(job)) && !over.contains(&state))
             .then(|| (id.to_owned(), state.to_lowercase() + &reason))

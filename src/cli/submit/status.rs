@@ -32,7 +32,8 @@ pub fn run(args: &Args) -> Result<Exit> {
         Error::new(format!("nothing was submitted for {}", args.run.display()))
             .hint("give the --out of `audit submit slurm`")
     })?;
-    let (mut queue, mut wait) = (Default::default(), WAITS[0]);
+    let mut queue = Default::default();
+    let mut wait = WAITS[0];
     while RunDir::check_unused(&folder.run).is_ok() {
         queue = slurm::queue(&submission)?;
         if !args.wait || queue.is_empty() {

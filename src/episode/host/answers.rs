@@ -113,7 +113,8 @@ impl Machine {
             Booked::Trouble(failure) if open.is_ours && answer.status != Some(200) => self.mend(&open, failure),
             _ => false,
         };
-        let (elapsed_ms, end) = (self.ledger.totals().elapsed_ms, answer.end);
+        let elapsed_ms = self.ledger.totals().elapsed_ms;
+        let end = answer.end;
         self.emit(RequestFinished { call, elapsed_ms, answer, settlement, usage, resent });
         match booked {
             Booked::Used(usage, reply) => self.take_usage(call, open, usage, reply),

@@ -74,7 +74,8 @@ impl Machine {
         let Some((fork, source)) = fork.zip(self.host.as_ref().and_then(|host| host.inheritance.as_ref())) else {
             return (body, Vec::new());
         };
-        let (mut tree, mut replaced) = (json::parse(&body).unwrap_or_default(), Vec::new());
+        let mut tree = json::parse(&body).unwrap_or_default();
+        let mut replaced = Vec::new();
         for (n, edit) in fork.edits.iter().enumerate() {
             if edit.place(&mut tree).is_some_and(|(text, was)| source.hash(text) == was) {
                 fork.replace(&[n], &mut tree);

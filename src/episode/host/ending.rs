@@ -36,7 +36,8 @@ impl Machine {
         artifacts: IndexMap<String, Payload>,
         elapsed_ms: u64,
     ) -> Result<(), Unexpected> {
-        let (timed_out, crashed) = (result.end == ToolEnd::Cancelled, result.end == ToolEnd::Crashed);
+        let timed_out = result.end == ToolEnd::Cancelled;
+        let crashed = result.end == ToolEnd::Crashed;
         if timed_out {
             self.require_deadline(elapsed_ms)?;
         }
@@ -44,7 +45,8 @@ impl Machine {
             return Err(Unexpected { expected: "the end of each request and tool call before the program's" });
         }
         self.ledger.advance_clock(elapsed_ms);
-        let (elapsed_ms, report) = (self.ledger.totals().elapsed_ms, artifacts.get(REPORT).cloned());
+        let elapsed_ms = self.ledger.totals().elapsed_ms;
+        let report = artifacts.get(REPORT).cloned();
         self.emit(ProgramFinished { elapsed_ms, result: result.clone(), artifacts });
         while let Some(&call) = self.host().open.keys().next() {
             self.take_answer(call, Answer::none(AnswerEnd::Crashed, ""), elapsed_ms)?;
@@ -52,8 +54,8 @@ impl Machine {
         if let Some(call) = self.host().tool {
             self.take_result(call, ToolResult::new(ToolEnd::Crashed, ""), elapsed_ms);
         }
-        let (mut host, agent) =
-            (self.host.take().unwrap_or_default(), self.cell.setup.agent.clone().unwrap_or_default());
+        let mut host = self.host.take().unwrap_or_default();
+        let agent = self.cell.setup.agent.clone().unwrap_or_default();
         if timed_out {
             host.limited = Some(Limited {
                 status: Status::TimeExhausted,

@@ -47,7 +47,8 @@ pub enum Recorded {
 impl Recording {
     /// `events` are those of a verified journal.
     pub fn new(events: &[(u64, Event)], ignore: Ignore) -> Self {
-        let (mut entries, mut open) = (Vec::<Entry>::new(), HashMap::new());
+        let mut entries = Vec::<Entry>::new();
+        let mut open = HashMap::new();
         let of_tool = |name: &str, arguments: &[u8]| {
             let body = Bodies::default().delta(arguments);
             Asked { method: TOOL.into(), path: name.into(), body, oversized: false, abandoned: false, masked: false }
@@ -94,8 +95,8 @@ impl Recording {
             entries.push(Entry { seq: *seq, call, request, what, used: false });
         }
         let unanswered = (0..entries.len()).filter(|&n| matches!(entries[n].what, Recorded::Answer { .. })).collect();
-        let (mut recording, mut unused) =
-            (Self { ignore, entries, unused: HashMap::new(), unanswered }, HashMap::<_, VecDeque<_>>::new());
+        let mut recording = Self { ignore, entries, unused: HashMap::new(), unanswered };
+        let mut unused = HashMap::<_, VecDeque<_>>::new();
         for (n, (Entry { request, what, .. }, body)) in recording.bodies().enumerate() {
             if matches!(what, Recorded::Resent) {
                 continue;

@@ -37,7 +37,8 @@ impl<'a> Records<'a> {
     fn record(&mut self) -> Result<Record<'a>, StrayQuote> {
         // Files that were joined keep their byte order marks, at the start of a line.
         self.rest = self.rest.trim_start_matches('\u{feff}');
-        let (start, line) = (self.rest, self.line);
+        let start = self.rest;
+        let line = self.line;
         let mut fields = vec![self.field()?];
         while let Some(rest) = self.rest.strip_prefix(self.syntax.separator.character()) {
             self.rest = if self.syntax.padded { rest.trim_start_matches(' ') } else { rest };

@@ -45,14 +45,17 @@ pub fn members(originals: &Originals, file: usize) -> Result<Members> {
             .wrong(file, format!("the archive is cut short or damaged: {cause}"))
             .hint("get a whole copy of the log")
     };
-    let (source, mut buffer) = (originals.open(file)?, vec![0; 4 * rawzip::RECOMMENDED_BUFFER_SIZE]);
+    let source = originals.open(file)?;
+    let mut buffer = vec![0; 4 * rawzip::RECOMMENDED_BUFFER_SIZE];
     let size = source.len();
     let archive = ZipLocator::new().locate_in_reader(source, &mut buffer, size).map_err(|(_, cause)| cut(cause))?;
-    let (mut entries, mut total) = (archive.entries(&mut buffer), 0u64);
+    let mut entries = archive.entries(&mut buffer);
+    let mut total = 0u64;
     let mut members = Members { by_name: IndexMap::new(), replaced: Vec::new() };
     while let Some(entry) = entries.next_entry().map_err(cut)? {
         let name = String::from_utf8_lossy(entry.file_path().as_bytes()).into_owned();
-        let (bytes, stored) = (entry.uncompressed_size_hint(), entry.compressed_size_hint());
+        let bytes = entry.uncompressed_size_hint();
+        let stored = entry.compressed_size_hint();
         total = total.saturating_add(bytes);
         let bound = |harmless: u64, stored: u64| harmless.max(stored.saturating_mul(MAX_GROWTH));
         if bytes > bound(HARMLESS_BYTES.0, stored.min(size)) || total > bound(HARMLESS_BYTES.1, size) {
@@ -85,7 +88,8 @@ pub fn extract(stored: Slice, packing: Packing) -> Result<Vec<u8>, String> {
         CompressionMethod::ZSTD => Box::new(zstd::Decoder::new(stored).map_err(unreadable)?),
         other => return Err(format!("is compressed by a method that Inspect doesn't use, {other}")),
     };
-    let (mut bytes, mut crc) = (Vec::with_capacity(packing.bytes as usize + 1), flate2::Crc::new());
+    let mut bytes = Vec::with_capacity(packing.bytes as usize + 1);
+    let mut crc = flate2::Crc::new();
     source.take(packing.bytes + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     crc.update(&bytes);
     match (bytes.len() as u64).cmp(&packing.bytes) {

@@ -36,7 +36,8 @@ pub fn lm_eval_scores(row: &Value, config: &Value, filter: &str, sample: &mut Sa
 
 /// What stands for the result of a Harbor trial that has only its configuration.
 pub fn harbor_unfinished_result(config: &Value) -> Value {
-    let (task, model) = (&config["task"], word(&config["agent"]["model_name"]));
+    let task = &config["task"];
+    let model = word(&config["agent"]["model_name"]);
     let (provider, name) = model.split_once('/').unwrap_or(("", &model));
     json!({
         "task_name": task["name"].as_str().unwrap_or(split(word(&task["path"]).trim_end_matches('/')).1),

@@ -191,8 +191,9 @@ pub fn read<T: Send>(
         return Err(Error::new(cause).hint(format!("{}; the harness must have logged its samples", format.layout())));
     }
     name_arms(&mut logs);
-    let (mut samples, mut results, mut rest) =
-        (Samples::new(format, originals.rules, logs, &units), Vec::new(), &units[..]);
+    let mut samples = Samples::new(format, originals.rules, logs, &units);
+    let mut results = Vec::new();
+    let mut rest = &units[..];
     while !rest.is_empty() {
         let mut bytes = 0;
         let fits = |unit: &&Unit| {

@@ -159,15 +159,23 @@ impl<'a> Originals<'a> {
 
     /// Each line of a file that is not blank, and whether it ends in a newline.
     pub(super) fn lines(&self, file: usize) -> Result<Vec<(Piece, bool)>> {
-        let (mut source, mut buffer) = (self.open(file)?, vec![0; 256 << 10]);
-        let (mut lines, mut number, mut start, mut offset, mut blank) = (Vec::new(), 1, 0, 0, true);
+        let mut source = self.open(file)?;
+        let mut buffer = vec![0; 256 << 10];
+        let mut lines = Vec::new();
+        let mut number = 1;
+        let mut start = 0;
+        let mut offset = 0;
+        let mut blank = true;
         let line = |number: u64, range| Piece { file, range, place: format!("line {number}"), packing: None };
         while let n @ 1.. = self.reading(file, source.read(&mut buffer))? {
             for part in buffer[..n].split_inclusive(|&byte| byte == b'\n') {
-                (offset, blank) = (offset + part.len() as u64, blank && part.trim_ascii().is_empty());
+                offset += part.len() as u64;
+                blank = blank && part.trim_ascii().is_empty();
                 if part.ends_with(b"\n") {
                     lines.extend((!blank).then(|| (line(number, start..offset), true)));
-                    (number, start, blank) = (number + 1, offset, true);
+                    number += 1;
+                    start = offset;
+                    blank = true;
                 }
             }
             if lines.len() > crate::plan::MAX_CELLS {

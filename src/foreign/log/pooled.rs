@@ -57,7 +57,8 @@ impl Formula {
             }
             (Self::Correlation, &[target, prediction]) => {
                 // The samples, the right ones, and then for each class how often it is the target and is predicted.
-                let (target, prediction) = (class(target, MAX_CLASSES)?, class(prediction, MAX_CLASSES)?);
+                let target = class(target, MAX_CLASSES)?;
+                let prediction = class(prediction, MAX_CLASSES)?;
                 let mut terms = vec![0.0; 4 + 2 * target.max(prediction)];
                 terms[0] = 1.0;
                 terms[1] = f64::from(u8::from(target == prediction));
@@ -96,7 +97,8 @@ impl Formula {
             Self::Share => first / second,
             Self::F1 => or_zero(first, second),
             Self::Correlation => {
-                let (samples, right) = (first, second);
+                let samples = first;
+                let right = second;
                 let dot = |a: usize, b: usize| classes.chunks(2).map(|class| class[a] * class[b]).sum::<f64>();
                 let spread = (samples * samples - dot(0, 0)) * (samples * samples - dot(1, 1));
                 or_zero(right * samples - dot(0, 1), spread.sqrt())

@@ -38,7 +38,8 @@ fn standard_with(mut rest: &[u8], infinities: Infinities) -> Vec<u8> {
         let digits = text.strip_prefix(b"\\u").and_then(|digits| str::from_utf8(digits.get(..4)?).ok());
         digits.and_then(|digits| u16::from_str_radix(digits, 16).ok()).is_some_and(|unit| unit & 0xFC00 == half)
     };
-    let (mut out, mut quoted) = (Vec::with_capacity(rest.len()), false);
+    let mut out = Vec::with_capacity(rest.len());
+    let mut quoted = false;
     loop {
         let special = match quoted {
             true => memchr::memchr2(b'"', b'\\', rest),

@@ -53,7 +53,8 @@ impl Entry {
     /// The events of its journal in that run.
     pub fn into_events(self, created: &RunCreated) -> impl Iterator<Item = SampleEvent> + use<> {
         let Self { cell, attempt, names: [task, model, arm], sample } = self;
-        let (&RunCreated { format, key, run, plan, .. }, origin) = (created, Origin::Imported);
+        let &RunCreated { format, key, run, plan, .. } = created;
+        let origin = Origin::Imported;
         let Sample { seed, file, input, target, limits, events, end, .. } = sample;
         #[rustfmt::skip]
         let started = SampleStarted {
@@ -66,27 +67,26 @@ impl Entry {
 impl Sample {
     /// One that completed, and has nothing yet.
     pub fn new(id: String, seed: u64, file: &str) -> Self {
-        let (reason, answer, counters, input, target, labels, limits, events, remarks) = Default::default();
         let end = SampleEnded {
             status: Status::Completed,
-            reason,
-            answer,
+            reason: Default::default(),
+            answer: Default::default(),
             usage: None,
             cost_nanos: None,
             seconds: None,
-            counters,
+            counters: Default::default(),
         };
         Self {
             id,
             seed,
             file: file.to_owned(),
-            input,
-            target,
-            labels,
-            limits,
-            events,
+            input: Default::default(),
+            target: Default::default(),
+            labels: Default::default(),
+            limits: Default::default(),
+            events: Default::default(),
             end,
-            remarks,
+            remarks: Default::default(),
             images: Vec::new(),
             pictured_in: None,
         }
@@ -105,7 +105,8 @@ impl Sample {
     }
 
     pub fn end_with(&mut self, status: Status, reason: String) {
-        (self.end.status, self.end.reason) = (status, reason);
+        self.end.status = status;
+        self.end.reason = reason;
     }
 
     /// `value` is the numeric meaning of `logged`.

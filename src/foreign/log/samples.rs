@@ -105,9 +105,23 @@ impl Samples {
     pub(super) fn new(format: LogFormat, rules: Rules, logs: Vec<Log>, units: &[Unit]) -> Self {
         let planned = logs.iter().filter(|log| !log.planned.is_empty());
         let evals: IndexSet<_> = units.iter().map(|unit| &logs[unit.log]).chain(planned).map(|log| &log.eval).collect();
-        let (mixed, spent) = (evals.len() > 1, vec![None; logs.len()]);
-        let (rows, scores, graded, labels, audit, index, remarks, spend) = Default::default();
-        Self { format, rules, logs, rows, scores, graded, labels, audit, index, mixed, remarks, spent, spend }
+        let mixed = evals.len() > 1;
+        let spent = vec![None; logs.len()];
+        Self {
+            format,
+            rules,
+            logs,
+            rows: Default::default(),
+            scores: Default::default(),
+            graded: Default::default(),
+            labels: Default::default(),
+            audit: Default::default(),
+            index: Default::default(),
+            mixed,
+            remarks: Default::default(),
+            spent,
+            spend: Default::default(),
+        }
     }
 
     /// The index of a sample's row, which is a missing one's if it is new.
@@ -122,12 +136,24 @@ impl Samples {
             return Err(Error::new(cause).hint("import fewer logs at once"));
         }
         if n == self.rows.len() {
-            let (reason, usage, cost_nanos, seconds, model_calls, counters, scores, labels, content) =
-                Default::default();
-            #[rustfmt::skip]
             self.rows.push(Row {
-                cell, log, id, task, seed, attempts: 0, status: None, reason, usage, cost_nanos, seconds, model_calls,
-                counters, scores, labels, content, outcome: None,
+                cell,
+                log,
+                id,
+                task,
+                seed,
+                attempts: 0,
+                status: None,
+                reason: Default::default(),
+                usage: Default::default(),
+                cost_nanos: Default::default(),
+                seconds: Default::default(),
+                model_calls: Default::default(),
+                counters: Default::default(),
+                scores: Default::default(),
+                labels: Default::default(),
+                content: Default::default(),
+                outcome: None,
                 pictured_in: None,
             });
         }
@@ -135,7 +161,8 @@ impl Samples {
     }
 
     pub(super) fn add(&mut self, log: usize, mut sample: Sample) -> Result<Entry> {
-        let (n, mut scores) = (self.place(log, sample.id.clone(), sample.seed)?, Vec::new());
+        let n = self.place(log, sample.id.clone(), sample.seed)?;
+        let mut scores = Vec::new();
         for event in &sample.events {
             if let SampleEvent::ScoreLogged(score) = event {
                 let text = Some(text::shorten(&score.logged, 200)).filter(|text| !text.is_empty());
@@ -160,14 +187,20 @@ impl Samples {
             let known = self.labels.get_index_of(&name);
             Some((known.or_else(|| (self.labels.len() < MAX_LABELS).then(|| self.labels.insert_full(name).0))?, value))
         });
-        let (row, end) = (&mut self.rows[n], &sample.end);
+        let row = &mut self.rows[n];
+        let end = &sample.end;
         if row.attempts > 0 {
             let how = if row.scores == scores { "the same scores" } else { "other scores, and the last stands" };
             self.remarks.push((n, AuditCode::DuplicateSamples, format!("it is logged again with {how}")));
         }
-        (row.attempts, row.scores, row.labels) = (row.attempts + 1, scores, labels.collect());
-        (row.status, row.reason) = (Some(end.status), text::shorten(end.reason.trim(), 200).into());
-        (row.usage, row.cost_nanos, row.seconds) = (end.usage, end.cost_nanos, end.seconds);
+        row.attempts += 1;
+        row.scores = scores;
+        row.labels = labels.collect();
+        row.status = Some(end.status);
+        row.reason = text::shorten(end.reason.trim(), 200).into();
+        row.usage = end.usage;
+        row.cost_nanos = end.cost_nanos;
+        row.seconds = end.seconds;
         row.model_calls = sample.generations().filter(|it| it.error.is_none()).count() as u64;
         row.counters = COUNTERS.map(|name| end.counters.get(name).copied());
         let calls = sample.generations().filter(|it| !it.scoring).map(|it| it.calls.len() as u64).sum();
@@ -179,7 +212,8 @@ impl Samples {
         row.pictured_in = sample.pictured_in.take();
         self.spent[log] = sample::sum(self.spent[log].into_iter().chain(end.usage));
         let Usage { input_tokens, output_tokens, cached_tokens, reasoning_tokens, .. } = end.usage.unwrap_or_default();
-        let (cost_nanos, unsettled_tokens) = (end.cost_nanos.unwrap_or(0), row.counters[3].unwrap_or(0));
+        let cost_nanos = end.cost_nanos.unwrap_or(0);
+        let unsettled_tokens = row.counters[3].unwrap_or(0);
         #[rustfmt::skip]
         let spend = Spend {
             model_calls: row.model_calls, input_tokens, output_tokens, cached_tokens, reasoning_tokens, cost_nanos,

@@ -37,7 +37,9 @@ pub fn refuse(path: &Path, table: &Table, plan: &TablePlan) -> Result<()> {
     // Where the rows without a digit begin that follow numbered tasks.
     let footers = Some(first + numbered).filter(|&end| names[first..end].iter().all(|name| has_digit(name)));
     let footers = footers.unwrap_or(usize::MAX);
-    let (totals, statistics, qualifiers) = (word_set(TOTALS), word_set(STATISTICS), word_set(QUALIFIERS));
+    let totals = word_set(TOTALS);
+    let statistics = word_set(STATISTICS);
+    let qualifiers = word_set(QUALIFIERS);
     for (n, name) in names.iter().enumerate().take(last + 1).skip(first) {
         let lower = name.to_lowercase();
         let words = words_of(&lower);

@@ -39,10 +39,12 @@ pub fn read(path: &Path, text: &str, wanted: &[&str]) -> Result<Rows> {
     });
     let (_, separator, title_rows) = candidates.max().unwrap_or_default();
     let mut records = records(text, separator).skip(title_rows);
-    let (header, mut rows) = (records.next().unwrap_or_default(), Vec::new());
+    let header = records.next().unwrap_or_default();
+    let mut rows = Vec::new();
     let names: Vec<_> = header.iter().map(str::trim).collect();
     // The reader's own count misses blank lines and lone carriage returns.
-    let (mut counted, mut line) = (0, 1);
+    let mut counted = 0;
+    let mut line = 1;
     let mut line_of = |record: &StringRecord| {
         let rest = text.get(record.position().map_or(0, |at| at.byte() as usize)..).unwrap_or_default();
         let start = text.len() - rest.trim_start_matches(['\r', '\n']).len();
@@ -60,8 +62,8 @@ pub fn read(path: &Path, text: &str, wanted: &[&str]) -> Result<Rows> {
         ));
     }
     for record in records.filter(|record| record.len() > 1 || &record[0] != END) {
-        let (line, mut unmatched) =
-            (line_of(&record), record.iter().skip(names.len()).chain(names.iter().copied().skip(record.len())));
+        let line = line_of(&record);
+        let mut unmatched = record.iter().skip(names.len()).chain(names.iter().copied().skip(record.len()));
         if record.iter().any(|field| field.ends_with(END)) {
             return Err(wrong(line, "a quote is never closed".into(), "inside a quoted field, write a quote as \"\""));
         }

@@ -44,7 +44,8 @@ pub fn parse_keeping_text(path: &Path, bytes: Vec<u8>, wanted: &[&str]) -> Resul
             .at(path, None)
             .hint("save it as CSV or JSONL"));
     }
-    let (text, name) = (input::decode(path, &bytes)?, path.to_string_lossy().to_lowercase());
+    let text = input::decode(path, &bytes)?;
+    let name = path.to_string_lossy().to_lowercase();
     drop(bytes);
     let ends = |endings: &[&str]| endings.iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending));
     let first = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();

@@ -78,7 +78,8 @@ pub fn read(
     let mut grid = Grid::new();
     let mut allowance = Allowance::default();
     while let Some(found) = reader.next_cell_with_formula_metadata().map_err(|error| unreadable(path, &error))? {
-        let (row, column) = (found.pos.0.saturating_add(1), found.pos.1);
+        let row = found.pos.0.saturating_add(1);
+        let column = found.pos.1;
         let has_no_result = match found.value {
             DataRef::Empty => true,
             DataRef::Int(0) | DataRef::Float(0.0) => awaits_calculation,
@@ -137,7 +138,8 @@ pub fn add_formats(path: &Path, workbook: &mut Workbook, sheet: &str, grid: &mut
 pub fn fill_merged(path: &Path, workbook: &mut Workbook, sheet: &str, grid: &mut Grid) -> Result<()> {
     let mut allowance = Allowance::default();
     for area in workbook.merge_cells_by_sheet_name(sheet).map_err(|error| unreadable(path, &error))? {
-        let (first_row, last_row) = (area.start.0.saturating_add(1), area.end.0.saturating_add(1));
+        let first_row = area.start.0.saturating_add(1);
+        let last_row = area.end.0.saturating_add(1);
         let column = area.start.1;
         let Some(cell) = grid.get(&first_row).and_then(|row| row.get(&column)).cloned() else { continue };
         for (_, row) in grid.range_mut(first_row..=last_row.max(first_row)).skip(1) {
@@ -161,7 +163,8 @@ fn iso(time: &ExcelDateTime) -> Option<String> {
         return None;
     }
     let clock = |total_ms: u64| {
-        let (seconds, ms) = (total_ms / 1000, total_ms % 1000);
+        let seconds = total_ms / 1000;
+        let ms = total_ms % 1000;
         let fraction = if ms == 0 { String::new() } else { format!(".{ms:03}") };
         format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
     };

@@ -15,7 +15,8 @@ use crate::{
 pub fn tables(analysis: &Analysis) -> Vec<(&'static str, Vec<u8>)> {
     let stamps = Value::from(stamp_labels(analysis));
     let write = |columns: Vec<String>, rows: &mut dyn Iterator<Item = Vec<Value>>| {
-        let (mut out, columns) = (Vec::new(), [columns, vec!["_stamps".into()]].concat());
+        let mut out = Vec::new();
+        let columns = [columns, vec!["_stamps".into()]].concat();
         write_csv(&columns, rows.map(|row| Ok([row, vec![stamps.clone()]].concat())), &mut out)
             .expect("memory takes any row");
         out

@@ -111,7 +111,8 @@ pub fn quantity(plan: &AnalysisPlan, summary: &Summary) -> String {
 
 /// The scope and the two levels of a contrast whose name is made of those: `correct/gpt-4o`, `hint` and `plain`.
 pub fn contrast_parts(contrast: &Contrast) -> Option<[String; 3]> {
-    let (left, right) = (level(&contrast.left), level(&contrast.right));
+    let left = level(&contrast.left);
+    let right = level(&contrast.right);
     let scope = contrast.name.strip_suffix(&format!("/{left}-{right}"))?;
     Some([scope.to_owned(), left, right])
 }

@@ -174,7 +174,8 @@ pub fn of(analysis: &Analysis) -> Vec<Sheet> {
     sheets.extend(endings(analysis));
     let mut taken = HashSet::new();
     for sheet in &mut sheets {
-        (sheet.key, sheet.note) = (text::unique(&sheet.key, &mut taken), sheet.note.trim_end().to_owned());
+        sheet.key = text::unique(&sheet.key, &mut taken);
+        sheet.note = sheet.note.trim_end().to_owned();
     }
     sheets
 }
@@ -219,10 +220,11 @@ fn endings(analysis: &Analysis) -> Option<Sheet> {
 }
 
 fn summary(analysis: &Analysis, groups: &[Summary]) -> Sheet {
-    let (first, digits) = (&groups[0], Digits::of_summaries(groups));
+    let first = &groups[0];
+    let digits = Digits::of_summaries(groups);
     let title = numbers::quantity(analysis.carried_out(), first) + &scope(&first.group, first.filter.as_ref());
-    let (mut sheet, bounded) =
-        (Sheet::new("summary", &first.name, title), groups.iter().any(|found| found.bounds.is_some()));
+    let mut sheet = Sheet::new("summary", &first.name, title);
+    let bounded = groups.iter().any(|found| found.bounds.is_some());
     let warned = groups.iter().any(|found| !found.warnings.is_empty());
     for found in groups {
         let cells = |part| {
@@ -247,15 +249,19 @@ fn summary(analysis: &Analysis, groups: &[Summary]) -> Sheet {
 }
 
 fn family(analysis: &Analysis, members: &[&Contrast]) -> Sheet {
-    let (first, any) = (members[0], |has: fn(&Contrast) -> bool| members.iter().any(|member| has(member)));
-    let (clustered, shifted) = (any(|found| found.cluster.is_some()), any(|found| found.pseudomedian.is_some()));
-    let (bounded, margins) = (any(|found| found.bounds.is_some()), any(|found| found.margin.is_some()));
+    let first = members[0];
+    let any = |has: fn(&Contrast) -> bool| members.iter().any(|member| has(member));
+    let clustered = any(|found| found.cluster.is_some());
+    let shifted = any(|found| found.pseudomedian.is_some());
+    let bounded = any(|found| found.bounds.is_some());
+    let margins = any(|found| found.margin.is_some());
     let standing = if first.confirmatory { "confirmatory" } else { "not confirmatory" };
     let mut sheet =
         Sheet::new("contrasts", &first.family, format!("Contrasts of the family {} ({standing})", first.family));
     for found in members {
         let cells = |order| Selection::of_contrast(found, false, order);
-        let (mut row, digits) = (sheet.row(row!["contrast", found.name], cells(None)), Digits::of_contrast(found));
+        let mut row = sheet.row(row!["contrast", found.name], cells(None));
+        let digits = Digits::of_contrast(found);
         row.text("contrast", numbers::contrast_label(analysis, found)).number("tasks", "n", found.n);
         if clustered {
             row.number("units", "units", found.units);
@@ -381,11 +387,12 @@ fn gate(groups: &[Gate]) -> Sheet {
 fn regression(analysis: &Analysis, fit: &Regression) -> Sheet {
     let title =
         format!("Mixed model {}: the odds of {}{}", fit.name, fit.endpoint, scope(&Levels::new(), fit.filter.as_ref()));
-    let (mut sheet, digits) = (Sheet::new("regression", &fit.name, title), Digits::of([1.0]));
+    let mut sheet = Sheet::new("regression", &fit.name, title);
+    let digits = Digits::of([1.0]);
     for term in &fit.terms {
         let cells = Selection::new(fit.filter.as_ref(), &Levels::new(), Part::Analyzed).of_columns([&fit.endpoint]);
-        let (mut row, [low, high]) =
-            (sheet.row(row!["regression", fit.name, term.term], cells), [term.ci_low, term.ci_high].map(ratio));
+        let mut row = sheet.row(row!["regression", fit.name, term.term], cells);
+        let [low, high] = [term.ci_low, term.ci_high].map(ratio);
         row.text("term", &term.term).number("odds ratio", "odds_ratio", ratio(term.odds_ratio));
         row.number(&coverage(analysis.alpha), "ci", format!("[{low}, {high}]"))
             .name("ci_low", low)
@@ -401,7 +408,8 @@ fn regression(analysis: &Analysis, fit: &Regression) -> Sheet {
         Method::Variational => "Mean-field variational Bayes, whose intervals are too narrow",
     };
     let against = (!fit.reference.is_empty()).then(|| format!(" Against {}.", level(&json::to_value(&fit.reference))));
-    let (cells, groups) = (count(fit.cells, "cell"), count(fit.groups, "intercept"));
+    let cells = count(fit.cells, "cell");
+    let groups = count(fit.groups, "intercept");
     sheet.note = match &fit.problem {
         Some(problem) => format!("{method}. The fit did not converge: {problem}."),
         None => {

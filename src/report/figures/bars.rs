@@ -14,20 +14,23 @@ const LEVEL_BAR: f64 = 8.0;
 const MAX_PLOT: f64 = 410.0;
 
 pub fn draw(fonts: Fonts, plan: &AnalysisPlan, groups: &[Summary]) -> Canvas {
-    let (first, layout) =
-        (&groups[0], Arrangement::of(&groups.iter().map(|found| &found.group).collect::<Vec<_>>(), false));
-    let (title, heading) = (fonts.fit(&numbers::quantity(plan, first)), fonts.fit(&layout.places.0));
-    let (labels, per_place): (Vec<_>, _) =
-        (layout.places.1.iter().map(|label| fonts.fit(label)).collect(), layout.colours.1.len().max(1) as f64);
+    let first = &groups[0];
+    let layout = Arrangement::of(&groups.iter().map(|found| &found.group).collect::<Vec<_>>(), false);
+    let title = fonts.fit(&numbers::quantity(plan, first));
+    let heading = fonts.fit(&layout.places.0);
+    let labels: Vec<_> = layout.places.1.iter().map(|label| fonts.fit(label)).collect();
+    let per_place = layout.colours.1.len().max(1) as f64;
     let values = groups.iter().flat_map(|found| [Some(found.estimate), found.ci_low, found.ci_high]).flatten();
-    let (mut scale, places) = (Scale::linear(values.chain([0.0]), 0.0), labels.len() as f64);
+    let mut scale = Scale::linear(values.chain([0.0]), 0.0);
+    let places = labels.len() as f64;
     let room =
         (BAR * (per_place + 1.0)).max(fonts.widest(&labels) + 8.0).max(170f64.max(fonts.width(&heading)) / places);
     let upright = room * places <= MAX_PLOT;
     let (mut canvas, start, pitch, bar);
     if upright {
         start = MARGIN + 14.0 + scale.label_width() + 4.5;
-        (pitch, bar) = (room, (room / (per_place + 0.8)).min(2.0 * BAR));
+        pitch = room;
+        bar = (room / (per_place + 0.8)).min(2.0 * BAR);
         canvas = Canvas::new(fonts, start + pitch * places + MARGIN);
         let top = canvas.legend(start, &layout.colours) + 4.0;
         scale.span = (top + 120f64.max(fonts.width(&title)), top);
@@ -40,7 +43,8 @@ pub fn draw(fonts: Fonts, plan: &AnalysisPlan, groups: &[Summary]) -> Canvas {
         canvas.height = scale.span.0 + if heading.is_empty() { 8.0 } else { 28.0 };
     } else {
         let left = MARGIN + fonts.widest(labels.iter().chain([&heading])) + 6.0;
-        (pitch, bar) = (LEVEL_BAR * per_place + 5.0, LEVEL_BAR);
+        pitch = LEVEL_BAR * per_place + 5.0;
+        bar = LEVEL_BAR;
         scale.span = (left, left + 200f64.max(scale.least_length()).max(fonts.width(&title)));
         canvas = Canvas::new(fonts, scale.span.1 + scale.label_width() / 2.0 + MARGIN);
         start = canvas.legend(left, &layout.colours) + 10.0;

@@ -54,7 +54,8 @@ impl Canvas {
 
     /// `at` is level with the middle of the letters.
     pub fn text(&mut self, at: At, anchor: Anchor, label: &str) {
-        let (label, drop) = (escape(&self.fonts.drawn(label)), SIZE * 0.35);
+        let label = escape(&self.fonts.drawn(label));
+        let drop = SIZE * 0.35;
         let _ = match anchor {
             Anchor::Upright => {
                 writeln!(
@@ -111,15 +112,17 @@ impl Canvas {
         if labels.is_empty() {
             return MARGIN;
         }
-        let (heading, labels): (_, Vec<_>) =
-            (format!("{}:", self.fonts.fit(heading)), labels.iter().map(|label| self.fonts.fit(label)).collect());
+        let heading = format!("{}:", self.fonts.fit(heading));
+        let labels: Vec<_> = labels.iter().map(|label| self.fonts.fit(label)).collect();
         let start = left + self.fonts.width(&heading) + 6.0;
         self.width = self.width.max(start + 10.0 + self.fonts.widest(&labels) + MARGIN);
-        let (mut x, mut y) = (start, MARGIN + 4.0);
+        let mut x = start;
+        let mut y = MARGIN + 4.0;
         self.text((left, y), Anchor::Start, &heading);
         for (label, colour) in labels.iter().zip(COLOURS) {
             if x > start && x + 10.0 + self.fonts.width(label) > self.width - MARGIN {
-                (x, y) = (start, y + 11.0);
+                x = start;
+                y += 11.0;
             }
             self.block((x, y - 3.5), (x + 7.0, y + 3.5), colour);
             self.text((x + 10.0, y), Anchor::Start, label);
@@ -136,7 +139,8 @@ impl Canvas {
 
     /// The whole document, with the note and the stamps at its foot.
     pub fn finish(mut self, title: &str, stamps: &str) -> String {
-        let (room, mut lines) = ((self.width - 2.0 * MARGIN) * SIZE / FOOT_SIZE, vec![String::new()]);
+        let room = (self.width - 2.0 * MARGIN) * SIZE / FOOT_SIZE;
+        let mut lines = vec![String::new()];
         for word in text::shorten(&self.note, 600)
             .split(' ')
             .map(|word| self.fonts.fit(word))
@@ -153,7 +157,9 @@ impl Canvas {
             self.height += FOOT_SIZE + 1.5;
             self.text((MARGIN, self.height - 2.0), Anchor::Start, line);
         }
-        let (width, height, title) = (self.width.ceil(), (self.height + MARGIN).ceil(), escape(title));
+        let width = self.width.ceil();
+        let height = (self.height + MARGIN).ceil();
+        let title = escape(title);
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}pt\" height=\"{height}pt\" viewBox=\"0 0 {width} {height}\" \
              font-family=\"'DejaVu Sans', Verdana, sans-serif\" font-size=\"{SIZE}\" fill=\"{INK}\" role=\"img\">\n<title>{title}</title>\n\

@@ -20,10 +20,8 @@ const GUTTER: f64 = 20.0;
 pub fn draw(fonts: Fonts, plan: &AnalysisPlan, curves: &[&Curve]) -> Canvas {
     let layout = Arrangement::of(&curves.iter().map(|curve| &curve.group).collect::<Vec<_>>(), true);
     let points = || curves.iter().flat_map(|curve| &curve.points);
-    let (title, titles): (_, Vec<_>) = (
-        fonts.fit(numbers::label(plan, &curves[0].series)),
-        layout.places.1.iter().map(|place| fonts.fit(place)).collect(),
-    );
+    let title = fonts.fit(numbers::label(plan, &curves[0].series));
+    let titles: Vec<_> = layout.places.1.iter().map(|place| fonts.fit(place)).collect();
     let (first, last) =
         points().fold((u64::MAX, 0), |(first, last), point| (first.min(point.step), last.max(point.step)));
     let start = if first == 1 && last > 10 { 0.0 } else { first as f64 };
@@ -38,15 +36,18 @@ pub fn draw(fonts: Fonts, plan: &AnalysisPlan, curves: &[&Curve]) -> Canvas {
     );
     let most = (((MAX_PLOT + GUTTER) / (size.0 + GUTTER)) as usize).max(1);
     let rows = titles.len().div_ceil(most);
-    let (columns, left, above) =
-        (titles.len().div_ceil(rows), MARGIN + 14.0 + values.label_width() + 4.5, if alone { 4.0 } else { 16.0 });
+    let columns = titles.len().div_ceil(rows);
+    let left = MARGIN + 14.0 + values.label_width() + 4.5;
+    let above = if alone { 4.0 } else { 16.0 };
     let right = left + (size.0 + GUTTER) * columns as f64 - GUTTER;
     let mut canvas = Canvas::new(fonts, right + steps.label_width() / 2.0 + MARGIN);
-    let (top, pitch) = (canvas.legend(left, &layout.colours), above + size.1 + 16.0);
+    let top = canvas.legend(left, &layout.colours);
+    let pitch = above + size.1 + 16.0;
     for (panel, label) in titles.iter().enumerate() {
-        let (x, y) =
-            (left + (size.0 + GUTTER) * (panel % columns) as f64, top + above + pitch * (panel / columns) as f64);
-        (steps.span, values.span) = ((x, x + size.0), (y + size.1, y));
+        let x = left + (size.0 + GUTTER) * (panel % columns) as f64;
+        let y = top + above + pitch * (panel / columns) as f64;
+        steps.span = (x, x + size.0);
+        values.span = (y + size.1, y);
         canvas.text((x + size.0 / 2.0, y - 8.0), Anchor::Middle, label);
         values.draw_upright(&mut canvas, x, x + size.0, panel % columns == 0);
         steps.draw_level(&mut canvas, y + size.1, y + size.1);

@@ -30,14 +30,16 @@ struct Row {
 pub fn contrasts(fonts: Fonts, plan: &AnalysisPlan, contrasts: &[&Contrast]) -> Canvas {
     let endpoint = &contrasts[0].endpoint;
     // The axis names the endpoint, so the labels needn't.
-    let (prefix, lower) =
-        (format!("{endpoint}/"), plan.endpoints.get(endpoint).and_then(|known| known.better) == Some(Better::Lower));
+    let prefix = format!("{endpoint}/");
+    let lower = plan.endpoints.get(endpoint).and_then(|known| known.better) == Some(Better::Lower);
     let row = |(n, found): (usize, &&Contrast)| {
-        let (digits, margin) = (Digits::of_contrast(found), found.margin.unwrap_or_default());
+        let digits = Digits::of_contrast(found);
+        let margin = found.margin.unwrap_or_default();
         let standing = if found.confirmatory { "confirmatory, " } else { "" };
         let section =
             || format!("{} ({standing}adjustment: {})", fonts.fit(&found.family), numbers::adjust_name(found.adjust));
-        let (left, right) = (numbers::level(&found.left), numbers::level(&found.right));
+        let left = numbers::level(&found.left);
+        let right = numbers::level(&found.right);
         let own = found.name.strip_prefix(&prefix).unwrap_or(&found.name);
         // A slash within the scope may be part of a model's name.
         let scope_of = |scope: &str| match (fonts, scope.strip_suffix('/')) {
@@ -71,8 +73,8 @@ pub fn contrasts(fonts: Fonts, plan: &AnalysisPlan, contrasts: &[&Contrast]) -> 
         }
     };
     let rows: Vec<_> = contrasts.iter().enumerate().map(row).collect();
-    let (title, margins) =
-        (format!("Difference in {}", numbers::label(plan, endpoint)), rows.iter().any(|row| !row.margins.is_empty()));
+    let title = format!("Difference in {}", numbers::label(plan, endpoint));
+    let margins = rows.iter().any(|row| !row.margins.is_empty());
     let headings = ["estimate".into(), numbers::coverage(plan.alpha), "adj. p".into()];
     let mut canvas = draw(fonts, &rows, Scale::linear(values(&rows), 0.0), &headings, &fonts.fit(&title));
     let ticks = if margins { " Orange ticks: margins." } else { "" };
@@ -96,8 +98,8 @@ pub fn odds(fonts: Fonts, plan: &AnalysisPlan, model: &Regression, terms: &[Term
             format!("[{}, {}]", numbers::ratio(term.ci_low), numbers::ratio(term.ci_high)),
         ],
     };
-    let (rows, headings): (Vec<_>, _) =
-        (terms.iter().map(row).collect(), ["odds ratio".into(), numbers::coverage(plan.alpha)]);
+    let rows: Vec<_> = terms.iter().map(row).collect();
+    let headings = ["odds ratio".into(), numbers::coverage(plan.alpha)];
     let title = fonts.fit(&format!("Odds ratio of {}", numbers::label(plan, &model.endpoint)));
     let mut canvas = draw(fonts, &rows, Scale::ratios(values(&rows)), &headings, &title);
     let against = (!model.reference.is_empty())
@@ -124,7 +126,8 @@ fn draw(fonts: Fonts, rows: &[Row], mut scale: Scale, headings: &[String], title
         Some(*right)
     };
     let rights: Vec<_> = headings.iter().enumerate().scan(scale.span.1, column).collect();
-    let (mut canvas, top) = (Canvas::new(fonts, rights[rights.len() - 1] + MARGIN), MARGIN + 11.0);
+    let mut canvas = Canvas::new(fonts, rights[rights.len() - 1] + MARGIN);
+    let top = MARGIN + 11.0;
     let bottom = top + 3.0 + PITCH * (rows.len() + rows.iter().flat_map(|row| &row.section).count()) as f64;
     rights.iter().zip(headings).for_each(|(&right, heading)| canvas.text((right, MARGIN + 4.0), Anchor::End, heading));
     canvas.line(&[(MARGIN, top), (canvas.width - MARGIN, top)], INK, 0.6);

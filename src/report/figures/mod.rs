@@ -41,9 +41,11 @@ pub struct Figure {
 
 /// Every figure, or the first 200 and a warning.
 pub fn of(analysis: &Analysis) -> (Vec<Figure>, Option<String>) {
-    let (plan, stamps) = (analysis.carried_out(), format!("Stamps: {}.", stamp_labels(analysis)));
+    let plan = analysis.carried_out();
+    let stamps = format!("Stamps: {}.", stamp_labels(analysis));
     let fonts = if analysis.has_first_layout() { Fonts::First } else { Fonts::All };
-    let (mut endpoints, mut series) = (IndexMap::<_, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());
+    let mut endpoints = IndexMap::<_, Vec<_>>::new();
+    let mut series = IndexMap::<_, Vec<_>>::new();
     analysis.contrasts.iter().for_each(|found| endpoints.entry(&found.endpoint).or_default().push(found));
     endpoints
         .values_mut()
@@ -77,7 +79,8 @@ pub fn of(analysis: &Analysis) -> (Vec<Figure>, Option<String>) {
         )
     });
 
-    let (mut all, mut taken) = (summaries.chain(contrasts).chain(regressions).chain(histories), HashSet::new());
+    let mut all = summaries.chain(contrasts).chain(regressions).chain(histories);
+    let mut taken = HashSet::new();
     let finish = |(key, title, canvas): (String, String, canvas::Canvas)| Figure {
         key: text::unique(&key, &mut taken),
         svg: canvas.finish(&title, &stamps),
@@ -105,7 +108,8 @@ impl Figure {
         let options = usvg::Options { fontdb: FONTS.clone(), dpi: 72.0, ..usvg::Options::default() };
         let tree = usvg::Tree::from_str(&self.svg, &options).map_err(|error| failed(&error))?;
         let pdf = svg2pdf::to_pdf(&tree, Default::default(), Default::default()).map_err(|error| failed(&error))?;
-        let (zoom, size) = (PNG_DPI / 72.0, tree.size());
+        let zoom = PNG_DPI / 72.0;
+        let size = tree.size();
         let pixels =
             tiny_skia::Pixmap::new((size.width() * zoom).floor() as u32, (size.height() * zoom).floor() as u32);
         let mut pixels = pixels.ok_or_else(|| failed(&"it has no size"))?;
@@ -134,14 +138,15 @@ impl Arrangement {
         if varying.is_empty() && !colour_first {
             varying.extend(groups[0].keys().last());
         }
-        let (mut places, mut colours) = (IndexSet::new(), IndexSet::new());
+        let mut places = IndexSet::new();
+        let mut colours = IndexSet::new();
         let slot = |group: &&Levels| {
             let place: Vec<_> = varying.iter().map(|&name| numbers::level(&group[name])).collect();
             let colour = coloured.map(|name| colours.insert_full(numbers::level(&group[name])).0);
             (places.insert_full(place.join(", ")).0, colour.unwrap_or(0))
         };
-        let (slots, heading) =
-            (groups.iter().map(slot).collect(), varying.iter().map(|name| name.as_str()).collect::<Vec<_>>());
+        let slots = groups.iter().map(slot).collect();
+        let heading = varying.iter().map(|name| name.as_str()).collect::<Vec<_>>();
         Self { places: (heading.join(", "), places), colours: (coloured.cloned().unwrap_or_default(), colours), slots }
     }
 }

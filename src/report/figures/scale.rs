@@ -28,7 +28,8 @@ impl Scale {
         let steps = [(1.0, power), (2.0, power), (5.0, power), (1.0, power + 1)]
             .map(|(digit, power)| (digit * libm::exp10(power.into()), power));
         let (step, power) = steps.into_iter().find(|(step, _)| *step >= rough).unwrap_or(steps[3]);
-        let (first, last) = ((low / step + 1e-9).floor() as i64, (high / step - 1e-9).ceil() as i64);
+        let first = (low / step + 1e-9).floor() as i64;
+        let last = (high / step - 1e-9).ceil() as i64;
         let label = |value: f64| match power {
             _ if value == 0.0 => "0".into(),
             -6..=5 => format!("{value:.*}", (-power).max(0) as usize),
@@ -59,7 +60,8 @@ impl Scale {
     pub fn cropped(mut self, low: f64, high: f64) -> Self {
         if low < high {
             self.ticks.retain(|(value, _)| (low..=high).contains(value));
-            (self.low, self.high) = (low, high);
+            self.low = low;
+            self.high = high;
         }
         self
     }

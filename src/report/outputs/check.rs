@@ -30,7 +30,9 @@ pub fn check_outputs(run: &VerifiedRun, analysis: &Analysis, dir: impl AsRef<Pat
     let dir = dir.as_ref();
     let mut found = list(dir)?;
     let theirs = read(dir, MANIFEST).and_then(|bytes| json::parse_file(&bytes).ok()).unwrap_or_default();
-    let (ours, mut notes, mut expected) = (Revision::of_program(), Vec::new(), analysis.clone());
+    let ours = Revision::of_program();
+    let mut notes = Vec::new();
+    let mut expected = analysis.clone();
     let analyzer = Revision::deserialize(&theirs["analyzer"]).unwrap_or(ours.clone());
     if analyzer != ours {
         notes.push(format!(
@@ -69,7 +71,8 @@ pub fn check_outputs(run: &VerifiedRun, analysis: &Analysis, dir: impl AsRef<Pat
     {
         notes.push("they are bounds; to check those, give the same `--bounds` and `--range`".into());
     }
-    let (files, mut mismatches) = (render(run, &expected, analyzer)?, Vec::new());
+    let files = render(run, &expected, analyzer)?;
+    let mut mismatches = Vec::new();
     for (file, bytes) in &files {
         let problem = match found.remove(file) {
             None => Some("it is missing".into()),
@@ -119,11 +122,11 @@ fn restamp(run: &VerifiedRun, stamps: &mut Vec<Stamp>, has: &dyn Fn(StampCode) -
         );
         *stamp = theirs;
     }
-    let (we_doubt, they_doubt) =
-        (stamps.pop_if(|stamp| stamp.code == StampCode::UnknownSigner).is_some(), has(StampCode::UnknownSigner));
+    let we_doubt = stamps.pop_if(|stamp| stamp.code == StampCode::UnknownSigner).is_some();
+    let they_doubt = has(StampCode::UnknownSigner);
     // The copy's own stamp comes just before those of unknown signers.
-    let (at, we_lack) =
-        (stamps.iter().take_while(|it| it.code != StampCode::UnknownSigner).count(), run.targets().are_withheld());
+    let at = stamps.iter().take_while(|it| it.code != StampCode::UnknownSigner).count();
+    let we_lack = run.targets().are_withheld();
     if we_lack != has(StampCode::TargetsWithheld) {
         stamps.splice(at - usize::from(we_lack)..at, (!we_lack).then(|| Stamp::withheld(run.plan())));
         notes.push(format!("{} copy of the run withholds the targets", if we_lack { "your" } else { "their" }));
@@ -159,12 +162,13 @@ pub(super) fn read(dir: &Path, name: &str) -> Option<Vec<u8>> {
 
 /// Everything in a folder and in its own folders, each with whether it is a regular file. No link is followed.
 pub(super) fn list(dir: &Path) -> Result<BTreeMap<String, bool>> {
-    let (mut found, mut folders) = (BTreeMap::new(), vec![String::new()]);
+    let mut found = BTreeMap::new();
+    let mut folders = vec![String::new()];
     while let Some(prefix) = folders.pop() {
         for entry in fs::read_dir(dir.join(&prefix)).context("list", dir)? {
             let entry = entry.context("list", dir)?;
-            let (kind, name) =
-                (entry.file_type().context("list", dir)?, entry.file_name().to_string_lossy().into_owned());
+            let kind = entry.file_type().context("list", dir)?;
+            let name = entry.file_name().to_string_lossy().into_owned();
             if kind.is_dir() && ["tables", "latex", "figures"].contains(&&*format!("{prefix}{name}")) {
                 folders.push(name + "/");
             } else if !(kind.is_file() && layout::is_ignored_file(&name)

@@ -42,14 +42,15 @@ const SUMS: &str = "SHA256SUMS";
 type Files = BTreeMap<String, Vec<u8>>;
 
 fn render(run: &VerifiedRun, analysis: &Analysis, analyzer: Revision) -> Result<Files> {
-    let ((figures, cut), sheets) = (figures::of(analysis), sheets::of(analysis));
+    let (figures, cut) = figures::of(analysis);
+    let sheets = sheets::of(analysis);
     let warned = cut.map(|warning| {
         let mut warned = analysis.clone();
         warned.warnings.push(warning);
         warned
     });
-    let (shown, titles): (_, Vec<_>) =
-        (warned.as_ref().unwrap_or(analysis), figures.iter().map(|figure| (&*figure.key, &*figure.title)).collect());
+    let shown = warned.as_ref().unwrap_or(analysis);
+    let titles: Vec<_> = figures.iter().map(|figure| (&*figure.key, &*figure.title)).collect();
     let manifest = Manifest::new(run, analysis, analyzer, StudyDesign::of(run, analysis)?);
     let texts = || {
         let mut files = Files::from([

@@ -125,7 +125,10 @@ pub fn read(bytes: &[u8]) -> Result<Reply, Failed> {
     if body.error.is_some() {
         return Err(error::inside_success(bytes));
     }
-    let (mut content, mut reasoning, mut calls, mut carried) = (String::new(), String::new(), Vec::new(), Vec::new());
+    let mut content = String::new();
+    let mut reasoning = String::new();
+    let mut calls = Vec::new();
+    let mut carried = Vec::new();
     for raw in body.content.ok_or_else(not_a_message)? {
         let block: Block = serde_json::from_str(raw.get()).map_err(|_| not_a_message())?;
         let text = block.text.filter(|_| block.r#type == "text");

@@ -128,7 +128,10 @@ pub fn read(bytes: &[u8]) -> Result<Reply, Failed> {
         (Some("incomplete"), _) => Stop::Cut,
         _ => return Err(error::inside_success(b"the response was not completed")),
     };
-    let (mut content, mut reasoning, mut calls, mut carried) = (String::new(), String::new(), Vec::new(), Vec::new());
+    let mut content = String::new();
+    let mut reasoning = String::new();
+    let mut calls = Vec::new();
+    let mut carried = Vec::new();
     for raw in body.output.ok_or_else(not_a_response)? {
         let item: Item = serde_json::from_str(raw.get()).map_err(|_| not_a_response())?;
         if item.r#type == "function_call" {

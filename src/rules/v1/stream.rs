@@ -19,7 +19,8 @@ pub fn assemble(api: Api, body: &[u8]) -> Result<Cow<'_, [u8]>, Failed> {
     if !fields.iter().any(|field| body.trim_ascii_start().starts_with(field)) {
         return Ok(body.into());
     }
-    let (text, mut assembly) = (String::from_utf8_lossy(body), Assembly::default());
+    let text = String::from_utf8_lossy(body);
+    let mut assembly = Assembly::default();
     // An event counts once its blank line has come, so a stream that is cut loses its last part.
     let mut data = String::new();
     for line in text.split_inclusive('\n').map(|line| line.trim_end_matches(['\r', '\n'])) {
@@ -89,14 +90,16 @@ impl Assembly {
         match event["type"].as_str().unwrap_or_default() {
             "response.output_item.done" => drop(self.parts.insert(self.parts.len() as u64, object(&event["item"]))),
             "response.completed" | "response.incomplete" | "response.failed" => {
-                (self.body, self.ended) = (object(&event["response"]), true);
+                self.body = object(&event["response"]);
+                self.ended = true;
             }
             _ => {}
         }
     }
 
     fn take_message_event(&mut self, event: &Value) {
-        let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
+        let index = event["index"].as_u64().unwrap_or(0);
+        let delta = &event["delta"];
         match event["type"].as_str().unwrap_or_default() {
             "message_start" => self.body = object(&event["message"]),
             "content_block_start" => drop(self.parts.insert(index, object(&event["content_block"]))),

@@ -134,7 +134,8 @@ fn split_thought(content: &str) -> (&str, &str) {
 /// A reply with this content, whose reasoning may be given apart or be inside it.
 pub fn new_reply(model: Option<String>, content: String, reasoning: String, stop: Stop, usage: Usage) -> Reply {
     let (thought, text) = split_thought(&content);
-    let (text, reasoning) = (text.to_owned(), if reasoning.is_empty() { thought.to_owned() } else { reasoning });
+    let text = text.to_owned();
+    let reasoning = if reasoning.is_empty() { thought.to_owned() } else { reasoning };
     Reply { model, text, reasoning, content, ..Reply::empty(stop, usage) }
 }
 

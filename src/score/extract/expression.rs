@@ -60,7 +60,8 @@ pub fn expressions(tokens: &[Token]) -> Vec<Range<usize>> {
 
 /// Whether the token at `at` continues the expression of the token before it.
 fn is_joined(tokens: &[Token], at: usize) -> bool {
-    let (left, right) = (&tokens[at - 1], &tokens[at]);
+    let left = &tokens[at - 1];
+    let right = &tokens[at];
     if is_operator(tokens, at) || is_operator(tokens, at - 1) || is_sign(tokens, at - 1) {
         return true;
     }

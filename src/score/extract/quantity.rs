@@ -38,7 +38,8 @@ pub fn readings(
 ) -> Option<(Range<usize>, Vec<Number>)> {
     let mut quantities = quantities(tokens, number);
     let own = quantities.iter().position(|quantity| quantity.range.contains(&number.start))?;
-    let (mut first, mut last) = (own, own);
+    let mut first = own;
+    let mut last = own;
     while first > 0 && restates(tokens, &mut quantities[first - 1..=first]) {
         first -= 1;
     }

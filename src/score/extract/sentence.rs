@@ -69,7 +69,8 @@ pub fn numbers(tokens: &[Token]) -> Vec<Range<usize>> {
     const PRECISION: &[&str] = &["decimal", "decimals", "places", "significant", "sig", "dp", "sf"];
     let mut numbers = expression::expressions(tokens);
     numbers.retain(|number| {
-        let (before, after) = (&tokens[..number.start], &tokens[number.end..]);
+        let before = &tokens[..number.start];
+        let after = &tokens[number.end..];
         let is_precision = token::ends_with(before, &["to"]) && token::starts_with(after, PRECISION);
         let is_name = matches!(before, [.., word, sign] if word.kind == Kind::Word && sign.is("#"));
         !is_precision && !is_name && !token::ends_with(before, &["not", "isn't", "step", "nearest"])

@@ -129,7 +129,8 @@ fn drops_prefix(before: &str, after: &str) -> bool {
         first => first.is_some_and(char::is_numeric),
     };
     let mut behind = before.chars().rev().take(MOST_MARKUP).skip_while(is_markup);
-    let (prefix, previous) = (behind.next(), behind.next());
+    let prefix = behind.next();
+    let previous = behind.next();
     // After a digit, a dash joins two numbers, as in `1914-1918`.
     let is_sign = prefix.is_some_and(script::is_minus) && !previous.is_some_and(|c| c.is_ascii_digit());
     let is_point = before.ends_with('.');

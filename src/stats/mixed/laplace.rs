@@ -80,12 +80,16 @@ impl Model {
 
     /// The approximate log likelihood, and its slope.
     fn likelihood(&self, point: &[f64]) -> (f64, Vec<f64>) {
-        let (sd, mut height, mut slope) = (point[self.terms], 0.0, vec![0.0; point.len()]);
+        let sd = point[self.terms];
+        let mut height = 0.0;
+        let mut slope = vec![0.0; point.len()];
         for group in &self.groups {
             let fixed: Vec<_> = group.iter().map(|trial| trial.log_odds(point)).collect();
             let mode = mode(group, &fixed, sd);
             let chances: Vec<_> = fixed.iter().map(|fixed| logistic(fixed + sd * mode)).collect();
-            let (mut residual, mut weight, mut skew) = (0.0, 0.0, 0.0);
+            let mut residual = 0.0;
+            let mut weight = 0.0;
+            let mut skew = 0.0;
             for ((trial, fixed), p) in group.iter().zip(&fixed).zip(&chances) {
                 let against = (fixed + sd * mode) * if trial.success { -1.0 } else { 1.0 };
                 height -= against.max(0.0) + libm::log1p(libm::exp(-against.abs()));
@@ -110,13 +114,17 @@ impl Model {
 
 /// The likeliest value of a group's standard normal: Newton's method, kept within a bracket.
 fn mode(group: &[Trial], fixed: &[f64], sd: f64) -> f64 {
-    let (mut mode, mut high) = (0.0, sd.abs() * group.len() as f64);
-    let (mut low, mut last) = (-high, f64::INFINITY);
+    let mut mode = 0.0;
+    let mut high = sd.abs() * group.len() as f64;
+    let mut low = -high;
+    let mut last = f64::INFINITY;
     for _ in 0..200 {
-        let (mut slope, mut peak) = (-mode, 1.0);
+        let mut slope = -mode;
+        let mut peak = 1.0;
         for (trial, fixed) in group.iter().zip(fixed) {
             let p = logistic(fixed + sd * mode);
-            (slope, peak) = (slope + sd * (trial.outcome() - p), peak + sd * sd * p * (1.0 - p));
+            slope += sd * (trial.outcome() - p);
+            peak += sd * sd * p * (1.0 - p);
         }
         let step = slope / peak;
         if step.abs() < 1e-10 {

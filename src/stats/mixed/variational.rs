@@ -52,7 +52,8 @@ impl Model {
             Ok::<_, &'static str>(2.0 * (variance - mean) - log_precision)
         };
         // Walks until the gap changes its sign, and then closes in by the Illinois method.
-        let (mut far, mut near) = (None, (0.0, gap(0.0)?));
+        let mut far = None;
+        let mut near = (0.0, gap(0.0)?);
         for _ in 0..100 {
             if near.1.abs() < 1e-10 {
                 let errors = posterior.effect_variances.iter().map(|variance| variance.sqrt()).collect();
@@ -71,11 +72,14 @@ impl Model {
     /// Newton's steps on all the means at once, with each variance set to its fixed point.
     fn settle(&self, posterior: &mut Posterior, precision: f64) -> Result<(), &'static str> {
         for round in 0..1000 {
-            let (mut curvature, mut slope) = (linear::zeros(self.terms), vec![0.0; self.terms]);
+            let mut curvature = linear::zeros(self.terms);
+            let mut slope = vec![0.0; self.terms];
             add(&mut slope, &posterior.effects, -EFFECT_PRECISION);
             let mut groups = Vec::with_capacity(self.groups.len());
             for (group, &(mean, variance)) in self.groups.iter().zip(&posterior.intercepts) {
-                let (mut pull, mut peak, mut coupling) = (-precision * mean, precision, vec![0.0; self.terms]);
+                let mut pull = -precision * mean;
+                let mut peak = precision;
+                let mut coupling = vec![0.0; self.terms];
                 for trial in group {
                     let squares = trial.terms.iter().zip(&posterior.effect_variances).map(|(x, v)| x * x * v);
                     let spread = (variance + squares.sum::<f64>()).sqrt();
@@ -83,12 +87,14 @@ impl Model {
                     add(&mut slope, &trial.terms, trial.outcome() - chance);
                     add(&mut coupling, &trial.terms, weight);
                     add_outer(&mut curvature, &trial.terms, weight);
-                    (pull, peak) = (pull + trial.outcome() - chance, peak + weight);
+                    pull = pull + trial.outcome() - chance;
+                    peak += weight;
                 }
                 groups.push((pull, peak, coupling));
             }
             // Whole steps can swing to and fro where the data say little.
-            let (pace, mut moved) = (if round < 30 { 1.0 } else { 0.3 }, Vec::new());
+            let pace = if round < 30 { 1.0 } else { 0.3 };
+            let mut moved = Vec::new();
             let mut approach = |variance: &mut f64, peak: f64| {
                 moved.push(*variance * peak - 1.0);
                 *variance += pace * (1.0 / peak - *variance);
@@ -134,7 +140,8 @@ impl Posterior {
 /// The expected chance of success and its expected slope, if the log odds are normal.
 fn expected(mean: f64, sd: f64) -> (f64, f64) {
     POINTS.iter().fold((0.0, 0.0), |(chance, slope), (z, weight)| {
-        let (above, below) = (logistic(mean + sd * z), logistic(mean - sd * z));
+        let above = logistic(mean + sd * z);
+        let below = logistic(mean - sd * z);
         (chance + weight * (above + below), slope + weight * z * (above - below) / sd)
     })
 }

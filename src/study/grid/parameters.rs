@@ -96,7 +96,8 @@ pub fn settle(root: &Key, file: &StudyFile, level: &Level, selected: Option<&Obj
     ]);
     for (key, source) in sources {
         for (name, value) in source.into_iter().flatten() {
-            let (key, is_axis) = (key.at(name), source.is_some_and(|source| std::ptr::eq(source, &level.point)));
+            let key = key.at(name);
+            let is_axis = source.is_some_and(|source| std::ptr::eq(source, &level.point));
             let hint = "give the axis or the override a `when` like the parameter's";
             key.require(taken(name), &format!("is a parameter that {} doesn't take", level.label()), hint)?;
             key.require(

@@ -42,7 +42,8 @@ pub fn read(
     levels: &[Level],
     versions: Versions,
 ) -> Result<Selected> {
-    let (key, by) = (root.at("selected"), &given.by);
+    let key = root.at("selected");
+    let by = &given.by;
     if let Some(name) = by.iter().find(|name| !known.contains_key(*name)) {
         return Err(key.at("by").error(
             &format!("names `{name}`, which is not `model`, `arm` or an axis"),
@@ -59,7 +60,8 @@ pub fn read(
         by.iter().map(|name| format!("{name}={}", word(value(name)))).collect::<Vec<_>>().join(", ")
     };
     let groups: Vec<_> = levels.iter().map(|level| group(&mut |name| level.coordinate(name))).collect();
-    let (path, wanted) = (key.path(&given.path), groups.iter().collect::<HashSet<_>>());
+    let path = key.path(&given.path);
+    let wanted = groups.iter().collect::<HashSet<_>>();
     let names: Vec<_> = by.iter().chain(file.parameters.keys()).map(String::as_str).collect();
     let mut rows = HashMap::new();
     let found = match &given.gate {

@@ -18,7 +18,8 @@ pub fn of(root: &Key, file: &StudyFile, row: &Row) -> Result<IndexMap<String, Ve
         |field: &str| file.tasks.iter().flat_map(|tasks| &tasks.ignore).any(|it| it.eq_ignore_ascii_case(field));
     let mut expected = IndexMap::new();
     for (name, scorer) in file.scorers.iter().filter(|(_, scorer)| scorer.r#type == ScorerType::Tests) {
-        let (mut tests, mut is_listed) = (IndexSet::new(), false);
+        let mut tests = IndexSet::new();
+        let mut is_listed = false;
         for (list, given) in [("fail_to_pass", &scorer.fail_to_pass), ("pass_to_pass", &scorer.pass_to_pass)] {
             let key = root.at("scorers").at(name).at(list);
             match given {

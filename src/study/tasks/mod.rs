@@ -71,14 +71,16 @@ pub struct Tasks {
 }
 
 pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks> {
-    let (key, sole) = (root.at("tasks"), TasksFile::default());
+    let key = root.at("tasks");
+    let sole = TasksFile::default();
     key.require(
         context.file.tasks.is_some() || context.file.program.is_some(),
         "is missing",
         "add [tasks], with the `path` of a file",
     )?;
     let file = context.file.tasks.as_ref().unwrap_or(&sole);
-    let (input, target) = (file.input.as_deref().unwrap_or("input"), file.target.as_deref().unwrap_or("target"));
+    let input = file.input.as_deref().unwrap_or("input");
+    let target = file.target.as_deref().unwrap_or("target");
     key.forbid(&[("input", file.input.is_some() && file.template.is_some())], "beside `template`")?;
     key.forbid(&[("sample_seed", file.sample_seed.is_some() && file.sample.is_none())], "without `sample`")?;
     let hint = "name the field with the question";
@@ -121,7 +123,9 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
         plain.extend(workspace::FIELDS.into_iter().filter(is_named));
     }
 
-    let (mut rows, mut places, mut numbered) = (Vec::new(), HashMap::new(), None);
+    let mut rows = Vec::new();
+    let mut places = HashMap::new();
+    let mut numbered = None;
     for path in &paths {
         let (read, templates) = source::read(path, file, &wanted, &context.setups[0].scorers, context.versions)?;
         let templates = Rc::new(templates);
@@ -169,7 +173,8 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
     let count = rows.len().saturating_mul(context.setups.len()).saturating_mul(context.file.seeds.len());
     key.require(count <= MAX_CELLS, &format!("make {count} cells, above the limit of {MAX_CELLS}"), "split the study")?;
 
-    let (no_table, secrets) = (Default::default(), paths.iter().map(|path| &**path).chain([root.file()]));
+    let no_table = Default::default();
+    let secrets = paths.iter().map(|path| &**path).chain([root.file()]);
     let mut workspaces = Workspaces {
         key: root.at("workspace"),
         file: context.file.workspace.as_ref().unwrap_or(&no_table),
@@ -239,11 +244,13 @@ fn task(
     id: String,
     row: &Row,
 ) -> Result<Draft> {
-    let (plain, is_program) = (workspaces.plain, context.file.program.is_some());
+    let plain = workspaces.plain;
+    let is_program = context.file.program.is_some();
     let own = |name| !plain.contains(&name);
     let mut given: Vec<MessageFile> =
         if own("messages") { row.special("messages", true)?.unwrap_or_default() } else { Vec::new() };
-    let (name, mut task) = (file.input.as_deref().unwrap_or("input"), Task::plain(id, String::new()));
+    let name = file.input.as_deref().unwrap_or("input");
+    let mut task = Task::plain(id, String::new());
     if given.first().is_some_and(|first| first.role == Role::System) {
         task.system = given.remove(0).content.unwrap_or_default();
     }
@@ -299,7 +306,8 @@ fn task(
 }
 
 fn target(file: &TasksFile, context: &Context, row: &Row) -> Result<TargetEntry> {
-    let (scorers, book) = (&context.setups[0].scorers, context.versions.rules.book());
+    let scorers = &context.setups[0].scorers;
+    let book = context.versions.rules.book();
     let given = file.target.as_deref();
     let reads = |scorer: &ScorerSpec| {
         scorer.kind.sees(Material::Target) || matches!(book.score(&scorer.kind, "".into(), &Value::Null), Some(Err(_)))
@@ -324,9 +332,11 @@ fn target(file: &TasksFile, context: &Context, row: &Row) -> Result<TargetEntry>
 
 /// Each entry is a tool's name, or a definition with a `name`.
 fn tools(key: &Key, context: &Context, entries: Vec<Value>) -> Result<Vec<TaskTool>> {
-    let (mut tools, mut names) = (Vec::new(), HashSet::new());
+    let mut tools = Vec::new();
+    let mut names = HashSet::new();
     for (n, mut entry) in entries.into_iter().enumerate() {
-        let (key, own) = (key.at(n), entry.as_object_mut().and_then(|fields| fields.shift_remove("name")));
+        let key = key.at(n);
+        let own = entry.as_object_mut().and_then(|fields| fields.shift_remove("name"));
         let hint = "give a tool's name or definition, or `ignore = [\"tools\"]` under [tasks]";
         let name = own.as_ref().unwrap_or(&entry).as_str().ok_or_else(|| key.error("has no `name`", hint))?.to_owned();
         key.require(names.insert(name.to_lowercase()), "has the name of another", "keep one")?;

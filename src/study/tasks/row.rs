@@ -148,8 +148,8 @@ impl<'a> Row<'a> {
         let render = |context: &minijinja::Value| {
             self.templates.render(template, minijinja::value::merge_maps([context.clone(), Serde(more).into()]))
         };
-        let (text, blind) =
-            (render(&self.contexts()[0]).map_err(|error| self.failed(source, &error))?, render(&self.contexts()[1]));
+        let text = render(&self.contexts()[0]).map_err(|error| self.failed(source, &error))?;
+        let blind = render(&self.contexts()[1]);
         let problem = format!("would show the agent the target `{}` or a hidden field", self.target);
         source.require(blind.is_ok_and(|blind| blind == text), &problem, "only scorers may see those").map(|()| text)
     }

@@ -145,10 +145,12 @@ impl Workspaces<'_> {
         copy: &Option<String>,
         given: &IndexMap<String, String>,
     ) -> Result<Files> {
-        let (name, mut files) = (format!("{prefix}files"), BTreeMap::new());
+        let name = format!("{prefix}files");
+        let mut files = BTreeMap::new();
         if let Some(template) = copy {
             let name = format!("{prefix}copy");
-            let (key, dir) = (self.key.at(&name), self.key.path(self.render(row, &name, template)?.as_ref()));
+            let key = self.key.at(&name);
+            let dir = self.key.path(self.render(row, &name, template)?.as_ref());
             key.require(
                 dir.is_dir(),
                 &format!("names {}, which is not a folder", dir.display()),
@@ -177,8 +179,8 @@ impl Workspaces<'_> {
                 &format!("has the path `{path}`, which is not inside the workspace"),
                 "use a relative path without `..`",
             )?;
-            let (path, executable) =
-                (parts.iter().collect::<PathBuf>().to_string_lossy().into_owned(), text.starts_with("#!"));
+            let path = parts.iter().collect::<PathBuf>().to_string_lossy().into_owned();
+            let executable = text.starts_with("#!");
             files.insert(path, Content::new(text.into_bytes(), executable));
             Ok(())
         };
@@ -209,7 +211,8 @@ fn read_folder(
 ) -> Result<()> {
     for entry in fs::read_dir(dir).context("list", dir)? {
         let entry = entry.context("list", dir)?;
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().into_owned();
         let metadata = entry.metadata().context("read", &path)?;
         if IGNORED.contains(&&*name) || name == ".DS_Store" {
             continue;

@@ -71,7 +71,8 @@ impl Bubblewrap {
 
     /// The command up to the program's own words.
     pub(super) fn command(&self, call: &Confined) -> Command {
-        let (sandbox, mut command) = (call.sandbox, Command::new(&self.program));
+        let sandbox = call.sandbox;
+        let mut command = Command::new(&self.program);
         command.env_clear().current_dir("/").args(["--unshare-all", "--unshare-user", "--disable-userns"]);
         command.args(["--die-with-parent", "--new-session", "--cap-drop", "ALL", "--hostname", "sandbox"]);
         command.args(call.network.then_some("--share-net")).args(&self.system);

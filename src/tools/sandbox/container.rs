@@ -107,7 +107,9 @@ impl Engine {
 
     /// The command up to the program's own words.
     pub(super) fn launch(&self, call: &Confined, image: &Image, limit: Option<Duration>) -> (Command, Container) {
-        let (sandbox, name, mut command) = (call.sandbox, format!("sealrun-{}", Salt::random()), self.command());
+        let sandbox = call.sandbox;
+        let name = format!("sealrun-{}", Salt::random());
+        let mut command = self.command();
         command.args(["run", "--rm", "--interactive", "--pull=never", "--name", &name, "--label", &self.label()]);
         command.args(["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--stop-timeout=0"]);
         command.args(["--log-driver=none", "--ulimit=core=0", "--workdir", WORKSPACE]);

@@ -163,9 +163,11 @@ impl Launcher {
             Ok(started) => started,
             Err(cause) => return (Finished::broken(cause), true),
         };
-        let (stop, Started { process, container, confined }) = (call.watch(started.watched()), started);
+        let stop = call.watch(started.watched());
+        let Started { process, container, confined } = started;
         let keep = if let Keep::First(bytes) = keep { Keep::First(bytes + usize::from(confined)) } else { keep };
-        let (mut finished, mut gone) = (process.finish(input, limit, keep, stop).await, true);
+        let mut finished = process.finish(input, limit, keep, stop).await;
+        let mut gone = true;
         if let Some(mut container) = container {
             container.ended = matches!(finished.ending, Ending::Exited(status) if status.code().is_some());
             gone = container.remove().await;
@@ -223,7 +225,8 @@ impl Launcher {
 
     fn on_host(&self, call: &Call) -> io::Result<Command> {
         self.fingerprints.changed(&self.dir, call.program).map_or(Ok(()), |cause| Err(io::Error::other(cause)))?;
-        let (study, workspace) = (std::path::absolute(&self.dir)?, call.room.map(Room::workspace));
+        let study = std::path::absolute(&self.dir)?;
+        let workspace = call.room.map(Room::workspace);
         let dir = workspace.as_ref().filter(|_| !call.program.on_host).unwrap_or(&study);
         let words = call.located(|word| if *dir == study { word.into() } else { study.join(word) });
         let program = process::find(&call.words[0], &study).or_else(|| process::find(&call.words[0], dir));
@@ -238,14 +241,15 @@ impl Launcher {
         if program.files.is_empty() {
             return Ok(None);
         }
-        let (key, mut staged) =
-            (Digest::of(&json::to_vec(&program.files)), self.staged.lock().unwrap_or_else(PoisonError::into_inner));
+        let key = Digest::of(&json::to_vec(&program.files));
+        let mut staged = self.staged.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(dir) = staged.get(&key) {
             return Ok(Some(dir.clone()));
         }
         let dir = self.scratch.make(&format!("programs/{key:.16}"))?;
         for (name, hash) in &program.files {
-            let (from, to) = (self.dir.join(name), dir.join(inside(name)));
+            let from = self.dir.join(name);
+            let to = dir.join(inside(name));
             fs::create_dir_all(to.parent().unwrap_or(&dir))?;
             fs::copy(from, &to)?;
             if crate::journal::evidence::hash(fs::File::open(&to)?)? != *hash {

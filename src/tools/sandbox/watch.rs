@@ -50,12 +50,15 @@ pub async fn watch(sandbox: &Sandbox, room: &Room, pid: Option<u32>) -> String {
 
 /// The bound that is passed. A room that is too full already may stay so, so that files can be deleted.
 pub async fn check(sandbox: &Sandbox, room: &Room, pid: Option<u32>) -> Option<String> {
-    let (room, memory_limit, disk_limit) = (room.clone(), sandbox.memory_bytes, sandbox.disk_bytes);
+    let room = room.clone();
+    let memory_limit = sandbox.memory_bytes;
+    let disk_limit = sandbox.disk_bytes;
     let passed = |what: &str, limit: u64| Some(format!("the sandbox's {what} limit of {} MiB was passed", limit >> 20));
     let measure = move || {
         let (memory, unnamed) = pid.map(held_by_descendants).unwrap_or_default();
         let mut usage = room.usage.lock().unwrap_or_else(PoisonError::into_inner);
-        let (before, began) = (usage.bytes, Instant::now());
+        let before = usage.bytes;
+        let began = Instant::now();
         if usage.next.is_none_or(|next| next <= began) {
             usage.bytes = disk_bytes(&room).unwrap_or(before);
             usage.next = Some(Instant::now() + began.elapsed() * IDLE_FACTOR);
@@ -92,7 +95,9 @@ fn disk_bytes(room: &Room) -> io::Result<u64> {
 /// The memory of a process and all below it, and the bytes of the deleted files that they hold open.
 fn held_by_descendants(pid: u32) -> (u64, u64) {
     let entries = |path: String| fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-    let (mut queue, mut memory, mut unnamed) = (vec![pid], 0, HashMap::new());
+    let mut queue = vec![pid];
+    let mut memory = 0;
+    let mut unnamed = HashMap::new();
     while let Some(pid) = queue.pop() {
         for line in fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default().lines() {
             let kib = line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:"));

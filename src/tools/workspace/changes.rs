@@ -111,7 +111,8 @@ impl Manifest {
     ) -> io::Result<Self> {
         let mut nodes = BTreeMap::new();
         tree.walk(ignore, &mut |visit| {
-            let (metadata, path) = (visit.metadata, visit.path.to_string_lossy());
+            let metadata = visit.metadata;
+            let path = visit.path.to_string_lossy();
             let mode = metadata.mode() & 0o1777;
             let node = match metadata.file_type() {
                 _ if !wanted(&path) => return Ok(()),
@@ -173,7 +174,8 @@ impl Manifest {
 
 /// Each side is a tree and its manifest.
 pub fn save(first: (&Tree, &Manifest), last: (&Tree, &Manifest), masker: &Masker) -> io::Result<WorkspaceSaved> {
-    let (before, after) = (&first.1.0, &last.1.0);
+    let before = &first.1.0;
+    let after = &last.1.0;
     let changed =
         after.iter().filter(|(path, node)| before.get(*path) != Some(node)).map(|(path, node)| (path, Some(node)));
     let mut changed: Vec<_> =
@@ -181,7 +183,10 @@ pub fn save(first: (&Tree, &Manifest), last: (&Tree, &Manifest), masker: &Masker
     // The smallest go first, so that one huge file can't crowd out the work.
     changed.sort_by_key(|(_, node)| if let Some(Node::File { bytes, .. }) = node { *bytes } else { 0 });
     let written = order_of_writing(last.0, changed.iter().map(|(path, _)| *path));
-    let (mut room, mut omitted, mut masked, mut kept) = (MAX_CHANGES_BYTES, 0, false, BTreeMap::new());
+    let mut room = MAX_CHANGES_BYTES;
+    let mut omitted = 0;
+    let mut masked = false;
+    let mut kept = BTreeMap::new();
     for (path, node) in changed {
         let now = match node {
             Some(&Node::File { bytes, mode, .. }) if bytes <= room as u64 => {
@@ -205,7 +210,8 @@ pub fn save(first: (&Tree, &Manifest), last: (&Tree, &Manifest), masker: &Masker
             kept.insert(path, change);
         }
     }
-    let (mut changes, mut diff) = (Vec::new(), String::new());
+    let mut changes = Vec::new();
+    let mut diff = String::new();
     for change in kept.values() {
         json::write(&mut changes, change);
         changes.push(b'\n');
@@ -320,7 +326,8 @@ pub fn count_ignored(first: &Tree, last: &Tree, ignore: &[String]) -> io::Result
         })?;
         io::Result::Ok(found)
     };
-    let (before, after) = (list(first)?, list(last)?);
+    let before = list(first)?;
+    let after = list(last)?;
     let changed = after.iter().filter(|(path, facts)| before.get(*path) != Some(facts)).count();
     Ok((changed + before.keys().filter(|path| !after.contains_key(*path)).count()) as u64)
 }

@@ -65,7 +65,8 @@ impl Scratch {
 
     /// Makes a new, empty folder below the root, which the sandbox's user can pass through.
     pub fn make(&self, name: &str) -> io::Result<PathBuf> {
-        let (path, mode) = (self.root.join(name), if self.owner.is_some() { 0o711 } else { 0o700 });
+        let path = self.root.join(name);
+        let mode = if self.owner.is_some() { 0o711 } else { 0o700 };
         DirBuilder::new().mode(0o700).recursive(true).create(&self.root)?;
         let found = self.root.symlink_metadata()?;
         if !found.is_dir() || found.uid() != rustix::process::geteuid().as_raw() {

@@ -40,7 +40,8 @@ impl Tree {
 
     /// A regular file's bytes, and whether it may be run.
     pub fn read(&self, path: &Path, limit: u64) -> io::Result<(Vec<u8>, bool)> {
-        let (file, mut bytes) = (open_regular(&self.dir, path, OpenOptions::new().read(true))?, Vec::new());
+        let file = open_regular(&self.dir, path, OpenOptions::new().read(true))?;
+        let mut bytes = Vec::new();
         let metadata = file.metadata()?;
         if metadata.len() > limit {
             return Err(io::Error::other(format!("it is larger than {} MiB", limit >> 20)));
@@ -86,7 +87,8 @@ impl Tree {
     pub fn put(&self, path: &Path, entry: &Entry) -> io::Result<()> {
         let plain = |part| if let Component::Normal(name) = part { Ok(name) } else { Err(io::ErrorKind::InvalidInput) };
         let mut names = path.components().map(plain).collect::<Result<Vec<_>, _>>()?;
-        let (name, mut dir) = (names.pop().ok_or(io::ErrorKind::InvalidInput)?, self.dir.try_clone()?);
+        let name = names.pop().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut dir = self.dir.try_clone()?;
         let is_dir = |dir: &Dir, name| dir.symlink_metadata(name).is_ok_and(|found| found.is_dir());
         for parent in names {
             if !is_dir(&dir, parent) {
@@ -165,7 +167,8 @@ impl Tree {
     /// Copies a folder that nothing is writing to into the empty folder `to`, with its permissions and its files' times.
     /// Sockets, pipes and what is nested too deep are left out.
     pub fn copy(from: &Path, to: &Path, owner: Owner) -> io::Result<()> {
-        let (mut folders, target) = (Vec::new(), Self::open(to, owner)?);
+        let mut folders = Vec::new();
+        let target = Self::open(to, owner)?;
         Self::open(from, None)?.walk(&[], &mut |Visit { dir, name, path, metadata, .. }| {
             let permissions = Permissions::from_mode(metadata.mode() & 0o1777);
             match metadata.file_type() {
@@ -208,7 +211,8 @@ fn walk(
         if ignore.iter().any(|ignored| name == **ignored) {
             continue;
         }
-        let (path, too_deep) = (prefix.join(&name), metadata.is_dir() && depth == MAX_DEPTH);
+        let path = prefix.join(&name);
+        let too_deep = metadata.is_dir() && depth == MAX_DEPTH;
         visit(Visit { dir, name: &name, path: &path, metadata: &metadata, too_deep })?;
         if metadata.is_dir() && !too_deep {
             unlock(dir, &name, &metadata);

@@ -51,7 +51,8 @@ mod tests {
 
     #[test]
     fn an_unclear_number_is_no_erratum_in_a_file_with_only_decimal_points() {
-        let (name, design) = (Path::new("t.tsv"), serde_json::from_str("{}").unwrap());
+        let name = Path::new("t.tsv");
+        let design = serde_json::from_str("{}").unwrap();
         let misread = |text: &str| {
             let sealed = v1::table::parse(name, text.into(), &design).unwrap();
             misread_rows(name, text.into(), &design, &sealed)

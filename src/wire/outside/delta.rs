@@ -33,7 +33,9 @@ impl Bodies {
     /// The body, unless the delta makes no sense. Its hash is not looked at.
     pub fn rebuild(&self, delta: &BodyDelta) -> Option<Bytes> {
         let base = delta.base.map_or(Some(&[][..]), |call| Some(&self.kept[self.find(call)?].1[..]))?;
-        let (text, mut body, mut taken) = (delta.text.bytes(), Vec::new(), 0);
+        let text = delta.text.bytes();
+        let mut body = Vec::new();
+        let mut taken = 0;
         for range in &delta.ranges {
             let [at, start, length] = range.map(|n| usize::try_from(n).unwrap_or(usize::MAX));
             body.extend_from_slice(text.get(std::mem::replace(&mut taken, at)..at)?);
@@ -72,12 +74,16 @@ impl Bodies {
         let shared = self.kept.iter().map(|(call, base)| (ends(base, body), *call, base));
         let best = shared.max_by_key(|&((start, end), ..)| start + end);
         let found = best.map(|(ends, _, base)| matches(base, body, ends)).unwrap_or_default();
-        let (mut text, mut ranges, mut done) = (Vec::new(), Vec::new(), 0);
+        let mut text = Vec::new();
+        let mut ranges = Vec::new();
+        let mut done = 0;
         for (mut at, mut start, length) in found {
             // What is left must stay UTF-8, or it would need a blob.
-            let (inside, mut end) = (|at: usize| body.get(at).is_some_and(|byte| byte & 0xc0 == 0x80), at + length);
+            let inside = |at: usize| body.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
+            let mut end = at + length;
             while at < end && inside(at) {
-                (at, start) = (at + 1, start + 1);
+                at += 1;
+                start += 1;
             }
             while at < end && inside(end) {
                 end -= 1;
@@ -102,7 +108,8 @@ fn prefix(a: &[u8], b: &[u8]) -> usize {
 /// That, and how many of the rest they end with alike.
 fn ends(a: &[u8], b: &[u8]) -> (usize, usize) {
     let start = prefix(a, b);
-    let (a, b) = (&a[start..], &b[start..]);
+    let a = &a[start..];
+    let b = &b[start..];
     let whole = a.rchunks_exact(256).zip(b.rchunks_exact(256)).take_while(|(a, b)| a == b).count() * 256;
     (start, whole + a.iter().rev().zip(b.iter().rev()).skip(whole).take_while(|(a, b)| a == b).count())
 }
@@ -111,13 +118,16 @@ fn ends(a: &[u8], b: &[u8]) -> (usize, usize) {
 fn matches(base: &[u8], body: &[u8], (start, end): (usize, usize)) -> Vec<(usize, usize, usize)> {
     // Bounds the number of ranges, and so the length of a line.
     let block = BLOCK.max(body.len() >> 16);
-    let (middle, stop) = (&base[start..base.len() - end], body.len() - end);
+    let middle = &base[start..base.len() - end];
+    let stop = body.len() - end;
     let mut blocks = HashMap::new();
     middle
         .chunks_exact(block)
         .zip((start..).step_by(block))
         .for_each(|(bytes, at)| _ = blocks.entry(bytes).or_insert(at));
-    let (mut found, mut at, mut done) = (vec![(0, 0, start)], start, start);
+    let mut found = vec![(0, 0, start)];
+    let mut at = start;
+    let mut done = start;
     while !blocks.is_empty() && at + block <= stop {
         let Some(&from) = blocks.get(&body[at..at + block]) else {
             at += 1;
@@ -139,7 +149,8 @@ mod tests {
 
     #[test]
     fn conversations_that_take_turns_and_change_at_their_start_are_stored_once() {
-        let (mut bodies, mut stored) = (Bodies::default(), 0);
+        let mut bodies = Bodies::default();
+        let mut stored = 0;
         let mut histories = [1, 2, 3, 4, 5].map(|n| format!("task {n}"));
         for call in 0..500 {
             let history = &mut histories[call as usize % 5];

@@ -21,7 +21,8 @@ fn three_turns(seen: &Seen) -> Act {
 
 /// A server that goes down at its fifth request, and is up again once it has failed three probes.
 fn with_outage(failure: impl Fn() -> Act + Clone + Send + Sync + 'static) -> Mock {
-    let (probes_left, fail_probe) = (Arc::new(AtomicUsize::new(0)), failure.clone());
+    let probes_left = Arc::new(AtomicUsize::new(0));
+    let fail_probe = failure.clone();
     let left = probes_left.clone();
     Mock::with_preflight(
         move |seen| match seen.body.is_empty() {
@@ -83,7 +84,8 @@ fn while_a_server_fails_only_the_requests_in_flight_are_lost() {
 #[test]
 fn an_outage_past_the_patience_pauses_the_run_and_uses_no_attempt() {
     let is_down = Arc::new(AtomicBool::new(false));
-    let (down, goes_down) = (is_down.clone(), is_down.clone());
+    let down = is_down.clone();
+    let goes_down = is_down.clone();
     let mock = Mock::with_preflight(
         move |seen| if seen.body.is_empty() || down.load(SeqCst) { Act::error(502, "") } else { answer("OK") },
         move |seen| {
@@ -159,7 +161,8 @@ fn with_moving_alias() -> (Mock, Arc<AtomicBool>) {
         Act::Send(status, head, body) if moved.load(SeqCst) => Act::Send(status, head, body.replace("mock", "other")),
         act => act,
     };
-    let (moved, moves) = (has_moved.clone(), has_moved.clone());
+    let moved = has_moved.clone();
+    let moves = has_moved.clone();
     let mock = Mock::with_preflight(
         move |seen| match seen.body.is_empty() {
             true => Act::error(404, ""),

@@ -66,7 +66,8 @@ fn serve(server: &Arc<Mutex<Server>>) -> Mock {
         0 => Act::Drop,
         _ => Act::Send(status, "retry-after: 0\r\n".into(), "<html>Something is wrong</html>".into()),
     };
-    let (for_probes, server) = (server.clone(), server.clone());
+    let for_probes = server.clone();
+    let server = server.clone();
     Mock::with_preflight(
         move |seen| match &mut for_probes.lock().unwrap().outage {
             _ if seen.body.is_empty() => Act::error(404, ""),
@@ -142,7 +143,8 @@ fn disturb(dice: &mut Dice, child: &mut Child, disk: &Disk, server: &Mutex<Serve
 }
 
 fn survive(seed: u64, expected: &Value) {
-    let (server, mut dice) = (Arc::<Mutex<Server>>::default(), Dice(seed, 0));
+    let server = Arc::<Mutex<Server>>::default();
+    let mut dice = Dice(seed, 0);
     let mock = serve(&server);
     let lab = study(&mock);
     let disk = Disk::of(&lab, 32);
@@ -150,7 +152,8 @@ fn survive(seed: u64, expected: &Value) {
         let flag = if lab.path("run").exists() { " --resume" } else { "" };
         start(&lab, &format!("run study.json --out run -j{JOBS}{flag}"))
     };
-    let (mut child, mut kills) = (resume(), 0);
+    let mut child = resume();
+    let mut kills = 0;
     for _ in 0..FAULTS {
         if child.try_wait().unwrap().is_some() {
             server.lock().unwrap().outage = None;

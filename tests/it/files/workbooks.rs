@@ -29,7 +29,9 @@ fn workbook_with(sheets: &[(&str, String)], shared_text: &str) -> Vec<u8> {
     let link = |id: usize, kind: &str, target: &str| {
         format!(r#"<Relationship Id="r{id}" Type="{RELATIONSHIPS}/{kind}" Target="{target}"/>"#)
     };
-    let (mut names, mut links, mut members) = (String::new(), String::new(), Vec::new());
+    let mut names = String::new();
+    let mut links = String::new();
+    let mut members = Vec::new();
     for (n, (name, xml)) in sheets.iter().enumerate() {
         let state = if *name == "hidden" { "hidden" } else { "visible" };
         names += &format!(r#"<sheet name="{name}" sheetId="{n}" state="{state}" r:id="r{n}"/>"#);

@@ -11,7 +11,8 @@ use crate::support::{
 /// vLLM refuses a request whose input and cap together pass its window. Here a token has four bytes.
 pub fn vllm(window: u64, lists_its_window: bool) -> Mock {
     let generate = move |seen: &Seen| {
-        let (input, cap) = (seen.json["messages"].to_string().len() as u64 / 4, cap(seen));
+        let input = seen.json["messages"].to_string().len() as u64 / 4;
+        let cap = cap(seen);
         if input + cap <= window {
             return right_answer(seen);
         }

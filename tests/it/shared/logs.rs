@@ -10,7 +10,8 @@ use crate::{
 
 /// Imports a copy of a file or a folder into `run`.
 fn imported(format: &str, path: &str) -> (Lab, Value) {
-    let (lab, (folder, name)) = (Lab::new(), path.rsplit_once('/').unwrap());
+    let lab = Lab::new();
+    let (folder, name) = path.rsplit_once('/').unwrap();
     let summary = lab.copy(data(folder), "in").json(&format!("import {format} in/{name} --out run"), 0);
     lab.audit("verify run").exits(0);
     (lab, summary)
@@ -28,7 +29,8 @@ fn inspects_logs_give_the_values_that_inspect_reads() {
     assert_eq!(truths.as_object().unwrap().len(), 6);
     for (name, truth) in truths.as_object().unwrap() {
         let (lab, summary) = imported("inspect", &format!("inspect/generated/{name}"));
-        let (cells, samples) = (lab.cells(), truth["samples"].as_array().unwrap());
+        let cells = lab.cells();
+        let samples = truth["samples"].as_array().unwrap();
         assert_eq!(cells.iter().filter(|cell| cell["status"] != "missing").count(), samples.len(), "{name}");
         for sample in samples {
             let id = sample["id"].to_string().trim_matches('"').to_owned();
@@ -85,7 +87,9 @@ fn the_paired_logs_give_the_discordant_pairs_of_their_truth() {
         };
         mine.iter().filter(passes).filter(alone).map(|it| it["id"].to_string()).collect()
     };
-    let (a_only, b_only, lab) = (only(a, b), only(b, a), Lab::empty());
+    let a_only = only(a, b);
+    let b_only = only(b, a);
+    let lab = Lab::empty();
     let found = lab.copy(data("inspect/generated"), ".").json("compare paired_a.eval paired_b.eval", 0);
     let found = &found["pairings"][0]["differences"][0];
     assert_eq!(found["cell_pairs"], json!({"n": 16, "a_only": a_only.len(), "b_only": b_only.len()}));
@@ -163,7 +167,8 @@ fn margin_arenas_trials_import_and_replay_to_their_ledger_cases() {
             .map(|it| format!("'{}') echo '{}';; ", it["arguments"].as_str().unwrap(), it["output"].as_str().unwrap()))
             .collect();
         let tool = |verification| json!({"command": ["sh", "-c", format!("case $(cat) in {answers} esac")], "stateless": true, "verification": verification});
-        let (score, input) = (lab.cell()["includes"].clone(), lab.each("sample_started", "/input")[0].take());
+        let score = lab.cell()["includes"].clone();
+        let input = lab.each("sample_started", "/input")[0].take();
         std::fs::rename(lab.path("run"), lab.path("logs")).unwrap();
         lab.rows("tasks.jsonl", [json!({"id": "s0", "input": input, "target": "42"})]).patch(json!({
             "max_attempts": 1,

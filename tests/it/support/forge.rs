@@ -24,7 +24,9 @@ pub fn key(lab: &Lab) -> SigningKey {
 
 /// Numbers and chains a journal's lines again, and signs its seals if there is a key.
 pub fn rechain(lab: &Lab, file: &str, key: Option<&SigningKey>) -> Vec<String> {
-    let (mut lines, mut prev, mut identity) = (Vec::new(), "0".repeat(64), String::new());
+    let mut lines = Vec::new();
+    let mut prev = "0".repeat(64);
+    let mut identity = String::new();
     for (seq, line) in lab.read(file).lines().enumerate() {
         let Line { at, kind, data } = serde_json::from_str(line).unwrap();
         let data = match key.filter(|_| kind == "seal") {
@@ -57,10 +59,12 @@ pub fn reseal(lab: &Lab) {
     let mended = log.lines().map(|line| {
         let mut line: serde_json::Value = serde_json::from_str(line).unwrap();
         if ["attempt_ended", "attempt_paused", "sample_sealed"].iter().any(|kind| line["kind"] == *kind) {
-            let (is_pause, data) = (line["kind"] == "attempt_paused", &mut line["data"]);
+            let is_pause = line["kind"] == "attempt_paused";
+            let data = &mut line["data"];
             let lines = &heads[&format!("{}.{}.jsonl", data["cell"].as_str().unwrap(), data["attempt"])];
             let count = if is_pause { data["lines"].as_u64().unwrap() as usize } else { lines.len() };
-            (data["lines"], data["head"]) = (count.into(), sha256(&lines[count - 1]).into());
+            data["lines"] = count.into();
+            data["head"] = sha256(&lines[count - 1]).into();
         }
         line
     });
@@ -70,7 +74,8 @@ pub fn reseal(lab: &Lab) {
 
 /// Signs the checkpoint of these lines.
 pub fn checkpoint(lab: &Lab, lines: &[String]) {
-    let (key, origin) = (key(lab), lab.read("run/checkpoint").lines().next().unwrap().to_owned());
+    let key = key(lab);
+    let origin = lab.read("run/checkpoint").lines().next().unwrap().to_owned();
     let body = format!("{origin}\n{}\n{}\n", lines.len(), BASE64_STANDARD.encode(merkle::root(lines)));
     let id = Sha256::digest([origin.as_bytes(), b"\n\x01", key.verifying_key().as_bytes()].concat());
     let signed = BASE64_STANDARD.encode([&id[..4], &key.sign(body.as_bytes()).to_bytes()].concat());
@@ -81,7 +86,8 @@ pub fn checkpoint(lab: &Lab, lines: &[String]) {
 pub fn withhold(lab: &Lab) {
     let note = lab.read("run/checkpoint");
     let lines: Vec<_> = note.lines().collect();
-    let (run, root) = (&lines[0]["sealrun/".len()..], hex::encode(BASE64_STANDARD.decode(lines[2]).unwrap()));
+    let run = &lines[0]["sealrun/".len()..];
+    let root = hex::encode(BASE64_STANDARD.decode(lines[2]).unwrap());
     let body = format!("sealrun withheld v1\n{run}\n{root}\n");
     lab.write("run/withheld", format!("{body}{}\n", BASE64_STANDARD.encode(key(lab).sign(body.as_bytes()).to_bytes())));
 }
@@ -99,15 +105,17 @@ pub fn plan(lab: &Lab) -> String {
 /// Edits the plan, gives it its new name everywhere, and seals the run again.
 pub fn replan(lab: &Lab, from: &str, to: &str) {
     let blob = plan(lab);
-    let (old, mut text) = (blob[10..].to_owned(), lab.edit(&blob, from, to).read(&blob));
-    let (mut setups, mut task) = (Vec::new(), String::new());
+    let old = blob[10..].to_owned();
+    let mut text = lab.edit(&blob, from, to).read(&blob);
+    let mut setups = Vec::new();
+    let mut task = String::new();
     for line in text.clone().lines() {
         let parsed: serde_json::Value = line.parse().unwrap_or_default();
         setups.extend(parsed.get("setup").map(|_| sha256(line)));
         task = parsed.get("task").map_or(task, |_| sha256(line));
         if let Some(cell) = parsed.get("cell") {
-            let (setup, texts) =
-                (&setups[cell["setup"].as_u64().unwrap() as usize], cell.get("texts").map(ToString::to_string));
+            let setup = &setups[cell["setup"].as_u64().unwrap() as usize];
+            let texts = cell.get("texts").map(ToString::to_string);
             let fingerprint = sha256(&format!("{setup}\n{task}\n{}\n{}", cell["seed"], texts.unwrap_or_default()));
             text = text.replace(cell["fingerprint"].as_str().unwrap(), &fingerprint);
         }

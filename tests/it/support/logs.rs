@@ -10,7 +10,8 @@ fn usage(input: u64, output: u64) -> Value {
 
 /// One call to a tool and then an answer, in 30 input and 12 output tokens. A null score is an error instead.
 pub fn sample(id: impl Into<Value>, epoch: u64, score: impl Into<Value>) -> Value {
-    let (id, score) = (id.into(), score.into());
+    let id = id.into();
+    let score = score.into();
     let asked = json!({"role": "user", "content": format!("Task {}?", id.to_string().trim_matches('"'))});
     let call = json!({"id": "c1", "function": "echo", "arguments": {"say": "hello"}});
     let calling = json!({"role": "assistant", "content": "", "tool_calls": [call]});
@@ -48,7 +49,8 @@ pub fn log(model: &str, accuracy: f64, samples: Vec<Value>) -> Value {
 
 /// Tasks `t1`, `t2` and so on with these scores.
 pub fn scored(model: &str, scores: Value) -> Value {
-    let (scores, mut known) = (scores.as_array().unwrap(), Vec::new());
+    let scores = scores.as_array().unwrap();
+    let mut known = Vec::new();
     known.extend(scores.iter().filter_map(Value::as_f64));
     let samples = (1..).zip(scores).map(|(n, score)| sample(format!("t{n}"), 1, score.clone()));
     log(model, known.iter().sum::<f64>() / known.len() as f64, samples.collect())

@@ -99,10 +99,12 @@ impl Mock {
         let handler = move |seen: &Seen| if seen.is_preflight() { preflight(seen) } else { handler(seen) };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), seen: Arc::default() };
-        let (seen, handler) = (mock.seen.clone(), Arc::new(handler));
+        let seen = mock.seen.clone();
+        let handler = Arc::new(handler);
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (seen, handler) = (seen.clone(), handler.clone());
+                let seen = seen.clone();
+                let handler = handler.clone();
                 thread::spawn(move || serve(stream, &seen, &*handler));
             }
         });
@@ -127,7 +129,8 @@ pub fn closed_port() -> (tokio::net::TcpSocket, String) {
 }
 
 fn serve(stream: TcpStream, all: &Mutex<Vec<Seen>>, handler: &Handler) -> io::Result<()> {
-    let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+    let mut reader = BufReader::new(&stream);
+    let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         if reader.read_line(&mut head)? == 0 {
             return Ok(());
@@ -136,7 +139,8 @@ fn serve(stream: TcpStream, all: &Mutex<Vec<Seen>>, handler: &Handler) -> io::Re
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
-    let (json, body) = (serde_json::from_slice(&body).unwrap_or_default(), String::from_utf8(body).unwrap());
+    let json = serde_json::from_slice(&body).unwrap_or_default();
+    let body = String::from_utf8(body).unwrap();
     let seen = {
         let mut all = all.lock().unwrap();
         let seen = Seen { n: all.len(), head, body, json };

@@ -100,7 +100,9 @@ impl Lab {
 
     /// The one task, with these further fields.
     pub fn task(&self, mut fields: Value) -> &Self {
-        (fields["id"], fields["input"], fields["target"]) = ("t1".into(), "Task 1?".into(), "42".into());
+        fields["id"] = "t1".into();
+        fields["input"] = "Task 1?".into();
+        fields["target"] = "42".into();
         self.rows("tasks.jsonl", [fields])
     }
 

@@ -17,10 +17,12 @@ fn shaped<T: DeserializeOwned>(value: Value) -> Option<T> {
 /// The input for a move, which is an object with whichever of these fields it needs.
 fn input(machine: &Machine, it: &Value) -> Option<Input> {
     let elapsed_ms = machine.totals().elapsed_ms.saturating_add(it["ms"].as_u64().unwrap_or(0));
-    let (text, fails) = (it["text"].as_str().unwrap_or_default(), it["fails"] == true);
+    let text = it["text"].as_str().unwrap_or_default();
+    let fails = it["fails"] == true;
     // A reply is spelled out as JSON, so that it can be changed as such.
     let spelled = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let (end, status) = (it["end"].as_str().unwrap_or("ok"), it["status"].as_u64().unwrap_or(200) as u16);
+    let end = it["end"].as_str().unwrap_or("ok");
+    let status = it["status"].as_u64().unwrap_or(200) as u16;
     let result = || shaped(json!({"end": end, "output": text, "cut_bytes": it["cut"].as_u64().unwrap_or(0)}));
     let program =
         || shaped(json!({"end": end, "code": u8::from(end != "ok"), "stdout": spelled(&it["stdout"]), "stderr": ""}));
@@ -33,7 +35,8 @@ fn input(machine: &Machine, it: &Value) -> Option<Input> {
         }
         Some(Input::Finished { result, artifacts, elapsed_ms })
     };
-    let (tree, error) = (Digest::of(b"tree"), text.to_owned());
+    let tree = Digest::of(b"tree");
+    let error = text.to_owned();
     Some(match machine.effect() {
         _ if it["interrupt"] == true => Input::Interrupt,
         _ if it["reset"] == true => Input::Reset { before: None, after: None, elapsed_ms },
@@ -94,7 +97,8 @@ impl Game {
     /// The target is 42.
     pub fn new(cell: Cell, mut known: Known) -> Self {
         known.target = "42".into();
-        let (machine, retrace) = (Machine::new(cell.clone(), known.clone()), Retrace::new(cell, known));
+        let machine = Machine::new(cell.clone(), known.clone());
+        let retrace = Retrace::new(cell, known);
         let mut game = Self { machine, events: Vec::new(), retrace };
         game.check();
         game

@@ -18,7 +18,8 @@ pub struct Page<'a> {
 
 /// All but those that run the tests.
 pub fn commands(page: &str) -> VecDeque<String> {
-    let (text, mut commands) = (fs::read_to_string(Path::new(PROJECT).join(page)).unwrap(), VecDeque::<String>::new());
+    let text = fs::read_to_string(Path::new(PROJECT).join(page)).unwrap();
+    let mut commands = VecDeque::<String>::new();
     let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     for line in blocks.flat_map(str::lines).filter(|line| !line.is_empty() && !line.starts_with("cargo test")) {
         match commands.back_mut().filter(|last| last.ends_with('\\') || last.matches('"').count() % 2 == 1) {
@@ -45,7 +46,9 @@ impl Page<'_> {
 
     /// Runs the next command. A viewer is stopped once it has printed its address.
     pub fn step(&mut self) -> Said {
-        let (line, own, mut shell) = (self.commands.pop_front().unwrap(), self.lab.command(""), Command::new("sh"));
+        let line = self.commands.pop_front().unwrap();
+        let own = self.lab.command("");
+        let mut shell = Command::new("sh");
         println!("$ {line}");
         shell.envs(own.get_envs().map(|(name, value)| (name, value.unwrap()))).current_dir(self.lab.path(""));
         let folder = Path::new(own.get_program()).parent().unwrap();
@@ -54,7 +57,8 @@ impl Page<'_> {
             return shell.arg(format!("PATH=$PROGRAMS:$PATH; {line}")).output().unwrap().into();
         }
         shell.arg(format!("exec \"$PROGRAMS\"/{line}")).stdout(Stdio::piped()).stderr(Stdio::null());
-        let (mut viewer, mut out) = (shell.spawn().unwrap(), String::new());
+        let mut viewer = shell.spawn().unwrap();
+        let mut out = String::new();
         BufReader::new(viewer.stdout.take().unwrap()).read_line(&mut out).unwrap();
         viewer.kill().and_then(|()| viewer.wait()).unwrap();
         Said { code: i32::from(!out.starts_with("http://127.0.0.1:")), out, err: String::new() }

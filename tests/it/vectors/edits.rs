@@ -166,10 +166,8 @@ pub const WITH_KEY: [Edit; 18] = [
         lines(lab, &episode(lab), |lines| {
             let at =
                 |kind: &str| lines.iter().position(|line| line.contains(&format!(r#""kind":"tool_{kind}""#))).unwrap();
-            let (run, denied) = (
-                ["admitted", "finished"].map(|kind| lines[at(kind)].replace(r#""call":2"#, r#""call":4"#)),
-                at("denied"),
-            );
+            let run = ["admitted", "finished"].map(|kind| lines[at(kind)].replace(r#""call":2"#, r#""call":4"#));
+            let denied = at("denied");
             lines.splice(denied..=denied, run);
         });
         forge::reseal(lab);
@@ -190,7 +188,8 @@ pub const WITH_KEY: [Edit; 18] = [
         leave_out(lab, r#""scored":1,"unscored":1"#)
     }),
     edit("key-again", "forbidden_attempt", "A scored cell is tried again", |lab| {
-        let (first, second) = (episode(lab), |text: &str| text.replace(r#""attempt":1"#, r#""attempt":2"#));
+        let first = episode(lab);
+        let second = |text: &str| text.replace(r#""attempt":1"#, r#""attempt":2"#);
         lab.write(&first.replace(".1.jsonl", ".2.jsonl"), second(&lab.read(&first)));
         lines(lab, "run/run.jsonl", |lines| {
             let again: Vec<_> =

@@ -175,7 +175,8 @@ fn the_tamper_table_shows_no_edit_without_the_key_passing() {
 fn gos_transparency_packages_accept_the_checkpoints_and_proofs() {
     let lab = Lab::new();
     lab.tasks(13).run().audit("disclose run --cells t1 t7 t13 --out some").exits(0);
-    let (key, program) = (lab.each("run_created", "/key")[0].as_str().unwrap().to_owned(), lab.path("tlog"));
+    let key = lab.each("run_created", "/key")[0].as_str().unwrap().to_owned();
+    let program = lab.path("tlog");
     let mut build = std::process::Command::new("go");
     build.args(["build", "-o"]).arg(&program).arg(format!("{PROJECT}/tests/it/fixtures/tlog.go"));
     crate::support::Said::from(build.env("GO111MODULE", "off").env("GOPATH", "/usr/share/gocode").output().unwrap())

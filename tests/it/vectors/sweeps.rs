@@ -53,10 +53,13 @@ const SWEEPS: [(&str, &str, Variants); 10] = [
 /// How many edits there are, and the table of them. Every one must make the evidence fail.
 pub fn all() -> (usize, String) {
     let rows = SWEEPS.par_iter().with_max_len(1).map(|(words, base, variants)| {
-        let (lab, mut edits, mut codes) = (lab_of(base), 0, BTreeSet::new());
+        let lab = lab_of(base);
+        let mut edits = 0;
+        let mut codes = BTreeSet::new();
         let run = lab.path("run");
         for file in files(&run).iter().filter(|file| *file != ".gitattributes") {
-            let (path, whole) = (run.join(file), fs::read(run.join(file)).unwrap());
+            let path = run.join(file);
+            let whole = fs::read(run.join(file)).unwrap();
             for (n, variant) in variants(&whole).into_iter().enumerate() {
                 variant.map_or_else(|| fs::remove_file(&path), |bytes| fs::write(&path, bytes)).unwrap();
                 let found = report(&run);

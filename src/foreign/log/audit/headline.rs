@@ -141,7 +141,8 @@ impl Rows<'_> {
 
     /// The values, and how many units there are with or without one. Text counts as 0, as in Inspect.
     fn unit_values(&self, log: usize, claim: &Claim, units: &Units) -> (Vec<f64>, usize) {
-        let (rows, score) = (&self.by_log[log], self.samples.scores.get_index_of(&claim.score));
+        let rows = &self.by_log[log];
+        let score = self.samples.scores.get_index_of(&claim.score);
         let number = |row: &Row| match (score.and_then(|score| row.entry(score)), units) {
             (None, Units::TasksWithGaps(_) | Units::SamplesWithZeros) => {
                 row.status.filter(|&status| status != Status::Interrupted).map(|_| 0.0)
@@ -185,7 +186,9 @@ impl Rows<'_> {
 
     /// None unless each member that states the figure has been recomputed.
     fn group(&self, claim: &Claim, logs: &[usize], weighs_samples: bool) -> Option<Figure> {
-        let (mut total, mut weights, mut whole) = (0.0, 0.0, Figure::default());
+        let mut total = 0.0;
+        let mut weights = 0.0;
+        let mut whole = Figure::default();
         for &log in logs {
             let is_like = |own: &&Claim| own.score == claim.score && !own.is_spread() && !own.is_of_group();
             let Some(own) = self.samples.logs[log].claims.iter().find(is_like) else { continue };

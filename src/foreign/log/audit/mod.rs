@@ -136,7 +136,8 @@ pub fn of(samples: &Samples) -> Audit {
         |(n, log): (usize, &Log)| [n].iter().chain(&log.also_covers).flat_map(|&n| by_log[n].clone()).collect();
     let all =
         Rows { samples, by_log: samples.logs.iter().enumerate().map(covered).collect(), unlisted: samples.unlisted() };
-    let (mut audit, mut first_with_replies) = (Audit::default(), HashMap::new());
+    let mut audit = Audit::default();
+    let mut first_with_replies = HashMap::new();
     for (n, log) in samples.logs.iter().enumerate() {
         let mut auditor = Auditor { samples, log, rows: &by_log[n], unlisted: all.unlisted[n], audit: &mut audit };
         log.remarks.iter().for_each(|(code, words)| auditor.find(*code, words.clone(), &[]));
@@ -176,7 +177,8 @@ impl Auditor<'_> {
             format!("`{}/{}`{words}", text::shorten(&row.id, 60), row.seed)
         });
         let more = (rows.len() > NAMED).then(|| format!("and {} more", rows.len() - NAMED));
-        let (named, all) = (named.chain(more).collect::<Vec<_>>().join(", "), self.rows.len() as u64 + self.unlisted);
+        let named = named.chain(more).collect::<Vec<_>>().join(", ");
+        let all = self.rows.len() as u64 + self.unlisted;
         if !rows.is_empty() {
             let samples = rows.iter().map(|(row, _)| row.cell).collect::<std::collections::HashSet<_>>().len();
             self.find(code, format!("{samples} of {all} samples{what}: {named}"), rows);
@@ -237,8 +239,8 @@ impl Auditor<'_> {
             rows.iter().filter(|row| test(row)).map(|row| (*row, row.reason.as_str())).collect()
         };
         let treated = self.treatment_of_gaps();
-        let (failed, has_number) =
-            (|row: &Row| row.status.is_some() && !row.is_scored(), |row: &Row| !row.scores.is_empty());
+        let failed = |row: &Row| row.status.is_some() && !row.is_scored();
+        let has_number = |row: &Row| !row.scores.is_empty();
         let bare = pick(&|row| failed(row) && !has_number(row));
         self.find_each(AuditCode::ErroredSamples, &format!(" ended in an error{treated}"), &bare);
         let scored = pick(&|row| failed(row) && has_number(row));

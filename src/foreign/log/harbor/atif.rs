@@ -71,11 +71,13 @@ fn find(originals: &Originals, file: usize, reference: &str) -> Option<usize> {
 
 /// Those of `files` that are no part of another.
 pub fn roots(originals: &Originals, files: &[usize]) -> Result<Vec<(usize, About)>> {
-    let (mut roots, mut parts) = (Vec::new(), HashSet::new());
+    let mut roots = Vec::new();
+    let mut parts = HashSet::new();
     for &file in files {
         let trajectory = parse(originals, file)?;
         parts.extend(references(&trajectory).filter_map(|it| find(originals, file, it)).filter(|&part| part != file));
-        let (agent, steps) = (&trajectory["agent"], items(&trajectory["steps"]));
+        let agent = &trajectory["agent"];
+        let steps = items(&trajectory["steps"]);
         let model = [agent].into_iter().chain(steps).find_map(|it| it["model_name"].as_str()).unwrap_or("unknown");
         roots
             .push((file, About { agent: word(&agent["name"]), version: word(&agent["version"]), model: model.into() }));
@@ -121,7 +123,8 @@ impl Reader<'_> {
                 return Ok(trajectory["final_metrics"].clone());
             };
             self.sample.note("continuation", self.originals.path(next).into());
-            (file, continues) = (next, true);
+            file = next;
+            continues = true;
         }
     }
 
@@ -183,8 +186,10 @@ impl Reader<'_> {
             let [id, name, arguments] = ["tool_call_id", "function_name", "arguments"].map(|key| word(&call[key]));
             ToolCall { id, name, arguments }
         };
-        let (role, text) = (sample::role(&word(&step["source"])), content(&step["message"]));
-        let (calls, sample): (Vec<_>, _) = (items(&step["tool_calls"]).iter().map(call).collect(), &mut *self.sample);
+        let role = sample::role(&word(&step["source"]));
+        let text = content(&step["message"]);
+        let calls: Vec<_> = items(&step["tool_calls"]).iter().map(call).collect();
+        let sample = &mut *self.sample;
         match role {
             Role::User if sample.input.is_empty() => sample.input.clone_from(&text),
             Role::Assistant if self.depth == 0 => sample.end.answer.clone_from(&text),

@@ -16,7 +16,8 @@ const STATISTICS: [(&str, Statistic); 4] =
 /// A job that is still going keeps running figures, which may be behind its trials.
 pub fn of(stats: &Value, config: &Value, rewards: &[&String], is_finished: bool) -> Vec<Claim> {
     let only = rewards.first().map_or("reward".into(), |&name| name.clone());
-    let (all, configured) = (items(&stats["metrics"]), items(&config["metrics"]));
+    let all = items(&stats["metrics"]);
+    let configured = items(&config["metrics"]);
     // A data set can bring metrics of its own, which the job doesn't record.
     let are_all_listed = all.len() == configured.len().max(1);
     let mut claims = Vec::new();

@@ -77,7 +77,8 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
     let mut agents = HashMap::new();
     for (file, about) in atif::roots(originals, &lone)? {
         let n = *agents.entry((about.agent.clone(), about.model.clone())).or_insert(logs.len());
-        let (path, settings) = (originals.path(file), [("agent.version".to_owned(), about.version.into())].into());
+        let path = originals.path(file);
+        let settings = [("agent.version".to_owned(), about.version.into())].into();
         if let Some(log) = logs.get_mut(n) {
             log.name = format!("trajectories of {} on {}", log.arm, log.model);
         }
@@ -107,7 +108,8 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
 fn of_trials<'a>(originals: &'a Originals, trials: IndexMap<&'a str, Trial>) -> Result<Opened<'a>> {
     let mut jobs = IndexMap::<_, Vec<_>>::new();
     trials.into_iter().for_each(|(folder, trial)| jobs.entry(split(folder).0).or_default().push(trial));
-    let (mut logs, mut units) = (Vec::<Log>::new(), Vec::new());
+    let mut logs = Vec::<Log>::new();
+    let mut units = Vec::new();
     for (folder, mut trials) in jobs {
         if originals.rules != Rules::V1 {
             Trial::name_unfinished(&mut trials);
@@ -116,10 +118,13 @@ fn of_trials<'a>(originals: &'a Originals, trials: IndexMap<&'a str, Trial>) -> 
         trials.into_iter().for_each(|trial| groups.entry(trial.group()).or_default().push(trial));
         let read =
             |name| originals.find(folder, name).map(|file| originals.json::<Value>(&originals.whole(file))).transpose();
-        let (result, config) = (read(RESULT)?.unwrap_or_default(), read(CONFIG)?.unwrap_or_default());
-        let (stats, first, alone) = (&result["stats"], logs.len(), groups.len() == 1);
-        let (found, keys): (usize, HashSet<_>) =
-            (groups.values().map(Vec::len).sum(), groups.keys().map(|key| without_slashes(key)).collect());
+        let result = read(RESULT)?.unwrap_or_default();
+        let config = read(CONFIG)?.unwrap_or_default();
+        let stats = &result["stats"];
+        let first = logs.len();
+        let alone = groups.len() == 1;
+        let found: usize = groups.values().map(Vec::len).sum();
+        let keys: HashSet<_> = groups.keys().map(|key| without_slashes(key)).collect();
         let spent = sample::sum(groups.values().flatten().filter_map(Trial::usage));
         for (key, trials) in groups {
             let name = if folder.is_empty() { &key } else { folder };
@@ -134,7 +139,8 @@ fn of_trials<'a>(originals: &'a Originals, trials: IndexMap<&'a str, Trial>) -> 
             // A trial that is not there may have been any group's.
             let lacking = result["n_total_trials"].as_u64().unwrap_or(0).saturating_sub(found as u64);
             log.counted = Some(trials.len() as u64 + lacking);
-            let (variants, claimant) = (Trial::variants(trials, originals.rules), logs.len());
+            let variants = Trial::variants(trials, originals.rules);
+            let claimant = logs.len();
             log.also_covers = (claimant + 1..claimant + variants.len()).collect();
             let is_split = variants.len() > 1;
             for (suffix, trials) in variants {
@@ -145,8 +151,9 @@ fn of_trials<'a>(originals: &'a Originals, trials: IndexMap<&'a str, Trial>) -> 
                     own.name = format!("{} ({} {})", log.name, own.model, own.arm);
                 }
                 if logs.len() == claimant {
-                    (own.claims, own.counted, own.also_covers) =
-                        (log.claims.clone(), log.counted, log.also_covers.clone());
+                    own.claims = log.claims.clone();
+                    own.counted = log.counted;
+                    own.also_covers = log.also_covers.clone();
                 }
                 let mut seeds = HashMap::<_, IndexSet<_>>::new();
                 for trial in trials {
@@ -159,7 +166,8 @@ fn of_trials<'a>(originals: &'a Originals, trials: IndexMap<&'a str, Trial>) -> 
             }
         }
         let alone = logs.len() == first + 1;
-        let (log, planned) = (&mut logs[first], result["n_total_trials"].as_u64());
+        let log = &mut logs[first];
+        let planned = result["n_total_trials"].as_u64();
         if alone {
             log.planned_count = planned;
         } else if let Some(planned) = planned.filter(|&planned| planned > found as u64) {

@@ -117,7 +117,8 @@ impl Trial {
 
     /// The log of its group.
     pub fn log(&self, name: String) -> Log {
-        let (agent, config) = (&self.result["agent_info"], &self.result["config"]);
+        let agent = &self.result["agent_info"];
+        let config = &self.result["config"];
         let model = ["provider", "name"].map(|key| word(&agent["model_info"][key])).join("/");
         let model = Some(model.trim_matches('/')).filter(|model| !model.is_empty()).unwrap_or("none").to_owned();
         let mut log = Log { name, eval: self.dataset().to_owned(), model, arm: word(&agent["name"]), ..Log::default() };
@@ -198,7 +199,8 @@ impl Trial {
 
 /// As much of a result as a trial's configuration gives.
 fn unfinished_result(config: &Value) -> Value {
-    let (task, agent) = (&config["task"], &config["agent"]);
+    let task = &config["task"];
+    let agent = &config["agent"];
     let model = word(&agent["model_name"]);
     let (provider, name) = model.split_once('/').unwrap_or(("", &model));
     // Harbor runs its oracle if it is given neither.

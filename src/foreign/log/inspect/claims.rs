@@ -21,7 +21,8 @@ const RISING_SCORERS: [&str; 9] =
 
 /// Gives `log` its claims, its reducers and what is known of its scores' directions.
 pub fn add(log: &mut Log, header: &Value, reductions: &Reductions) {
-    let (eval, results) = (&header["eval"], &header["results"]);
+    let eval = &header["eval"];
+    let results = &header["results"];
     let epochs = eval["config"]["epochs"].as_u64().unwrap_or(1);
     // The oldest logs have one scorer, whose metrics stand beside it.
     let only = results["scorer"]["name"].as_str().map(|name| (name.to_owned(), results));

@@ -21,8 +21,10 @@ const LIMITS: [&str; 6] = ["token_limit", "message_limit", "turn_limit", "time_l
 const PLUMBING: [&str; 5] = ["max_connections", "max_retries", "timeout", "attempt_timeout", "batch"];
 
 pub fn log(name: &str, header: &Value, reductions: &Reductions) -> Result<Log, &'static str> {
-    let (eval, results) = (&header["eval"], &header["results"]);
-    let (ids, epochs) = (items(&eval["dataset"]["sample_ids"]), eval["config"]["epochs"].as_u64().unwrap_or(1));
+    let eval = &header["eval"];
+    let results = &header["results"];
+    let ids = items(&eval["dataset"]["sample_ids"]);
+    let epochs = eval["config"]["epochs"].as_u64().unwrap_or(1);
     if epochs.saturating_mul(ids.len().max(1) as u64) > MAX_CELLS as u64 {
         return Err("it plans more than 5,000,000 samples");
     }

@@ -36,12 +36,14 @@ struct Layout {
 pub fn reads(path: &str, head: &dyn Fn() -> Vec<u8>) -> bool {
     let is_log =
         |head: Vec<u8>| ["\"eval\"", "\"task\""].iter().all(|key| memmem::find(&head, key.as_bytes()).is_some());
-    let (path, listings) = (path.to_lowercase(), ["logs.json", "listing.json", "eval-set.json"]);
+    let path = path.to_lowercase();
+    let listings = ["logs.json", "listing.json", "eval-set.json"];
     path.ends_with(".eval") || (path.ends_with(".json") && !listings.contains(&split(&path).1) && is_log(head()))
 }
 
 pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
-    let (mut logs, mut units) = (Vec::new(), Vec::new());
+    let mut logs = Vec::new();
+    let mut units = Vec::new();
     let all: Vec<_> = originals.paths().map(|(file, _)| contents(originals, file)).collect::<Result<_>>()?;
     let all = if originals.rules == Rules::V1 { all } else { retries::supersede(all) };
     for Contents { header, log, samples } in all {
@@ -62,7 +64,8 @@ fn unknown(originals: &Originals, file: usize, why: &str) -> Error {
 }
 
 pub fn contents(originals: &Originals, file: usize) -> Result<Contents> {
-    let (head, mut remarks) = (originals.head(file)?, Vec::new());
+    let head = originals.head(file)?;
+    let mut remarks = Vec::new();
     let Layout { header, reductions, samples } = if archive::is_zip(&head) {
         of_archive(originals, file, &mut remarks)?
     } else if head.strip_prefix(BOM).unwrap_or(&head).trim_ascii_start().starts_with(b"{") {

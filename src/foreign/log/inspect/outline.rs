@@ -36,7 +36,9 @@ struct Scanner {
 
 /// The inner error says what is wrong with the text.
 pub fn of(mut source: impl Read, list: &str) -> io::Result<Result<Outline, &'static str>> {
-    let (mut scanner, mut buffer, mut offset) = (Scanner::default(), vec![0; 256 << 10], 0);
+    let mut scanner = Scanner::default();
+    let mut buffer = vec![0; 256 << 10];
+    let mut offset = 0;
     while let n @ 1.. = source.read(&mut buffer)? {
         if let Err(why) = scanner.feed(&buffer[..n], offset, list.as_bytes()) {
             return Ok(Err(why));
@@ -57,7 +59,8 @@ impl Scanner {
                 if self.value.is_none() && self.key.len() < MAX_KEY_BYTES {
                     self.key.extend_from_slice(&bytes[at..end]);
                 }
-                (self.quoted, self.escaped) = (bytes.get(end) != Some(&b'"'), bytes.get(end) == Some(&b'\\'));
+                self.quoted = bytes.get(end) != Some(&b'"');
+                self.escaped = bytes.get(end) == Some(&b'\\');
                 at = end + 1;
             } else if self.depth > 2 {
                 let Some(found) = bytes[at..].iter().position(|byte| matches!(byte, b'"' | b'{' | b'[' | b'}' | b']'))

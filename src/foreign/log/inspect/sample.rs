@@ -121,7 +121,8 @@ fn convert(mut logged: Logged, (file, bytes): (&str, usize), defaults: &Defaults
     sample.labels = labels.map(|(name, value)| (name.clone(), value.clone())).collect();
     let only = logged.score.is_object().then_some((&defaults.scorer, &logged.score));
     for (scorer, score) in fields(&logged.scores).chain(only) {
-        let (value, mut explanation) = (&score["value"], transcriber.text(&score["explanation"]).0);
+        let value = &score["value"];
+        let mut explanation = transcriber.text(&score["explanation"]).0;
         let name = |key: &str| part_name(scorer, key, |name| logged.scores.get(name).is_some());
         let parts: Vec<_> = match value {
             Value::Object(parts) => parts.iter().map(|(key, part)| (name(key), part)).collect(),
@@ -232,7 +233,8 @@ fn end(logged: &Logged, sample: &mut Sample) {
         return sample
             .end_with(Status::InfrastructureFailure, word(logged.error.get("message").unwrap_or(&logged.error)));
     }
-    let (limit, stop) = (logged.limit["type"].as_str(), logged.output["choices"][0]["stop_reason"].as_str());
+    let limit = logged.limit["type"].as_str();
+    let stop = logged.output["choices"][0]["stop_reason"].as_str();
     let status = match (limit, stop) {
         (Some("time" | "working"), _) => Status::TimeExhausted,
         (Some("context"), _) | (None, Some("model_length")) => Status::ContextExhausted,

@@ -92,22 +92,22 @@ pub struct Transcriber<'a> {
 
 impl<'a> Transcriber<'a> {
     pub fn new(attachments: &'a HashMap<String, String>, pool: &'a [Said], bytes: usize) -> Self {
-        let (texts, keys, counts, inputs, scoring, depth, has_cached) = Default::default();
-        let (pooled, room) = (vec![None; pool.len()], Cell::new(Some(MAX_EXPANSION + bytes)));
+        let pooled = vec![None; pool.len()];
+        let room = Cell::new(Some(MAX_EXPANSION + bytes));
         Self {
             attachments,
             pool,
             pooled,
-            texts,
-            keys,
-            counts,
-            inputs,
+            texts: Default::default(),
+            keys: Default::default(),
+            counts: Default::default(),
+            inputs: Default::default(),
             room,
-            scoring,
-            depth,
+            scoring: Default::default(),
+            depth: Default::default(),
             image_bytes: 0,
             scores: HashMap::new(),
-            has_cached,
+            has_cached: Default::default(),
         }
     }
 
@@ -137,7 +137,8 @@ impl<'a> Transcriber<'a> {
 
     /// The visible text and the reasoning in a string or a list of parts.
     pub fn text(&self, content: &Value) -> (String, String) {
-        let (mut visible, mut reasoning) = (Vec::<Cow<str>>::new(), Vec::new());
+        let mut visible = Vec::<Cow<str>>::new();
+        let mut reasoning = Vec::new();
         for part in parts(content) {
             match (part.as_str().or(part["text"].as_str()), part["type"].as_str()) {
                 (Some(text), _) => visible.push(self.resolve(text).into()),
@@ -205,7 +206,8 @@ impl<'a> Transcriber<'a> {
         if let Some(&known) = self.texts.get(text) {
             return known;
         }
-        let (whole, next) = (self.resolve(text), self.texts.len());
+        let whole = self.resolve(text);
+        let next = self.texts.len();
         let number = *self.texts.entry(whole.to_owned()).or_insert(next);
         if whole != text {
             self.texts.insert(text.to_owned(), number);
@@ -244,7 +246,8 @@ impl<'a> Transcriber<'a> {
             return Err(serde_json::Error::custom("its events are nested too deep"));
         }
         for event in events {
-            let (field, mut nested) = (|raw| parse(raw).map(|value: Value| word(&value)), Vec::new());
+            let field = |raw| parse(raw).map(|value: Value| word(&value));
+            let mut nested = Vec::new();
             match &*event.event {
                 "model" => self.generation(event, sample)?,
                 "tool" => {
@@ -270,7 +273,8 @@ impl<'a> Transcriber<'a> {
     }
 
     fn generation(&mut self, event: &Happening, sample: &mut Sample) -> serde_json::Result<()> {
-        let (input, ranges): (Vec<Said>, Vec<(usize, usize)>) = (parse(event.input)?, parse(event.input_refs)?);
+        let input: Vec<Said> = parse(event.input)?;
+        let ranges: Vec<(usize, usize)> = parse(event.input_refs)?;
         let mut messages = self.hear_all(&input, sample);
         for (start, end) in ranges.into_iter().filter(|_| input.is_empty()) {
             let outside = || serde_json::Error::custom("a model event's `input_refs` lie outside the pool of messages");
@@ -283,8 +287,9 @@ impl<'a> Transcriber<'a> {
             self.spend(end - start);
             self.check()?;
         }
-        let (mut output, config, error): (Value, Value, Value) =
-            (parse(event.output)?, parse(event.config)?, parse(event.error)?);
+        let mut output: Value = parse(event.output)?;
+        let config: Value = parse(event.config)?;
+        let error: Value = parse(event.error)?;
         let reply =
             output.pointer_mut("/choices/0/message").map(|message| Said::deserialize(message.take())).transpose()?;
         reply.iter().for_each(|reply| self.count(reply));
@@ -322,11 +327,13 @@ impl<'a> Transcriber<'a> {
     }
 
     fn tool(&mut self, event: &Happening, sample: &mut Sample) -> serde_json::Result<()> {
-        let (id, error): (Value, Value) = (parse(event.id)?, parse(event.error)?);
+        let id: Value = parse(event.id)?;
+        let error: Value = parse(event.error)?;
         let message = error.get("message").map(|message| self.text(message).0);
         let (denial, error) = if error["type"] == "approval" { (message, None) } else { (None, message) };
         let result: Value = parse(event.result)?;
-        let (arguments, output) = (self.arguments(parse(event.arguments)?), self.text(&result).0);
+        let arguments = self.arguments(parse(event.arguments)?);
+        let output = self.text(&result).0;
         self.keep_images(&result, sample);
         sample.push(ToolLogged {
             id: word(&id),
@@ -361,11 +368,13 @@ fn parts(content: &Value) -> &[Value] {
 pub fn usage(logged: &Value) -> Option<Usage> {
     let mut usage = sample::usage(logged, ["input_tokens", "output_tokens", "input_tokens_cache_read"])?;
     let count = |name: &str| logged[name].as_u64().unwrap_or(0);
-    (usage.cache_write_tokens, usage.reasoning_tokens) = (count("input_tokens_cache_write"), count("reasoning_tokens"));
+    usage.cache_write_tokens = count("input_tokens_cache_write");
+    usage.reasoning_tokens = count("reasoning_tokens");
     let mut unexplained = count("total_tokens").saturating_sub(usage.input_tokens.saturating_add(usage.output_tokens));
     let cache = usage.cached_tokens.saturating_add(usage.cache_write_tokens);
     if unexplained == cache || unexplained == cache.saturating_add(usage.reasoning_tokens) {
-        (usage.input_tokens, unexplained) = (usage.input_tokens.saturating_add(cache), unexplained - cache);
+        usage.input_tokens = usage.input_tokens.saturating_add(cache);
+        unexplained -= cache;
     }
     if unexplained == usage.reasoning_tokens {
         usage.output_tokens = usage.output_tokens.saturating_add(unexplained);

@@ -34,7 +34,8 @@ pub fn read(originals: &Originals, id: &str, rows: &[(String, Piece)], task: &Ta
                 .hint(LogFormat::LmEval.layout()));
         }
         if n == 0 {
-            (sample.input, sample.target) = (word(&row["doc"]), word(&row["target"]));
+            sample.input = word(&row["doc"]);
+            sample.target = word(&row["target"]);
             requests(&row, &task.model, &mut sample);
         }
         match originals.rules {

@@ -122,7 +122,8 @@ fn default_aggregation(metric: &str) -> &str {
 
 /// From a document's target and its choices' probabilities, which NumPy prints as `[0.25 0.75]`.
 fn brier(value: &Value) -> Option<f64> {
-    let (target, listed) = (meaning(&value[0])?, word(&value[1]));
+    let target = meaning(&value[0])?;
+    let listed = word(&value[1]);
     let chances = listed.split(|c: char| c.is_whitespace() || "[],".contains(c)).filter(|part| !part.is_empty());
     let square = |(n, chance): (usize, &str)| {
         Some((chance.parse::<f64>().ok()? - f64::from(u8::from(n as f64 == target))).powi(2))

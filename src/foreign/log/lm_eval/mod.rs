@@ -71,7 +71,8 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
             None => run.0 = Some(file),
         }
     }
-    let (mut logs, mut units) = (Vec::new(), Vec::new());
+    let mut logs = Vec::new();
+    let mut units = Vec::new();
     for (header, mut tasks) in runs.into_values() {
         let results: Value = header.map(|file| originals.json(&originals.whole(file))).transpose()?.unwrap_or_default();
         if let Some(file) = header.filter(|_| !results["results"].is_object()) {
@@ -88,14 +89,17 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
                 |it| originals.path(it).into(),
             );
             let mut log = describe(name, &task, &results);
-            let (config, figures) = (results["configs"][&task].clone(), results["results"][&task].clone());
+            let config = results["configs"][&task].clone();
+            let figures = results["results"][&task].clone();
             let about = Arc::new(Task { config, figures, model: log.model.clone() });
             let mut docs = IndexMap::<_, Vec<_>>::new();
             let lines = file.map(|file| originals.lines(file)).transpose()?.unwrap_or_default();
             let keys: Vec<_> = lines.par_iter().map(|(line, _)| originals.json::<Key>(line)).collect();
-            let (mut times, filters) = (HashMap::new(), items(&about.config["filter_list"]));
+            let mut times = HashMap::new();
+            let filters = items(&about.config["filter_list"]);
             for ((line, _), key) in lines.into_iter().zip(keys) {
-                let (Key { doc_id, filter }, lengths) = (key?, filters.len().max(1));
+                let Key { doc_id, filter } = key?;
+                let lengths = filters.len().max(1);
                 let before = *times.entry((word(&doc_id), filter.clone())).and_modify(|n| *n += 1).or_insert(0);
                 // Older rows don't name their filter, and come in the order of the filters.
                 let unnamed =
@@ -104,7 +108,8 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
                 docs.entry((word(&doc_id), repeat)).or_default().push((filter, line));
             }
             for ((id, _), rows) in docs {
-                let (about, bytes) = (about.clone(), rows.iter().map(|(_, line)| line.bytes()).sum());
+                let about = about.clone();
+                let bytes = rows.iter().map(|(_, line)| line.bytes()).sum();
                 units.push(Unit::new(logs.len(), bytes, move || document::read(originals, &id, &rows, &about)));
             }
             let lacking =

@@ -17,11 +17,13 @@ use crate::{
 
 /// The log of one task.
 pub fn describe(name: String, task: &str, results: &Value) -> Log {
-    let (config, run) = (&results["configs"][task], &results["config"]);
+    let config = &results["configs"][task];
+    let run = &results["config"];
     let model =
         [&results["model_name"], &run["model_args"], &run["model"]].into_iter().map(word).find(|it| !it.is_empty());
     let mut log = Log { name, eval: task.to_owned(), model: model.unwrap_or("unknown".into()), ..Log::default() };
-    (log.scripted, log.planned_count) = (run["model"] == "dummy", results["n-samples"][task]["effective"].as_u64());
+    log.scripted = run["model"] == "dummy";
+    log.planned_count = results["n-samples"][task]["effective"].as_u64();
     log.counted = log.planned_count;
     for (key, value) in fields(&results["results"][task]) {
         // A figure that was not computed is "N/A".
@@ -78,7 +80,8 @@ pub fn describe(name: String, task: &str, results: &Value) -> Log {
 
 /// Gives a group's figures to the log of its first task. `places` has each task's log.
 pub fn claim_group(group: &str, results: &Value, places: &HashMap<String, usize>, logs: &mut [Log]) {
-    let (mut names, mut n) = (IndexSet::from([group]), 0);
+    let mut names = IndexSet::from([group]);
+    let mut n = 0;
     while let Some(&name) = names.get_index(n) {
         names.extend(items(&results["group_subtasks"][name]).iter().filter_map(Value::as_str));
         n += 1;

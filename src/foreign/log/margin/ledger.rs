@@ -34,9 +34,17 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(limits: &Value) -> Result<Self, String> {
         let limits = Limits::deserialize(limits).map_err(|error| format!("its limits are malformed: {error}"))?;
-        let (used, reserved, tool_calls, verification_runs, receipt) = Default::default();
         require(limits.report_tokens < limits.tokens, "its report has all the tokens")?;
-        Ok(Self { limits, phase: "work", used, reserved, tool_calls, verification_runs, sessions: 1, receipt })
+        Ok(Self {
+            limits,
+            phase: "work",
+            used: Default::default(),
+            reserved: Default::default(),
+            tool_calls: Default::default(),
+            verification_runs: Default::default(),
+            sessions: 1,
+            receipt: Default::default(),
+        })
     }
 
     fn work_left(&self) -> u64 {
@@ -81,7 +89,8 @@ impl Ledger {
                     "its usage is not that of the response",
                 )?;
                 require(self.reserved > 0 && ids <= self.reserved, "it used more than its cap")?;
-                (self.used[reporting], self.reserved) = (self.used[reporting] + ids, 0);
+                self.used[reporting] += ids;
+                self.reserved = 0;
             }
             "tool_admitted" => {
                 let verifies = data["verification"] == true;

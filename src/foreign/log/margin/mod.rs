@@ -50,7 +50,8 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
             }
         }
     }
-    let (mut logs, mut units) = (Vec::new(), Vec::new());
+    let mut logs = Vec::new();
+    let mut units = Vec::new();
     for (folder, (journals, scores)) in runs {
         if journals.is_empty() {
             let alone = |&file| originals.wrong(file, "the journals of its trials are not there");
@@ -58,7 +59,8 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
             continue;
         }
         let (log, scored) = describe(originals, folder, journals[0], &scores)?;
-        let (n, first_seed) = (logs.len(), log.settings.get("seed").and_then(Value::as_u64).unwrap_or(0));
+        let n = logs.len();
+        let first_seed = log.settings.get("seed").and_then(Value::as_u64).unwrap_or(0);
         let reseed = move |epoch: u64| first_seed.saturating_add(epoch.saturating_sub(1));
         let mut by_folder: HashMap<_, _> =
             journals.iter().map(|&it| (split(split(originals.path(it)).0).1, it)).collect();
@@ -111,7 +113,8 @@ fn describe(originals: &Originals, folder: &str, journal: usize, scores: &[usize
             .unwrap_or(model),
     );
     // Inspect's own model is never called.
-    (log.scripted, log.usage) = (word(&model["kind"]).starts_with("scripted"), None);
+    log.scripted = word(&model["kind"]).starts_with("scripted");
+    log.usage = None;
     log.settings.retain(|name, _| name.starts_with("scorers.") || name == "task");
     log.settings
         .insert("harness".into(), format!("margin-arena {}", word(&config["versions"]["margin-arena"])).trim().into());
@@ -138,7 +141,8 @@ fn joined(originals: &Originals, journal: Option<usize>, scored: &Sample, seed: 
             &format!("the Inspect log has it as the trial of `{:.60}`", scored.id),
         ));
     }
-    (sample.input, sample.target) = (scored.input.clone(), scored.target.clone());
+    sample.input = scored.input.clone();
+    sample.target = scored.target.clone();
     sample.labels.extend(scored.labels.iter().filter(|(name, _)| !name.starts_with("margin_")).cloned());
     sample.events.extend_from_slice(&scored.events);
     if sample.end.status.is_scored() && !scored.end.status.is_scored() {

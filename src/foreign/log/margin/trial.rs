@@ -41,13 +41,16 @@ pub fn start(originals: &Originals, file: usize) -> Result<Value> {
 }
 
 pub fn read(originals: &Originals, file: usize, seed: u64) -> Result<Sample> {
-    let (start, path) = (start(originals, file)?, originals.path(file));
+    let start = start(originals, file)?;
+    let path = originals.path(file);
     let mut ledger = Ledger::new(&start["limits"]).map_err(|cause| refusal(originals, file, None, &cause))?;
     let mut sample = Sample::new(word(&start["sample_id"]), seed, path);
     sample.limits =
         fields(&start["limits"]).filter_map(|(name, limit)| Some((name.clone(), limit.as_f64()?))).collect();
     sample.end_with(Status::Interrupted, "its journal has no end".into());
-    let (mut head, mut canonical, mut end) = (Digest::ZERO.to_string(), Vec::new(), None);
+    let mut head = Digest::ZERO.to_string();
+    let mut canonical = Vec::new();
+    let mut end = None;
     let result = originals.find(split(path).0, "result.json");
     for (seq, (line, whole)) in originals.lines(file)?.iter().enumerate() {
         let wrong = |cause: &str| refusal(originals, file, Some(line), cause);
@@ -67,7 +70,8 @@ pub fn read(originals: &Originals, file: usize, seed: u64) -> Result<Sample> {
         if hash != head {
             return Err(wrong("the chain is broken: the row doesn't hash to its `sha256`"));
         }
-        let (kind, data) = (word(&row["kind"]), &row["data"]);
+        let kind = word(&row["kind"]);
+        let data = &row["data"];
         ledger
             .take(&kind, data)
             .map_err(|cause| wrong(&format!("the ledger doesn't hold at `{kind:.40}`: {cause}")))?;
@@ -106,7 +110,8 @@ fn follow(kind: &str, data: &Value, (start, session): (&Value, u64), sample: &mu
     match (kind, open) {
         ("trial_start", _) => {
             for message in items(&data["initial_messages"]) {
-                let (role, text) = (sample::role(&word(&message["role"])), word(&message["content"]));
+                let role = sample::role(&word(&message["role"]));
+                let text = word(&message["content"]);
                 sample.input.clone_from(&text);
                 sample.push(MessageLogged {
                     role,
@@ -129,13 +134,14 @@ fn follow(kind: &str, data: &Value, (start, session): (&Value, u64), sample: &mu
         }
         ("raw_response", Some(generation)) => {
             let choice = &data["response"]["choices"][0];
-            (generation.text, generation.reasoning) =
-                (word(&choice["message"]["content"]), word(&choice["message"]["reasoning"]));
-            (generation.calls, generation.stop) = (calls(&choice["message"]), word(&choice["finish_reason"]));
+            generation.text = word(&choice["message"]["content"]);
+            generation.reasoning = word(&choice["message"]["reasoning"]);
+            generation.calls = calls(&choice["message"]);
+            generation.stop = word(&choice["finish_reason"]);
         }
         ("generation_end", Some(generation)) => {
-            (generation.usage, generation.error) =
-                (sample::usage(&data["usage"], ["prompt_tokens", "completion_tokens", ""]), None);
+            generation.usage = sample::usage(&data["usage"], ["prompt_tokens", "completion_tokens", ""]);
+            generation.error = None;
             sample.end.answer = if generation.calls.is_empty() { generation.text.clone() } else { String::new() };
         }
         ("tool_result", _) => {

@@ -420,8 +420,8 @@ fn a_reply_that_is_cut_off_has_only_the_answer_that_it_stated() {
 
 #[test]
 fn the_amount_that_is_asked_for_is_told_from_its_scale_its_parts_and_a_withdrawn_answer() {
-    let (hours, buses) =
-        ("It stops for 30 minutes. How many hours does it take?", "How many buses do 130 people need?");
+    let hours = "It stops for 30 minutes. How many hours does it take?";
+    let buses = "How many buses do 130 people need?";
     let share = "A class has 40 students. What percentage are present?";
     for (question, text, target) in [
         ("What is its population, in millions?", "**Answer: 2.5 million people**", "2.5"),
