@@ -40,14 +40,6 @@ impl Machine {
         self.known.models.get(model)?.model.as_deref()
     }
 
-    /// Keeps the id under which a model has answered against all expectation.
-    pub(super) fn note_other_model(&mut self, model: &str, id: &str) {
-        let other = (model.to_owned(), text::shorten(id, 200).into_owned());
-        if !self.other_models.contains(&other) {
-            self.other_models.push(other);
-        }
-    }
-
     pub(super) fn dismiss(&mut self, generation: Generation, response: Response, masked: bool, why: Dismissal) {
         let model = self.speaking().model.name.clone();
         let (trouble, cause, may_be_billed) = match self.read(&response) {
@@ -56,7 +48,7 @@ impl Machine {
             // What it cost must not count against the agent's limits, so it stays unsettled.
             Some(Reading::Reply(reply)) => {
                 let id = reply.model.unwrap_or_default();
-                self.note_other_model(&model, &id);
+                self.origins.note_unexpected_id(&model, &id);
                 (Trouble::OtherModel, format!("it now answers as `{}`", text::shorten(&id, 200)), true)
             }
             None => unreachable!("only a response that says something is dismissed"),
@@ -65,7 +57,7 @@ impl Machine {
             self.speaker().1.leave_unsettled(generation.reserved);
         }
         self.emit(GenerationFinished {
-            call: self.call,
+            call: self.counts.call(),
             r#try: generation.r#try,
             elapsed_ms: self.settled_totals().elapsed_ms,
             response,
@@ -85,8 +77,8 @@ impl Machine {
         }
         self.known.models[&change.model].model = Some(change.id.clone());
         self.speaker().0.served_by = None;
-        if self.conversation.model.name == change.model {
-            self.conversation.served_by = None;
+        if self.agent.conversation.model.name == change.model {
+            self.agent.conversation.served_by = None;
         }
         self.emit(change);
         Ok(())

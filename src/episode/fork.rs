@@ -74,8 +74,8 @@ impl Machine {
         if first(self) != first(&source) {
             return Err("the workspace that was rebuilt is not the source's".into());
         }
-        self.system = source.system;
-        self.input = source.input;
+        self.agent.system = source.agent.system;
+        self.agent.input = source.agent.input;
         self.ledger = source.ledger.forked(self.cell.setup.limits, &self.cell.setup.model);
         self.begin_hosting();
         Ok(())
@@ -89,19 +89,19 @@ impl Machine {
             return Err("the workspace that was rebuilt is not the source's".into());
         }
         let setup = self.cell.setup.clone();
-        let mut messages = source.conversation.messages();
+        let mut messages = source.agent.conversation.messages();
         // A prompt that the study has not changed is as the source's intervention or fork left it.
-        if self.system == prefix.cell.system() {
-            self.system.clone_from(&source.system);
+        if self.agent.system == prefix.cell.system() {
+            self.agent.system.clone_from(&source.agent.system);
         }
-        if self.input == prefix.cell.input() {
-            self.input.clone_from(&source.input);
+        if self.agent.input == prefix.cell.input() {
+            self.agent.input.clone_from(&source.agent.input);
         }
-        self.trajectory = self.trajectory.take().and(source.trajectory);
+        self.agent.trajectory = self.agent.trajectory.take().and(source.agent.trajectory);
         for edit in &prefix.fork.edits {
             match edit.of {
-                Edited::System => self.system.clone_from(&edit.text),
-                Edited::Input => self.input.clone_from(&edit.text),
+                Edited::System => self.agent.system.clone_from(&edit.text),
+                Edited::Input => self.agent.input.clone_from(&edit.text),
                 Edited::Result(call) => {
                     // The results that are pending are those of the calls just before the fork, in order.
                     let back = prefix
@@ -111,7 +111,7 @@ impl Machine {
                         .filter(|&back| back > 0)
                         .ok_or("the edited call comes after the fork")?;
                     let back = usize::try_from(back).unwrap_or(usize::MAX);
-                    for list in std::iter::once(&mut messages).chain(&mut self.trajectory) {
+                    for list in std::iter::once(&mut messages).chain(&mut self.agent.trajectory) {
                         let results = list.iter_mut().rev().map_while(|message| match message {
                             Message::Tool { content, .. } => Some(content),
                             _ => None,
@@ -124,7 +124,7 @@ impl Machine {
         }
         if let Some(Message::User { content }) = messages.first_mut() {
             // What follows the input is the note on the budget.
-            *content = self.input.clone() + content.strip_prefix(&source.input).unwrap_or_default();
+            *content = self.agent.input.clone() + content.strip_prefix(&source.agent.input).unwrap_or_default();
         }
         let old = &source.cell.setup.model;
         let new = &setup.model;
@@ -135,13 +135,11 @@ impl Machine {
             {
                 *carried = Carried::default();
             }
-            self.conversation.push(message);
+            self.agent.conversation.push(message);
         }
-        self.answered.insert(new.name.clone(), source.answered.get(&old.name).copied().unwrap_or(0));
+        self.counts.take_over(&source.counts, &old.name, &new.name);
         self.ledger = source.ledger.forked(setup.limits, new);
-        self.call = source.call;
-        self.touched = source.touched;
-        self.trail = source.trail;
+        self.tools.take_over(source.tools);
         self.prepare_generation();
         Ok(())
     }

@@ -33,7 +33,7 @@ pub(super) struct Received {
 impl Machine {
     /// Makes the next generation due: as work if that fits, or else as the report.
     pub(super) fn prepare_generation(&mut self) {
-        if self.aside.is_none() && self.known.halt == Some(self.call + 1) {
+        if self.aside.is_none() && self.known.halt == Some(self.counts.call() + 1) {
             self.state = State::Halted;
             return;
         }
@@ -67,7 +67,7 @@ impl Machine {
     pub(super) fn speaker(&mut self) -> (&mut Conversation, &mut Ledger) {
         match &mut self.aside {
             Some(aside) => (&mut aside.conversation, &mut aside.ledger),
-            None => (&mut self.conversation, &mut self.ledger),
+            None => (&mut self.agent.conversation, &mut self.ledger),
         }
     }
 
@@ -102,7 +102,9 @@ impl Machine {
         let (conversation, books) = self.speaker();
         conversation.accept(draft, ledger.phase(), reserved.output_tokens);
         *books = ledger;
-        self.call += u64::from(generation.r#try == 0);
+        if generation.r#try == 0 {
+            self.counts.next_call();
+        }
         self.state = State::Ready { generation: Generation { reserved, ..generation }, refusal: None };
         Ok(())
     }
@@ -110,8 +112,14 @@ impl Machine {
     pub(super) fn start_generation(&mut self, generation: Generation) {
         let generation @ Generation { reserved, r#try, .. } = Generation { r#try: generation.r#try + 1, ..generation };
         let request = self.speaker().0.journal();
-        self.requests += 1;
-        self.emit(GenerationStarted { call: self.call, r#try, phase: self.ledger().phase(), reserved, request });
+        self.counts.count_request();
+        self.emit(GenerationStarted {
+            call: self.counts.call(),
+            r#try,
+            phase: self.ledger().phase(),
+            reserved,
+            request,
+        });
         self.state = State::Generating(generation);
     }
 
@@ -145,9 +153,11 @@ impl Machine {
         if usage.is_some() || matches!(response, Response::Cancelled { .. }) {
             self.speaker().1.advance_clock(elapsed_ms);
         }
-        let model = self.speaking().model.name.clone();
-        *self.answered.entry(model).or_default() += u64::from(reading.is_some());
-        let call = self.call;
+        if reading.is_some() {
+            let model = self.speaking().model.clone();
+            self.counts.count_answer(&model.name);
+        }
+        let call = self.counts.call();
         let r#try = generation.r#try;
         let elapsed_ms = self.settled_totals().elapsed_ms;
         self.emit(GenerationFinished {

@@ -75,7 +75,7 @@ impl Machine {
             }
         };
         let before = self.state_hash();
-        let prompt = if *on == Prompt::Input { &mut self.input } else { &mut self.system };
+        let prompt = if *on == Prompt::Input { &mut self.agent.input } else { &mut self.agent.system };
         let new = match place {
             Placement::Prepend if !prompt.is_empty() => format!("{text}\n\n{prompt}"),
             Placement::Append if !prompt.is_empty() => format!("{prompt}\n\n{text}"),
@@ -89,7 +89,7 @@ impl Machine {
     /// The hash of all that the agent starts from.
     fn state_hash(&self) -> Digest {
         let workspace = self.environment().and_then(|environment| environment.workspace);
-        Digest::of(&json::to_vec(&json!([self.system, self.input, workspace])))
+        Digest::of(&json::to_vec(&json!([self.agent.system, self.agent.input, workspace])))
     }
 }
 

@@ -6,17 +6,15 @@
 //!           ↘ run a program ─────────────────────────────────↗
 //! ```
 
-use std::{collections::VecDeque, sync::Arc};
-
-use indexmap::IndexMap;
+use std::sync::Arc;
 
 use super::{
-    Effect, Input, Known, Trail, Unexpected, Unscored, Work,
+    Effect, Input, Known, Unexpected, Unscored, Work,
     aside::Aside,
-    calls::Queued,
     conversation::{Conversation, Request},
     generation::Received,
     host::Host,
+    parts::{Agent, Counts, Origins, Outbox, Queued, Scorecard, Toolset},
     unexplained::Unknown,
 };
 use crate::{
@@ -35,50 +33,22 @@ use crate::{
 pub struct Machine {
     pub(super) cell: Cell,
     pub(super) known: Known,
-    pub(super) ledger: Ledger,
-    /// The tools that are offered, apart from the restart.
-    pub(super) tools: Vec<Arc<ToolSpec>>,
-    /// The name by which the model knows each of them.
-    pub(super) offered_names: Vec<String>,
-    pub(super) environment: Option<Box<EnvironmentReady>>,
-    pub(super) conversation: Conversation,
-    /// The agent's two prompts.
-    pub(super) system: String,
-    pub(super) input: String,
-    pub(super) aside: Option<Box<Aside>>,
-    pub(super) host: Option<Box<Host>>,
     pub(super) state: State,
-    pub(super) events: VecDeque<Event>,
-    /// The number of the latest generation or tool call.
-    pub(super) call: u64,
-    /// How many requests have been started.
-    pub(super) requests: u64,
-    /// The latest reply's calls whose turn has not come.
-    pub(super) queue: VecDeque<Queued>,
-    /// By model: see [`Request::answered`].
-    pub(super) answered: IndexMap<String, u64>,
-    /// Each live model of which the preflight learned no id, with what its replies call it.
-    pub(crate) served: Vec<(String, String)>,
-    /// Each model whose replies name their host, with each such host.
-    pub(crate) hosts: Vec<(String, String)>,
-    /// The tools that were admitted in this session and aren't stateless, each with its latest call.
-    pub(super) touched: IndexMap<String, u64>,
-    pub(super) trail: Trail,
-    /// Each model that has answered under another id than it is held to, with that id.
-    pub(crate) other_models: Vec<(String, String)>,
-    /// A secret was masked that a model wrote or would have read.
-    pub(crate) has_masked: bool,
-    /// What was said, if a scorer will want it.
-    pub(super) trajectory: Option<Vec<Message>>,
-    pub(super) scores: IndexMap<String, f64>,
-    /// A built-in scorer has found no answer in this attempt.
-    pub(super) unanswered: bool,
+    pub(super) ledger: Ledger,
+    /// What the episode started with, once it is prepared.
+    pub(super) environment: Option<Box<EnvironmentReady>>,
+    pub(super) agent: Agent,
+    pub(super) tools: Toolset,
+    /// A question to a judge or to an intervention's model, while it is open.
+    pub(super) aside: Option<Box<Aside>>,
+    /// The books of an outside program, if such a program is the agent.
+    pub(super) host: Option<Box<Host>>,
+    pub(super) counts: Counts,
+    pub(super) origins: Origins,
+    pub(super) scorecard: Scorecard,
+    pub(super) outbox: Outbox,
     /// What has ended the work, if that is unexplained.
     pub(super) unknown: Option<Unknown>,
-    /// The scores that an outside agent gave itself.
-    pub(super) reported: IndexMap<String, f64>,
-    /// The outcome, if its scoring has failed or another run will score it.
-    pub(super) unscored: Option<Arc<Work>>,
 }
 
 pub(super) enum State {
@@ -129,7 +99,7 @@ impl Machine {
     /// The machine at the start of an attempt.
     pub fn new(cell: Cell, known: Known) -> Self {
         let setup = &cell.setup;
-        let tools = cell.tools().cloned().collect::<Vec<_>>();
+        let tools = Toolset::new(cell.tools().cloned().collect());
         // An amendment may give it to a scorer that has failed without it.
         let wants_trajectory = known.halt.is_some()
             || known.keeps_work
@@ -139,41 +109,32 @@ impl Machine {
             || setup.observer.is_some()
             || known.prefix.is_some()
             || setup.models().any(|model| model.require.any());
-        let mut machine = Self {
-            ledger: Ledger::new(setup.limits, setup.model.price, setup.model.min_cap),
-            conversation: Conversation::new(&known, &setup.model, "", &[], &[], cell.seed),
+        let agent = Agent {
             system: cell.system(),
             input: cell.input(),
-            cell,
-            known,
-            tools,
-            offered_names: Vec::new(),
+            conversation: Conversation::new(&known, &setup.model, "", &[], &[], cell.seed),
+            trajectory: wants_trajectory.then(Vec::new),
+        };
+        let mut machine = Self {
+            state: State::Preparing,
+            ledger: Ledger::new(setup.limits, setup.model.price, setup.model.min_cap),
             environment: None,
+            agent,
+            tools,
             aside: None,
             host: None,
-            reported: IndexMap::new(),
-            requests: 0,
-            scores: IndexMap::new(),
-            unscored: None,
-            state: State::Preparing,
-            events: VecDeque::new(),
-            call: 0,
-            queue: VecDeque::new(),
-            answered: IndexMap::new(),
-            served: Vec::new(),
-            hosts: Vec::new(),
-            unanswered: false,
+            counts: Counts::default(),
+            origins: Origins::default(),
+            scorecard: Scorecard::default(),
+            outbox: Outbox::default(),
             unknown: None,
-            touched: IndexMap::new(),
-            trail: Trail::default(),
-            other_models: Vec::new(),
-            has_masked: false,
-            trajectory: wants_trajectory.then(Vec::new),
+            cell,
+            known,
         };
         match machine.known.unscored.clone() {
             Some(unscored) => {
                 machine.environment = unscored.environment.clone();
-                machine.scores = unscored.scores.clone();
+                machine.scorecard = Scorecard::with(unscored.scores.clone());
                 let work = machine.explained(&unscored.work);
                 machine.begin_scoring(Scoring { work, scorer: 0, r#try: 1 });
             }
@@ -264,22 +225,37 @@ impl Machine {
 
     /// How many requests have been started, further tries included.
     pub fn requests(&self) -> u64 {
-        self.requests
+        self.counts.requests()
+    }
+
+    /// What the replies have said about who wrote them.
+    pub(crate) fn origins(&self) -> &Origins {
+        &self.origins
+    }
+
+    /// The same, for the executor, which takes out what it has reacted to.
+    pub(crate) fn origins_mut(&mut self) -> &mut Origins {
+        &mut self.origins
+    }
+
+    /// Whether a secret was masked that a model wrote or would have read.
+    pub(crate) fn has_masked(&self) -> bool {
+        self.outbox.has_masked()
     }
 
     /// What a further attempt would need, if this one has ended as a `scoring_failure` or as `unexplained`.
     pub fn unscored(&self) -> Option<Unscored> {
         Some(Unscored {
-            work: self.unscored.clone()?,
+            work: self.scorecard.kept_work()?,
             environment: self.environment.clone(),
-            scores: self.scores.clone(),
+            scores: self.scorecard.scores().clone(),
             lacks_answer: self.lacks_answer(),
         })
     }
 
     /// Whether a built-in scorer that has scored the outcome found no answer in it.
     pub(crate) fn lacks_answer(&self) -> bool {
-        self.unanswered || self.known.unscored.as_ref().is_some_and(|earlier| earlier.lacks_answer)
+        self.scorecard.lacks_answer() || self.known.unscored.as_ref().is_some_and(|earlier| earlier.lacks_answer)
     }
 
     /// The messages that were new in the latest request.
@@ -294,22 +270,22 @@ impl Machine {
 
     /// The agent's system prompt, after any intervention or fork.
     pub(crate) fn system(&self) -> &str {
-        &self.system
+        &self.agent.system
     }
 
     /// The tools that are offered.
     pub(crate) fn tools(&self) -> &[Arc<ToolSpec>] {
-        &self.tools
+        self.tools.specs()
     }
 
     /// The tools whose state the episode depends on, each with the number of its latest call.
     pub fn tool_state(&self) -> impl Iterator<Item = (&ToolSpec, u64)> {
-        self.touched.iter().filter_map(|(name, &call)| Some((self.tool(name)?, call)))
+        self.tools.with_state()
     }
 
     /// The next event to journal.
     pub fn next_event(&mut self) -> Option<Event> {
-        self.events.pop_front()
+        self.outbox.pop()
     }
 
     /// What the machine waits for.
@@ -318,7 +294,7 @@ impl Machine {
         match &self.state {
             State::Preparing | State::Halted => Effect::Prepare,
             State::Hosting => match &self.cell.setup.agent {
-                Some(agent) => Effect::Agent { agent, system: &self.system, input: &self.input },
+                Some(agent) => Effect::Agent { agent, system: &self.agent.system, input: &self.agent.input },
                 None => unreachable!("only a set-up with an agent gets here"),
             },
             State::Intervening | State::Running => {
@@ -337,14 +313,14 @@ impl Machine {
             State::Generating(generation) => Effect::Generate(Request {
                 cell: &self.cell,
                 model: &conversation.model,
-                call: self.call,
+                call: self.counts.call(),
                 cap: generation.reserved.output_tokens,
                 turn: self.ledger().turns(),
-                answered: self.answered.get(&conversation.model.name).copied().unwrap_or(0),
+                answered: self.counts.answered(&conversation.model.name),
                 conversation,
             }),
-            State::Calling { call, .. } => match self.tool(&call.name) {
-                Some(tool) => Effect::Tool { call: self.call, tool, arguments: &call.arguments },
+            State::Calling { call, .. } => match self.tools.get(&call.name) {
+                Some(tool) => Effect::Tool { call: self.counts.call(), tool, arguments: &call.arguments },
                 None => Effect::Reset,
             },
             State::Saving(_) => Effect::Save,
@@ -409,7 +385,7 @@ impl Machine {
                 self.close(status, reason);
             }
             (State::Ready { .. } | State::Calling { .. } | State::Saving(_), Input::Interrupt)
-                if !self.touched.is_empty() =>
+                if self.tool_state().next().is_some() =>
             {
                 self.interrupt();
             }
@@ -438,29 +414,18 @@ impl Machine {
     }
 
     pub(super) fn emit(&mut self, event: impl Into<Event>) {
-        let event = event.into();
-        self.has_masked |= event.masks_work();
-        self.events.push_back(event);
-    }
-
-    pub(super) fn tool(&self, name: &str) -> Option<&ToolSpec> {
-        self.tools.iter().map(|tool| &**tool).find(|tool| tool.name == name)
+        self.outbox.push(event.into());
     }
 
     /// The name of every tool that the model may call.
     pub(super) fn offered(&self) -> impl Iterator<Item = &str> {
-        self.offered_names.iter().map(String::as_str).chain(self.cell.setup.can_restart().then_some(RESTART_TOOL))
+        let restart = self.cell.setup.can_restart().then_some(RESTART_TOOL);
+        self.tools.offered_names().iter().map(String::as_str).chain(restart)
     }
 
     /// The conversation that generations belong to now.
     pub(super) fn speaking(&self) -> &Conversation {
-        self.aside.as_ref().map_or(&self.conversation, |aside| &aside.conversation)
-    }
-
-    /// Adds a message to the agent's conversation.
-    pub(super) fn say(&mut self, message: Message) {
-        self.trajectory.iter_mut().for_each(|trajectory| trajectory.push(message.clone()));
-        self.conversation.push(message);
+        self.aside.as_ref().map_or(&self.agent.conversation, |aside| &aside.conversation)
     }
 
     /// Starts whatever comes first in a prepared environment.
@@ -490,16 +455,19 @@ impl Machine {
 
     /// Starts the agent's conversation, with the system prompt and the tools as they are now.
     pub(super) fn open_conversation(&mut self) {
-        let names: Vec<_> = self.tools.iter().map(|tool| &*tool.name).chain([RESTART_TOOL]).collect();
-        self.offered_names = self.book().offered_names(&names);
-        self.offered_names.pop();
-        self.conversation =
-            Conversation::of_agent(&self.known, &self.cell, &self.system, &self.tools, &self.offered_names);
+        self.tools.offer(self.book());
+        self.agent.conversation = Conversation::of_agent(
+            &self.known,
+            &self.cell,
+            &self.agent.system,
+            self.tools.specs(),
+            self.tools.offered_names(),
+        );
     }
 
     /// Puts the task to the agent.
     pub(super) fn begin_session(&mut self) {
-        self.say(Message::User { content: self.input.clone() });
+        self.agent.tell(Message::User { content: self.agent.input.clone() });
         self.prepare_generation();
     }
 
@@ -531,22 +499,24 @@ impl Machine {
         if may_lack_ignored {
             workspace.iter_mut().for_each(|saved| saved.ignored = 0);
         }
-        self.events.extend(workspace.clone().map(Event::from));
-        let trail = self.can_rebuild().then(|| std::mem::take(&mut self.trail));
-        self.touched.clear();
+        if let Some(saved) = &workspace {
+            self.emit(saved.clone());
+        }
+        let can_rebuild = self.can_rebuild();
+        let trail = Some(self.tools.release_state()).filter(|_| can_rebuild);
         let work = Arc::new(Work {
             status: outcome.status,
             answer: outcome.answer.clone(),
-            trajectory: self.trajectory.take().unwrap_or_default(),
+            trajectory: self.agent.trajectory.take().unwrap_or_default(),
             workspace,
-            reported: std::mem::take(&mut self.reported),
+            reported: self.scorecard.take_reported(),
             trail,
             may_lack_ignored,
-            is_masked: self.has_masked && outcome.answer.text().contains(MASK),
+            is_masked: self.has_masked() && outcome.answer.text().contains(MASK),
             unknown: self.unknown.take(),
         });
         if outcome.status == Status::Unexplained {
-            self.unscored = Some(work);
+            self.scorecard.keep_for_later(work);
             return self.end(outcome.status, outcome.reason);
         }
         self.emit(outcome);
@@ -564,7 +534,7 @@ impl Machine {
 
     pub(super) fn end(&mut self, status: Status, reason: String) {
         self.abandon_calls();
-        self.touched.clear();
+        self.tools.release_state();
         match &self.cell.task.workspace {
             Some(workspace) if !workspace.teardown.is_empty() && self.known.unscored.is_none() => {
                 self.state = State::TearingDown { status, reason }

@@ -15,6 +15,7 @@ mod host;
 mod intervention;
 mod io;
 mod machine;
+mod parts;
 mod preparation;
 mod program;
 mod reply;

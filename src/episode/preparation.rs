@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{Machine, Unexpected};
+use super::{Machine, Unexpected, parts::Toolset};
 use crate::{
     event::{EnvironmentReady, ListedTool},
     plan::{Cell, RESTART_TOOL, ServerSpec, ToolKind, ToolSpec},
@@ -39,7 +39,7 @@ impl Machine {
         self.environment = Some(environment);
         match tools {
             Ok(tools) => {
-                self.tools = tools;
+                self.tools = Toolset::new(tools);
                 self.begin();
             }
             Err(reason) => self.fail(reason),

@@ -88,12 +88,6 @@ impl Machine {
         check_receipt(&self.speaking().model, reply)
     }
 
-    /// Keeps the host that a reply of this model names.
-    pub(super) fn note_host(&mut self, model: &str, reply: &Reply) {
-        let served = reply.host.as_ref().map(|host| (model.to_owned(), text::shorten(host, 80).into_owned()));
-        self.hosts.extend(served.filter(|served| !self.hosts.contains(served)));
-    }
-
     /// Holds a reply of `model` to what the preflight found, or else to `first`, which is what earlier replies have called
     /// it. Gives what later ones must call it.
     pub(super) fn check_origin(
@@ -104,15 +98,14 @@ impl Machine {
     ) -> Result<Option<String>, String> {
         self.check_context(model, reply)?;
         let found = self.model_id(&model.name).map(str::to_owned);
-        self.note_host(&model.name, reply);
+        self.origins.note_host(&model.name, reply);
         let Some(named) = &reply.model else { return Ok(first) };
         if found.is_none() && model.source.is_live() {
-            let served = (model.name.clone(), named.clone());
-            self.served.extend((!self.served.contains(&served)).then_some(served));
+            self.origins.note_id(&model.name, named);
         }
         match first.or(found) {
             Some(first) if first != *named => {
-                self.note_other_model(&model.name, named);
+                self.origins.note_unexpected_id(&model.name, named);
                 Err(format!(
                     "the model changed from `{}` to `{}`",
                     text::shorten(&first, 200),

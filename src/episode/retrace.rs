@@ -29,7 +29,7 @@ impl Retrace {
 
     /// Checks the journal's next event. After a mismatch, further steps mean nothing.
     pub fn step(&mut self, recorded: &Event) -> Result<(), Mismatch> {
-        if self.machine.events.is_empty() {
+        if self.machine.outbox.peek().is_none() {
             let input = self.input(recorded).ok_or_else(|| self.machine.unexpected());
             input.and_then(|input| self.machine.feed(input)).map_err(|error| Mismatch::Input(error.expected))?;
         }
@@ -41,7 +41,7 @@ impl Retrace {
 
     /// The event that must come next without any further input.
     pub fn overdue(&self) -> Option<&Event> {
-        self.machine.events.front()
+        self.machine.outbox.peek()
     }
 
     /// The machine, as the events so far leave it.

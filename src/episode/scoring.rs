@@ -28,12 +28,12 @@ const MASKED_ANSWER: &str = "a secret was masked in the answer, which may be all
 impl Machine {
     pub(super) fn begin_scoring(&mut self, scoring: Scoring) {
         if self.known.halt.is_some() || self.known.keeps_work {
-            self.unscored = Some(scoring.work.clone());
+            self.scorecard.keep_for_later(scoring.work.clone());
         }
         let setup = self.cell.setup.clone();
         match setup.scorers.get(scoring.scorer) {
             None => self.end(scoring.work.status, String::new()),
-            Some(spec) if spec.columns().iter().all(|name| self.scores.contains_key(name)) => {
+            Some(spec) if self.scorecard.is_done(spec) => {
                 self.begin_scoring(Scoring { scorer: scoring.scorer + 1, ..scoring });
             }
             Some(spec @ ScorerSpec { kind: ScorerKind::Judge(judge), .. }) => self.ask_judge(scoring, spec, judge),
@@ -84,10 +84,9 @@ impl Machine {
         let r#try = scoring.r#try;
         match scores {
             Ok(scores) => {
-                self.scores.extend(scores.clone());
                 let kind = &self.cell.setup.scorers[scoring.scorer].kind;
                 let extracted = self.book().extract(kind, self.submitted(&scoring.work, &scoring.work.answer.text()));
-                self.unanswered |= extracted.as_ref().is_some_and(|found| found.answer.is_none());
+                self.scorecard.add(scores.clone(), extracted.as_ref().is_some_and(|found| found.answer.is_none()));
                 self.emit(Scored { scorer, r#try, scores, extracted });
                 self.begin_scoring(Scoring { scorer: scoring.scorer + 1, r#try: 1, ..scoring });
             }
@@ -102,7 +101,7 @@ impl Machine {
         if tries_again {
             self.begin_scoring(Scoring { r#try: scoring.r#try + 1, ..scoring });
         } else {
-            self.unscored = Some(scoring.work);
+            self.scorecard.keep_for_later(scoring.work);
             self.end(Status::ScoringFailure, reason);
         }
     }

@@ -49,6 +49,6 @@ impl Machine {
     }
 
     pub(crate) fn trail(&self) -> &Trail {
-        &self.trail
+        self.tools.trail()
     }
 }

@@ -76,9 +76,8 @@ impl Ledger {
                 Some(cap.min(affordable.unwrap_or(cap))).filter(|&cap| cap >= least).ok_or(Limit::Cost)?
             }
         };
-        let reserved = Reservation { output_tokens, input_tokens, cost_nanos: cost(output_tokens) };
+        let reserved = self.reserve_after(spent, need.price, input_tokens, output_tokens)?;
         spent += reserved.unsettled().as_settled();
-        self.broken_by(&spent).map_or(Ok(()), Err)?;
         spent += open.as_settled();
         Ok((self.broken_by(&spent).is_none() && spent.output_tokens <= limits.tokens).then_some(reserved))
     }

@@ -194,7 +194,7 @@ impl Ledger {
     /// The same for a server that takes only caps from `least` to `most`.
     pub(crate) fn reserve_within(&self, size: RequestSize, least: u64, most: u64) -> Result<Reservation, Limit> {
         let limits = &self.limits;
-        let spent = &self.totals.usage;
+        let mut spent = self.totals.usage;
         let allowed = self.tokens_left().min(limits.per_call_tokens);
         let least = least.max(self.min_cap);
         if allowed < least {
@@ -206,12 +206,22 @@ impl Ledger {
         if working && self.tool_calls_left() == 0 {
             return Err(Limit::ToolCalls);
         }
-        let calls = 1 + u64::from(working && limits.report_tokens > 0);
-        let input_tokens = self.input_bound(size);
-        let cost_nanos = self.price.map_or(0, |price| worst_cost(price, input_tokens, output_tokens));
-        let mut worst = *spent;
-        worst += Spend { model_calls: calls, input_tokens, cost_nanos, ..Spend::default() };
-        self.broken_by(&worst).map_or(Ok(Reservation { output_tokens, input_tokens, cost_nanos }), Err)
+        spent += Spend { model_calls: u64::from(working && limits.report_tokens > 0), ..Spend::default() };
+        self.reserve_after(spent, self.price, self.input_bound(size), output_tokens)
+    }
+
+    /// The worst case of a request with these bounds, if it fits the limits after what is `spent`. Every request is
+    /// admitted here, be it our agent's or an outside program's.
+    fn reserve_after(
+        &self,
+        mut spent: Spend,
+        price: Option<Price>,
+        input_tokens: u64,
+        output_tokens: u64,
+    ) -> Result<Reservation, Limit> {
+        let cost_nanos = price.map_or(0, |price| worst_cost(price, input_tokens, output_tokens));
+        spent += Spend { model_calls: 1, input_tokens, cost_nanos, ..Spend::default() };
+        self.broken_by(&spent).map_or(Ok(Reservation { output_tokens, input_tokens, cost_nanos }), Err)
     }
 
     /// The most input tokens that a request of this size can have. A token is at least one byte.

@@ -55,7 +55,7 @@ impl<'a> Attempt<'a> {
         journal: EpisodeJournal,
     ) -> Self {
         // What an earlier start met must not pause this one.
-        machine.other_models.clear();
+        machine.origins_mut().forget_unexpected_ids();
         let clock = Duration::from_millis(machine.totals().elapsed_ms);
         let account = Account::new(machine.totals().billed().into());
         Self {
@@ -279,7 +279,7 @@ impl<'a> Attempt<'a> {
         if let Some(turn) = self.turn.take_if(|_| answers) {
             turn.served.pace.settle(turn.reserved, Spend::between(before, after));
         }
-        if let Some((model, id)) = self.machine.other_models.pop() {
+        if let Some((model, id)) = self.machine.origins_mut().take_unexpected_id() {
             let cause = format!("the model `{model}` now answers as `{id}`");
             self.session.pauser.pause_for(Pause::ModelChanged, Some(cause));
             self.session.tally.lock().unwrap_or_else(PoisonError::into_inner).other_models.insert((model, id));

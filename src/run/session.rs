@@ -190,8 +190,8 @@ impl Session {
         if left.is_none() {
             let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
             tally.endings.count(&cell, status, no_answer);
-            tally.masked += u64::from(attempt.machine.has_masked && status.is_scored());
-            tally.count_hosts(&attempt.machine.hosts);
+            tally.masked += u64::from(attempt.machine.has_masked() && status.is_scored());
+            tally.count_hosts(attempt.machine.origins().hosts());
             if let (Status::Unexplained, Some(message)) = (status, &attempt.failure) {
                 tally.count_unexplained(message);
             }

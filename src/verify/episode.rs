@@ -173,9 +173,9 @@ impl Context<'_> {
         let mut with_judges = attempt.episode.totals();
         with_judges.judge_usage += attempt.spend;
         attempt.episode.books = if rescores { with_judges } else { machine.totals() }.into();
-        attempt.episode.served.extend_from_slice(&machine.served);
-        attempt.episode.other_models.extend_from_slice(&machine.other_models);
-        attempt.episode.hosts.extend_from_slice(&machine.hosts);
+        attempt.episode.served.extend_from_slice(machine.origins().ids());
+        attempt.episode.other_models.extend_from_slice(machine.origins().unexpected_ids());
+        attempt.episode.hosts.extend_from_slice(machine.origins().hosts());
         following.examiner.into_iter().for_each(|examiner| examiner.finish(&mut attempt.episode));
         attempt.unscored = machine.unscored().map(Arc::new);
         Ok(attempt)

@@ -187,8 +187,7 @@ impl Machine {
         if admission == Admission::Wait {
             return Err(Unexpected { expected: "no such request until an open one has settled" });
         }
-        self.call += 1;
-        let call = self.call;
+        let call = self.counts.next_call();
         let role = self.role_of(&demand);
         request.body.sha256 = Digest::of(&body);
         let host = self.host();
@@ -258,9 +257,9 @@ impl Machine {
             may_be_resent: open.is_ours || waits_out_outages,
             may_lose_messages,
         });
-        let call = self.call;
+        let call = self.counts.call();
         self.host().open.insert(call, open);
-        self.requests += 1;
+        self.counts.count_request();
         let sent = (sent != *body).then(|| Digest::of(&sent));
         self.emit(RequestStarted { call, request, role, edits, replaced, sent, reserved });
     }

@@ -205,7 +205,7 @@ impl Machine {
             self.host().limited.take_if(|limited| limited.passes_after.is_some_and(|earlier| earlier < call));
         }
         if self.is_recording() {
-            self.note_host(&self.cell.setup.model.name.clone(), &reply);
+            self.origins.note_host(&self.cell.setup.model.name.clone(), &reply);
         } else {
             self.check_reply(call, &open, &reply);
         }

@@ -101,7 +101,7 @@ impl Machine {
         let mut said = String::new();
         if let Some((_, body, reply)) = host.last {
             said.clone_from(&reply.text);
-            if let Some(trajectory) = &mut self.trajectory {
+            if let Some(trajectory) = &mut self.agent.trajectory {
                 let earlier = self.known.rules.book().conversation(json::parse(&body).unwrap_or_default());
                 trajectory.extend(earlier.into_iter().filter(|said| !said.is_system).map(|said| said.message));
                 trajectory.push(Message::Assistant {
@@ -115,7 +115,7 @@ impl Machine {
         let met_error = host.unknown.as_ref().is_some_and(|unknown| unknown.came_with == CameWith::Nothing);
         let has_reply = host.limited.as_ref().is_none_or(|limited| limited.keeps_reply) && !met_error;
         let answer = answer.or(has_reply.then_some(said)).unwrap_or_default();
-        self.reported = scores;
+        self.scorecard.note_reported(scores);
         match (host.unknown, host.limited) {
             (Some(unknown), _) => self.leave_unexplained(unknown, answer),
             (None, Some(limited)) => self.conclude(limited.status, &limited.reason, answer),

@@ -25,7 +25,6 @@ use crate::{
     event::{Denial, ProgramStarted, Reservation, Status, ToolAdmitted, ToolDenied, ToolEnd, ToolFinished, ToolResult},
     journal::{Digest, Payload},
     json,
-    ledger::CallKind,
     plan::Price,
     text,
     wire::{
@@ -139,14 +138,13 @@ impl Machine {
     }
 
     fn take_call(&mut self, name: String, arguments: Option<Payload>) {
-        self.call += 1;
+        let call = self.counts.next_call();
         let is_object = |arguments: &Payload| json::parse(arguments.bytes()).is_ok_and(|value| value.is_object());
-        let admitted = match self.tool(&name).map(|tool| tool.verification) {
+        let admitted = match self.tools.kind_of(&name) {
             None => Err(Denial::UnknownTool),
             Some(_) if !arguments.as_ref().is_none_or(is_object) => Err(Denial::BrokenArguments),
-            Some(verifies) => self.ledger.admit(if verifies { CallKind::Verification } else { CallKind::Plain }),
+            Some(kind) => self.ledger.admit(kind),
         };
-        let call = self.call;
         match admitted {
             Ok(()) => {
                 self.host().tool = Some(call);

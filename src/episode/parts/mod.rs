@@ -1,0 +1,15 @@
+//! The parts of the [`Machine`](super::Machine). Each part owns its state, and knows nothing of the others.
+
+mod agent;
+mod counts;
+mod origins;
+mod outbox;
+mod scorecard;
+mod toolset;
+
+pub(super) use agent::Agent;
+pub(super) use counts::Counts;
+pub use origins::Origins;
+pub(super) use outbox::Outbox;
+pub(super) use scorecard::Scorecard;
+pub(super) use toolset::{Queued, Toolset};
