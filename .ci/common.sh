@@ -88,6 +88,14 @@ site_tools() {
     micromamba create -qy -p "$cache/mdbook" -c conda-forge --override-channels mdbook=0.5.2 lychee=0.23.0
 }
 
+# Sets WASM_RUST to a folder with a Rust that can build WebAssembly, and installs the C compiler for that.
+wasm_tools() {
+  WASM_RUST=$cache/wasm/bin
+  APT_OPTIONS=--no-install-recommends debian clang llvm
+  [ -x "$WASM_RUST/cargo" ] ||
+    micromamba create -qy -p "$cache/wasm" -c conda-forge --override-channels rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0
+}
+
 # Sets TORCH_PYTHON.
 transformers() {
   export TORCH_PYTHON=$cache/torch/bin/python

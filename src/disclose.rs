@@ -6,19 +6,22 @@ use std::{
     path::Path,
 };
 
-use crate::{
+use sealrun_core::{
     Error, Result,
     event::RunEvent,
-    exposure::{self, OnSecret},
     journal::{
-        Digest, Trust,
-        device::Device,
-        disk::{self, RunDir},
-        layout,
+        Digest, layout,
         merkle::{Prover, hash_leaf},
     },
     plan::{CellId, MAX_PLAN_BYTES},
-    verify::{DisclosureFile, Proven, VerifiedRun, verify},
+    verify::{DisclosureFile, Proven, VerifiedRun},
+};
+use sealrun_store::{
+    device::Device,
+    disk::{self, RunDir},
+    exposure::{self, OnSecret},
+    keys::Trust,
+    verify::verify,
 };
 
 /// Writes every attempt at these cells of a closed run into the new folder `out`, which reading commands take as a run.
@@ -31,7 +34,7 @@ pub fn disclose(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>) -> R
 pub fn disclose_with(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>, on_secret: OnSecret) -> Result<()> {
     let out = out.as_ref();
     let wanted = cells.iter().copied().collect::<HashSet<_>>();
-    let evidence = &run.contents.evidence;
+    let evidence = run.evidence();
     let refuse = |cause: &str, hint: &str| Err(Error::new(format!("nothing can be disclosed: {cause}")).hint(hint));
     let chosen: Vec<_> = run.cells().filter(|it| wanted.contains(&it.cell.id)).collect();
     match () {
@@ -68,7 +71,7 @@ pub fn disclose_with(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>,
         })?;
     }
     let mut targets = BTreeSet::new();
-    for &blob in &run.contents.answer_keys {
+    for &blob in run.answer_keys() {
         let bytes = evidence.read(&layout::blob(blob), MAX_PLAN_BYTES)?.unwrap_or_default();
         let lines = bytes.split(|&byte| byte == b'\n').filter(|line| hashes.contains(&Digest::of(line)));
         targets.extend(lines.map(|line| String::from_utf8_lossy(line).into_owned()));
@@ -96,7 +99,7 @@ pub fn disclose_with(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>,
 }
 
 fn prove(run: &VerifiedRun, wanted: &HashSet<CellId>) -> Result<Vec<Proven>> {
-    let evidence = &run.contents.evidence;
+    let evidence = run.evidence();
     let mut leaves = Vec::new();
     let mut lines = Vec::new();
     let mut reader = evidence.journal(layout::RUN_JOURNAL)?;

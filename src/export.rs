@@ -5,18 +5,22 @@ use std::{collections::HashSet, fs, path::Path};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::{
-    Error, Result,
+use sealrun_analysis::{
     analysis::Rows,
+    transcript::{Attempt, Call, Kind, Said, Step, Transcript},
+};
+use sealrun_core::{
+    Error, Result,
     error::IoContext,
     event::{GenerationLogged, Role},
-    exposure::{self, OnSecret},
-    journal::disk::{self, RunDir},
     json,
     plan::ToolCall,
     text,
-    transcript::{Attempt, Call, Kind, Said, Step, Transcript},
     verify::VerifiedRun,
+};
+use sealrun_store::{
+    disk::{self, RunDir},
+    exposure::{self, OnSecret},
 };
 
 const VERSION: &str = "ATIF-v1.7";
@@ -61,7 +65,7 @@ pub fn atif_with(run: &VerifiedRun, out: impl AsRef<Path>, on_secret: OnSecret) 
             Ok((written, secrets))
         };
         let (written, secrets): (Vec<u64>, Vec<_>) =
-            (0..run.contents.cell_count()).into_par_iter().map(of_cell).collect::<Result<_>>()?;
+            (0..run.cell_count()).into_par_iter().map(of_cell).collect::<Result<_>>()?;
         exposure::refuse(secrets.concat(), "exported")?;
         match written.iter().sum() {
             0 => Err(Error::new("the run has no conversation to export")

@@ -2,10 +2,12 @@
 //! any release may change it.
 
 pub use crate::cli::main;
+pub use sealrun_core::ledger;
+pub use sealrun_stats as stats;
 
 pub mod episode {
-    pub use crate::episode::{Effect, Input, Known, Machine, Retrace, ScorerRun};
-    use crate::{
+    pub use sealrun_core::episode::{Effect, Input, Known, Machine, Retrace, ScorerRun};
+    use sealrun_core::{
         journal::Digest,
         plan::Cell,
         verify::{Attempt, VerifiedRun},
@@ -16,10 +18,6 @@ pub mod episode {
     }
 }
 
-pub mod ledger {
-    pub use crate::ledger::Ledger;
-}
-
 pub mod schema {
     pub use crate::schema::all;
 }
@@ -27,8 +25,8 @@ pub mod schema {
 pub mod score {
     use serde_json::Value;
 
-    use crate::plan::{Rules, ScorerKind};
-    pub use crate::score::Submission;
+    use sealrun_core::plan::{Rules, ScorerKind};
+    pub use sealrun_core::score::Submission;
 
     pub fn score(
         rules: Rules,
@@ -40,10 +38,6 @@ pub mod score {
     }
 }
 
-pub mod stats {
-    pub use crate::stats::*;
-}
-
 pub mod wire {
-    pub use crate::wire::{Reading, Stop, Trouble, caps::CapProblem, read};
+    pub use sealrun_core::wire::{Reading, Stop, Trouble, caps::CapProblem, read};
 }

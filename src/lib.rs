@@ -25,45 +25,11 @@
 //!
 //! To bring your own model, tool or scorer, implement [`backend::Backend`], [`tools::Tool`] or
 //! [`run::Scorer`] with [`macro@async_trait`]; `examples/custom` does all three.
-//!
-//! Each module imports only from those listed before it in this file.
 
 #![warn(missing_docs)]
 
-// Blank lines keep rustfmt from sorting the modules.
-mod text;
-
-mod error;
-
-mod json;
-
-mod input;
-
-mod awake;
-
-mod net;
-
-mod process;
-
+// Blank lines keep rustfmt from sorting the modules. Each imports only from those listed before it.
 pub mod journal;
-
-pub mod plan;
-
-pub mod event;
-
-mod ledger;
-
-mod wire;
-
-mod score;
-
-mod rules;
-
-mod stats;
-
-mod episode;
-
-mod foreign;
 
 pub mod registration;
 
@@ -77,7 +43,7 @@ pub mod analysis;
 
 pub mod compare;
 
-mod transcript;
+mod outputs;
 
 pub mod report;
 
@@ -94,8 +60,6 @@ pub mod study;
 pub mod backend;
 
 pub mod tools;
-
-mod proxy;
 
 pub mod run;
 
@@ -115,4 +79,4 @@ mod cli;
 pub mod internals;
 
 pub use async_trait::async_trait;
-pub use error::{Error, Place, Result};
+pub use sealrun_core::{Error, ErrorKind, Place, Result, event, plan};

@@ -15,23 +15,27 @@ use std::{io::BufRead, path::Path};
 
 use rayon::prelude::*;
 
-use crate::{
+use crate::import::seal;
+use sealrun_analysis::replay::json_diff;
+use sealrun_core::{
     Error, Result,
     event::{Merged, MergedShard, RunClosed, RunCreated},
-    import::seal,
-    journal::{
-        Digest, FORMAT, RunId, Salt, Signer, Trust,
-        device::Device,
-        disk::{self, RunDir},
-        evidence::Evidence,
-        layout,
-    },
+    journal::{Digest, FORMAT, evidence::Evidence, layout},
     plan::{MAX_PLAN_BYTES, Outline, PlanLine},
-    replay::json_diff,
-    report,
-    run::checked_reason,
     text,
-    verify::{self, Expectations, Finding, FindingCode, Report},
+    verify::{self, Finding, FindingCode, Report},
+};
+use sealrun_report as report;
+use sealrun_run::run::checked_reason;
+use sealrun_store::files;
+use sealrun_store::random;
+use sealrun_store::verify::PLUGINS;
+use sealrun_store::verify::verify_with;
+use sealrun_store::{
+    device::Device,
+    disk::{self, RunDir},
+    keys::{Signer, Trust},
+    verify::Expectations,
 };
 
 /// A closed shard, as far as its `run.jsonl` tells.
@@ -66,13 +70,13 @@ pub fn merge(
     let registration =
         first.created.registration.filter(|&own| parts.iter().all(|it| it.created.registration == Some(own)));
     let key = signer.public();
-    let run = RunId::random();
+    let run = random::run_id();
     let created =
-        RunCreated { format: FORMAT, key, run, registration, shard: None, salt: Salt::random(), ..first.created };
+        RunCreated { format: FORMAT, key, run, registration, shard: None, salt: random::salt(), ..first.created };
     let merged = Merged {
         shards: parts.iter().map(|part| MergedShard { run: part.created.run, root: part.root }).collect(),
         waiver: accept_revision.or(study.analysis.waive.code.as_deref()).map(checked_reason).transpose()?,
-        salt: Salt::random(),
+        salt: random::salt(),
     };
     let sum = |count: fn(&RunClosed) -> u64| parts.iter().map(|part| count(&part.closed)).fold(0, u64::saturating_add);
     let scored = sum(|it| it.scored);
@@ -89,14 +93,14 @@ pub fn merge(
         for blob in [created.plan, study.targets].into_iter().chain(registration).map(layout::blob) {
             first.evidence.with_file(&blob, Ok)?.map(|mut bytes| dir.put_unsynced(&blob, &mut bytes)).transpose()?;
         }
-        let closed = RunClosed { scored, unscored, reason, salt: Salt::random() };
+        let closed = RunClosed { scored, unscored, reason, salt: random::salt() };
         seal(&dir, (run, signer), &[], [created.into(), merged.into(), closed.into()])?;
         // The copy is what is checked, so a shard that changes meanwhile can't slip through.
         let mut reader = reader.clone();
         reader.trust.extend(Trust::only(key));
-        let verification = verify::verify_with(draft, &reader)?;
+        let verification = verify_with(draft, &reader)?;
         match verification.run() {
-            Some(_) => Ok(verification.report),
+            Some(_) => reader.remember_registry(run).map(|()| verification.report),
             None => Err(unsound(verification.report.findings, &parts)),
         }
     })
@@ -107,7 +111,7 @@ fn refusal(cause: String) -> Error {
 }
 
 fn open(path: &Path) -> Result<Part> {
-    let evidence = Evidence::open(path)?;
+    let evidence = files::open_run(path)?;
     let name = path.display();
     let wrong = |cause: &str| refusal(format!("{name} doesn't verify\n{cause}")).of_evidence();
     let log = verify::glance(&evidence)?.map_err(|findings| wrong(&report::findings(&findings)))?;
@@ -156,7 +160,7 @@ fn check_whole(parts: &[Part]) -> Result<&Part> {
         };
         return Err(refusal(cause).hint(hint));
     }
-    let count = first.count.min(crate::plan::Shard::MAX_COUNT);
+    let count = first.count.min(sealrun_core::plan::Shard::MAX_COUNT);
     let missing = (1..=count).filter(|index| parts.binary_search_by_key(index, |part| part.index).is_err());
     match Vec::from_iter(missing.map(|index| format!("{index}/{count}"))) {
         missing if missing.is_empty() => Ok(first),
@@ -168,7 +172,7 @@ fn check_whole(parts: &[Part]) -> Result<&Part> {
 }
 
 fn difference(parts: [&Part; 2]) -> Result<Option<String>> {
-    let [a, b] = parts.map(|part| verify::stored_plan(&part.evidence, part.created.plan));
+    let [a, b] = parts.map(|part| verify::stored_plan(&part.evidence, part.created.plan, PLUGINS));
     let [first, second] = parts.map(|part| format!("in {}", part.evidence.root().display()));
     Ok(a?.zip(b?).and_then(|(a, b)| json_diff::plans([(&a.0, &a.1), (&b.0, &b.1)], [&first, &second])))
 }

@@ -3,20 +3,24 @@
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use crate::{
+use crate::import::ImportSummary;
+use sealrun_analysis::{
     analysis::{Analysis, Decision, PowerReport},
     compare::Comparison,
+    replay::{Difference, Replay},
+};
+use sealrun_core::{
     event::{Event, FileChange, Original, RunEvent, SampleEvent},
-    import::ImportSummary,
     journal::{Digest, line::SEAL},
     plan::{PlanLine, TargetLine},
     registration::RegistrationFile,
     registry::RegistryLine,
-    replay::{Difference, Replay},
-    report::Manifest,
+    verify::{DisclosureFile, Report},
+};
+use sealrun_report::Manifest;
+use sealrun_run::{
     run::{Forecast, RunSummary, TaskCheck},
     study::{StudyFile, TableStudyFile, script::ScriptRow},
-    verify::{DisclosureFile, Report},
 };
 
 /// Each schema with its name.
@@ -47,7 +51,7 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("analysis", written::<Analysis>()),
         ("compare", written::<Comparison>()),
         ("power", written::<PowerReport>()),
-        ("cell-row", crate::analysis::CellTable::row_schema()),
+        ("cell-row", sealrun_analysis::analysis::CellTable::row_schema()),
     ]
 }
 

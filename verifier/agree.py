@@ -395,7 +395,7 @@ def main() -> int:
     parser.add_argument("--samples", type=Path, help="keep the new runs in this folder, or use those that it has")
     arguments = parser.parse_args()
     if phrases.COPY.read_text() != phrases.current():
-        sys.exit("The providers' words in src/wire have changed. Run verifier/phrases.py, and review its diff.")
+        sys.exit("The providers' words have changed. Run verifier/phrases.py, and review its diff.")
     stored = sorted(path for parent in (VECTORS, JOURNALS) for path in parent.iterdir() if path.is_dir())
     valid = [path for path in stored if path.parent == JOURNALS or path.name.startswith("valid-")]
     with tempfile.TemporaryDirectory() as scratch:

@@ -25,7 +25,7 @@ Json = dict[str, Any]
 # A status and a body. A body of text is a stream.
 Response = tuple[int, Any]
 
-ERRORS = Path(__file__).resolve().parent.parent / "src" / "wire" / "errors.tsv"
+ERRORS = Path(__file__).resolve().parent.parent / "crates" / "core" / "src" / "wire" / "errors.tsv"
 # The run that has hundreds of responses, and is too large to mutate.
 LARGE = "responses"
 PATHS = {"openai-chat": "/chat/completions", "openai-responses": "/responses", "anthropic": "/messages"}

@@ -2,6 +2,7 @@
 //! It reads `/proc`, and so needs Linux; `docs/benchmarks.md` says what else each needs.
 
 mod bare;
+mod browser;
 mod field;
 mod logs;
 mod mock;
@@ -21,7 +22,7 @@ use support::Figure;
 
 type Bench = (&'static str, fn() -> Vec<Figure>);
 
-const BENCHES: [Bench; 14] = [
+const BENCHES: [Bench; 15] = [
     ("field", field::against_inspect),
     ("readers", readers::against_a_bare_loop),
     ("start", readers::start_up),
@@ -36,6 +37,7 @@ const BENCHES: [Bench; 14] = [
     ("protocol", protocol::against_the_reference),
     ("import", logs::against_inspect),
     ("viewer", viewer::first_screen),
+    ("browser", browser::against_native),
 ];
 
 fn main() -> ExitCode {

@@ -7,7 +7,9 @@ use super::{
     output::{self, quote_path},
     run::runtime,
 };
-use crate::{Result, journal::Home, run, study::Study, text::count};
+use sealrun_core::{Result, text::count};
+use sealrun_run::{run, study::Study};
+use sealrun_store::keys::Home;
 
 #[derive(clap::Args)]
 pub struct Amend {

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use super::{Exit, Reading, output};
-use crate::{
+use sealrun_analysis::analysis::{self, Decision, RefusalCode, StatedRange};
+use sealrun_core::{
     Result,
-    analysis::{self, Decision, RefusalCode, StatedRange},
-    report, study,
     text::{self, count},
     verify::{Property, VerifiedRun},
 };
+use sealrun_report as report;
+use sealrun_run::study;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,11 +54,12 @@ pub fn run(args: &Args) -> Result<Exit> {
         if let Some(dir) = &args.out {
             output::note(&format!(
                 "Wrote {} to {}; start with report.html",
-                count(report::save_outputs(run, analysis, dir)?, "file"),
+                count(crate::outputs::save_outputs(run, analysis, dir)?, "file"),
                 dir.display()
             ));
         }
-        decision.check = args.check.as_ref().map(|dir| report::check_outputs(run, analysis, dir)).transpose()?;
+        decision.check =
+            args.check.as_ref().map(|dir| crate::outputs::check_outputs(run, analysis, dir)).transpose()?;
     }
     // Results are given for an incomplete run only if its plan allows for that.
     let doubts: Vec<_> =

@@ -3,11 +3,13 @@
 use std::{num::NonZeroU32, path::PathBuf};
 
 use super::{Exit, output};
-use crate::{
+use sealrun_core::{
     Result,
+    text::{self, count},
+};
+use sealrun_run::{
     run::{Runner, TaskCheck, check_tasks},
     study::Study,
-    text::{self, count},
 };
 
 #[derive(clap::Args)]

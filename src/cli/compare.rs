@@ -3,16 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::{Exit, Trusting, import::note_skipped, output};
-use crate::{
-    Result,
-    compare::{self, Options, ScoreDifference, Scores},
-    import::LogFiles,
-    journal::evidence::Evidence,
-    plan::Missing,
-    report,
-    text::list,
-    verify::Verdict,
-};
+use crate::import::LogFiles;
+use sealrun_analysis::compare::{self, Options, ScoreDifference, Scores};
+use sealrun_core::{Result, plan::Missing, text::list, verify::Verdict};
+use sealrun_report as report;
+use sealrun_store::files;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -77,7 +72,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     for given in &args.paths {
         let (path, side) = split(given);
         let name = path.to_string_lossy();
-        let source = if Evidence::check(path).is_ok() {
+        let source = if files::is_pack(path).is_ok() {
             let Some(run) = args.trusting.one_of_several(path, &mut verdict)? else {
                 output::note("Nothing is compared, since the evidence doesn't verify.");
                 return Ok(verdict.into());

@@ -10,16 +10,16 @@ use super::{
     init::{TASKS, TOOL, write_new},
     output::{print, quote_path},
 };
-use crate::{
+use sealrun_analysis::replay::replay;
+use sealrun_core::{
     Error, Result,
     error::IoContext,
-    journal::{Home, disk::RunDir, layout},
-    replay::replay,
-    report,
-    run::Runner,
-    study::Study,
-    verify::{Verdict, VerifiedRun, verify},
+    journal::layout,
+    verify::{Verdict, VerifiedRun},
 };
+use sealrun_report as report;
+use sealrun_run::{run::Runner, study::Study};
+use sealrun_store::{disk::RunDir, keys::Home, verify::verify};
 
 const STUDY: (&str, &str) = ("study.toml", include_str!("templates/demo.toml"));
 const REPLIES: (&str, &str) = ("replies.jsonl", include_str!("templates/replies.jsonl"));
@@ -71,7 +71,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         format!("analyze {} --out {}", quote_path(&run), quote_path(&results)),
     )?;
     let analysis = verification.analyze().map_err(|_| surprise("the analysis was refused"))?;
-    report::save_outputs(&verified, &analysis, &results)?;
+    crate::outputs::save_outputs(&verified, &analysis, &results)?;
     print(&report::analysis(&analysis))?;
 
     let label = edit_one_score(&verified, &edited)?.ok_or_else(|| surprise("no cell has a score of 0"))?;
@@ -97,7 +97,7 @@ pub fn run(args: &Args) -> Result<Exit> {
 fn edit_one_score(run: &VerifiedRun, copy: &Path) -> Result<Option<String>> {
     let Some(result) = run.cells().find(|result| result.score(SCORE) == Some(0.0)) else { return Ok(None) };
     let victim = layout::episode(result.cell.id, result.attempts.len() as u32);
-    for file in run.contents.evidence.files() {
+    for file in run.evidence().files() {
         let from = run.path().join(file);
         let to = copy.join(file);
         let mut text = fs::read_to_string(&from).context("read", &from)?;

@@ -11,15 +11,18 @@ use super::{
     record::{self, LimitFlags},
     registry, run, show,
 };
-use crate::{
-    Error, Result, input,
-    journal::{Home, disk::RunDir},
+use sealrun_analysis::Verification;
+use sealrun_core::{
+    Error, Result,
     plan::Rules,
-    report,
-    run::{ForkChange, Runner, stored_rules},
-    study::{Recording, Study, Versions},
-    verify::{FindingCode, Verification, VerifiedRun},
+    verify::{FindingCode, VerifiedRun},
 };
+use sealrun_report as report;
+use sealrun_run::{
+    run::{ForkOptions, Runner, stored_rules},
+    study::{Recording, Study, Versions},
+};
+use sealrun_store::{disk::RunDir, input, keys::Home};
 
 const REGISTRY_HELP: &str =
     "Require RUN to be in the registry of which this folder is a Git clone, enter the new run there, and push that";
@@ -183,25 +186,24 @@ pub fn fork(args: &Fork) -> Result<Exit> {
         }
         (false, ..) => return Err(Error::new("the run is not a recording").hint("give its --study, and no program")),
     };
-    let system = text(&args.system)?;
-    let input = text(&args.input)?;
-    let result = text(&args.result)?;
-    let change = ForkChange {
+    let options = ForkOptions {
+        cell: cell.id,
+        at: args.at,
+        times: args.times,
         model: args.model.clone(),
-        system,
-        input,
-        result,
-        limits: args.limits.keys(),
+        system: text(&args.system)?,
+        input: text(&args.input)?,
+        result: text(&args.result)?,
+        limits: args.limits.given(),
         ignore: args.ignore.clone(),
     };
-    let study =
-        run::runtime()?.block_on(crate::run::fork(study, &verification, cell.id, args.at, &change, args.times))?;
+    let study = run::runtime()?.block_on(sealrun_run::run::fork(study, &verification, &options))?;
     args.making.execute(&study, &verification, !args.program.is_empty())
 }
 
 pub fn rescore(args: &Rescore) -> Result<Exit> {
     let Some((verification, run)) = args.making.source()? else { return Ok(Exit::Fails) };
     let study = args.making.load(&args.study, &run)?;
-    crate::run::refuse_on_host(&study, &verification, false)?;
+    sealrun_run::run::refuse_on_host(&study, &verification, false)?;
     args.making.execute(&study.rescoring(run)?, &verification, false)
 }

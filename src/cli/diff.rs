@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use super::{Exit, Trusting, output, show};
-use crate::{Error, Result, replay, report, verify::Verdict};
+use sealrun_analysis::replay;
+use sealrun_core::{Error, Result, verify::Verdict};
+use sealrun_report as report;
 
 #[derive(clap::Args)]
 pub struct Args {

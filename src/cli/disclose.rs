@@ -8,7 +8,9 @@ use super::{
     sharing::Accepting,
     show,
 };
-use crate::{Result, disclose::disclose_with, text::count};
+use crate::disclose::disclose_with;
+use sealrun_analysis::analysis::CellName;
+use sealrun_core::{Result, text::count};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +29,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     args.reading.checked("disclosed", |run| {
         let found = args.cells.iter().map(|name| show::positions(run, name)).collect::<Result<Vec<_>>>()?;
-        let cells: indexmap::IndexSet<_> = found.into_iter().flatten().map(|n| run.cell_name(n).id).collect();
+        let cells: indexmap::IndexSet<_> = found.into_iter().flatten().map(|n| CellName::at(run, n).id).collect();
         disclose_with(run, &Vec::from_iter(cells.iter().copied()), &args.out, args.accepting.on_secret())?;
         let all = count(run.cells().len(), "cell");
         let out = quote_path(&args.out);

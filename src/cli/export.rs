@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use super::{Exit, Reading, output, sharing::Accepting};
-use crate::{Result, export, report, text::count};
+use crate::export;
+use sealrun_core::{Result, text::count};
+use sealrun_report as report;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,16 +8,18 @@ use super::{
     Exit,
     output::{self, quote_path},
 };
-use crate::{
+use crate::import::{self, LogFiles, ReadOptions};
+use sealrun_core::{
     Error, Result,
     event::{DecimalMark, LogFormat, Quoting},
-    import::{self, LogFiles, ReadOptions},
-    journal::{Home, disk::RunDir},
-    registration::Registration,
-    report,
-    study::{LogStudy, TableStudy},
     text::{self, count},
 };
+use sealrun_report as report;
+use sealrun_run::{
+    registration::Registration,
+    study::{LogStudy, TableStudy},
+};
+use sealrun_store::{disk::RunDir, keys::Home};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,7 +10,8 @@ use super::{
     Exit,
     output::{self, quote_path},
 };
-use crate::{Error, Result, error::IoContext, schema};
+use crate::schema;
+use sealrun_core::{Error, Result, error::IoContext};
 
 pub const TASKS: (&str, &str) = ("tasks.jsonl", include_str!("templates/tasks.jsonl"));
 pub const TOOL: (&str, &str) = ("calculator.sh", include_str!("templates/calculator.sh"));

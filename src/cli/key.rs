@@ -3,10 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{Exit, output};
-use crate::{
-    Result,
-    journal::{Fingerprint, Home, Trust},
-};
+use sealrun_core::{Result, journal::Fingerprint};
+use sealrun_store::keys::{Home, Trust};
 
 #[derive(clap::Args)]
 pub struct Args {

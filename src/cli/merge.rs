@@ -6,7 +6,10 @@ use super::{
     Exit, Trusting,
     output::{self, quote_path},
 };
-use crate::{Result, journal::Home, merge::merge, report, text::count};
+use crate::merge::merge;
+use sealrun_core::{Result, text::count};
+use sealrun_report as report;
+use sealrun_store::keys::Home;
 
 const REGISTRY_HELP: &str =
     "Require the shards to be in the registry of which this folder is a clone; they stand there for the merged run";

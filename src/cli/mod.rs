@@ -39,12 +39,16 @@ use std::{
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{
+use sealrun_analysis::Verification;
+use sealrun_core::{
     Result,
-    journal::{Digest, Home, Trust},
-    registration::Roots,
-    report,
-    verify::{Expectations, Verdict, Verification, VerifiedRun},
+    journal::Digest,
+    verify::{Verdict, VerifiedRun},
+};
+use sealrun_report as report;
+use sealrun_store::{
+    keys::{Home, Roots, Trust},
+    verify::Expectations,
 };
 
 const EXIT_CODES: &str = "Exit codes:
@@ -218,7 +222,10 @@ impl Reading {
     }
 
     fn verify(&self) -> Result<Verification> {
-        crate::verify::verify_with(&self.run, &self.expectations()?)
+        let expected = self.expectations()?;
+        let verification = sealrun_store::verify::verify_with(&self.run, &expected)?;
+        verification.run().map_or(Ok(()), |run| expected.remember_registry(run.id()))?;
+        Ok(verification)
     }
 
     fn show(&self, show: impl FnOnce(&VerifiedRun) -> Result<()>) -> Result<Exit> {
@@ -245,7 +252,7 @@ pub fn main() -> ExitCode {
     let cli =
         Cli::from_arg_matches(&program.get_matches_mut()).unwrap_or_else(|error| error.format(&mut program).exit());
     output::start_logs(cli.verbose);
-    let _ = std::env::current_exe().map(|program| crate::proxy::BRIDGE.set(program));
+    let _ = std::env::current_exe().map(|program| sealrun_run::proxy::BRIDGE.set(program));
     let result = match cli.command {
         Command::Demo(args) => demo::run(&args),
         Command::Init(args) => init::run(&args),

@@ -11,13 +11,11 @@ use indicatif::{ProgressBar, ProgressDrawTarget};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{
-    Error, Result,
-    journal::{
-        mask::{self, Masker},
-        tokens,
-    },
-    text,
+use sealrun_core::ErrorKind;
+use sealrun_core::{Error, Result, text};
+use sealrun_store::secrets::{
+    mask::{self, Masker},
+    tokens,
 };
 
 /// The program's one progress bar. It is hidden until a run shows it.
@@ -55,7 +53,7 @@ pub fn fail(error: &Error) -> ExitCode {
     let tokens = tokens::find(message.as_bytes()).into_iter().map(|place| (String::new(), message[place].to_owned()));
     Masker::new(tokens).mask_text(&mut message);
     note(&message);
-    ExitCode::from(if error.is_of_evidence() { 1 } else { 2 })
+    ExitCode::from(if error.kind() == ErrorKind::Evidence { 1 } else { 2 })
 }
 
 /// A path as a word of a shell command that the user may paste.

@@ -7,12 +7,11 @@ use super::{
     output::{self, quote_path},
     sharing::Accepting,
 };
-use crate::{
-    Error, Result,
+use crate::pack::{self, Packer};
+use sealrun_core::{Error, Result, text::count};
+use sealrun_store::{
     exposure::{MAX_LISTED, OnSecret},
-    journal::Home,
-    pack::{self, Packer},
-    text::count,
+    keys::Home,
 };
 
 #[derive(clap::Args)]

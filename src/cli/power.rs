@@ -3,14 +3,12 @@
 use std::{num::NonZeroU32, path::PathBuf};
 
 use super::{Exit, Reading, Trusting, output};
-use crate::{
-    Error, Result,
-    analysis::{Given, PowerReport},
-    report,
-    stats::{
-        is_level,
-        power::{Design, MAX_TASKS},
-    },
+use sealrun_analysis::analysis::{Given, PowerReport};
+use sealrun_core::{Error, Result};
+use sealrun_report as report;
+use sealrun_stats::{
+    is_level,
+    power::{Design, MAX_TASKS},
 };
 
 #[derive(clap::Args)]

@@ -7,12 +7,10 @@ use std::{
 };
 
 use super::{Exit, Trusting, output, rows::Destination};
-use crate::{
-    Error, Result,
-    query::{self, Query},
-    report,
-    verify::Verdict,
-};
+use crate::query::{self, Query};
+use sealrun_analysis::analysis::Row;
+use sealrun_core::{Error, Result, verify::Verdict};
+use sealrun_report as report;
 
 /// The characters of a field that a terminal is shown.
 const WIDTH: usize = 100;
@@ -57,7 +55,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     if let Some(query) = query {
         query.answer(|columns, rows| {
-            let rows = rows.map(|row| row.map_err(io::Error::other));
+            let rows = rows.map(|row| row.map(Row::into_values).map_err(io::Error::other));
             args.to.write(|format, out| report::write_rows(columns, rows, (&|_| true, WIDTH), format, out))
         })?;
     }

@@ -7,16 +7,23 @@ use super::{
     output::{self, quote_path},
     run::runtime,
 };
-use crate::{
+use sealrun_core::{
     Error, Result,
-    journal::{Home, Trust, disk::RunDir, layout},
-    json::Object,
+    journal::layout,
     plan::{EXIT_STATUS, Limits},
-    proxy, report,
-    run::{RunSummary, Runner},
-    study::{Launch, Recording, Study},
     text::{self, count},
-    verify::{Requests, StampCode, verify},
+    verify::{Requests, StampCode},
+};
+use sealrun_report as report;
+use sealrun_run::{
+    proxy,
+    run::{RunSummary, Runner},
+    study::{GivenLimits, Launch, Recording, Study, TokenPrices},
+};
+use sealrun_store::{
+    disk::RunDir,
+    keys::{Home, Trust},
+    verify::verify,
 };
 
 #[derive(clap::Args)]
@@ -31,7 +38,7 @@ pub struct Args {
     limits: LimitFlags,
     /// Dollars for a million input and output tokens, such as 0.25,2
     #[arg(long, value_name = "IN,OUT", value_parser = prices)]
-    price: Option<[f64; 2]>,
+    price: Option<TokenPrices>,
     /// Put this stdio MCP server behind the recorder; the program reaches it as `audit-mcp` or at AUDIT_MCP_URL
     #[arg(long, value_name = "NAME=COMMAND", value_parser = server)]
     mcp: Vec<(String, Vec<String>)>,
@@ -45,7 +52,7 @@ pub struct Args {
     program: Vec<String>,
 }
 
-#[derive(clap::Args, serde::Serialize)]
+#[derive(clap::Args)]
 pub struct LimitFlags {
     /// Limit the generated tokens
     #[arg(long, value_name = "N")]
@@ -71,10 +78,18 @@ pub struct LimitFlags {
 }
 
 impl LimitFlags {
-    /// As keys of `[limits]`.
-    pub fn keys(&self) -> Object {
-        let all = crate::json::to_value(self).as_object().cloned().unwrap_or_default();
-        all.into_iter().filter(|(_, value)| !value.is_null()).collect()
+    pub fn given(&self) -> GivenLimits {
+        let &Self { tokens, per_call_tokens, input_tokens, model_calls, tool_calls, cost, seconds } = self;
+        GivenLimits {
+            tokens,
+            per_call_tokens,
+            input_tokens,
+            model_calls,
+            tool_calls,
+            cost,
+            seconds,
+            ..GivenLimits::default()
+        }
     }
 }
 
@@ -82,9 +97,9 @@ fn finite(text: &str) -> Result<f64, &'static str> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite()).ok_or("give a number, such as 0.5")
 }
 
-fn prices(text: &str) -> Result<[f64; 2], &'static str> {
+fn prices(text: &str) -> Result<TokenPrices, &'static str> {
     let (input, output) = text.split_once(',').ok_or("give two numbers, such as 0.25,2")?;
-    Ok([finite(input)?, finite(output)?])
+    Ok(TokenPrices { input: finite(input)?, output: finite(output)? })
 }
 
 fn server(text: &str) -> Result<(String, Vec<String>), &'static str> {
@@ -119,7 +134,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         false => error,
     })?;
     let study = args.study.clone();
-    let limits = args.limits.keys();
+    let limits = args.limits.given();
     let mcp = args.mcp.clone();
     let study = study_of(&Recording { study, limits, price: args.price, mcp, ..Recording::new(args.program.clone()) })?;
     if args.study.is_some() && study.plan().setups[0].limits == Limits::none() {

@@ -5,7 +5,9 @@ use std::{fs, path::PathBuf};
 use clap::CommandFactory;
 
 use super::{Cli, Exit, output};
-use crate::{Error, Result, error::IoContext, journal::disk::RunDir, schema, text};
+use crate::schema;
+use sealrun_core::{Error, Result, error::IoContext, text};
+use sealrun_store::disk::RunDir;
 
 #[derive(clap::Args)]
 pub struct Completions {

@@ -7,7 +7,9 @@ use super::{
     output::{self, quote_path},
     run::runtime,
 };
-use crate::{Result, journal::Home, registration::Registration, study};
+use sealrun_core::Result;
+use sealrun_run::{registration::Registration, study};
+use sealrun_store::keys::Home;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::output::quote_path;
-use crate::{Result, journal::Home, registry::Registry};
+use sealrun_core::Result;
+use sealrun_store::{keys::Home, registry::Registry};
 
 #[derive(clap::Args)]
 pub struct Announcing {

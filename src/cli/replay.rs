@@ -3,10 +3,10 @@
 use std::{num::NonZeroU32, path::PathBuf};
 
 use super::{Exit, Reading, output, run::runtime, show};
-use crate::{
-    Error, Result,
-    plan::Rules,
-    replay, report,
+use sealrun_analysis::replay;
+use sealrun_core::{Error, Result, plan::Rules};
+use sealrun_report as report;
+use sealrun_run::{
     run::{Matching, Runner, replay_program, rerun_tools},
     study::{Study, Versions},
 };

@@ -7,7 +7,9 @@ use std::{
 };
 
 use super::output;
-use crate::{Error, Result, error::IoContext, journal::disk, report::CellFormat, text};
+use sealrun_core::{Error, Result, error::IoContext, text};
+use sealrun_report::CellFormat;
+use sealrun_store::disk;
 
 #[derive(clap::Args)]
 pub struct Destination {

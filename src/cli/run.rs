@@ -13,18 +13,21 @@ use super::{
     Exit,
     output::{self, BAR, quote_path},
 };
-use crate::{
+use sealrun_core::{
     Error, Result,
     event::{Amount, Pause},
-    journal::{Digest, Home, disk::RunDir},
+    journal::Digest,
     plan::{Rules, Shard},
-    process,
-    registration::Registration,
-    report,
-    run::{Forecast, Progress, ReadAhead, RunSummary, Runner, check_readiness, forecast, stored_rules},
-    study::Study,
     text::count,
 };
+use sealrun_report as report;
+use sealrun_run::{
+    process,
+    registration::Registration,
+    run::{Forecast, Progress, ReadAhead, RunSummary, Runner, check_readiness, forecast, stored_rules},
+    study::Study,
+};
+use sealrun_store::{disk::RunDir, keys::Home};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,6 +1,6 @@
 //! The flag that `pack`, `view --out`, `export` and `disclose` share.
 
-use crate::exposure::OnSecret;
+use sealrun_store::exposure::OnSecret;
 
 #[derive(clap::Args)]
 pub struct Accepting {

@@ -1,12 +1,12 @@
 //! `audit show`
 
 use super::{Exit, Reading, output};
-use crate::{
-    Error, Result,
-    analysis::CellName,
-    report, text,
+use sealrun_analysis::analysis::CellName;
+use sealrun_core::{
+    Error, Result, text,
     verify::{CellResult, VerifiedRun},
 };
+use sealrun_report as report;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,7 +14,7 @@ pub struct Args {
     reading: Reading,
     /// A cell's id or the start of it, or enough of task/model/arm/seed to tell it apart, such as t1/hint
     cell: Option<String>,
-    /// List every block's differences from its baseline, and not only the first
+    /// List every block's differences from its baseline, and not only the first 40
     #[arg(long, conflicts_with = "cell")]
     blocks: bool,
 }
@@ -22,7 +22,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     args.reading.show(|run| match &args.cell {
         None => output::print(&report::overview(run, if args.blocks { usize::MAX } else { 40 })),
-        Some(name) => output::print(&report::transcript(run, run.cell_name(position(run, name)?).id)?),
+        Some(name) => output::print(&report::transcript(run, CellName::at(run, position(run, name)?).id)?),
     })
 }
 
@@ -40,7 +40,7 @@ pub fn chosen<'a>(run: &'a VerifiedRun, name: Option<&str>) -> Result<CellResult
 
 /// For a run that has cells of its own.
 pub fn find<'a>(run: &'a VerifiedRun, name: &str) -> Result<CellResult<'a>> {
-    position(run, name).map(|n| run.contents.result(n))
+    position(run, name).map(|n| run.cell(n))
 }
 
 /// The index of the one cell of this name.
@@ -53,7 +53,7 @@ fn position(run: &VerifiedRun, name: &str) -> Result<usize> {
 
 fn ambiguous(run: &VerifiedRun, name: &str, fitting: &[usize]) -> Error {
     Error::new(format!("`{name}` fits {} cells", fitting.len()))
-        .hint(format!("choose one of {}", text::list(fitting.iter().map(|&n| run.cell_name(n).label()))))
+        .hint(format!("choose one of {}", text::list(fitting.iter().map(|&n| CellName::at(run, n).label()))))
 }
 
 /// The index of each cell with these coordinates, or of the one whose id begins so.
@@ -67,7 +67,7 @@ pub fn positions(run: &VerifiedRun, name: &str) -> Result<Vec<usize>> {
         rest == Some("")
     };
     let fitting = |fits: &dyn Fn(&CellName) -> bool| {
-        Vec::from_iter(run.cell_names().enumerate().filter(|(_, it)| fits(it)).map(|(n, _)| n))
+        Vec::from_iter(CellName::all(run).enumerate().filter(|(_, it)| fits(it)).map(|(n, _)| n))
     };
     if let found @ [_, ..] = &fitting(&named)[..] {
         return Ok(found.to_vec());
@@ -78,7 +78,7 @@ pub fn positions(run: &VerifiedRun, name: &str) -> Result<Vec<usize>> {
             Err(Error::new("a table has no transcripts").hint("`audit cells RUN` prints its rows"))
         }
         [] => Err(Error::new(format!("the run has no cell `{name}`"))
-            .hint(text::suggest(name, run.cell_names().map(|cell| cell.label())))),
+            .hint(text::suggest(name, CellName::all(run).map(|cell| cell.label())))),
         several => Err(ambiguous(run, name, several)),
     }
 }

@@ -1,7 +1,8 @@
 //! `audit verify`
 
 use super::{Exit, Reading, output};
-use crate::{Result, report};
+use sealrun_core::Result;
+use sealrun_report as report;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use super::{Exit, Reading, output, run::runtime, sharing::Accepting};
-use crate::{
-    Result, report,
-    view::{self, Viewer},
-};
+use crate::view::{self, Viewer};
+use sealrun_core::Result;
+use sealrun_report as report;
 
 #[derive(clap::Args)]
 #[command(mut_arg("accept", |flag| flag.requires("out")))]

@@ -6,13 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    Error, Result,
-    error::IoContext,
-    event::LogFormat,
-    foreign::log::HEAD_BYTES,
-    journal::{evidence::Evidence, slice::Slice},
-};
+use sealrun_core::{Error, Result, error::IoContext, event::LogFormat, journal::slice::Slice};
+use sealrun_import::log::HEAD_BYTES;
+use sealrun_import::log::{harness, likeliest_first};
+use sealrun_store::files;
 
 const MAX_FILES: usize = 2_000_000;
 const MAX_DEPTH: usize = 16;
@@ -47,10 +44,11 @@ impl LogFiles {
         }
         let all: Vec<_> =
             named.iter().chain(&found).map(|path| Ok((text(&locate(path)?), path))).collect::<Result<_>>()?;
-        let shows =
-            |format: &LogFormat| all.iter().any(|(whole, path)| format.shows_in(whole, &|| start(path, HEAD_BYTES)));
+        let shows = |format: &LogFormat| {
+            all.iter().any(|(whole, path)| harness(*format).shows_in(whole, &|| start(path, HEAD_BYTES)))
+        };
         let first = paths.first().map_or(Path::new("."), AsRef::as_ref);
-        let likely = || LogFormat::ALL.into_iter().find(shows);
+        let likely = || likeliest_first().into_iter().find(shows);
         let Some(format) = format.or_else(likely) else {
             return Err(Error::new("this is no run, and no log of Inspect, margin-arena, Harbor or lm-eval")
                 .at(first, None)
@@ -60,7 +58,7 @@ impl LogFiles {
         for (n, (whole, path)) in all.iter().enumerate() {
             if n < named.len() {
                 add_with_companions(format, path, &mut files)?;
-            } else if format.reads(whole, &|| start(path, HEAD_BYTES)) {
+            } else if harness(format).reads(whole, &|| start(path, HEAD_BYTES)) {
                 files.insert(locate(path)?, (*path).clone());
             } else {
                 skipped.push((*path).clone());
@@ -70,7 +68,7 @@ impl LogFiles {
             let other = likely().map(|other| format!("it looks like `audit import {other}`'s"));
             return Err(Error::new(format!("there is no log of {format} here"))
                 .at(first, None)
-                .hint(other.unwrap_or_else(|| format.layout().into())));
+                .hint(other.unwrap_or_else(|| harness(format).layout().into())));
         };
         // A folder's name is what tells a run, a job or a trial from the next.
         let by_folder = matches!(format, LogFormat::Margin | LogFormat::Harbor) && !found.is_empty();
@@ -94,7 +92,7 @@ impl LogFiles {
 }
 
 pub(super) fn open(path: &Path) -> Result<Slice> {
-    File::open(path).and_then(Slice::of_file).context("read", path)
+    File::open(path).and_then(files::slice).context("read", path)
 }
 
 /// A file that can't be read shows nothing here. If its name makes it a log, reading it reports that.
@@ -127,7 +125,7 @@ fn add_with_companions(format: LogFormat, path: &Path, files: &mut BTreeMap<Path
     while let Some(next) = pending.pop() {
         if files.insert(locate(&next)?, next.clone()).is_none() && (format == LogFormat::Harbor || next == path) {
             let name = next.file_name().unwrap_or_default().to_string_lossy();
-            let others = format.companions(&name, &|| start(&next, MAX_NAMING_BYTES), &siblings);
+            let others = harness(format).companions(&name, &|| start(&next, MAX_NAMING_BYTES), &siblings);
             pending.extend(others.iter().map(|other| next.with_file_name(other)));
         }
     }
@@ -149,7 +147,7 @@ fn walk(folder: &Path, depth: usize, (found, skipped): (&mut Vec<PathBuf>, &mut 
             }
             _ if is_hidden => skipped.push(path),
             _ if !path.is_dir() && (path.is_file() || !path.exists()) => found.push(path),
-            _ if path.is_dir() && !path.is_symlink() && depth < MAX_DEPTH && Evidence::check(&path).is_err() => {
+            _ if path.is_dir() && !path.is_symlink() && depth < MAX_DEPTH && files::is_pack(&path).is_err() => {
                 walk(&path, depth + 1, (found, skipped))?;
             }
             _ => skipped.push(path),

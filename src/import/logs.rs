@@ -11,25 +11,32 @@ use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
 use super::{BATCH_BYTES, LogFiles, discover::open, seal};
-use crate::{
-    Error, Result, analysis,
-    event::{LogFormat, LogsImported, Origin, Original, Revision, RunClosed, RunCreated, RunEvent, SampleSealed},
-    foreign::log::{self, Entry, Originals},
+use sealrun_analysis::analysis;
+use sealrun_core::imported::OriginalFiles;
+use sealrun_core::{
+    Error, Result,
+    event::{LogFormat, LogsImported, Origin, Original, RunClosed, RunCreated, RunEvent, SampleSealed},
+    imported::Entry,
     journal::{
-        Digest, FORMAT, RunId, Salt, Signer,
-        device::Device,
-        disk::{self, RunDir},
-        layout,
+        Digest, FORMAT, RunId, layout,
         line::{MAX_LINE_BYTES, Position},
-        mask::Masker,
         slice::Slice,
-        writer::Chain,
     },
     json,
     plan::{AnalysisPlan, Plan},
-    study::LogStudy,
     text,
     verify::{Audit, Stamp},
+};
+use sealrun_import::log::{self, Originals};
+use sealrun_run::revision;
+use sealrun_run::study::LogStudy;
+use sealrun_store::random;
+use sealrun_store::{
+    device::Device,
+    disk::{self, RunDir},
+    keys::Signer,
+    secrets::mask::Masker,
+    writer::Chain,
 };
 
 /// What `audit import --json` prints for logs.
@@ -68,9 +75,9 @@ pub fn logs(
     let blob = plan.to_bytes();
     let masker = super::masker();
     let key = signer.public();
-    let run = RunId::random();
+    let run = random::run_id();
     let origin = Origin::Imported;
-    let salt = Salt::random();
+    let salt = random::salt();
     let created = RunCreated {
         format: FORMAT,
         rules: plan.study.rules,
@@ -95,25 +102,26 @@ pub fn logs(
         }
         // The copies are read, so that a log which is still being written gives the events of the bytes that are kept.
         let copy = |n: usize| open(&draft.join(layout::blob(originals[n].sha256)));
-        let read = log::read(files.format, &Originals::new(&originals, &copy, &masker, created.rules), |entry| {
-            write(&dir, (&created, signer), entry)
-        });
+        let find_secret = |bytes: &[u8]| masker.find(bytes).map(str::to_owned);
+        let copies = Originals::new(OriginalFiles { list: &originals, open: &copy, rules: created.rules })
+            .refusing_secrets(&find_secret);
+        let read = log::read(files.format, &copies, |entry| write(&dir, (&created, signer), entry));
         let (samples, sealed) = read.map_err(|error| files.explain(error))?;
         if let Some(study) = study {
             analysis::settle_on_logs(&samples, plan.study.analysis.clone()).map_err(|found| study.refuse(&found))?;
         }
         let harness = files.format;
-        let revision = Revision::of_program();
+        let revision = revision::of_program();
         let imported = LogsImported {
             harness,
             rules: created.rules.into(),
             originals: Digest::of(&list),
             revision,
-            salt: Salt::random(),
+            salt: random::salt(),
         };
         let scored = samples.rows.iter().filter(|row| row.is_scored()).count() as u64;
         let closed =
-            RunClosed { scored, unscored: samples.rows.len() as u64 - scored, reason: None, salt: Salt::random() };
+            RunClosed { scored, unscored: samples.rows.len() as u64 - scored, reason: None, salt: random::salt() };
         let opening = [created.clone().into(), imported.into()].into_iter();
         seal(
             &dir,
@@ -176,12 +184,12 @@ fn keep(dir: &RunDir, n: usize, (name, path): &(String, PathBuf), masker: &Maske
 fn write(dir: &RunDir, (created, signer): (&RunCreated, &Signer), entry: Entry) -> Result<SampleSealed> {
     let cell = entry.cell;
     let attempt = entry.attempt;
-    let (file, id) = entry.place();
+    let (file, id) = (entry.file.clone(), entry.id.clone());
     let mut chain = Chain::new(signer.clone(), Position::START);
     let mut batches = Vec::new();
     for event in entry.into_events(created) {
         let before = chain.unsealed_bytes();
-        event.push_to(&mut chain);
+        chain.push_event(&event);
         if chain.unsealed_bytes() - before > MAX_LINE_BYTES {
             let cause = format!("a `{}` of the sample `{}` has more than 16 MiB", event.kind(), text::shorten(&id, 80));
             return Err(Error::new(cause).at(Path::new(&file), None).hint("leave that sample out"));
@@ -192,5 +200,5 @@ fn write(dir: &RunDir, (created, signer): (&RunCreated, &Signer), entry: Entry) 
     let Position { lines, head, .. } = chain.position();
     let bytes = batches.concat();
     dir.put_unsynced(&layout::episode(cell, attempt), &mut &bytes[..])?;
-    Ok(SampleSealed { cell, attempt, lines, head, salt: Salt::random() })
+    Ok(SampleSealed { cell, attempt, lines, head, salt: random::salt() })
 }

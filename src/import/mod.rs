@@ -20,23 +20,23 @@ pub use discover::LogFiles;
 pub use logs::{ImportSummary, logs};
 pub use table::{table, table_with};
 
-pub use crate::foreign::options::ReadOptions;
+pub use sealrun_import::options::ReadOptions;
 
 use std::path::Path;
 
-use crate::{
+use sealrun_core::{
     Result,
     event::RunEvent,
-    journal::{
-        Digest, RunId, Signer,
-        checkpoint::Checkpoint,
-        disk::RunDir,
-        dotenv, layout,
-        line::Position,
+    journal::{Digest, RunId, checkpoint::Checkpoint, layout, line::Position, merkle::Tree},
+};
+use sealrun_store::{
+    disk::RunDir,
+    keys::Signer,
+    secrets::{
+        dotenv,
         mask::{self, Masker},
-        merkle::Tree,
-        writer::Chain,
     },
+    writer::Chain,
 };
 
 /// A batch is sealed once it has this many bytes.
@@ -53,7 +53,7 @@ pub(crate) fn seal(
     let mut tree = Tree::default();
     let mut lines = Vec::new();
     for event in events {
-        event.push_to(&mut chain);
+        chain.push_event(&event);
         lines.extend((chain.unsealed_bytes() >= BATCH_BYTES).then(|| chain.seal()).flatten().unwrap_or_default());
     }
     lines.extend(chain.seal().unwrap_or_default());

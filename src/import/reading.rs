@@ -5,14 +5,10 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use super::{LogFiles, discover::open};
-use crate::{
-    Error, Result,
-    compare::Scores,
-    event::Original,
-    foreign::log::{self, Originals, Samples},
-    journal::{Digest, mask::Masker},
-    plan::Rules,
-};
+use sealrun_analysis::compare::Scores;
+use sealrun_core::imported::OriginalFiles;
+use sealrun_core::{Error, Result, event::Original, imported::Samples, journal::Digest, plan::Rules};
+use sealrun_import::log::{self, Originals};
 
 /// A file's name in the import, and its path.
 type File = (String, PathBuf);
@@ -27,7 +23,7 @@ impl LogFiles {
     pub fn without_broken(mut self) -> Result<Self> {
         let mut runs = IndexMap::<_, Vec<_>>::new();
         for file in std::mem::take(&mut self.files) {
-            runs.entry(self.format.run_of(&file.0)).or_default().push(file);
+            runs.entry(log::harness(self.format).run_of(&file.0)).or_default().push(file);
         }
         for mut files in runs.into_values() {
             while let Some((n, error)) =
@@ -54,8 +50,8 @@ impl LogFiles {
             |(name, path): &File| Ok(Original { path: name.clone(), sha256: Digest::ZERO, bytes: open(path)?.len() });
         let listed: Vec<_> = files.iter().map(sized).collect::<Result<_>>()?;
         let bytes = |n: usize| open(&files[n].1);
-        let masker = Masker::default();
-        log::read(self.format, &Originals::new(&listed, &bytes, &masker, Rules::CURRENT), |_| Ok(())).map(|read| read.0)
+        let files = OriginalFiles { list: &listed, open: &bytes, rules: Rules::CURRENT };
+        log::read(self.format, &Originals::new(files), |_| Ok(())).map(|read| read.0)
     }
 
     /// Has an error name its file as the user would, and say how to go on without it.

@@ -3,19 +3,23 @@
 use std::path::Path;
 
 use super::seal;
-use crate::{
-    Error, Result, analysis,
-    event::{Imported, Origin, Revision, RunClosed, RunCreated, TableDialect},
-    foreign::{options::ReadOptions, rows::MAX_FILE_BYTES, table::Table, v1},
-    input,
-    journal::{
-        Digest, FORMAT, RunId, Salt, Signer,
-        device::Device,
-        disk::{self, RunDir},
-    },
+use sealrun_analysis::analysis;
+use sealrun_core::{
+    Error, Result,
+    event::{Imported, Origin, RunClosed, RunCreated, TableDialect},
+    imported::Table,
+    journal::{Digest, FORMAT},
     plan::Rules,
-    registration::Registration,
-    study::TableStudy,
+};
+use sealrun_import::{options::ReadOptions, rows::MAX_FILE_BYTES, table, v1};
+use sealrun_run::revision;
+use sealrun_run::{registration::Registration, study::TableStudy};
+use sealrun_store::random;
+use sealrun_store::{
+    device::Device,
+    disk::{self, RunDir},
+    input,
+    keys::Signer,
 };
 
 /// Seals the table in `file`, which is CSV, TSV, JSON, JSONL, Excel or Parquet, into a new run at `out`, and gives the event that records it.
@@ -59,17 +63,17 @@ pub fn table_with(
         let cause = format!("the table or its study holds the value of {name}, which would be stored in the run");
         return Err(Error::new(cause).at(file, None).hint("take the secret out"));
     }
-    let registration = registration.map(Registration::to_bytes);
+    let registration = registration.map(|registration| registration.to_bytes());
     let created = RunCreated {
         format: FORMAT,
         rules: planned.study.rules,
         key: signer.public(),
-        run: RunId::random(),
+        run: random::run_id(),
         plan: Digest::of(&plan),
         registration: registration.as_deref().map(Digest::of),
         origin: Origin::Imported,
         shard: None,
-        salt: Salt::random(),
+        salt: random::salt(),
     };
     let imported = Imported {
         name: file.file_name().unwrap_or_default().to_string_lossy().into(),
@@ -78,14 +82,14 @@ pub fn table_with(
         dialect,
         rows: table.rows.len() as u64,
         table: Digest::of(&rows),
-        revision: Revision::of_program(),
-        salt: Salt::random(),
+        revision: revision::of_program(),
+        salt: random::salt(),
     };
     let run = created.run;
     let events = [
         created.into(),
         imported.clone().into(),
-        RunClosed { scored: 0, unscored: 0, reason: None, salt: Salt::random() }.into(),
+        RunClosed { scored: 0, unscored: 0, reason: None, salt: random::salt() }.into(),
     ];
     disk::publish(out, |draft| {
         let blobs: Vec<_> = [plan, bytes].into_iter().chain(registration).collect();
@@ -111,7 +115,7 @@ fn read(
         }
         return Ok((v1::table::parse(file, bytes, study.design())?, None));
     }
-    let reading = Table::read(file, bytes, study.design(), options)?;
+    let reading = table::read(file, bytes, study.design(), options)?;
     let columns = &reading.table.columns;
     // An unclear number matters only in a factor, or in a column that the analysis can't do without.
     let is_needed = |name: &String| {

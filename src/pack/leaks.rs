@@ -1,7 +1,7 @@
 //! Where a run's other files show its targets and hidden tests.
 
 use super::{Exposure, ExposureKind};
-use crate::{Result, event::Event, journal::layout, json, plan::Task, text, verify::VerifiedRun};
+use sealrun_core::{Result, event::Event, journal::layout, json, plan::Task, text, verify::VerifiedRun};
 
 /// A shorter target, or line of a test, is in much output by chance.
 const MIN_TARGET_BYTES: usize = 3;
@@ -18,7 +18,7 @@ pub fn has_target_as_label(run: &VerifiedRun) -> bool {
 /// A target that the answer has too is given away by that, and not reported.
 pub fn in_scorers_output(run: &VerifiedRun, folder: &str) -> Result<Vec<Exposure>> {
     let mut found = Vec::new();
-    for (cell, attempt) in run.contents.each_attempt() {
+    for (cell, attempt) in run.attempts() {
         let target = run.targets().get(cell.task.target).filter(|it| !it.is_null()).map(json::plain);
         let mut target = target.filter(|target| target.len() >= MIN_TARGET_BYTES);
         let files = run.targets().hidden(cell.task.target).into_iter().flat_map(|hidden| hidden.files.0.values());

@@ -12,7 +12,7 @@
 
 mod leaks;
 
-pub use crate::exposure::{Exposure, ExposureKind};
+pub use sealrun_store::exposure::{Exposure, ExposureKind};
 
 use std::{
     fs,
@@ -22,20 +22,19 @@ use std::{
 
 use rayon::prelude::*;
 
-use crate::{
+use sealrun_core::{
     Error, Result,
     error::IoContext,
+    journal::{layout, pack_format, slice::Slice, withheld},
+    verify::VerifiedRun,
+};
+use sealrun_store::files;
+use sealrun_store::{
+    device::Device,
+    disk::{self, RunDir},
     exposure::{self, Breadth, OnSecret, Scanner},
-    journal::{
-        Signer, Trust,
-        device::Device,
-        disk::{self, RunDir},
-        evidence::Evidence,
-        layout, pack_format,
-        slice::Slice,
-        withheld,
-    },
-    verify::{VerifiedRun, verify},
+    keys::{Signer, Trust},
+    verify::verify,
 };
 
 /// The disk fetches a file while this many before it are scanned or compressed.
@@ -91,7 +90,7 @@ impl<'a> Packer<'a> {
             _ if run.key() != signer.public() => {
                 return refuse("only the key that sealed the run can say so", "ask its author");
             }
-            _ if with_sources(run).any(|run| run.contents.quotes_targets) => {
+            _ if with_sources(run).any(|run| run.quotes_targets()) => {
                 return refuse(
                     "the requests to its judge quote them",
                     "pack it whole, or share some cells with `audit disclose`",
@@ -102,15 +101,14 @@ impl<'a> Packer<'a> {
             }
             _ => {}
         }
-        self.files.retain(|(path, run, folder)| {
-            !run.contents.answer_keys.iter().any(|&blob| layout::blob(blob) == path[*folder..])
-        });
+        self.files
+            .retain(|(path, run, folder)| !run.answer_keys().iter().any(|&blob| layout::blob(blob) == path[*folder..]));
         Ok(Self { note: Some(withheld::sign(run.id(), run.root(), signer)), ..self })
     }
 
     fn open(&self, n: usize) -> Result<Slice> {
         match self.files.get(n) {
-            Some((path, run, folder)) => run.contents.evidence.present(&path[*folder..]),
+            Some((path, run, folder)) => run.evidence().present(&path[*folder..]),
             None => Ok(self.note.clone().unwrap_or_default().into_bytes().into()),
         }
     }
@@ -118,7 +116,7 @@ impl<'a> Packer<'a> {
     /// Opens a file in a pass through all of them.
     fn open_in_turn(&self, n: usize) -> Result<Slice> {
         if let Some((path, run, folder)) = self.files.get(n + FILES_AHEAD) {
-            run.contents.evidence.read_ahead(&path[*folder..]);
+            run.evidence().read_ahead(&path[*folder..]);
         }
         self.open(n)
     }
@@ -152,7 +150,12 @@ impl<'a> Packer<'a> {
             paths.enumerate().map(|(n, path)| Ok((path, self.open(n)?.len()))).collect::<Result<_>>()?;
         let packed_bytes = disk::publish_file(out.as_ref(), |draft| {
             let mut file = BufWriter::new(fs::File::create(draft).context("write", out.as_ref())?);
-            let written = pack_format::write(&listed, |n| self.open_in_turn(n).map_err(io::Error::other), &mut file);
+            let written = pack_format::write(
+                &listed,
+                |n| self.open_in_turn(n).map_err(io::Error::other),
+                files::compress,
+                &mut file,
+            );
             let bytes =
                 written.and_then(|bytes| io::Write::flush(&mut file).map(|()| bytes)).context("write", out.as_ref())?;
             if !self.run.is_closed() && verify(draft, &Trust::default())?.run().is_none() {
@@ -170,16 +173,15 @@ fn with_sources(run: &VerifiedRun) -> impl Iterator<Item = &VerifiedRun> {
 
 /// Episodes are in the plan's order, in which a reader then finds many in each frame.
 fn in_reading_order(run: &VerifiedRun) -> impl Iterator<Item = String> {
-    let contents = &run.contents;
-    let others = contents.kept_files().filter(|file| !file.starts_with(layout::EPISODES));
-    let journals = contents.journals().map(|journal| journal.file()).filter(|file| contents.evidence.has(file));
-    let note = contents.evidence.has(layout::WITHHELD).then(|| layout::WITHHELD.to_owned());
+    let others = run.kept_files().filter(|file| !file.starts_with(layout::EPISODES));
+    let journals = run.journals().map(|journal| journal.file()).filter(|file| run.evidence().has(file));
+    let note = run.evidence().has(layout::WITHHELD).then(|| layout::WITHHELD.to_owned());
     others.filter(|&file| file != layout::WITHHELD).map(str::to_owned).chain(journals).chain(note)
 }
 
 /// Restores a pack's files in the new folder `out`, whether or not they verify.
 pub fn unpack(pack: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<()> {
-    let evidence = Evidence::open(pack.as_ref())?;
+    let evidence = files::open_run(pack.as_ref())?;
     let out = out.as_ref();
     if !evidence.is_packed() {
         return Err(Error::new(format!("{} is a folder already", evidence.root().display()))

@@ -7,13 +7,11 @@ use rusqlite::{Connection, params, params_from_iter, types::Value as Sql};
 use serde_json::Value;
 
 use super::{NamedRun, failed};
-use crate::{
-    Result,
+use sealrun_analysis::{
     analysis::Rows,
-    json, text,
     transcript::{Said, Transcript},
-    verify::VerifiedRun,
 };
+use sealrun_core::{Result, json, text, verify::VerifiedRun};
 
 /// How many transcripts are read at once.
 const BATCH: usize = 16;
@@ -70,7 +68,7 @@ impl Filler<'_> {
 
     pub fn add(&self, (name, run): &NamedRun) -> Result<()> {
         let stamps = run.stamps().iter().map(|it| it.message.as_str());
-        let origin = run.contents.log.created.origin;
+        let origin = run.created().origin;
         let id = run.id().to_string();
         let root = run.root().to_string();
         let signer = run.key().fingerprint().to_string();
@@ -84,7 +82,7 @@ impl Filler<'_> {
             self.events(name, run)?;
         }
         let cells = if ["generations", "tool_calls", "transcripts"].into_iter().any(self.wanted) {
-            run.contents.cell_count()
+            run.cell_count()
         } else {
             0
         };
@@ -115,9 +113,9 @@ impl Filler<'_> {
     }
 
     fn events(&self, name: &str, run: &VerifiedRun) -> Result<()> {
-        for journal in [None].into_iter().chain(run.contents.journals().map(Some)) {
+        for journal in [None].into_iter().chain(run.journals().map(Some)) {
             let (cell, attempt) = journal.map(|it| (it.cell.to_string(), it.attempt)).unzip();
-            run.contents.visit_lines(journal.as_ref(), |line| {
+            run.visit_lines(journal.as_ref(), |line| {
                 let data = String::from_utf8_lossy(line.data);
                 self.insert("events", 7, params![name, cell, attempt, sql(line.seq.into()), line.at, line.kind, data])
             })?;

@@ -15,8 +15,10 @@ use std::{collections::HashSet, path::Path};
 use rusqlite::{Connection, config::DbConfig, limits::Limit, types::ValueRef};
 use serde_json::Value;
 
-use crate::{Error, Result, journal::disk, text, verify::VerifiedRun};
 use fill::Filler;
+use sealrun_analysis::analysis::Row;
+use sealrun_core::{Error, Result, text, verify::VerifiedRun};
+use sealrun_store::disk;
 
 const TABLES: [&str; 7] = ["runs", "cells", "scores", "generations", "tool_calls", "events", "transcripts"];
 
@@ -81,12 +83,16 @@ impl Query {
     /// Gives `take` the names of the columns, each once, and the rows as they are found.
     pub fn answer<T>(
         &self,
-        take: impl FnOnce(&[String], &mut dyn Iterator<Item = Result<Vec<Value>>>) -> Result<T>,
+        take: impl FnOnce(&[String], &mut dyn Iterator<Item = Result<Row>>) -> Result<T>,
     ) -> Result<T> {
         let mut statement = self.statement()?;
         let mut taken = HashSet::new();
-        let columns: Vec<_> = statement.column_names().map(|name| text::unique(name, &mut taken)).collect();
-        let rows = statement.query_map([], |row| (0..columns.len()).map(|n| row.get_ref(n).map(value)).collect());
+        let columns: std::sync::Arc<[String]> =
+            statement.column_names().map(|name| text::unique(name, &mut taken)).collect();
+        let rows = statement.query_map([], |row| {
+            let values = (0..columns.len()).map(|n| row.get_ref(n).map(value)).collect::<rusqlite::Result<_>>()?;
+            Ok(Row::new(columns.clone(), values))
+        });
         take(
             &columns,
             &mut rows.map_err(|error| self.wrong(&error))?.map(|row| row.map_err(|error| self.wrong(&error))),

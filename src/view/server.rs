@@ -16,12 +16,12 @@ use hyper::{Method, Request, Response, StatusCode, body::Incoming, header, serve
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
 
-use super::{page, snapshot::encode, watch::Watch};
-use crate::{
-    Error, Result,
-    journal::{Digest, Salt, evidence::Evidence},
-    verify::Expectations,
-};
+use super::watch::Watch;
+use sealrun_core::{Error, Result, journal::Digest};
+use sealrun_report::view::{page, snapshot::encode};
+use sealrun_store::files;
+use sealrun_store::random;
+use sealrun_store::verify::Expectations;
 
 const JSON: &str = "application/json";
 
@@ -46,7 +46,7 @@ impl Viewer {
         reader: impl Fn() -> Result<Expectations> + Send + Sync + 'static,
     ) -> Result<Self> {
         reader()?;
-        Evidence::check(run.as_ref())?;
+        files::is_pack(run.as_ref())?;
         let bind = || {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
             listener.set_nonblocking(true).and_then(|()| Ok((listener.local_addr()?, listener)))
@@ -55,7 +55,7 @@ impl Viewer {
         Ok(Self {
             listener,
             address,
-            token: Salt::random().to_string(),
+            token: random::salt().to_string(),
             watch: Watch::start(run.as_ref().to_owned(), Box::new(reader)),
         })
     }

@@ -15,8 +15,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{snapshot::Snapshot, unverified};
-use crate::{Result, journal::evidence::Evidence, verify::Expectations};
+use sealrun_core::Result;
+use sealrun_report::view::{snapshot::Snapshot, unverified};
+use sealrun_store::files;
+use sealrun_store::verify::Expectations;
 
 const POLL: Duration = Duration::from_millis(250);
 /// A writer can make one reading fail, as by renaming a file. A failure is shown once it has been seen this often.
@@ -111,14 +113,17 @@ impl Watch {
     }
 
     fn verify(&self) -> Result<Snapshot> {
-        let evidence = Evidence::open(&self.path)?;
+        let evidence = files::open_run(&self.path)?;
         let journals = evidence.files().filter(|file| file.ends_with(".jsonl")).count();
         let preview = unverified::preview(&evidence);
         let mut state = self.state();
         state.checking = Some((evidence.opened(), journals));
         state.preview = preview;
         drop(state);
-        (self.reader)()?.check(evidence).map(|found| Snapshot::new(self.path.clone(), &found))
+        let expected = (self.reader)()?;
+        let verification = expected.check(evidence)?;
+        verification.run().map_or(Ok(()), |run| expected.remember_registry(run.id()))?;
+        Ok(super::save::snapshot(&self.path, &verification))
     }
 
     fn verify_and_publish(&self) {

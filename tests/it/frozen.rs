@@ -89,7 +89,7 @@ fn characters() -> impl Iterator<Item = char> {
     ('\0'..'\u{40000}').chain('\u{e0000}'..'\u{e1000}')
 }
 
-/// The scorers ask the compiler, `icu_normalizer` and `regex` about characters, and each has its own Unicode tables.
+/// The scorers ask the compiler, `unicode-normalization` and `regex` about characters, and each has its own Unicode tables.
 /// If an upgrade changes one, version 1 needs a copy of the table as it was.
 #[test]
 fn the_unicode_tables_are_those_of_the_release() {
@@ -104,7 +104,10 @@ fn the_unicode_tables_are_those_of_the_release() {
         ("white space, by the compiler", having(char::is_whitespace)),
         ("letters and digits, by the compiler", having(char::is_alphanumeric)),
         ("lower case, by the compiler", hash(&all.to_lowercase())),
-        ("NFC, by icu_normalizer", hash(&icu_normalizer::ComposingNormalizer::new_nfc().normalize(&accented))),
+        (
+            "NFC, by unicode-normalization",
+            hash(&unicode_normalization::UnicodeNormalization::nfc(&*accented).collect::<String>()),
+        ),
         ("word characters, by regex", matching(r"\w")),
         ("digits, by regex", matching(r"\d")),
         ("white space, by regex", matching(r"\s")),

@@ -1,11 +1,11 @@
 //! Files that are made from the code, and rules about the code itself.
 //! `UPDATE=1 cargo test generated` writes the files again.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
 use sealrun::{analysis::RefusalCode, verify::FindingCode};
 
-use crate::support::{Lab, PROJECT, files};
+use crate::support::{Lab, PROJECT, Said, files};
 
 pub fn check(file: &str, expected: &str) {
     let path = Path::new(PROJECT).join(file);
@@ -76,26 +76,51 @@ fn the_list_of_refusals_is_the_analyzers() {
 
 #[test]
 fn imports_point_one_way_and_the_core_is_pure() {
-    const PURE: [&str; 9] = ["plan", "event", "ledger", "wire", "score", "rules", "stats", "episode", "foreign"];
-    let src = Path::new(PROJECT).join("src");
+    const PURE: [&str; 5] = ["core", "stats", "import", "analysis", "report"];
+    for name in ["core", "analysis", "store", "run"] {
+        check_order(&Path::new(PROJECT).join("crates").join(name).join("src"));
+    }
+    check_order(&Path::new(PROJECT).join("src"));
+    for name in PURE {
+        let src = Path::new(PROJECT).join("crates").join(name).join("src");
+        for file in files(&src).iter().filter(|file| file.ends_with(".rs")) {
+            let code = code_of(&src.join(file));
+            for word in ["tokio", "fs::", "Instant", "SystemTime", "::random", "getrandom", "rand::"] {
+                assert!(!code.contains(word), "{name}/{file} is pure, and uses {word}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_core_rests_on_few_crates_and_on_no_c() {
+    let arguments = ["tree", "--locked", "--package", "sealrun-core", "--edges", "no-dev", "--prefix", "none"];
+    let tree = Said::from(Command::new(env!("CARGO")).args(arguments).current_dir(PROJECT).output().unwrap()).exits(0);
+    let crates: BTreeSet<Vec<_>> = tree.out.lines().skip(1).map(|line| line.split(' ').take(2).collect()).collect();
+    assert!((1..=80).contains(&crates.len()), "{crates:?}");
+    for name in ["cc", "cmake", "tokio", "getrandom", "jiff", "rustix"] {
+        assert!(!crates.iter().any(|found| found[0] == name), "the core rests on {name}");
+    }
+}
+
+/// A file of Rust without its comments.
+fn code_of(file: &Path) -> String {
+    let text = fs::read_to_string(file).unwrap();
+    text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
+}
+
+/// Each module of a crate imports only from those that its `lib.rs` lists before it.
+fn check_order(src: &Path) {
     let lib = fs::read_to_string(src.join("lib.rs")).unwrap();
     let order: Vec<_> = lib
         .lines()
         .filter_map(|line| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';'))
         .collect();
-    for file in files(&src).iter().filter(|file| file.ends_with(".rs") && !["lib.rs", "main.rs"].contains(&&***file)) {
+    for file in files(src).iter().filter(|file| file.ends_with(".rs") && !["lib.rs", "main.rs"].contains(&&***file)) {
         let module = file.split(['/', '.']).next().unwrap();
-        let text = fs::read_to_string(src.join(file)).unwrap();
-        let code: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-        let imported = roots_after_crate(&code.join("\n"));
+        let imported = roots_after_crate(&code_of(&src.join(file)));
         let later = order.iter().skip_while(|name| **name != module).skip(1);
         later.for_each(|name| assert!(!imported.iter().any(|root| root == name), "{file} imports {name}"));
-        for word in ["tokio", "fs::", "Instant", "SystemTime", "::random", "getrandom", "rand::"]
-            .iter()
-            .filter(|_| PURE.contains(&module))
-        {
-            assert!(!code.iter().any(|line| line.contains(word)), "{file} is pure, and uses {word}");
-        }
     }
 }
 

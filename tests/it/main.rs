@@ -11,6 +11,7 @@ mod arms;
 mod bad_day;
 mod bad_input;
 mod bounds;
+mod browser;
 mod budget;
 mod commands;
 mod compare;

@@ -11,6 +11,7 @@ from typing import Any
 
 from .encoding import Json
 from .findings import need
+from .phrases import PROVIDERS
 
 SCALARS = {"Digest": "[0-9a-f]{64}", "Id": "[0-9a-f]{32}", "CellId": "[0-9a-f]{16}", "str": "(?s).*"}
 BINDING = "format:u32 key:Digest run:Id plan:Digest origin:executed|observed|imported"
@@ -149,8 +150,6 @@ NO_OUTCOME = (*RETRIABLE, "intervention_failure", "program_failure", "unexplaine
 EXHAUSTED = ("tokens_exhausted", "context_exhausted", "time_exhausted")
 SCORED = ("completed", "truncated", "invalid_output", "refused", *EXHAUSTED)
 VIOLATIONS = ("unknown_tool", "broken_arguments", "cut", "report_phase")
-PROVIDERS = """openai azure anthropic gemini xai mistral deepseek groq together openrouter vllm sglang ollama llama.cpp
-    litellm"""
 PAUSES = (
     "signal unavailable blocked preflight budget stop_after changed_file host model_changed failure_streak failures"
 )
@@ -163,7 +162,7 @@ CHOICES = {
     "Rejection": "|".join(REJECTIONS.split()),
     "Response": "Http|NotSent|Rejected|would_drop_input|Lost|Cancelled|crashed",
     "Meaning": "completed|truncated|refused|invalid_output|context_exhausted|retry",
-    "Provider": "|".join(PROVIDERS.split()),
+    "Provider": "|".join(PROVIDERS),
     "Denial": "|".join((*VIOLATIONS, "tool_calls", "verification_runs", "sessions", "abandoned")),
     "End": "ok|error|timeout|limit|cancelled|cancelled_unconfirmed|broken|crashed",
 }

@@ -4,16 +4,10 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from .encoding import Json
+from .phrases import FIELDS, PATTERNS, STOPS
 from .reading import Reading
-
-PHRASES_FILE = Path(__file__).parent.parent / "phrases.tsv"
-ROWS = [line.split("\t") for line in PHRASES_FILE.read_text().splitlines()]
-PATTERNS = [(row[1], re.compile(row[2].replace("(?<", "(?P<").encode())) for row in ROWS if row[0] == "error"]
-STOPS = {row[2]: row[1] for row in ROWS if row[0] == "stop"}
-FIELDS = [row[1].encode() for row in ROWS if row[0] == "field"]
 
 # The kinds of error that come after a generation.
 BILLED = ("malformed", "cap_ended", "failed")

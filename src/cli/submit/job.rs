@@ -11,16 +11,18 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::Slurm;
-use crate::{
+use sealrun_core::{
     Error, Result,
     error::IoContext,
-    journal::{
-        Digest, Home,
-        disk::{self, RunDir},
-        evidence::Evidence,
-    },
-    json, report,
+    journal::Digest,
+    json,
     verify::{self, RunLog},
+};
+use sealrun_report as report;
+use sealrun_store::files;
+use sealrun_store::{
+    disk::{self, RunDir},
+    keys::Home,
 };
 
 pub const SHARD_SCRIPT: &str = "shard.sh";
@@ -78,7 +80,7 @@ impl Folder {
         let wrong = |findings: Vec<_>| {
             Error::new(format!("{} doesn't verify\n{}", path.display(), report::findings(&findings)))
         };
-        verify::glance(&Evidence::unlisted(&path))?.map(Some).map_err(|findings| wrong(findings).of_evidence())
+        verify::glance(&files::unlisted_run(&path))?.map(Some).map_err(|findings| wrong(findings).of_evidence())
     }
 
     pub fn submission(&self) -> Result<Option<Submission>> {

@@ -10,19 +10,17 @@ use super::{
     Exit,
     output::{self, quote_path},
 };
-use crate::{
-    Error, Result,
-    error::IoContext,
-    journal::{Digest, Home, disk::RunDir, evidence::Evidence},
-    plan::Shard,
+use job::{Folder, Submission};
+use sealrun_analysis::replay::json_diff;
+use sealrun_core::{Error, Result, error::IoContext, journal::Digest, plan::Shard, text::count, verify};
+use sealrun_run::{
     registration::Registration,
-    replay::json_diff,
     run::{Runner, checked_reason, require_fit},
     study::Study,
-    text::count,
-    verify,
 };
-use job::{Folder, Submission};
+use sealrun_store::files;
+use sealrun_store::verify::PLUGINS;
+use sealrun_store::{disk::RunDir, keys::Home};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -89,8 +87,8 @@ fn out_of(args: &Slurm, study: &Study) -> PathBuf {
 fn load(args: &Slurm, registration: Option<&Registration>) -> Result<Study> {
     let study = Study::load_under(&args.study, registration.map(|found| found.study().rules).unwrap_or_default())?;
     let folder = Folder::of(&out_of(args, &study)).ok();
-    let begun =
-        folder.and_then(|folder| (1..=args.shards).find_map(|index| crate::run::stored_rules(&folder.shard(index))));
+    let begun = folder
+        .and_then(|folder| (1..=args.shards).find_map(|index| sealrun_run::run::stored_rules(&folder.shard(index))));
     Ok(begun.map(|rules| study.reloaded(rules.into())).transpose()?.flatten().unwrap_or(study))
 }
 
@@ -178,7 +176,7 @@ fn pending(
             return refuse(index, "began with another split or another registration", hint);
         }
         if first.replace(log.created.plan) != Some(log.created.plan) && log.created.plan != plan {
-            let began = verify::stored_plan(&Evidence::unlisted(&folder.shard(index)), log.created.plan)?;
+            let began = verify::stored_plan(&files::unlisted_run(&folder.shard(index)), log.created.plan, PLUGINS)?;
             if !began.as_ref().is_some_and(|(began, _)| began.has_only_attempts_changed_in(study.plan())) {
                 let now = (study.plan(), study.targets());
                 let change =

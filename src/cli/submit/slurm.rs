@@ -11,7 +11,7 @@ use super::{
     Slurm,
     job::{Folder, MERGE_SCRIPT, SHARD_SCRIPT, Submission},
 };
-use crate::{Error, Result, text};
+use sealrun_core::{Error, Result, text};
 
 /// Refuses the options that would undo ours.
 pub fn check_options(options: &[OsString]) -> Result<()> {

@@ -3,16 +3,14 @@
 use std::{path::PathBuf, thread, time::Duration};
 
 use super::{job::Folder, slurm};
-use crate::{
-    Error, Result,
-    cli::{
-        Exit,
-        output::{self, quote_path},
-    },
-    journal::{disk::RunDir, evidence::Evidence},
-    report::table::{align, row},
-    verify,
+use crate::cli::{
+    Exit,
+    output::{self, quote_path},
 };
+use sealrun_core::{Error, Result, verify};
+use sealrun_report::table::{align, row};
+use sealrun_store::disk::RunDir;
+use sealrun_store::files;
 
 /// A scheduler serves many users, so it is asked less and less often.
 const WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
@@ -43,7 +41,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         wait = wait.mul_f64(1.1).min(WAITS[1]);
     }
     let logs = (1..=submission.cells.len() as u32).map(|index| folder.glance(index)).collect::<Result<Vec<_>>>()?;
-    let made = verify::glance(&Evidence::unlisted(&folder.run))?.ok().filter(|log| log.is_final());
+    let made = verify::glance(&files::unlisted_run(&folder.run))?.ok().filter(|log| log.is_final());
     let merged = made.and_then(|log| log.merged).is_some_and(|(_, merged)| {
         merged.shards.iter().map(|shard| Some(shard.root)).eq(logs.iter().map(|log| log.as_ref().map(|log| log.root)))
     });

@@ -1,0 +1,205 @@
+//! From a verified run and its plan to the numbers, or to every reason why there are none.
+//!
+//! ```text
+//! frame     the cells as columns, matched against the design
+//! reads     derived columns; a cell that lacks a value which the plan reads is missing
+//! checks    the plan's own conditions
+//! missing   its rule for missing cells
+//! prepare   each statistic picks its cells and checks them, and gives a job
+//! bounds    instead of the last two: the worst and the best case, whatever the missing cells hold
+//! ```
+//!
+//! Jobs can't fail, and run only if nothing was refused. A study is loaded by taking the same steps,
+//! short of the jobs, on made-up cells.
+//!
+//! The task is the unit: cells that share a task are averaged first, and a method that would count
+//! them as separate observations is refused.
+
+mod behind;
+mod bounds;
+mod checks;
+mod contrast;
+mod counts;
+mod curves;
+mod endings;
+mod evidence;
+pub(crate) mod frame;
+mod gate;
+mod missing;
+mod power;
+pub(crate) mod ranges;
+mod reads;
+mod refusal;
+mod regression;
+mod rehearsal;
+mod results;
+mod row;
+mod rows;
+mod sample_table;
+mod shorthand;
+mod sql;
+mod summary;
+mod table;
+mod units;
+mod warnings;
+
+pub use behind::{Part, Selection};
+pub use bounds::ranges_needed;
+pub use bounds::{StatedRange, analyze_bounds};
+pub(crate) use contrast::default_interval;
+pub use endings::EndingCounts;
+pub use endings::Endings;
+pub(crate) use evidence::unverified;
+pub use power::{Given, PowerReport, Size};
+pub use refusal::{Refusal, RefusalCode};
+pub use rehearsal::{check_columns, settle, settle_on_logs};
+pub use results::*;
+pub use row::Row;
+pub use rows::{CellName, Rows};
+pub(crate) use sample_table::SampleTable;
+pub use sealrun_stats::power::Design;
+pub use table::CellTable;
+pub(crate) use units::is_binary;
+pub(crate) use warnings::interval as interval_warning;
+
+use rayon::prelude::*;
+
+use frame::Frame;
+use refusal::Refusals;
+use sealrun_core::{
+    journal::Digest,
+    json,
+    plan::AnalysisPlan,
+    verify::{Stamp, VerifiedRun},
+};
+
+/// Runs the analysis that the run's plan fixed, or lists every reason why it gives no results.
+pub fn analyze(run: &VerifiedRun) -> Result<Analysis, Vec<Refusal>> {
+    carry_out(run, planned(run)?, run.stamps().to_vec())
+}
+
+/// The analysis that the plan of a whole run fixed.
+fn planned(run: &VerifiedRun) -> Result<AnalysisPlan, Vec<Refusal>> {
+    evidence::wholeness(run)?;
+    let given = run.plan().study.analysis.clone();
+    if let Some(samples) = run.samples() { settle_on_logs(samples, given) } else { Ok(given) }
+}
+
+/// Runs another analysis than the plan's. Its results are stamped as not preregistered.
+pub fn analyze_with(run: &VerifiedRun, other: &AnalysisPlan) -> Result<Analysis, Vec<Refusal>> {
+    evidence::wholeness(run)?;
+    let mut stamps = run.stamps().to_vec();
+    Stamp::unregister(&mut stamps, "this is not the analysis that the run's plan fixed");
+    carry_out(run, settle(run.plan(), other.clone(), Some(run))?, stamps)
+}
+
+/// A run's cells as columns, unless it is a table that doesn't fit its design.
+pub(crate) fn frame_of(run: &VerifiedRun) -> Result<Frame, Vec<Refusal>> {
+    let mut refusals = Refusals::default();
+    match (Frame::of_run(run, &mut refusals), refusals.into_list()) {
+        (Some(frame), refusals) if refusals.is_empty() => Ok(frame),
+        (_, refusals) => Err(refusals),
+    }
+}
+
+/// What is left to compute of one result.
+type Job<T> = Box<dyn FnOnce() -> T + Send>;
+
+fn work<T: Send>(jobs: Vec<Job<T>>) -> Vec<T> {
+    jobs.into_par_iter().with_max_len(1).map(|job| job()).collect()
+}
+
+/// All that was checked and is ready.
+#[derive(Default)]
+struct Prepared {
+    checks: Vec<Check>,
+    summaries: Vec<Job<Summary>>,
+    contrasts: Vec<Job<Contrast>>,
+    counts: Vec<Count>,
+    gates: Vec<Gate>,
+    regressions: Vec<Job<Regression>>,
+    curves: Vec<Curve>,
+}
+
+/// Takes every step short of the statistics themselves. A frame of made-up cells has no `run`.
+fn prepare(frame: &mut Frame, plan: &AnalysisPlan, run: Option<&VerifiedRun>, refusals: &mut Refusals) -> Prepared {
+    let mut ready = Prepared::default();
+    reads::settings(plan, refusals);
+    reads::derive(frame, plan, refusals);
+    reads::mark_missing(frame, plan, refusals);
+    ready.checks = refusals.each("checks", &plan.checks, |_, wanted| checks::run(frame, wanted));
+    missing::apply(frame, plan, refusals);
+    let frame = &*frame;
+    let names = summary::names(&plan.summaries);
+    let summaries =
+        refusals.each("summaries", &plan.summaries, |n, wanted| summary::prepare(frame, plan, wanted, &names[n]));
+    ready.summaries = summaries.into_iter().flatten().collect();
+    ready.contrasts = refusals.each("contrasts", &plan.contrasts, |_, wanted| contrast::prepare(frame, plan, wanted));
+    ready.counts = refusals.each("counts", &plan.counts, |n, wanted| counts::run(frame, n, wanted)).concat();
+    ready.gates = refusals.each("gates", &plan.gates, |_, wanted| gate::run(frame, wanted)).concat();
+    ready.regressions =
+        refusals.each("regressions", &plan.regressions, |_, wanted| regression::prepare(frame, plan, wanted));
+    ready.curves =
+        refusals.each("curves", &plan.curves, |n, wanted| curves::run(frame, plan, (n, wanted), run)).concat();
+    ready
+}
+
+fn carry_out(run: &VerifiedRun, plan: AnalysisPlan, mut stamps: Vec<Stamp>) -> Result<Analysis, Vec<Refusal>> {
+    let mut refusals = Refusals::default();
+    let mut own_stamps = evidence::drift(run, &plan, &mut refusals);
+    evidence::openness(run, &plan, &mut refusals);
+    own_stamps.extend(evidence::unlisted(run, &plan, &mut refusals));
+    let Some(mut frame) = Frame::of_run(run, &mut refusals) else { return Err(refusals.into_list()) };
+    let ready = prepare(&mut frame, &plan, Some(run), &mut refusals);
+    refusals.into_result()?;
+
+    let ((summaries, mut contrasts), regressions) =
+        rayon::join(|| (work(ready.summaries), work(ready.contrasts)), || work(ready.regressions));
+    contrast::adjust(&mut contrasts, &plan);
+    own_stamps.extend(missing::stamp(&missing::groups(&frame), &plan));
+    // Those that depend on the reader stay last.
+    stamps.splice(0..0, own_stamps);
+    let mut analysis = Analysis {
+        checks: ready.checks,
+        summaries,
+        contrasts,
+        counts: ready.counts,
+        gates: ready.gates,
+        regressions,
+        curves: ready.curves,
+        ..Analysis::empty(run, plan, frame, stamps)
+    };
+    analysis.add_warnings(run);
+    Ok(analysis)
+}
+
+impl Analysis {
+    /// All that is said of the run itself, with no result yet.
+    fn empty(run: &VerifiedRun, plan: AnalysisPlan, frame: Frame, stamps: Vec<Stamp>) -> Self {
+        Self {
+            study: run.plan().study.name.clone(),
+            run: run.id(),
+            root: run.root(),
+            plan: run.plan_hash(),
+            analysis: Digest::of(&json::to_vec(&plan)),
+            stamps,
+            alpha: plan.alpha,
+            claims: plan.claims.clone(),
+            cells: frame.len() as u64,
+            failed_attempts: evidence::failed_attempts(run),
+            statuses: evidence::statuses(run),
+            missing: plan.missing,
+            groups: missing::groups(&frame),
+            endings: evidence::endings(run),
+            checks: Vec::new(),
+            summaries: Vec::new(),
+            contrasts: Vec::new(),
+            counts: Vec::new(),
+            gates: Vec::new(),
+            regressions: Vec::new(),
+            curves: Vec::new(),
+            warnings: Vec::new(),
+            source: Source { frame, plan, is_bounded: false },
+        }
+    }
+}

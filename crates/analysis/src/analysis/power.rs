@@ -1,0 +1,117 @@
+//! How many tasks a contrast needs, or how small a difference it can find.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Analysis, Contrast};
+use sealrun_core::plan::{Adjust, Hypothesis, Test};
+use sealrun_stats as stats;
+use sealrun_stats::power::Design;
+
+/// What is given. The other of the two is solved for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub enum Given {
+    /// The true difference.
+    Effect(f64),
+    /// The number of tasks, or of clusters.
+    Tasks(u64),
+}
+
+/// What `audit power --json` prints.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PowerReport {
+    /// The chance of finding the difference.
+    pub power: f64,
+    /// One for the assumptions, or one for each of a pilot's contrasts.
+    pub sizes: Vec<Size>,
+}
+
+/// A number of tasks, and the difference that it can find.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Size {
+    /// The pilot's contrast.
+    pub contrast: Option<String>,
+    /// The two-sided test that this is for.
+    pub test: Test,
+    /// That test's own level, which is the family's over its number of tests.
+    pub alpha: f64,
+    /// What is assumed, in words.
+    pub assumption: String,
+    /// The column whose values `tasks` counts, if it doesn't count tasks.
+    pub cluster: Option<String>,
+    /// The tasks; null if no number is enough.
+    pub tasks: Option<u64>,
+    /// The difference; null if none can be found.
+    pub effect: Option<f64>,
+    /// Why one of those is null.
+    pub problem: Option<String>,
+}
+
+impl PowerReport {
+    /// From assumptions.
+    pub fn assuming(design: Design, given: Given, alpha: f64, power: f64) -> Self {
+        Self { power, sizes: vec![Size::solve(design, given, alpha, power)] }
+    }
+
+    /// From the spread that a pilot's contrasts had, each at its family's strictest level. Without
+    /// `given`, it solves for the difference that the pilot itself could find.
+    pub fn of_pilot(pilot: &Analysis, given: Option<Given>, alpha: f64, power: f64) -> Self {
+        let size = |contrast: &Contrast| {
+            let tests = pilot.contrasts.iter().filter(|other| other.family == contrast.family).count();
+            let alpha = if contrast.adjust == Adjust::None { alpha } else { alpha / tests as f64 };
+            let design = match contrast.test {
+                Test::Mcnemar => {
+                    Design::Discordance((contrast.left_only + contrast.right_only) as f64 / contrast.n as f64)
+                }
+                _ => Design::Spread(contrast.standard_error.unwrap_or_default() * (contrast.units as f64).sqrt()),
+            };
+            let mut size = Size::solve(design, given.unwrap_or(Given::Tasks(contrast.units)), alpha, power);
+            if contrast.hypothesis != Hypothesis::Difference {
+                size.assumption += ", for a difference from zero and not against its margin";
+            }
+            Size { contrast: Some(contrast.name.clone()), cluster: contrast.cluster.clone(), ..size }
+        };
+        Self { power, sizes: pilot.contrasts.iter().map(size).collect() }
+    }
+}
+
+impl Size {
+    fn solve(design: Design, given: Given, alpha: f64, power: f64) -> Self {
+        let short = |value| stats::significant(value, 3);
+        let (test, assumption) = match design {
+            Design::Spread(sd) => (Test::PairedT, format!("differences with sd {}", short(sd))),
+            Design::Discordance(share) => (Test::Mcnemar, format!("{} of the pairs discordant", short(share))),
+            Design::Rate { rate, correlation } => {
+                (Test::Mcnemar, format!("a baseline rate of {rate}, correlation {correlation}"))
+            }
+        };
+        let (tasks, effect) = match given {
+            Given::Effect(effect) => (design.tasks(effect, alpha, power), Some(effect)),
+            Given::Tasks(tasks) => {
+                (Some(tasks), design.effect(tasks, alpha, power).map(|effect| stats::significant(effect, 6)))
+            }
+        };
+        let problem = match (design, given) {
+            _ if tasks.is_some() && effect.is_some() => None,
+            (Design::Spread(0.0) | Design::Discordance(0.0), _) => Some("without any spread, nothing can be said"),
+            (_, Given::Effect(effect)) if design.power(2, effect, alpha).is_none() => {
+                Some("the assumptions rule out so large a difference")
+            }
+            (_, Given::Effect(_)) => Some("it needs more than 100,000,000 tasks"),
+            (_, Given::Tasks(_)) => Some("so few tasks can find no difference that the assumptions allow"),
+        };
+        Self {
+            contrast: None,
+            test,
+            alpha,
+            assumption,
+            cluster: None,
+            tasks,
+            effect,
+            problem: problem.map(str::to_owned),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! An outside program as the agent. It decides for itself, so this part of the machine only keeps its books.
+//!
+//! Each request is an input, which is forwarded, refused or, in a fork, answered from the source. Any number may be open
+//! at once. Tool calls are admitted one at a time.
+
+mod admission;
+mod answers;
+mod edits;
+mod ending;
+mod recording;
+mod roles;
+
+pub use admission::{Admission, Outgoing};
+pub use ending::REPORT;
+pub use recording::{Recorded, Recording};
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use bytes::Bytes;
+use indexmap::IndexMap;
+
+use self::roles::{Line, Role};
+use super::{Input, Machine, Unexpected, machine::State, unexplained::Unknown};
+use crate::{
+    event::{Denial, ProgramStarted, Reservation, Status, ToolAdmitted, ToolDenied, ToolEnd, ToolFinished, ToolResult},
+    journal::{Digest, Payload},
+    json,
+    plan::Price,
+    text,
+    wire::{
+        Reply,
+        outside::{Bodies, Route},
+    },
+};
+
+#[derive(Default)]
+pub(super) struct Host {
+    bodies: Bodies,
+    open: BTreeMap<u64, Open>,
+    agent: Line,
+    roles: IndexMap<String, Role>,
+    /// What the program calls the model under test.
+    agent_name: Option<String>,
+    /// By its hash, the largest cap that each request may have whose cap a server has refused.
+    ceilings: HashMap<Digest, u64>,
+    /// The tool call that is running.
+    tool: Option<u64>,
+    /// How many requests have come that are no role's.
+    asked: u64,
+    /// The requests that the upstream failed and has not answered since, by their hashes.
+    troubled: IndexMap<Digest, String>,
+    /// The same for those that the program gave up while they waited for room in the limits.
+    given_up: HashSet<Digest>,
+    /// Why the episode can't be believed.
+    fault: Option<String>,
+    /// What the outcome is, now that the program has met a limit.
+    limited: Option<Limited>,
+    /// The first unknown error or stop reason that the agent met.
+    unknown: Option<Unknown>,
+    /// Why another role could not play its part.
+    role_failure: Option<String>,
+    /// The latest request that got a reply, and that reply.
+    last: Option<(u64, Bytes, Box<Reply>)>,
+    /// In a fork, the source's exchanges.
+    inheritance: Option<Recording>,
+    outgoing: Option<Outgoing>,
+}
+
+/// A request that has been forwarded.
+struct Open {
+    route: Route,
+    /// `None` if it is the agent's.
+    role: Option<String>,
+    reserved: Reservation,
+    least_cap: u64,
+    price: Option<Price>,
+    /// As it was sent.
+    body: Bytes,
+    /// Of the body as the program wrote it.
+    hash: Digest,
+    /// The fields that the proxy added.
+    added: Vec<String>,
+    /// The proxy answers for its cap.
+    is_ours: bool,
+    /// Its cap is the proxy's, and lower than any that the program asked for.
+    is_limited: bool,
+}
+
+struct Limited {
+    status: Status,
+    reason: String,
+    /// A reply to a later call than this shows that the program has recovered.
+    passes_after: Option<u64>,
+    /// It ended the latest reply, whose text is still the answer.
+    keeps_reply: bool,
+}
+
+impl Machine {
+    pub(super) fn begin_hosting(&mut self) {
+        let inheritance = self.known.prefix.as_ref().map(|prefix| prefix.recording());
+        let mut host = Box::new(Host { inheritance, ..Host::default() });
+        self.open_lines(&mut host);
+        self.host = Some(host);
+        self.emit(ProgramStarted {});
+        self.state = State::Hosting;
+    }
+
+    fn host(&mut self) -> &mut Host {
+        self.host.get_or_insert_default()
+    }
+
+    pub(super) fn is_recording(&self) -> bool {
+        self.cell.setup.agent.as_ref().is_some_and(|agent| agent.recording)
+    }
+
+    /// How many of the program's requests are open, and whether a tool call is.
+    pub fn in_flight(&self) -> (usize, bool) {
+        self.host.as_ref().map_or((0, false), |host| (host.open.len(), host.tool.is_some()))
+    }
+
+    pub(super) fn feed_host(&mut self, input: Input) -> Result<(), Unexpected> {
+        match (input, self.host().tool) {
+            (Input::Asked(request), _) => self.take_request(*request),
+            (Input::Answered { call, answer, elapsed_ms }, _) => self.take_answer(call, answer, elapsed_ms),
+            (Input::ToolAsked { name, arguments }, None) => {
+                self.take_call(name, arguments);
+                Ok(())
+            }
+            (Input::Tool { result, elapsed_ms, .. }, Some(call)) => {
+                self.take_result(call, result, elapsed_ms);
+                Ok(())
+            }
+            (Input::Finished { result, artifacts, elapsed_ms }, _) => {
+                self.finish_hosting(result, artifacts, elapsed_ms)
+            }
+            _ => Err(self.unexpected()),
+        }
+    }
+
+    fn take_call(&mut self, name: String, arguments: Option<Payload>) {
+        let call = self.counts.next_call();
+        let is_object = |arguments: &Payload| json::parse(arguments.bytes()).is_ok_and(|value| value.is_object());
+        let admitted = match self.tools.kind_of(&name) {
+            None => Err(Denial::UnknownTool),
+            Some(_) if !arguments.as_ref().is_none_or(is_object) => Err(Denial::BrokenArguments),
+            Some(kind) => self.ledger.admit(kind),
+        };
+        match admitted {
+            Ok(()) => {
+                self.host().tool = Some(call);
+                self.emit(ToolAdmitted { call, r#try: 1, name, arguments: arguments.unwrap_or_default() });
+            }
+            Err(reason) => {
+                if matches!(reason, Denial::UnknownTool | Denial::BrokenArguments) {
+                    self.ledger.count_violation();
+                }
+                self.emit(ToolDenied { call, name, reason, charged: false });
+            }
+        }
+    }
+
+    fn take_result(&mut self, call: u64, result: ToolResult, elapsed_ms: u64) {
+        self.host().tool = None;
+        self.ledger.advance_clock(elapsed_ms);
+        if result.end == ToolEnd::Broken && !self.is_recording() {
+            self.find_fault(format!("a tool is broken: {}", text::shorten(&result.output.text(), 300)));
+        }
+        self.emit(ToolFinished { call, r#try: 1, elapsed_ms: self.ledger.totals().elapsed_ms, result, state: None });
+    }
+}

@@ -1,0 +1,316 @@
+//! What passes between the machine and its driver.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::{Prefix, Request, ScorerRun, Trail, unexplained::Unknown};
+use crate::{
+    event::{
+        Answer, Asked, EnvironmentReady, Identities, ModelChanged, ProgramResult, Reservation, Response, Status,
+        ToolResult, WorkspaceSaved,
+    },
+    journal::{Digest, Payload},
+    plan::{
+        Agent, Cell, Learned, Meanings, Message, Model, Program, Reporter, Rules, ScorerKind, ScorerSpec, Targets,
+        ToolSpec,
+    },
+    wire::{Reader, Trouble},
+};
+
+/// What the machine knows of a cell from outside the cell.
+#[derive(Debug, Clone, Default)]
+pub struct Known {
+    /// The version of the rules.
+    pub rules: Rules,
+    /// What the plan says that unknown errors and stop reasons mean.
+    pub meanings: Meanings,
+    /// The task's target, with the exact digits of its numbers. Only scorers are given it.
+    pub target: Value,
+    /// The target is not known, so a built-in score is taken as it was recorded.
+    pub blind: bool,
+    /// What the preflight found of the cell's live models.
+    pub models: Identities,
+    /// The outcome that the attempt before could not score or explain. Then only that is left to do.
+    pub unscored: Option<Arc<Unscored>>,
+    /// An amendment will have the outcome scored again, so it is kept.
+    pub keeps_work: bool,
+    /// The episode that a fork goes on from.
+    pub prefix: Option<Arc<Prefix>>,
+    /// The episode is another's source: all that was said is kept, and the machine stops before the generation of this number.
+    pub halt: Option<u64>,
+}
+
+/// An outcome whose scoring failed, or an ending that is unexplained.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Unscored {
+    /// The outcome.
+    pub work: Arc<Work>,
+    /// What its episode started with.
+    pub environment: Option<Box<EnvironmentReady>>,
+    /// The scores that it did get, which stand.
+    pub scores: IndexMap<String, f64>,
+    /// One of their scorers found no answer.
+    pub(crate) lacks_answer: bool,
+}
+
+impl Unscored {
+    /// What is left of it once an amendment has turned the cell `scored` into `now`. Only the scores of an unchanged
+    /// program or judge stand, since those would cost something to get again.
+    pub fn renewed(&self, scored: &Cell, now: &Cell) -> Self {
+        let stands = |scorer: &&ScorerSpec| {
+            matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_)) && scored.scores_alike(now, scorer)
+        };
+        let standing: Vec<_> = scored.setup.scorers.iter().filter(stands).flat_map(ScorerSpec::columns).collect();
+        let mut scores = self.scores.clone();
+        scores.retain(|name, _| standing.contains(&name));
+        Self { work: self.work.clone(), environment: self.environment.clone(), scores, lacks_answer: false }
+    }
+}
+
+impl Known {
+    /// What is known of every cell of a run with these rules and meanings.
+    pub fn under(rules: Rules, meanings: &Meanings) -> Self {
+        Self { rules, meanings: meanings.clone(), ..Self::default() }
+    }
+
+    /// Adds what concerns this cell, from a run's targets and from its preflights.
+    pub fn of(self, cell: &Cell, targets: &Targets, models: &Identities) -> Self {
+        let found = |model: &Model| Some((model.name.clone(), models.get(&model.name)?.clone()));
+        Self {
+            target: targets.exact(cell.task.target).cloned().unwrap_or_default(),
+            blind: targets.are_withheld(),
+            models: cell.setup.models().filter_map(found).collect(),
+            ..self
+        }
+    }
+
+    /// What the preflight learned of a model's server.
+    pub(crate) fn learned(&self, model: &Model) -> Learned {
+        self.models.get(&model.name).map(|found| found.learned.clone()).unwrap_or_default()
+    }
+
+    /// How to read a model's responses.
+    pub fn reader(&self, model: &Model) -> Reader<'_> {
+        let provider = model.provider.or_else(|| self.models.get(&model.name)?.learned.provider);
+        Reader { api: model.api, provider, meanings: Some(&self.meanings) }
+    }
+}
+
+/// What the machine waits for. Its events must be durable before the effect starts.
+pub enum Effect<'a> {
+    /// Make the workspace, start the servers, and feed [`Input::Prepared`] or [`Input::Broken`].
+    Prepare,
+    /// Run an intervention's program, and feed [`Input::Finished`].
+    Intervene {
+        /// The program.
+        program: &'a Program,
+        /// How long it may take.
+        timeout_ms: u64,
+    },
+    /// Run a program cell's program, and feed [`Input::Finished`].
+    Program(&'a Reporter),
+    /// Run an outside program as the agent. Feed what it asks and what it is told, and then [`Input::Finished`].
+    Agent {
+        /// The program.
+        agent: &'a Agent,
+        /// Its system prompt.
+        system: &'a str,
+        /// What it is asked.
+        input: &'a str,
+    },
+    /// A generation is due. The driver may wait or pause here; [`Input::Proceed`] starts it.
+    Ready {
+        /// The model that it is for.
+        model: &'a Model,
+        /// Its worst case.
+        reserved: Reservation,
+        /// Why the try before it came to nothing, if there was one.
+        after: Option<&'a (Trouble, String)>,
+    },
+    /// Send this request, and feed [`Input::Response`].
+    Generate(Request<'a>),
+    /// Run this tool, and feed [`Input::Tool`].
+    Tool {
+        /// The call's number.
+        call: u64,
+        /// The tool.
+        tool: &'a ToolSpec,
+        /// A JSON object.
+        arguments: &'a str,
+    },
+    /// Restore the environment, and feed [`Input::Reset`], or [`Input::Tool`] if that fails.
+    Reset,
+    /// Read the final workspace, and feed [`Input::Saved`] or [`Input::Broken`].
+    Save,
+    /// Score the outcome. Feed [`Input::Ran`] for a command, and otherwise [`Input::Score`] or
+    /// [`Input::ScoringFailed`].
+    Score {
+        /// The scorer.
+        scorer: &'a ScorerSpec,
+        /// What it scores.
+        work: &'a Work,
+    },
+    /// Run the task's teardown, and feed [`Input::TornDown`].
+    Teardown,
+    /// Nothing is left to do.
+    Ended(Status),
+}
+
+/// What an agent leaves for its scorers.
+#[derive(Debug, Clone)]
+pub struct Work {
+    /// The outcome.
+    pub status: Status,
+    /// The final reply or submission.
+    pub answer: Payload,
+    /// What was said, without reasoning. It is kept only for command scorers and judges.
+    pub trajectory: Vec<Message>,
+    /// The final workspace.
+    pub workspace: Option<WorkspaceSaved>,
+    /// The scores that an outside program gave itself.
+    pub reported: IndexMap<String, f64>,
+    /// The calls that made that workspace, if it is safe to run them again.
+    pub trail: Option<Trail>,
+    /// Its evidence doesn't say whether anything has changed under the workspace's ignored names.
+    pub may_lack_ignored: bool,
+    /// A secret was masked in the answer.
+    pub is_masked: bool,
+    /// What ended the episode, if its status is `unexplained`.
+    pub unknown: Option<Unknown>,
+}
+
+/// What the world tells the machine. Secrets are masked by then.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Input {
+    /// The environment is made.
+    Prepared(Box<EnvironmentReady>),
+    /// It could not be made, or the workspace could not be read.
+    Broken {
+        /// Why.
+        error: String,
+        /// Whether that held a secret.
+        masked: bool,
+    },
+    /// What an intervention's or a cell's program gave.
+    Finished {
+        /// The result.
+        result: ProgramResult,
+        /// The files that a cell's program asked to keep.
+        artifacts: IndexMap<String, Payload>,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// The generation that is due may start.
+    Proceed,
+    /// What became of the request.
+    Response {
+        /// The response.
+        response: Response,
+        /// Whether it held a secret.
+        masked: bool,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// The reply that an earlier attempt at the cell got to this request, which is not sent again.
+    Reused {
+        /// The response.
+        response: Response,
+        /// Whether it held a secret.
+        masked: bool,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// A response that is an error which would end the attempt, from a server that fails a probe too.
+    Outage {
+        /// The response.
+        response: Response,
+        /// Whether it held a secret.
+        masked: bool,
+    },
+    /// The plan's waiver lets the episode go on with the model that a preflight has found.
+    ModelChanged(ModelChanged),
+    /// The request that is due is not sent again, since the plan now says what its error means.
+    GiveUp,
+    /// An outside program has sent this request.
+    Asked(Box<Asked>),
+    /// What became of such a request that was forwarded.
+    Answered {
+        /// The call's number.
+        call: u64,
+        /// The answer.
+        answer: Answer,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// An outside program calls a tool.
+    ToolAsked {
+        /// The tool.
+        name: String,
+        /// Its arguments. The journal of a call that a limit denied has none.
+        arguments: Option<Payload>,
+    },
+    /// What the tool gave.
+    Tool {
+        /// The result.
+        result: ToolResult,
+        /// The hash of the workspace and its `/tmp` after the call, if it was taken.
+        state: Option<Digest>,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// The environment is restored.
+    Reset {
+        /// The workspace's tree hash before that.
+        before: Option<Digest>,
+        /// And after it.
+        after: Option<Digest>,
+        /// The episode's clock.
+        elapsed_ms: u64,
+    },
+    /// The final workspace.
+    Saved(WorkspaceSaved),
+    /// What a command scorer's program gave.
+    Ran(ScorerRun),
+    /// The scorer's values.
+    Score(IndexMap<String, f64>),
+    /// The scorer gave none.
+    ScoringFailed {
+        /// Why.
+        error: String,
+        /// Whether that held a secret.
+        masked: bool,
+    },
+    /// What the teardown gave.
+    TornDown(ToolResult),
+    /// The run stopped, and what the tools had done is gone.
+    Interrupt,
+}
+
+impl Input {
+    /// The input for a scorer's single value, or for its error.
+    pub fn score(scorer: &str, value: Result<f64, String>) -> Self {
+        match value {
+            Ok(value) if value.is_finite() => Self::Score([(scorer.to_owned(), value)].into()),
+            Ok(_) => Self::ScoringFailed { error: "the score is not a finite number".into(), masked: false },
+            Err(error) => Self::ScoringFailed { error, masked: false },
+        }
+    }
+}
+
+/// An input that the machine can't take now. The machine is unchanged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("expected {expected}")]
+pub struct Unexpected {
+    /// What it would take.
+    pub expected: &'static str,
+}
+
+impl From<Unexpected> for crate::Error {
+    fn from(error: Unexpected) -> Self {
+        Self::new(format!("the episode machine refused an input: {error}"))
+    }
+}

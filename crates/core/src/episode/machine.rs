@@ -1,0 +1,544 @@
+//! The machine's states, and how an episode ends.
+//!
+//! ```text
+//! [prepare] → [intervene] → generate ⇄ call tools → [save] → outcome → score → [teardown] → end
+//!           |             ↘ host an outside agent ↗           ↑
+//!           ↘ run a program ─────────────────────────────────↗
+//! ```
+
+use std::sync::Arc;
+
+use super::{
+    Effect, Input, Known, Unexpected, Unscored, Work,
+    aside::Aside,
+    conversation::{Conversation, Request},
+    generation::Received,
+    host::Host,
+    parts::{Agent, Counts, Origins, Outbox, Queued, Scorecard, Toolset},
+    unexplained::Unknown,
+};
+use crate::{
+    event::{
+        Dismissal, EnvironmentFailed, EnvironmentReady, EpisodeEnded, EpisodeStarted, Event, GivenUp, Interrupted,
+        Outcome, Phase, ProgramStarted, Reservation, RunCreated, Status, TornDown, Totals, WorkspaceSaved,
+    },
+    journal::{Digest, FORMAT, MASK, Payload},
+    ledger::Ledger,
+    plan::{Cell, Intervener, Learned, Message, RESTART_TOOL, Rules, ScorerKind, ToolSpec},
+    rules::Rulebook,
+    wire::Trouble,
+};
+
+/// One attempt at a cell.
+pub struct Machine {
+    pub(super) cell: Cell,
+    pub(super) known: Known,
+    pub(super) state: State,
+    pub(super) ledger: Ledger,
+    /// What the episode started with, once it is prepared.
+    pub(super) environment: Option<Box<EnvironmentReady>>,
+    pub(super) agent: Agent,
+    pub(super) tools: Toolset,
+    /// A question to a judge or to an intervention's model, while it is open.
+    pub(super) aside: Option<Box<Aside>>,
+    /// The books of an outside program, if such a program is the agent.
+    pub(super) host: Option<Box<Host>>,
+    pub(super) counts: Counts,
+    pub(super) origins: Origins,
+    pub(super) scorecard: Scorecard,
+    pub(super) outbox: Outbox,
+    /// What has ended the work, if that is unexplained.
+    pub(super) unknown: Option<Unknown>,
+}
+
+pub(super) enum State {
+    Preparing,
+    Intervening,
+    Running,
+    Hosting,
+    /// At the place of a fork, where it takes no input.
+    Halted,
+    Ready {
+        generation: Generation,
+        refusal: Option<(Trouble, String)>,
+    },
+    Generating(Generation),
+    Calling {
+        call: Queued,
+        r#try: u64,
+    },
+    Saving(Outcome),
+    Scoring(Scoring),
+    TearingDown {
+        status: Status,
+        reason: String,
+    },
+    Ended(Status),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Generation {
+    pub reserved: Reservation,
+    /// Tries so far.
+    pub r#try: u64,
+    /// Those of them whose fate is unknown.
+    pub lost: u32,
+    /// The largest cap that the server may yet take for this request.
+    pub ceiling: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Scoring {
+    pub work: Arc<Work>,
+    /// Which of the set-up's scorers.
+    pub scorer: usize,
+    pub r#try: u64,
+}
+
+impl Machine {
+    /// The machine at the start of an attempt.
+    pub fn new(cell: Cell, known: Known) -> Self {
+        let setup = &cell.setup;
+        let tools = Toolset::new(cell.tools().cloned().collect());
+        // An amendment may give it to a scorer that has failed without it.
+        let wants_trajectory = known.halt.is_some()
+            || known.keeps_work
+            || setup.scorers.iter().any(|scorer| matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_)));
+        let prepares = cell.task.workspace.is_some()
+            || !setup.servers.is_empty()
+            || setup.observer.is_some()
+            || known.prefix.is_some()
+            || setup.models().any(|model| model.require.any());
+        let agent = Agent {
+            system: cell.system(),
+            input: cell.input(),
+            conversation: Conversation::new(&known, &setup.model, "", &[], &[], cell.seed),
+            trajectory: wants_trajectory.then(Vec::new),
+        };
+        let mut machine = Self {
+            state: State::Preparing,
+            ledger: Ledger::new(setup.limits, setup.model.price, setup.model.min_cap),
+            environment: None,
+            agent,
+            tools,
+            aside: None,
+            host: None,
+            counts: Counts::default(),
+            origins: Origins::default(),
+            scorecard: Scorecard::default(),
+            outbox: Outbox::default(),
+            unknown: None,
+            cell,
+            known,
+        };
+        match machine.known.unscored.clone() {
+            Some(unscored) => {
+                machine.environment = unscored.environment.clone();
+                machine.scorecard = Scorecard::with(unscored.scores.clone());
+                let work = machine.explained(&unscored.work);
+                machine.begin_scoring(Scoring { work, scorer: 0, r#try: 1 });
+            }
+            None if prepares => {}
+            None => machine.begin(),
+        }
+        machine
+    }
+
+    /// The machine at the agent's first generation, without the tools of its servers. It only tells
+    /// whether that generation fits the limits.
+    pub fn unprepared(cell: Cell, rules: Rules) -> Self {
+        let mut machine = Self::new(cell, Known { rules, ..Known::default() });
+        if machine.cell.setup.program.is_some() || machine.cell.setup.agent.is_some() {
+            return machine;
+        }
+        if machine.aside.take().is_some() || matches!(machine.state, State::Preparing | State::Intervening) {
+            machine.begin_agent();
+        }
+        machine
+    }
+
+    /// The first event of an attempt's journal, which binds it to its run.
+    pub fn start_event(created: &RunCreated, plan: Digest, attempt: u32, cell: &Cell, known: &Known) -> EpisodeStarted {
+        EpisodeStarted {
+            format: FORMAT,
+            key: created.key,
+            run: created.run,
+            plan,
+            attempt,
+            origin: created.origin,
+            rules: known.rules.into(),
+            rescores: known.unscored.is_some(),
+            cell: cell.clone(),
+            models: known.models.clone(),
+            meanings: known.meanings.clone(),
+        }
+    }
+
+    /// What its version of the rules does.
+    pub fn book(&self) -> &'static dyn Rulebook {
+        self.known.rules.book()
+    }
+
+    /// What is known by now of the server of the model that generations go to.
+    pub fn learned(&self) -> &Learned {
+        &self.speaking().learned
+    }
+
+    /// The cell.
+    pub fn cell(&self) -> &Cell {
+        &self.cell
+    }
+
+    /// What it knows from outside the cell.
+    pub fn known(&self) -> &Known {
+        &self.known
+    }
+
+    /// The books that the next generation is on: the episode's, or those of a judge or an intervention.
+    pub fn ledger(&self) -> &Ledger {
+        self.aside.as_ref().map_or(&self.ledger, |aside| &aside.ledger)
+    }
+
+    /// The episode's books, with a generation in flight counted as unsettled.
+    pub fn totals(&self) -> Totals {
+        let mut totals = self.settled_totals();
+        if let State::Generating(generation) = &self.state {
+            let usage = if self.ledger().phase() == Phase::Judge { &mut totals.judge_usage } else { &mut totals.usage };
+            *usage += generation.reserved.unsettled();
+        }
+        self.host.iter().for_each(|host| host.add_reserved(&mut totals));
+        totals
+    }
+
+    /// The same, without a generation in flight.
+    pub fn settled_totals(&self) -> Totals {
+        let mut ledger = self.ledger.clone();
+        self.aside.iter().for_each(|aside| ledger.absorb(&aside.ledger));
+        *ledger.totals()
+    }
+
+    /// How many requests have been started, further tries included.
+    pub fn requests(&self) -> u64 {
+        self.counts.requests()
+    }
+
+    /// What the replies have said about who wrote them.
+    pub fn origins(&self) -> &Origins {
+        &self.origins
+    }
+
+    /// The same, for the executor, which takes out what it has reacted to.
+    pub fn origins_mut(&mut self) -> &mut Origins {
+        &mut self.origins
+    }
+
+    /// Whether a secret was masked that a model wrote or would have read.
+    pub fn has_masked(&self) -> bool {
+        self.outbox.has_masked()
+    }
+
+    /// What a further attempt would need, if this one has ended as a `scoring_failure` or as `unexplained`.
+    pub fn unscored(&self) -> Option<Unscored> {
+        Some(Unscored {
+            work: self.scorecard.kept_work()?,
+            environment: self.environment.clone(),
+            scores: self.scorecard.scores().clone(),
+            lacks_answer: self.lacks_answer(),
+        })
+    }
+
+    /// Whether a built-in scorer that has scored the outcome found no answer in it.
+    pub fn lacks_answer(&self) -> bool {
+        self.scorecard.lacks_answer() || self.known.unscored.as_ref().is_some_and(|earlier| earlier.lacks_answer)
+    }
+
+    /// The messages that were new in the latest request.
+    pub fn told(&self) -> &[Message] {
+        self.speaking().told()
+    }
+
+    /// What the episode started with, once it is prepared.
+    pub fn environment(&self) -> Option<&EnvironmentReady> {
+        self.environment.as_deref()
+    }
+
+    /// The agent's system prompt, after any intervention or fork.
+    pub fn system(&self) -> &str {
+        &self.agent.system
+    }
+
+    /// The tools that are offered.
+    pub fn tools(&self) -> &[Arc<ToolSpec>] {
+        self.tools.specs()
+    }
+
+    /// The tools whose state the episode depends on, each with the number of its latest call.
+    pub fn tool_state(&self) -> impl Iterator<Item = (&ToolSpec, u64)> {
+        self.tools.with_state()
+    }
+
+    /// The next event to journal.
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.outbox.pop()
+    }
+
+    /// What the machine waits for.
+    pub fn effect(&self) -> Effect<'_> {
+        let conversation = self.speaking();
+        match &self.state {
+            State::Preparing | State::Halted => Effect::Prepare,
+            State::Hosting => match &self.cell.setup.agent {
+                Some(agent) => Effect::Agent { agent, system: &self.agent.system, input: &self.agent.input },
+                None => unreachable!("only a set-up with an agent gets here"),
+            },
+            State::Intervening | State::Running => {
+                let setup = &self.cell.setup;
+                match (&setup.program, setup.intervention.as_ref().map(|intervention| &intervention.by)) {
+                    (Some(program), _) => Effect::Program(program),
+                    (_, Some(&Intervener::Command { ref program, timeout_ms })) => {
+                        Effect::Intervene { program, timeout_ms }
+                    }
+                    _ => unreachable!("only a set-up with a program gets here"),
+                }
+            }
+            State::Ready { generation, refusal } => {
+                Effect::Ready { model: &conversation.model, reserved: generation.reserved, after: refusal.as_ref() }
+            }
+            State::Generating(generation) => Effect::Generate(Request {
+                cell: &self.cell,
+                model: &conversation.model,
+                call: self.counts.call(),
+                cap: generation.reserved.output_tokens,
+                turn: self.ledger().turns(),
+                answered: self.counts.answered(&conversation.model.name),
+                conversation,
+            }),
+            State::Calling { call, .. } => match self.tools.get(&call.name) {
+                Some(tool) => Effect::Tool { call: self.counts.call(), tool, arguments: &call.arguments },
+                None => Effect::Reset,
+            },
+            State::Saving(_) => Effect::Save,
+            State::Scoring(Scoring { work, scorer, .. }) => {
+                Effect::Score { scorer: &self.cell.setup.scorers[*scorer], work }
+            }
+            State::TearingDown { .. } => Effect::Teardown,
+            State::Ended(status) => Effect::Ended(*status),
+        }
+    }
+
+    /// Takes an input. The first new event records it.
+    pub fn feed(&mut self, input: Input) -> Result<(), Unexpected> {
+        match (&self.state, input) {
+            (State::Preparing, Input::Prepared(environment)) => self.finish_preparing(environment)?,
+            (State::Preparing | State::Saving(_), Input::Broken { error, masked }) => {
+                self.emit(EnvironmentFailed { error: error.clone(), masked });
+                self.fail(error);
+            }
+            (State::Intervening, Input::Finished { result, elapsed_ms, .. }) => {
+                self.finish_command(result, elapsed_ms)?
+            }
+            (State::Running, Input::Finished { result, artifacts, elapsed_ms }) => {
+                let program = self.cell.setup.program.clone().ok_or_else(|| self.unexpected())?;
+                self.finish_program(&program, result, artifacts, elapsed_ms);
+            }
+            (State::Hosting, input) => self.feed_host(input)?,
+            (&State::Ready { generation, .. }, Input::Proceed) => self.start_generation(generation),
+            (&State::Generating(generation), Input::Response { response, masked, elapsed_ms }) => {
+                self.finish_generation(generation, Received { response, masked, reused: false }, elapsed_ms)?;
+            }
+            (&State::Generating(generation), Input::Reused { response, masked, elapsed_ms })
+                if self.can_reuse(&response) =>
+            {
+                self.finish_generation(generation, Received { response, masked, reused: true }, elapsed_ms)?;
+            }
+            (&State::Generating(generation), Input::Outage { response, masked }) if self.may_be_outage(&response) => {
+                self.dismiss(generation, response, masked, Dismissal::Outage);
+            }
+            (State::Ready { refusal: Some((Trouble::Lost, cause)), .. }, Input::GiveUp)
+                if self.book().conduct().outlasts_trouble =>
+            {
+                let cause = cause.clone();
+                self.emit(GivenUp {});
+                self.give_up(Status::Unexplained, cause);
+            }
+            (State::Ready { .. }, Input::ModelChanged(change)) => self.accept_model(change)?,
+            (State::Calling { call, r#try }, Input::Tool { result, state, elapsed_ms }) => {
+                self.finish_call(call.clone(), *r#try, (result, state), elapsed_ms)?;
+            }
+            (&State::Calling { r#try, ref call }, Input::Reset { before, after, elapsed_ms })
+                if call.name == RESTART_TOOL =>
+            {
+                self.finish_reset(r#try, before, after, elapsed_ms);
+            }
+            (State::Saving(outcome), Input::Saved(workspace)) => self.reach(outcome.clone(), Some(workspace)),
+            (State::Scoring(scoring), input) => self.take_score(scoring.clone(), input)?,
+            (State::TearingDown { status, reason }, Input::TornDown(result)) => {
+                let status = *status;
+                let reason = reason.clone();
+                self.emit(TornDown { result });
+                self.close(status, reason);
+            }
+            (State::Ready { .. } | State::Calling { .. } | State::Saving(_), Input::Interrupt)
+                if self.tool_state().next().is_some() =>
+            {
+                self.interrupt();
+            }
+            _ => return Err(self.unexpected()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn unexpected(&self) -> Unexpected {
+        let expected = match self.effect() {
+            Effect::Prepare => "`environment_ready`, with the cell's workspace, servers and required models",
+            Effect::Intervene { .. } => "`intervention_finished`",
+            Effect::Program(_) => "`program_finished`",
+            Effect::Agent { .. } => "a request, a tool call, the end of one, or `program_finished`",
+            Effect::Ready { .. } => "`generation_started`",
+            Effect::Generate(_) => "`generation_finished`",
+            Effect::Tool { .. } => "`tool_finished`",
+            Effect::Reset => "`session_reset`",
+            Effect::Save => "`workspace_saved`",
+            Effect::Score { scorer, .. } if matches!(scorer.kind, ScorerKind::Command(_)) => "`scorer_finished`",
+            Effect::Score { .. } => "`scored`, with one finite value under the scorer's name",
+            Effect::Teardown => "`torn_down`",
+            Effect::Ended(_) => "no event after `episode_ended`",
+        };
+        Unexpected { expected }
+    }
+
+    pub(super) fn emit(&mut self, event: impl Into<Event>) {
+        self.outbox.push(event.into());
+    }
+
+    /// The name of every tool that the model may call.
+    pub(super) fn offered(&self) -> impl Iterator<Item = &str> {
+        let restart = self.cell.setup.can_restart().then_some(RESTART_TOOL);
+        self.tools.offered_names().iter().map(String::as_str).chain(restart)
+    }
+
+    /// The conversation that generations belong to now.
+    pub(super) fn speaking(&self) -> &Conversation {
+        self.aside.as_ref().map_or(&self.agent.conversation, |aside| &aside.conversation)
+    }
+
+    /// Starts whatever comes first in a prepared environment.
+    pub(super) fn begin(&mut self) {
+        let setup = self.cell.setup.clone();
+        if let Some(prefix) = self.known.prefix.clone() {
+            let inherited = if setup.agent.is_some() { self.restart_from(&prefix) } else { self.inherit(&prefix) };
+            return inherited.unwrap_or_else(|cause| self.fail(cause));
+        }
+        match (&setup.program, &setup.intervention) {
+            (Some(_), _) => {
+                self.emit(ProgramStarted {});
+                self.state = State::Running;
+            }
+            (None, Some(intervention)) => self.begin_intervention(intervention),
+            (None, None) => self.begin_agent(),
+        }
+    }
+
+    pub(super) fn begin_agent(&mut self) {
+        if self.cell.setup.agent.is_some() {
+            return self.begin_hosting();
+        }
+        self.open_conversation();
+        self.begin_session();
+    }
+
+    /// Starts the agent's conversation, with the system prompt and the tools as they are now.
+    pub(super) fn open_conversation(&mut self) {
+        self.tools.offer(self.book());
+        self.agent.conversation = Conversation::of_agent(
+            &self.known,
+            &self.cell,
+            &self.agent.system,
+            self.tools.specs(),
+            self.tools.offered_names(),
+        );
+    }
+
+    /// Puts the task to the agent.
+    pub(super) fn begin_session(&mut self) {
+        self.agent.tell(Message::User { content: self.agent.input.clone() });
+        self.prepare_generation();
+    }
+
+    /// Refuses a cancellation that claims a deadline which has not come.
+    pub(super) fn require_deadline(&self, elapsed_ms: u64) -> Result<(), Unexpected> {
+        let due = self.ledger().limits().time_ms.is_some_and(|limit| elapsed_ms >= limit);
+        if due { Ok(()) } else { Err(Unexpected { expected: "no cancellation before the episode's deadline" }) }
+    }
+
+    /// Ends the episode if its time is up, and tells whether it did.
+    pub(super) fn ends_on_time(&mut self) -> bool {
+        let up = self.ledger().time_left_ms() == Some(0);
+        if up {
+            self.conclude(Status::TimeExhausted, "the `seconds` limit ran out", String::new());
+        }
+        up
+    }
+
+    /// Ends the agent's work. The workspace is saved first, so that an outcome can always be scored.
+    pub(super) fn conclude(&mut self, status: Status, reason: &str, answer: String) {
+        self.close_aside();
+        self.abandon_calls();
+        let outcome = Outcome { status, reason: reason.to_owned(), answer: Payload::new(answer) };
+        if self.cell.task.workspace.is_some() { self.state = State::Saving(outcome) } else { self.reach(outcome, None) }
+    }
+
+    fn reach(&mut self, outcome: Outcome, mut workspace: Option<WorkspaceSaved>) {
+        let may_lack_ignored = !self.book().conduct().outlasts_trouble;
+        if may_lack_ignored {
+            workspace.iter_mut().for_each(|saved| saved.ignored = 0);
+        }
+        if let Some(saved) = &workspace {
+            self.emit(saved.clone());
+        }
+        let can_rebuild = self.can_rebuild();
+        let trail = Some(self.tools.release_state()).filter(|_| can_rebuild);
+        let work = Arc::new(Work {
+            status: outcome.status,
+            answer: outcome.answer.clone(),
+            trajectory: self.agent.trajectory.take().unwrap_or_default(),
+            workspace,
+            reported: self.scorecard.take_reported(),
+            trail,
+            may_lack_ignored,
+            is_masked: self.has_masked() && outcome.answer.text().contains(MASK),
+            unknown: self.unknown.take(),
+        });
+        if outcome.status == Status::Unexplained {
+            self.scorecard.keep_for_later(work);
+            return self.end(outcome.status, outcome.reason);
+        }
+        self.emit(outcome);
+        self.begin_scoring(Scoring { work, scorer: 0, r#try: 1 });
+    }
+
+    pub(super) fn interrupt(&mut self) {
+        self.emit(Interrupted {});
+        self.end(Status::Interrupted, "the run stopped, and what the tools had done can't be restored".into());
+    }
+
+    pub(super) fn fail(&mut self, reason: String) {
+        self.end(Status::InfrastructureFailure, reason);
+    }
+
+    pub(super) fn end(&mut self, status: Status, reason: String) {
+        self.abandon_calls();
+        self.tools.release_state();
+        match &self.cell.task.workspace {
+            Some(workspace) if !workspace.teardown.is_empty() && self.known.unscored.is_none() => {
+                self.state = State::TearingDown { status, reason }
+            }
+            _ => self.close(status, reason),
+        }
+    }
+
+    fn close(&mut self, status: Status, reason: String) {
+        self.emit(EpisodeEnded { status, reason, totals: *self.ledger.totals() });
+        self.state = State::Ended(status);
+    }
+}

@@ -1,0 +1,44 @@
+//! An episode as a pure state machine: no clock, network, disk or randomness.
+//!
+//! A driver asks the [`Machine`] for its [`Effect`], makes the machine's events durable, carries
+//! the effect out, and feeds back an [`Input`]. Each input becomes exactly one event, followed by
+//! the events that it causes. A journal therefore holds its own inputs, and [`Retrace`] checks it
+//! by feeding them to a fresh machine: there is no second implementation of the rules.
+
+mod aside;
+mod calls;
+mod conversation;
+mod dismissal;
+mod fork;
+mod generation;
+mod host;
+mod intervention;
+mod io;
+mod machine;
+mod parts;
+mod preparation;
+mod program;
+mod reply;
+mod retrace;
+mod reuse;
+mod scoring;
+mod texts;
+mod trail;
+mod unexplained;
+
+pub use crate::score::verdict::ScorerRun;
+pub use conversation::Request;
+pub use dismissal::BLANK;
+pub use fork::Prefix;
+pub use host::{Admission, Outgoing, REPORT, Recorded, Recording};
+pub use io::{Effect, Input, Known, Unexpected, Unscored, Work};
+pub use machine::Machine;
+pub use preparation::all_tools;
+pub use retrace::{Mismatch, Retrace};
+pub use scoring::SCORING_TRIES;
+pub use texts::{denial, result as result_text, without_clock};
+pub use trail::Trail;
+pub use unexplained::Sequel;
+
+#[cfg(test)]
+mod tests;

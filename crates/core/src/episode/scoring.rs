@@ -1,0 +1,170 @@
+//! Scoring an outcome, one scorer after the other. A scorer that fails is repeated alone.
+
+use std::fmt::Write;
+
+use super::{
+    Input, Machine, ScorerRun, Unexpected, Work,
+    aside::{Aside, Purpose},
+    conversation::Conversation,
+    machine::{Scoring, State},
+};
+use crate::{
+    event::{Scored, ScorerFinished, ScoringFailed, Status},
+    json,
+    ledger::Ledger,
+    plan::{Judge, Material, Message, PromptPart, ScorerKind, ScorerSpec},
+    score::{
+        Submission,
+        verdict::{self, Scores},
+    },
+    wire::{Reply, Stop},
+};
+
+/// How often a scorer is tried on one outcome.
+pub const SCORING_TRIES: u64 = 3;
+const MASKED_ANSWER: &str = "a secret was masked in the answer, which may be all that makes it wrong; if that value \
+                             is no secret, unset its variable and start a new run";
+
+impl Machine {
+    pub(super) fn begin_scoring(&mut self, scoring: Scoring) {
+        if self.known.halt.is_some() || self.known.keeps_work {
+            self.scorecard.keep_for_later(scoring.work.clone());
+        }
+        let setup = self.cell.setup.clone();
+        match setup.scorers.get(scoring.scorer) {
+            None => self.end(scoring.work.status, String::new()),
+            Some(spec) if self.scorecard.is_done(spec) => {
+                self.begin_scoring(Scoring { scorer: scoring.scorer + 1, ..scoring });
+            }
+            Some(spec @ ScorerSpec { kind: ScorerKind::Judge(judge), .. }) => self.ask_judge(scoring, spec, judge),
+            Some(spec @ ScorerSpec { kind: ScorerKind::Reported, .. }) => {
+                let reported = |name: &String| Some((name.clone(), *scoring.work.reported.get(name)?));
+                let scores = spec.columns().iter().map(reported).collect::<Option<_>>();
+                self.finish_scoring(scoring, scores.ok_or_else(|| "the program didn't report it".into()), false);
+            }
+            Some(_) => self.state = State::Scoring(scoring),
+        }
+    }
+
+    /// A built-in scorer's score of the work, or why the target is unusable. `None` for any other scorer.
+    pub fn built_in_score(&self, scorer: &ScorerSpec, work: &Work) -> Option<Result<f64, &'static str>> {
+        self.book().score(&scorer.kind, self.submitted(work, &work.answer.text()), &self.known.target)
+    }
+
+    /// `text`, as the answer of that work to this cell's question.
+    pub(crate) fn submitted<'a>(&'a self, work: &Work, text: &'a str) -> Submission<'a> {
+        Submission { question: self.cell.asked(), text, is_cut_off: work.status.is_at_limit() }
+    }
+
+    pub(super) fn take_score(&mut self, scoring: Scoring, input: Input) -> Result<(), Unexpected> {
+        let setup = self.cell.setup.clone();
+        let spec = &setup.scorers[scoring.scorer];
+        match (&spec.kind, input) {
+            (ScorerKind::Command(command), Input::Ran(run)) if run.tests.is_some() == command.tests.is_some() => {
+                let scores = run.scores(spec, command, &self.cell.task);
+                let ScorerRun { result, tests } = run;
+                self.emit(ScorerFinished { scorer: spec.name.clone(), r#try: scoring.r#try, result, tests });
+                self.finish_scoring(scoring, scores, false);
+            }
+            (ScorerKind::Command(_), _) => return Err(self.unexpected()),
+            (_, Input::Score(scores)) if scores.keys().eq(spec.columns()) && scores.values().all(|v| v.is_finite()) => {
+                let reads_text = !matches!(spec.kind, ScorerKind::Custom);
+                let is_in_doubt = scoring.work.is_masked && reads_text && scores.values().any(|&score| score == 0.0);
+                let is_refused = is_in_doubt && self.book().conduct().outlasts_trouble;
+                self.finish_scoring(scoring, if is_refused { Err(MASKED_ANSWER.into()) } else { Ok(scores) }, false);
+            }
+            (_, Input::ScoringFailed { error, masked }) => self.finish_scoring(scoring, Err(error), masked),
+            _ => return Err(self.unexpected()),
+        }
+        Ok(())
+    }
+
+    fn finish_scoring(&mut self, scoring: Scoring, scores: Result<Scores, String>, masked: bool) {
+        let scorer = self.cell.setup.scorers[scoring.scorer].name.clone();
+        let r#try = scoring.r#try;
+        match scores {
+            Ok(scores) => {
+                let kind = &self.cell.setup.scorers[scoring.scorer].kind;
+                let extracted = self.book().extract(kind, self.submitted(&scoring.work, &scoring.work.answer.text()));
+                self.scorecard.add(scores.clone(), extracted.as_ref().is_some_and(|found| found.answer.is_none()));
+                self.emit(Scored { scorer, r#try, scores, extracted });
+                self.begin_scoring(Scoring { scorer: scoring.scorer + 1, r#try: 1, ..scoring });
+            }
+            Err(error) => self.fail_scoring(scoring, error, masked, r#try < SCORING_TRIES),
+        }
+    }
+
+    fn fail_scoring(&mut self, scoring: Scoring, error: String, masked: bool, tries_again: bool) {
+        let scorer = self.cell.setup.scorers[scoring.scorer].name.clone();
+        let reason = format!("the scorer `{scorer}` failed: {error}");
+        self.emit(ScoringFailed { scorer, r#try: scoring.r#try, error, masked });
+        if tries_again {
+            self.begin_scoring(Scoring { r#try: scoring.r#try + 1, ..scoring });
+        } else {
+            self.scorecard.keep_for_later(scoring.work);
+            self.end(Status::ScoringFailure, reason);
+        }
+    }
+
+    fn ask_judge(&mut self, scoring: Scoring, spec: &ScorerSpec, judge: &Judge) {
+        let parts = judge.prompt.iter().map(|part| match part {
+            PromptPart::Text(text) => text.clone(),
+            PromptPart::Insert(material) => self.material(*material, &scoring.work),
+        });
+        let content = parts.chain([verdict::instructions(spec, judge)]).collect();
+        // The same seed would only give the same unreadable verdict again.
+        let mut conversation =
+            Conversation::new(&self.known, &judge.model, "", &[], &[], self.cell.seed.wrapping_add(scoring.r#try - 1));
+        conversation.push(Message::User { content });
+        let ledger = Ledger::of_judge(judge);
+        self.aside = Some(Box::new(Aside { conversation, ledger, purpose: Purpose::Judge(scoring) }));
+        self.prepare_generation();
+    }
+
+    fn material(&self, material: Material, work: &Work) -> String {
+        match material {
+            Material::Input => self.cell.asked().to_owned(),
+            Material::Target => json::plain(&self.known.target),
+            Material::Answer => work.answer.text().into_owned(),
+            Material::Diff => work.workspace.as_ref().map(|saved| saved.diff.text().into_owned()).unwrap_or_default(),
+            Material::Trajectory => transcript(&work.trajectory),
+        }
+    }
+
+    pub(super) fn take_verdict(&mut self, scoring: Scoring, reply: Result<Reply, (Status, String)>) {
+        let spec = &self.cell.setup.scorers[scoring.scorer];
+        let scores = match (reply, &spec.kind) {
+            // Asking again would pay for the same unknown thing.
+            (Err((Status::Unexplained, cause)), _) => return self.fail_scoring(scoring, cause, false, false),
+            (Err((_, cause)), _) => Err(cause),
+            (Ok(reply), ScorerKind::Judge(judge)) if reply.stop == Stop::End => {
+                self.book().verdict(spec, judge, &reply.text)
+            }
+            (Ok(reply), _) if reply.stop == Stop::Refused => Err("the judge declined".into()),
+            (Ok(_), _) => Err("the judge's reply was cut off at its `tokens`".into()),
+        };
+        self.finish_scoring(scoring, scores, false);
+    }
+}
+
+/// Each line of a message is indented, so that none can pass for a heading.
+fn transcript(messages: &[Message]) -> String {
+    let mut out = String::new();
+    let mut block = |heading: &str, text: &str| {
+        let _ = writeln!(out, "{heading}:");
+        text.lines().for_each(|line| out.extend(["  ", line, "\n"]));
+    };
+    for message in messages {
+        match message {
+            Message::User { content } => block("user", content),
+            Message::Tool { content, .. } => block("tool result", content),
+            Message::Assistant { content, calls, .. } => {
+                if !content.is_empty() {
+                    block("assistant", content);
+                }
+                calls.iter().for_each(|call| block("tool call", &format!("{} {}", call.name, call.arguments)));
+            }
+        }
+    }
+    out
+}

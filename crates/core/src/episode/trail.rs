@@ -1,0 +1,54 @@
+//! What an episode's tools have done to its workspace, for when that has to be made again.
+
+use super::Machine;
+use crate::{
+    event::ToolEnd,
+    journal::{Digest, Payload},
+    plan::{Builtin, Cell, ToolKind, ToolSpec},
+};
+
+/// The finished calls of this session that are not stateless.
+#[derive(Debug, Clone, Default)]
+pub struct Trail {
+    pub calls: Vec<PastCall>,
+    /// The hash of the workspace and its `/tmp` after the last of them, if the journal has that.
+    pub state: Option<Digest>,
+}
+
+#[derive(Debug, Clone)]
+pub struct PastCall {
+    pub call: u64,
+    pub tool: String,
+    pub arguments: Payload,
+    pub end: ToolEnd,
+}
+
+impl Cell {
+    /// Whether nothing that this tool does can reach past the workspace, so that its calls are safe to run again.
+    pub(crate) fn confines(&self, tool: &ToolSpec) -> bool {
+        let is_sealed = self.setup.sandbox.as_ref().is_some_and(|sandbox| !sandbox.network);
+        match &tool.kind {
+            ToolKind::Builtin(Builtin::Bash | Builtin::Python) => is_sealed,
+            ToolKind::Builtin(_) => true,
+            ToolKind::Command { program, .. } => is_sealed && !program.on_host,
+            ToolKind::Server(_) | ToolKind::Custom => false,
+        }
+    }
+}
+
+impl Machine {
+    /// Whether the workspace has all the state that the episode depends on.
+    pub fn state_is_in_workspace(&self) -> bool {
+        self.tool_state().all(|(tool, _)| matches!(tool.kind, ToolKind::Builtin(_)) || self.cell.confines(tool))
+    }
+
+    /// Whether running the [`Trail`] again is safe, and would bring back all of that state.
+    pub fn can_rebuild(&self) -> bool {
+        let is_hosted = self.cell.setup.agent.is_some();
+        !is_hosted && self.tool_state().all(|(tool, _)| self.cell.confines(tool))
+    }
+
+    pub fn trail(&self) -> &Trail {
+        self.tools.trail()
+    }
+}

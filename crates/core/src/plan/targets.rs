@@ -1,0 +1,145 @@
+//! The right answers and the hidden tests. They are stored apart from the plan, which names each by a salted hash, so
+//! that a published copy can withhold them and a hash doesn't give away a "yes" or a "42".
+
+use std::{collections::HashMap, io::BufRead, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Files, each_line};
+use crate::{
+    journal::{Digest, Salt},
+    json::{self, is_default},
+};
+
+/// One line of the targets' blob.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TargetLine {
+    salt: Salt,
+    task: String,
+    #[serde(deserialize_with = "json::value")]
+    target: Value,
+    /// The same as built-in scorers and judges get it, where that differs: its numbers as the tasks' file spells them,
+    /// or a list of the answers that a cell such as `42.0` or `['a', 'b']` stands for.
+    #[serde(default, skip_serializing_if = "Value::is_null", deserialize_with = "json::value")]
+    digits: Value,
+    #[serde(default, skip_serializing_if = "is_default")]
+    hidden: Option<Box<Hidden>>,
+}
+
+/// What a task keeps from the agent besides its target.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hidden {
+    /// Files that are put over the final workspace for command scorers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub files: Files,
+    /// The files that the reference solution writes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub solution_files: Files,
+    /// The shell script that the reference solution runs after that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub solution_script: String,
+    /// The reference solution's answer, if it is not the target itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub solution_answer: Option<String>,
+}
+
+impl Hidden {
+    /// Whether the task has a reference solution.
+    pub fn has_reference(&self) -> bool {
+        !self.solution_files.0.is_empty() || !self.solution_script.is_empty() || self.solution_answer.is_some()
+    }
+
+    /// What the reference solution answers.
+    pub fn reference_answer(&self, target: &Value) -> String {
+        self.solution_answer.clone().unwrap_or_else(|| json::plain(target.get(0).unwrap_or(target)))
+    }
+}
+
+/// Each task's target, by the hash that the plan knows it by.
+#[derive(Debug, Clone, Default)]
+pub struct Targets {
+    entries: Arc<HashMap<Digest, Entry>>,
+    withheld: bool,
+}
+
+/// All that one task keeps from the agent.
+#[derive(Debug, Clone, Default)]
+pub struct Entry {
+    /// The answer that scorers compare with.
+    pub target: Value,
+    /// See [`TargetLine`].
+    pub digits: Value,
+    /// The files that only scorers see.
+    pub hidden: Option<Box<Hidden>>,
+}
+
+impl From<TargetLine> for Entry {
+    fn from(TargetLine { target, digits, hidden, .. }: TargetLine) -> Self {
+        Self { target, digits, hidden }
+    }
+}
+
+impl Targets {
+    /// The target that a [`Task`](super::Task) names.
+    pub fn get(&self, hash: Digest) -> Option<&Value> {
+        self.entries.get(&hash).map(|entry| &entry.target)
+    }
+
+    /// The same as built-in scorers and judges get it: with every number in its exact digits.
+    pub fn exact(&self, hash: Digest) -> Option<&Value> {
+        self.entries.get(&hash).map(|entry| if entry.digits.is_null() { &entry.target } else { &entry.digits })
+    }
+
+    /// The hidden files and the reference solution that go with that target.
+    pub fn hidden(&self, hash: Digest) -> Option<&Hidden> {
+        self.entries.get(&hash)?.hidden.as_deref()
+    }
+
+    /// Those of a copy that leaves them out.
+    pub(crate) fn withheld() -> Self {
+        Self { withheld: true, ..Self::default() }
+    }
+
+    /// Whether this copy of the run leaves them all out.
+    pub fn are_withheld(&self) -> bool {
+        self.withheld
+    }
+
+    /// Takes each task's id and target. Gives the blob, and each task's hash.
+    ///
+    /// The salts derive from all the targets together. They are thus as hard to guess as the whole
+    /// answer key, and yet the same study has the same plan on every machine.
+    pub fn seal(targets: Vec<(String, Entry)>) -> (Self, Vec<u8>, Vec<Digest>) {
+        let answer_key: Vec<_> = targets.iter().map(|(task, entry)| (task, &entry.target, &entry.hidden)).collect();
+        let secret = Digest::of(&json::to_vec(&answer_key));
+        let mut sealed = HashMap::with_capacity(targets.len());
+        let mut blob = Vec::new();
+        let mut hashes = Vec::new();
+        for (task, Entry { target, digits, hidden }) in targets {
+            let salt = Salt(Digest::of_parts(&[secret.as_bytes(), task.as_bytes()]).prefix());
+            let line = TargetLine { salt, task, target, digits, hidden };
+            let start = blob.len();
+            json::write(&mut blob, &line);
+            let hash = Digest::of(&blob[start..]);
+            blob.push(b'\n');
+            sealed.insert(hash, line.into());
+            hashes.push(hash);
+        }
+        (Self { entries: Arc::new(sealed), withheld: false }, blob, hashes)
+    }
+
+    /// Reads the blob. An error gives the line, counted from 0, and the cause.
+    pub(crate) fn read(source: &mut dyn BufRead) -> Result<Self, (u64, String)> {
+        let mut entries = HashMap::new();
+        each_line(source, |line| {
+            let parsed: TargetLine = serde_json::from_slice(line).map_err(|error| json::cause(&error))?;
+            entries.insert(Digest::of(line), parsed.into());
+            Ok(())
+        })?;
+        Ok(Self { entries: Arc::new(entries), withheld: false })
+    }
+}

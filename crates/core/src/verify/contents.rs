@@ -1,0 +1,116 @@
+//! All that was read from a run's folder.
+
+use super::{Attempt, CellResult, Source, VerifiedRun, logs::Logs, run_log::RunLog};
+use crate::{
+    episode::Known,
+    event::{Identities, Spend},
+    imported::{ReadTable, Samples},
+    journal::{Digest, evidence::Evidence},
+    plan::{Cell, Plan, Targets},
+    registration::Registered,
+};
+
+/// What was read, be it right or wrong.
+#[derive(Debug)]
+pub(crate) struct Contents {
+    pub evidence: Evidence,
+    pub log: RunLog,
+    pub plan: Plan,
+    pub targets: Targets,
+    /// The study's name before any amendment.
+    pub first_name: String,
+    /// The blob with the targets of each version of the plan.
+    pub answer_keys: Vec<Digest>,
+    /// True if the journals quote the targets, under some version of the plan.
+    pub quotes_targets: bool,
+    pub registration: Option<Registered>,
+    /// An amendment changed the analysis that was registered, or did so once there were outcomes.
+    pub analysis_changed: bool,
+    pub kind: Kind,
+    /// The run that it builds on.
+    pub source: Option<Source>,
+    /// The runs that it was merged from. The attempts are then theirs.
+    pub shards: Vec<VerifiedRun>,
+    /// The attempts at each of the plan's cells.
+    pub attempts: Vec<Vec<Attempt>>,
+    /// What the probes spent.
+    pub preflight_usage: Spend,
+    /// Files that a crash left, and that nothing names.
+    pub leftovers: Vec<String>,
+}
+
+/// What a run's cells are.
+#[derive(Debug)]
+pub(crate) enum Kind {
+    Episodes,
+    Table(ReadTable),
+    Logs(Box<Logs>),
+}
+
+impl Contents {
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = CellResult<'_>> {
+        (0..self.plan.cells.len()).map(|n| self.result(n))
+    }
+
+    pub fn result(&self, n: usize) -> CellResult<'_> {
+        let cell = &self.plan.cells[n];
+        let theirs = self.source.as_ref().filter(|_| self.plan.rescores()).and_then(|source| source.result(cell.id));
+        let worked = theirs.map_or(&[][..], |it| if it.worked.is_empty() { it.attempts } else { it.worked });
+        let (shard, place) = self.plan.place_in_shards(n, self.shards.len().max(1));
+        CellResult { cell, attempts: &self.holder(shard as u32).attempts[place], worked }
+    }
+
+    /// The run that has the journals of this shard: itself, unless it was merged.
+    pub(super) fn holder(&self, shard: u32) -> &Self {
+        self.shards.get(shard as usize).map_or(self, |run| &run.contents)
+    }
+
+    /// Its own `run.jsonl`, and then its shards'.
+    pub fn logs(&self) -> impl Iterator<Item = &RunLog> + Clone {
+        [&self.log].into_iter().chain(self.shards.iter().map(|shard| &shard.contents.log))
+    }
+
+    pub fn each_attempt(&self) -> impl Iterator<Item = (&Cell, &Attempt)> {
+        self.cells().flat_map(|result| result.attempts.iter().map(move |attempt| (result.cell, attempt)))
+    }
+
+    pub fn scored(&self) -> usize {
+        let samples = self.samples().into_iter().flat_map(|samples| &samples.rows);
+        self.cells().filter(CellResult::is_scored).count() + samples.filter(|row| row.is_scored()).count()
+    }
+
+    pub fn samples(&self) -> Option<&Samples> {
+        self.imported_logs().map(|logs| &logs.samples)
+    }
+
+    pub fn imported_logs(&self) -> Option<&Logs> {
+        match &self.kind {
+            Kind::Logs(logs) => Some(logs),
+            Kind::Episodes | Kind::Table(_) => None,
+        }
+    }
+
+    pub fn usage(&self) -> Spend {
+        let mut sum = self.samples().map(|samples| samples.spend).unwrap_or_default();
+        self.each_attempt().for_each(|(_, attempt)| sum += attempt.spend);
+        sum
+    }
+
+    /// What the machine of `cell` knows in this attempt, with these targets.
+    pub fn known(&self, cell: &Cell, attempt: &Attempt, targets: &Targets) -> Known {
+        let began = attempt.began.as_ref().map(|began| &began.2);
+        let none = Identities::new();
+        let held = self.holder(attempt.shard).log.held();
+        let models = began.map(|known| &known.models).or(held.map(|held| &held.models)).unwrap_or(&none);
+        let (unscored, prefix) = began.map(|known| (known.unscored.clone(), known.prefix.clone())).unwrap_or_default();
+        let meanings = began.map_or(&self.plan.study.meanings, |known| &known.meanings);
+        Known { unscored, prefix, ..Known::under(self.log.created.rules, meanings) }.of(cell, targets, models)
+    }
+
+    /// See [`VerifiedRun::began`].
+    pub fn began(&self, cell: &Cell, attempt: &Attempt) -> (Digest, Cell, Known) {
+        let current =
+            || (self.holder(attempt.shard).log.plan(), cell.clone(), self.known(cell, attempt, &self.targets));
+        attempt.began.as_deref().cloned().unwrap_or_else(current)
+    }
+}

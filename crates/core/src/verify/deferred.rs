@@ -1,0 +1,126 @@
+//! The resume of a large run need not wait for the journals of blocks that are done, since no further work depends on
+//! them. They are checked while it goes on, and before it writes a pause or a close.
+
+use std::collections::HashSet;
+
+use super::{
+    Contents, Finding, Tally, VerifiedRun, Within,
+    cells::{self, Version},
+    check_logged,
+    episode::Context,
+    journals,
+    run_log::{self, Claim, RunLog, is_scored},
+};
+use super::{Expected, Keys, Plugins};
+use crate::{
+    Result,
+    event::{Spend, Status},
+    journal::{Digest, evidence::Evidence, layout},
+    plan::{Plan, Targets},
+};
+
+/// A run with fewer cells is checked whole at once. It is also about how many are checked together afterwards.
+const MANY_CELLS: usize = 2048;
+
+/// The checks that are still to do.
+#[derive(Debug, Default)]
+pub struct Deferred {
+    /// By cell, the attempts whose journals were not read.
+    claims: Vec<Vec<Claim>>,
+    /// The blobs that all else names.
+    pub(super) named: HashSet<Digest>,
+}
+
+pub struct Resumable {
+    pub run: VerifiedRun,
+    pub deferred: Option<Deferred>,
+    /// The hash and the bytes of the plan that it is to go on under.
+    pub plan: (Digest, Vec<u8>),
+}
+
+/// The part of a run's check that needs no plan: its list of files, and `run.jsonl`.
+pub struct Begun {
+    evidence: Evidence,
+    logged: (Option<RunLog>, Tally),
+}
+
+impl Begun {
+    /// Reads `run.jsonl`.
+    pub fn read(evidence: Evidence) -> Result<Self> {
+        let mut tally = Tally::default();
+        Ok(Self { logged: (run_log::read(&evidence, &mut tally)?, tally), evidence })
+    }
+}
+
+/// Checks a run that is to go on under this plan. With a [`Deferred`], its blocks that are done seem to have no
+/// attempt. The plan's bytes are made while `begin` works.
+pub fn verify_for_resume(
+    begin: impl FnOnce() -> Result<Begun> + Send,
+    keys: &dyn Keys,
+    plugins: Plugins,
+    plan: &Plan,
+    targets: &Targets,
+) -> Result<Option<Resumable>> {
+    let written = || {
+        let bytes = plan.to_bytes();
+        (Digest::of(&bytes), bytes)
+    };
+    let (begun, (hash, bytes)) = rayon::join(begin, written);
+    let Begun { evidence, logged } = begun?;
+    let known = Version { hash, plan: plan.clone(), targets: targets.clone(), is_part: false };
+    let within = Within { known: Some(&known), defers: true, ..Within::top(plugins) };
+    let mut found = check_logged(evidence, logged, Expected::of_keys(keys), within)?;
+    Ok(found.run().map(|run| Resumable { run, deferred: found.deferred.take(), plan: (hash, bytes) }))
+}
+
+impl Deferred {
+    /// Takes the blocks that are done out of `claims`. An outside agent's episodes all bear on the run's stamps.
+    pub(super) fn of(plan: &Plan, claims: &mut [Vec<Claim>]) -> Option<Self> {
+        let take = |block: &mut [Vec<Claim>]| {
+            let is_done = block.iter().all(|claims| is_scored(claims));
+            Vec::from_iter(block.iter_mut().map(|claims| if is_done { std::mem::take(claims) } else { Vec::new() }))
+        };
+        (claims.len() >= MANY_CELLS && !plan.is_observed() && plan.study.derived.is_none())
+            .then(|| Self { claims: claims.chunks_mut(plan.block_len()).flat_map(take).collect(), ..Self::default() })
+    }
+
+    /// How each attempt at the cell of this index ended, if its journals were left unread.
+    pub fn endings(&self, cell: usize) -> impl Iterator<Item = (Status, Spend)> {
+        self.claims[cell].iter().filter_map(|claim| claim.end)
+    }
+
+    /// Whether the last of those attempts gave no answer.
+    pub fn lacks_answer(&self, cell: usize) -> bool {
+        self.claims[cell].last().is_some_and(|claim| claim.no_answer)
+    }
+
+    pub(super) fn journals(&self, plan: &Plan) -> impl Iterator<Item = String> {
+        let cells = plan.cells.iter().zip(&self.claims);
+        cells.flat_map(|(cell, claims)| claims.iter().map(|claim| layout::episode(cell.id, claim.attempt)))
+    }
+
+    /// Gives the blobs that nothing named when the run was opened, or else the first thing that is wrong.
+    pub fn finish(self, run: &VerifiedRun) -> Result<Result<Vec<String>, Finding>> {
+        let Contents { evidence, log, plan, targets, .. } = &*run.contents;
+        let context = Context { evidence, log, source: None };
+        let versions = [(log.plan(), plan, targets)];
+        let mut tally = Tally { blobs: self.named, ..Tally::default() };
+        let mut claims = self.claims.into_iter();
+        for cells in plan.cells.chunks(MANY_CELLS.next_multiple_of(plan.block_len())) {
+            cells::check(&context, &versions, (cells, claims.by_ref().take(cells.len()).collect()), &mut tally)?;
+            if let Some(finding) = tally.findings.first() {
+                return Ok(Err(finding.clone()));
+            }
+        }
+        let mut orphans = Vec::new();
+        for (file, digest) in evidence.files().filter_map(|file| Some((file, layout::blob_digest(file)?))) {
+            if !tally.blobs.contains(&digest) {
+                if let Err(flaw) = evidence.check_blob(digest, evidence.present(file)?.len())? {
+                    return Ok(Err(journals::blob_finding(digest, &flaw)));
+                }
+                orphans.push(file.to_owned());
+            }
+        }
+        Ok(Ok(orphans))
+    }
+}

@@ -1,0 +1,234 @@
+//! The run that a fork or a rescore builds on, and what each of its cells takes from it.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::ControlFlow,
+    sync::Arc,
+};
+
+use super::Expected;
+use super::{CellResult, Contents, Episode, Finding, FindingCode, Tally, VerifiedRun, Within, check_run};
+use crate::{
+    Result,
+    episode::{Known, Prefix, Retrace, Unscored},
+    event::{Event, Totals},
+    journal::{
+        Digest, RunId,
+        evidence::{self, Evidence},
+        layout,
+    },
+    plan::{Cell, CellId, Fork, Plan},
+    wire::outside::Ignore,
+};
+
+/// How many runs may lie within each other.
+pub const MAX_DEPTH: usize = 8;
+
+/// A source that verifies, and that fits the plan which names it.
+#[derive(Debug)]
+pub struct Source {
+    /// The run that is built on.
+    pub run: VerifiedRun,
+    index: HashMap<CellId, usize>,
+    /// Where a fork's cells go on from, and what the episode had come to by then.
+    fork: Option<(Arc<Prefix>, Episode)>,
+}
+
+/// Verifies the source that `plan` names, against its own signer.
+pub(super) fn check(evidence: &Evidence, plan: &Plan, within: Within, tally: &mut Tally) -> Result<Option<Source>> {
+    let derived = plan.study.derived.as_ref();
+    refuse_others(evidence, &derived.iter().map(|derived| layout::source(derived.run)).collect(), tally);
+    let Some(derived) = derived else { return Ok(None) };
+    let wrong = |message: String| Finding::new(FindingCode::BadSource, layout::source(derived.run), None, message);
+    let Some((run, _)) = embedded(evidence, (derived.run, derived.root), Within { known: None, ..within }, tally)?
+    else {
+        return Ok(None);
+    };
+    if run.contents.open_files()? != derived.files || !run.contents.leftovers.is_empty() {
+        tally.stop(wrong("this run is open, and its files are not those that the plan builds on".into()));
+        return Ok(None);
+    }
+    Ok(Source::new(run, plan)?.map_err(|cause| tally.stop(wrong(cause))).ok())
+}
+
+pub(super) fn refuse_others(evidence: &Evidence, named: &HashSet<String>, tally: &mut Tally) {
+    for folder in evidence.sources().iter().filter(|folder| !named.contains(*folder)) {
+        tally.findings.push(Finding::new(
+            FindingCode::UnexpectedFile,
+            folder,
+            None,
+            "the plan doesn't name this source",
+        ));
+    }
+}
+
+/// The run of this id and root in `sources`, if it verifies, with its counts of events and episodes.
+pub(super) fn embedded(
+    evidence: &Evidence,
+    (id, root): (RunId, Digest),
+    within: Within,
+    tally: &mut Tally,
+) -> Result<Option<(VerifiedRun, [u64; 2])>> {
+    let folder = layout::source(id);
+    let wrong = |message: &str| Finding::new(FindingCode::BadSource, &folder, None, message);
+    let Some(embedded) = evidence.source(&folder)?.filter(|_| within.depth < MAX_DEPTH) else {
+        tally.stop(wrong("the plan builds on this run, and it is not there or lies too deep"));
+        return Ok(None);
+    };
+    let within = Within { depth: within.depth + 1, defers: false, ..within };
+    let verification = check_run(embedded, Expected::of_keys(&Vec::new()), within)?;
+    let Some(run) = verification.run() else {
+        let own = verification
+            .report
+            .findings
+            .into_iter()
+            .filter(|it| !it.code.is_distrust() && it.code != FindingCode::Shard);
+        own.for_each(|found| tally.stop(Finding { file: format!("{folder}/{}", found.file), ..found }));
+        return Ok(None);
+    };
+    if (run.id(), run.root()) != (id, root) {
+        tally.stop(wrong("this is not the evidence that the plan builds on").comparing(root, run.root()));
+        return Ok(None);
+    }
+    Ok(Some((run, [verification.report.events, verification.report.episodes])))
+}
+
+impl Contents {
+    /// For a run that is open, the hash of a line for each file but the blobs, which its journals name.
+    pub fn open_files(&self) -> Result<Option<Digest>> {
+        if self.log.is_final() {
+            return Ok(None);
+        }
+        let mut lines = String::new();
+        for file in self.kept_files().filter(|file| layout::blob_digest(file).is_none()) {
+            lines +=
+                &format!("{} {file}\n", self.evidence.reading(file, evidence::hash(self.evidence.present(file)?))?);
+        }
+        Ok(Some(Digest::of(lines.as_bytes())))
+    }
+
+    /// Each run within it, at any depth, after its folder with a final slash.
+    pub fn within(&self) -> Vec<(String, &VerifiedRun)> {
+        let mut all = Vec::new();
+        for run in self.source.iter().map(|source| &source.run).chain(&self.shards) {
+            let folder = layout::source(run.id()) + "/";
+            all.push((folder.clone(), run));
+            all.extend(run.contents.within().into_iter().map(|(inner, run)| (folder.clone() + &inner, run)));
+        }
+        all
+    }
+
+    /// Its files in order, without what a crash has left.
+    pub fn kept_files(&self) -> impl Iterator<Item = &str> {
+        self.evidence.files().filter(|&file| self.leftovers.binary_search_by(|it| it.as_str().cmp(file)).is_err())
+    }
+}
+
+impl Source {
+    /// The inner error says why `plan` can't build on `run`.
+    pub fn new(run: VerifiedRun, plan: &Plan) -> Result<Result<Self, String>> {
+        let index = run.cells().enumerate().map(|(n, result)| (result.cell.id, n)).collect();
+        let mut source = Self { run, index, fork: None };
+        let Some(fork) = plan.fork() else { return Ok(source.why_not_a_rescore(plan).map_or(Ok(source), Err)) };
+        let Some(prefix) = prefix(&source.run, fork)? else { return Ok(Err("the source has no such attempt".into())) };
+        let theirs = &prefix.cell;
+        let is_observed = prefix.cell.setup.agent.is_some();
+        if plan.cells.iter().any(|cell| cell.task.id != theirs.task.id || cell.setup.agent.is_some() != is_observed) {
+            return Ok(Err("a cell has another task or another kind of agent than the source's".into()));
+        }
+        if let Err(cause) = Ignore::new(&fork.ignore) {
+            return Ok(Err(cause));
+        }
+        // An outside program's tools run again, and are counted then.
+        let mut episode = Episode::default();
+        if !is_observed {
+            episode = source.run.contents.source.as_ref().map(Self::inherited).unwrap_or_default();
+            let is_later =
+                |event: &Event| matches!(event, Event::GenerationStarted(started) if started.call >= fork.call);
+            prefix
+                .events
+                .iter()
+                .take_while(|(_, event)| !is_later(event))
+                .for_each(|(_, event)| episode.count(event, theirs, prefix.known.rules));
+        }
+        source.fork = Some((Arc::new(prefix), episode));
+        Ok(Ok(source))
+    }
+
+    /// Why `plan` is not a rescore of this source, if it isn't. A rescore has the same cells, with nothing changed
+    /// that their work depends on.
+    fn why_not_a_rescore(&self, plan: &Plan) -> Option<String> {
+        let of_cell = |cell: &Cell| match self.result(cell.id) {
+            None => Some(format!("the run has no cell {}", cell.label())),
+            Some(_) if cell.setup.program.is_some() => Some("its cells are programs, which score themselves".into()),
+            Some(theirs) => theirs.cell.work_changed_in(cell).map(|what| format!("{} differs in {what}", cell.label())),
+        };
+        let ours = plan.cells.len();
+        let theirs = self.index.len();
+        let fewer = || (ours != theirs).then(|| format!("the study has {ours} of the run's {theirs} cells"));
+        plan.cells.iter().find_map(of_cell).or_else(fewer)
+    }
+
+    /// The source's result for this cell.
+    pub fn result(&self, cell: CellId) -> Option<CellResult<'_>> {
+        Some(self.run.contents.result(*self.index.get(&cell)?))
+    }
+
+    fn inherited(&self) -> Episode {
+        self.fork.as_ref().map(|(_, episode)| episode.clone()).unwrap_or_default()
+    }
+
+    /// Whether the source leaves this cell something to go on from.
+    pub fn has(&self, cell: &Cell) -> bool {
+        self.fork.is_some()
+            || self.result(cell.id).is_some_and(|result| result.episode().is_some_and(|it| it.has_outcome))
+    }
+
+    /// Adds to `known` what an attempt at `cell` takes over, and gives what its episode begins with.
+    pub fn pass_on_to(&self, cell: &Cell, known: &mut Known) -> Result<Option<Episode>> {
+        if let Some((prefix, episode)) = &self.fork {
+            known.prefix = Some(prefix.clone());
+            return Ok(Some(episode.clone()));
+        }
+        let reached = |result: CellResult<'_>| result.attempts.iter().position(|attempt| attempt.episode.has_outcome);
+        let Some((result, n)) = self.result(cell.id).and_then(|result| Some((result, reached(result)?))) else {
+            return Ok(None);
+        };
+        let attempt = &result.attempts[n];
+        let (_, began, theirs) = self.run.began(result.cell, &result.attempts[n]);
+        let mut unscored = theirs.unscored.clone();
+        // An attempt that gives an unexplained ending its outcome must be followed too.
+        if unscored.as_ref().is_none_or(|left| !left.work.status.has_outcome()) {
+            let mut retrace = Retrace::new(began, Known { halt: Some(u64::MAX), ..theirs });
+            self.run.visit_events(result.cell, attempt, |_, event| {
+                retrace.step(&event).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+            })?;
+            unscored = retrace
+                .machine()
+                .unscored()
+                .map(|found| Arc::new(Unscored { scores: Default::default(), lacks_answer: false, ..found }));
+        }
+        known.unscored = unscored;
+        let books = Totals { judge_usage: Default::default(), ..attempt.episode.totals() }.into();
+        Ok(Some(Episode {
+            books,
+            scores: Vec::new(),
+            first_scores: Vec::new(),
+            changes_undone: false,
+            extracted: Vec::new(),
+            errata: Vec::new(),
+            failure: None,
+            ..attempt.episode.clone()
+        }))
+    }
+}
+
+/// The episode that `fork` names, if the run has it.
+pub fn prefix(run: &VerifiedRun, fork: &Fork) -> Result<Option<Prefix>> {
+    let result = run.cells().find(|result| result.cell.id == fork.cell);
+    let attempt = result.and_then(|result| result.attempts.iter().find(|attempt| attempt.number == fork.attempt));
+    let Some((result, attempt)) = result.zip(attempt) else { return Ok(None) };
+    let (_, cell, known) = run.began(result.cell, attempt);
+    let events = run.events(result.cell, attempt)?;
+    Ok(Some(Prefix { fork: fork.clone(), cell, known, events }))
+}

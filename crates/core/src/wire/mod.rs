@@ -1,0 +1,43 @@
+//! Requests and responses, under today's rules.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `request`, `response` | What is the same in every API |
+//! | `openai_chat`, `openai_responses`, `anthropic` | The shapes of one API |
+//! | `stream` | Putting a streamed reply together |
+//! | `providers/` | One provider's address, its fields, and its words for what went wrong |
+//! | `blame` | Whose doing an error or a stop was |
+//! | `caps` | Fitting a cap to what the server takes |
+//! | `dropped` | Noticing input that the server left out |
+//! | `outside/` | Requests that an outside program wrote |
+//!
+//! How a response is read is part of the rules. Texts that end up in events are therefore our own or the provider's,
+//! and never a library's error message.
+
+mod anthropic;
+mod blame;
+mod builder;
+pub mod caps;
+mod complaint;
+pub mod dropped;
+mod openai_chat;
+mod openai_responses;
+pub mod outside;
+pub mod providers;
+mod reading;
+mod request;
+mod response;
+mod stream;
+
+pub use builder::ChatReply;
+pub use complaint::Complaint;
+pub use reading::{Failure, Reader, Reading, Reply, Stop, Trouble};
+pub use request::{
+    ADJUSTABLE_FIELDS, Offer, Tail, adjustable_fields, cap_field, offered_names, seed_field, write_head,
+    write_messages, write_tail,
+};
+pub use response::read;
+pub use stream::{assemble, is_stream};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,78 @@
+//! Results as text, tables and figures for people. Text from a run is escaped here, so that a
+//! terminal, a page, a spreadsheet or LaTeX shows it and never obeys it. No file is opened here.
+//!
+//! Programs should depend on `sealrun`, which keeps its names from one release to the next. This crate doesn't.
+
+pub(crate) mod analysis;
+mod blocks;
+mod cells;
+mod comparison;
+mod design;
+mod difference;
+pub(crate) mod figures;
+mod logs;
+pub mod outputs;
+mod overview;
+mod parquet;
+mod power;
+pub mod table;
+mod transcript;
+mod verdict;
+pub mod view;
+
+pub use analysis::{analysis, output_check, refusals};
+pub use cells::{CellFormat, write_cells, write_series};
+pub use comparison::comparison;
+pub use design::{ArmChanges, Change, Deviation, PromptText, Standing, StudyDesign};
+pub use difference::difference;
+pub use logs::audit;
+pub use outputs::Manifest;
+pub use overview::overview;
+pub use power::power;
+pub use transcript::transcript;
+pub use verdict::{replay, verification};
+
+pub use cells::write_rows;
+pub use overview::{endings, selection};
+pub use verdict::{detail, findings};
+
+use sealrun_core::{event::Spend, text, verify::Stamp};
+
+/// Joins the parts that aren't empty, with a blank line between them.
+fn sections<S: AsRef<str>>(parts: impl IntoIterator<Item = S>) -> String {
+    let parts: Vec<_> =
+        parts.into_iter().map(|part| part.as_ref().trim_end().to_owned()).filter(|part| !part.is_empty()).collect();
+    text::printable(&parts.join("\n\n")).into_owned()
+}
+
+/// One line for each stamp.
+pub fn stamps(stamps: &[Stamp]) -> String {
+    stamps.iter().map(|stamp| format!("Stamp: {}\n", table::flat(&stamp.message))).collect()
+}
+
+/// Tokens and cost in one line.
+pub fn usage(usage: &Spend) -> String {
+    let mut line = format!(
+        "{} input and {} output tokens in {}",
+        usage.input_tokens,
+        usage.output_tokens,
+        text::count(usage.model_calls, "model call")
+    );
+    if usage.cost_nanos > 0 {
+        line += &format!(", ${:.4}", usage.cost_nanos as f64 / 1e9);
+    }
+    if usage.unsettled_calls > 0 {
+        line += &format!(
+            "; up to {} more output tokens in {}",
+            usage.unsettled_tokens,
+            text::count(usage.unsettled_calls, "unsettled call")
+        );
+        if usage.unsettled_cost_nanos > 0 {
+            line += &format!(", for up to ${:.4}", usage.unsettled_cost_nanos as f64 / 1e9);
+        }
+    }
+    line
+}
+
+/// A hash of this crate's source.
+pub const SOURCE_HASH: &str = env!("SOURCE_HASH");

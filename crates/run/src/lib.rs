@@ -1,0 +1,31 @@
+//! Running a study: its file, the models, tools and sandboxes that it needs, and the executor.
+//!
+//! Each module imports only from those listed before it in this file.
+//!
+//! Programs should depend on `sealrun`, which keeps its names from one release to the next. This crate doesn't.
+
+// Blank lines keep rustfmt from sorting the modules.
+pub mod revision;
+
+pub mod awake;
+
+pub mod net;
+
+pub mod process;
+
+#[warn(missing_docs)]
+pub mod registration;
+
+#[warn(missing_docs)]
+pub mod study;
+
+#[warn(missing_docs)]
+pub mod backend;
+
+#[warn(missing_docs)]
+pub mod tools;
+
+pub mod proxy;
+
+#[warn(missing_docs)]
+pub mod run;

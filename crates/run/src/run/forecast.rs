@@ -1,0 +1,131 @@
+//! The most that a plan can spend, worked out without sending anything.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::require_fit;
+use crate::study::Study;
+use sealrun_core::{
+    Result,
+    episode::{Effect, Machine, SCORING_TRIES},
+    event::{Amount, Budget},
+    ledger::{UNBOUNDED_TOKENS, worst_cost},
+    plan::{Cell, CellId, Intervener, Material, Model, PromptPart, Rules, ScorerKind, Shard},
+};
+
+/// What a note, a denial or a message's frame adds to a request, at most.
+const FRAME_TOKENS: u64 = 512;
+/// The size that is assumed for an MCP server's list of tools, for a diff, and for a command's text.
+const UNKNOWN_TOKENS: u64 = 64 << 10;
+
+/// What `audit run --dry-run --json` prints.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// Every cell.
+    pub cells: Vec<CellForecast>,
+    /// The worst case of one attempt at each. Further attempts, lost requests and probes come on top.
+    pub worst: Amount,
+    /// Whether every model has a price, so that the cost is whole.
+    pub priced: bool,
+    /// How many attempts a failing cell gets.
+    pub max_attempts: u32,
+    /// What the run may spend, whatever happens.
+    pub budget: Budget,
+}
+
+/// One cell of a [`Forecast`].
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct CellForecast {
+    /// Its id.
+    pub cell: CellId,
+    /// Its coordinates.
+    pub label: String,
+    /// The worst case of one attempt at it.
+    pub worst: Amount,
+}
+
+/// Lists the cells of a study, or of one of its shards, with their worst cases.
+pub fn forecast(study: &Study, shard: Option<Shard>) -> Result<Forecast> {
+    shard.iter().try_for_each(|&shard| require_fit(shard, study))?;
+    let plan = &study.plan().part(shard);
+    let cells: Vec<_> = plan
+        .cells
+        .iter()
+        .map(|cell| CellForecast { cell: cell.id, label: cell.label(), worst: worst(cell, plan.study.rules) })
+        .collect();
+    Ok(Forecast {
+        worst: cells.iter().fold(Amount::default(), |sum, cell| sum + cell.worst),
+        priced: plan.setups.iter().flat_map(|setup| setup.models()).all(|model| model.price.is_some()),
+        max_attempts: plan.study.max_attempts,
+        budget: study.budget().share(shard, study.plan()),
+        cells,
+    })
+}
+
+/// Each call is taken to have the longest conversation that the limits allow, at a token for each byte.
+fn worst(cell: &Cell, rules: Rules) -> Amount {
+    let setup = &cell.setup;
+    let limits = cell.setup.limits;
+    let machine = Machine::unprepared(cell.clone(), rules);
+    // An outside program may send any request, as often as it has a token left.
+    let first = match machine.effect() {
+        Effect::Ready { reserved, .. } => reserved.input_tokens,
+        _ if setup.agent.is_some() => UNBOUNDED_TOKENS,
+        _ => return Amount::default(),
+    };
+    let outputs = cell
+        .tools()
+        .map(|tool| tool.max_output_bytes)
+        .chain(setup.servers.iter().map(|server| server.max_output_bytes));
+    let output = outputs.max().or(setup.can_restart().then_some(0));
+    let tool_calls =
+        if output.is_some() || setup.on_invalid == sealrun_core::plan::OnInvalid::Tell { limits.tool_calls } else { 0 };
+    // A denied verification costs no tool call, but it does cost a token.
+    let turns =
+        if limits.verification_runs.is_some() || setup.agent.is_some() { limits.tokens } else { tool_calls + 1 };
+    let turns = turns.min(limits.tokens).min(limits.model_calls.unwrap_or(u64::MAX));
+    let rendered = cell
+        .texts
+        .as_ref()
+        .and_then(|texts| texts.intervention.as_ref())
+        .map_or(0, |text| text.len() as u64 + FRAME_TOKENS);
+    let (asked, added, rewrites) = match setup.intervention.as_ref().map(|intervention| &intervention.by) {
+        Some(Intervener::Model { tokens, .. }) => (rendered, *tokens.min(&limits.per_call_tokens), 1),
+        Some(Intervener::Command { .. }) => (0, UNKNOWN_TOKENS, 0),
+        _ => (0, rendered, 0),
+    };
+    let tokens = limits.tokens.min(limits.per_call_tokens.saturating_mul(turns + rewrites));
+    let said = tool_calls
+        .saturating_mul(output.unwrap_or(0))
+        .saturating_add((tool_calls + turns - 1).saturating_mul(FRAME_TOKENS))
+        .saturating_add(tokens);
+    let first = first + added + UNKNOWN_TOKENS * setup.servers.len() as u64;
+    let input = first.saturating_mul(turns).saturating_add(said.saturating_mul(turns - 1)).saturating_add(asked);
+    let input_tokens = input.min(limits.input_tokens.unwrap_or(u64::MAX));
+    let cost = |model: &Model, input, output| model.price.map_or(0, |price| worst_cost(price, input, output));
+    let dearest =
+        std::iter::once(&setup.model).chain(setup.rewriter()).map(|model| cost(model, input_tokens, tokens)).max();
+    let own =
+        Amount { tokens, input_tokens, cost_nanos: dearest.unwrap_or(0).min(limits.cost_nanos.unwrap_or(u64::MAX)) };
+    let own = setup.roles().fold(own, |sum, model| {
+        let tokens = limits.of_role().tokens;
+        let input_tokens = UNBOUNDED_TOKENS.saturating_mul(tokens);
+        sum + Amount { tokens, input_tokens, cost_nanos: cost(model, input_tokens, tokens) }
+    });
+    setup.scorers.iter().fold(own, |sum, scorer| {
+        let ScorerKind::Judge(judge) = &scorer.kind else { return sum };
+        let size = |part: &PromptPart| match part {
+            PromptPart::Text(text) => text.len() as u64,
+            PromptPart::Insert(Material::Input) => cell.asked().len() as u64,
+            PromptPart::Insert(Material::Answer) => tokens,
+            PromptPart::Insert(Material::Trajectory) => said.saturating_add(first),
+            PromptPart::Insert(Material::Target) => FRAME_TOKENS,
+            PromptPart::Insert(Material::Diff) => UNKNOWN_TOKENS,
+        };
+        let input = judge.prompt.iter().map(size).fold(FRAME_TOKENS, u64::saturating_add);
+        let [input_tokens, tokens] = [input, judge.tokens].map(|amount| amount.saturating_mul(SCORING_TRIES));
+        sum + Amount { tokens, input_tokens, cost_nanos: cost(&judge.model, input_tokens, tokens) }
+    })
+}

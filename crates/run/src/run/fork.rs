@@ -1,0 +1,234 @@
+//! Making a fork: finding its place in the source, and the workspace that was there.
+
+use std::num::NonZeroU32;
+
+use super::{refuse_on_host, world};
+use crate::study::GivenLimits;
+use crate::{study::Study, tools::Environment};
+use sealrun_analysis::Verification;
+use sealrun_core::{
+    Error, Result,
+    episode::{Prefix, all_tools},
+    event::{Event, Phase},
+    journal::Digest,
+    json,
+    plan::{Cell, CellId, Edit, Edited, Fork, Message},
+    verify,
+    wire::outside::{Ignore, Said, conversation},
+};
+
+const MAX_TIMES: u32 = 100_000;
+
+/// Where a fork begins, and what is different from there on, besides whatever the study has changed.
+#[derive(Debug, Clone)]
+pub struct ForkOptions {
+    /// The cell to go on from.
+    pub cell: CellId,
+    /// The event to go on from, as `audit show` numbers it.
+    pub at: u64,
+    /// How often to go on from there, each time with the next seed.
+    pub times: NonZeroU32,
+    /// Another of the study's models; in a recording, the provider's name for one.
+    pub model: Option<String>,
+    /// Another system prompt.
+    pub system: Option<String>,
+    /// Another input.
+    pub input: Option<String>,
+    /// Another result for the tool call at that place.
+    pub result: Option<String>,
+    /// Other limits.
+    pub limits: GivenLimits,
+    /// What an outside program's requests before that place may differ in.
+    pub ignore: Vec<String>,
+}
+
+impl ForkOptions {
+    /// A fork that goes on once from event `at` of `cell`, and changes nothing.
+    pub fn new(cell: CellId, at: u64) -> Self {
+        Self {
+            cell,
+            at,
+            times: NonZeroU32::MIN,
+            model: None,
+            system: None,
+            input: None,
+            result: None,
+            limits: GivenLimits::default(),
+            ignore: Vec::new(),
+        }
+    }
+}
+
+/// The study that goes on from the middle of an episode of `source`. Commands and addresses are those of `study`.
+///
+/// If tools had changed the workspace by then, all of the session's calls are run again here, and must lead to the
+/// workspace that the journal has. That is what shows that the one at `at` is the true one.
+pub async fn fork(study: Study, source: &Verification, options: &ForkOptions) -> Result<Study> {
+    let &ForkOptions { cell, at, times, .. } = options;
+    let run = source.run().ok_or_else(|| Error::new("the run's evidence doesn't verify").hint("see `audit verify`"))?;
+    let study = study.with_defaults_of(&run)?;
+    refuse_on_host(&study, source, true)?;
+    let result = run.cells().find(|result| result.cell.id == cell && result.cell.setup.program.is_none());
+    let attempt = result.and_then(|result| result.attempts.iter().rfind(|attempt| !attempt.rescores));
+    let barren = || {
+        Error::new("no agent ran in that cell").hint("of a rescore, fork its source, which is in its folder `sources`")
+    };
+    let fork = Fork {
+        cell,
+        attempt: attempt.ok_or_else(barren)?.number,
+        at,
+        call: 0,
+        workspace: None,
+        edits: Vec::new(),
+        ignore: Vec::new(),
+    };
+    let mut prefix = verify::prefix(&run, &fork)?.ok_or_else(barren)?;
+    prefix.fork.ignore = Ignore::rules_for(&prefix.events, &options.ignore);
+    if times.get() > MAX_TIMES {
+        return Err(Error::new("a fork can go on at most 100,000 times").hint("lower --times"));
+    }
+    Ignore::new(&options.ignore).map_err(|cause| Error::new(cause).hint("mend that --ignore"))?;
+    let own = study.forked_cell(&prefix.cell, run.source().is_some())?;
+    let own = study.changed(&own, options.model.as_deref(), &options.limits)?;
+    let wrong = |cause: &str| {
+        Error::new(format!("event {at} {cause}")).hint("`audit show RUN CELL` gives each event's number in brackets")
+    };
+    if prefix.cell.setup.agent.is_some() {
+        if (own.system(), own.input()) != (prefix.cell.system(), prefix.cell.input()) {
+            return Err(Error::new(
+                "the study's prompts have changed, and a program must be started with the source's",
+            )
+            .hint("put them back, and give the new text with --system or --input"));
+        }
+        locate_request(&mut prefix, options).map_err(wrong)?;
+    } else {
+        locate_generation(&mut prefix, options).map_err(wrong)?;
+        prefix.fork.workspace = rehearse(&study, &own, &prefix).await?;
+    }
+    study.forking(run, prefix.fork, &own, times.get())
+}
+
+/// The call that an event is about.
+fn call_at(prefix: &Prefix) -> Result<Option<u64>, &'static str> {
+    let is_there = prefix.events.last().is_some_and(|(last, _)| prefix.fork.at <= *last);
+    let event = prefix.events.iter().find(|(seq, _)| *seq == prefix.fork.at).map(|(_, event)| event);
+    is_there
+        .then(|| event.and_then(|event| json::to_value(event)["data"]["call"].as_u64()))
+        .ok_or("is past the episode's end")
+}
+
+/// The first generation that is the event's own, or that comes after it.
+fn locate_generation(prefix: &mut Prefix, options: &ForkOptions) -> Result<(), &'static str> {
+    let own = call_at(prefix)?;
+    let at = prefix.fork.at;
+    let next = prefix.events.iter().find_map(|(seq, event)| match event {
+        Event::GenerationStarted(it)
+            if matches!(it.phase, Phase::Work | Phase::Report) && (*seq >= at || own == Some(it.call)) =>
+        {
+            Some(it.call)
+        }
+        _ => None,
+    });
+    let call = next.ok_or("comes after the agent's last generation, so nothing would be different")?;
+    let restarts = prefix
+        .events
+        .iter()
+        .any(|(_, event)| matches!(event, Event::SessionReset(it) if Some(it.call) >= own && it.call < call));
+    let is_tool = prefix.events.iter().any(|(_, event)| match event {
+        Event::ToolAdmitted(it) => own == Some(it.call),
+        Event::ToolDenied(it) => own == Some(it.call),
+        _ => false,
+    });
+    let edited = own.filter(|&own| is_tool && own < call && !restarts).map(Edited::Result);
+    let edited =
+        options.result.as_ref().map(|_| edited.ok_or("is not a tool call whose result the model saw")).transpose()?;
+    let texts =
+        [(Some(Edited::System), &options.system), (Some(Edited::Input), &options.input), (edited, &options.result)];
+    prefix.fork.edits =
+        texts.into_iter().filter_map(|(of, text)| Some(Edit { of: of?, text: text.clone()? })).collect();
+    prefix.fork.call = call;
+    if options.ignore.is_empty() {
+        Ok(())
+    } else {
+        Err("is not an outside program's, and only those have anything to --ignore")
+    }
+}
+
+/// The same for an outside program, whose texts are found in that request.
+fn locate_request(prefix: &mut Prefix, options: &ForkOptions) -> Result<(), &'static str> {
+    // The result of a call in an answer is in the request after it.
+    let own = call_at(prefix)?.filter(|_| options.result.is_none());
+    let recording = prefix.recording();
+    let is_request = |seq: u64| prefix.events.iter().any(|(at, event)| *at == seq && event.asked().is_some());
+    let mut later = recording.bodies().filter(|(entry, _)| entry.seq >= prefix.fork.at || own == Some(entry.call));
+    let (entry, body) = later
+        .find(|(entry, _)| is_request(entry.seq))
+        .ok_or("comes after the program's last request, so nothing would be different")?;
+    let body = json::parse(&body).unwrap_or_default();
+    let said = conversation(&body);
+    let is_input = |said: &&Said| !said.is_system && matches!(said.message, Message::User { .. });
+    let last_result =
+        said.iter().rfind(|said| matches!(said.message, Message::Tool { .. })).or(said.iter().rfind(is_input));
+    for (text, said, lacking) in [
+        (
+            &options.system,
+            said.iter().find(|said| said.is_system),
+            "leads to a request without a system prompt in one piece",
+        ),
+        (&options.input, said.iter().find(is_input), "leads to a request without a user's message in one piece"),
+        (&options.result, last_result, "leads to a request without a tool's result in one piece"),
+    ] {
+        let Some(text) = text.clone() else { continue };
+        let pointer = said.and_then(|said| said.pointer.clone()).ok_or(lacking)?;
+        let was = recording.hash(body.pointer(&pointer).and_then(|text| text.as_str()).ok_or(lacking)?);
+        prefix.fork.edits.push(Edit { of: Edited::Field { pointer, was }, text });
+    }
+    // What the source was itself forked with still holds.
+    prefix.fork.edits.extend(prefix.known.prefix.iter().flat_map(|older| older.fork.edits.clone()));
+    prefix.fork.call = entry.call;
+    Ok(())
+}
+
+/// The workspace's tree hash at the fork.
+async fn rehearse(study: &Study, cell: &Cell, prefix: &Prefix) -> Result<Option<Digest>> {
+    let machine = prefix.machine();
+    let first = machine.as_ref().and_then(|machine| machine.environment()?.workspace);
+    if first.is_none() {
+        return Ok(None);
+    }
+    let touched = machine.is_none_or(|machine| machine.tool_state().next().is_some());
+    let refuse =
+        |cause: String| Error::new(format!("the workspace at event {} can't be rebuilt: {cause}", prefix.fork.at));
+    let known = prefix.events.iter().find_map(|(_, event)| match event {
+        Event::SessionReset(reset) if reset.call > prefix.fork.call => reset.before,
+        Event::WorkspaceSaved(saved) => Some(saved.tree),
+        _ => None,
+    });
+    let known = if touched { known } else { first }.ok_or_else(|| {
+        refuse("the episode left no later hash to check it against".into()).hint("fork an episode that has an outcome")
+    })?;
+    let toolbox = world::toolbox(study).await?;
+    let mut environment = Environment::new(&toolbox, cell, 1);
+    let trees = async {
+        let ready = environment.prepare().await?;
+        if !touched {
+            return Ok([ready.workspace; 3]);
+        }
+        let tools = all_tools(cell, &ready)?;
+        let later = prefix.calls().into_iter().filter(|it| it.call > prefix.fork.call);
+        Ok([
+            ready.workspace,
+            environment.redo(&tools, prefix.earlier_calls()).await?,
+            environment.redo(&tools, later).await?,
+        ])
+    };
+    let trees = trees.await;
+    environment.tear_down_if_needed().await;
+    environment.close().await;
+    toolbox.close(false).await;
+    match trees.map_err(|cause| refuse(toolbox.tidy(cause).0))? {
+        [start, there, end] if start == first && end == Some(known) => Ok(there),
+        _ => Err(refuse("the same set-up and calls now leave other files".into())
+            .hint("`audit replay RUN --rerun-tools --study STUDY` shows which; a study can leave such files out with `ignore` under [workspace]")),
+    }
+}

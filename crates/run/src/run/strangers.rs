@@ -1,0 +1,41 @@
+//! What a model wrote is part of the evidence, and so a stranger's reaches only programs in a sandbox.
+
+use crate::study::Study;
+use sealrun_analysis::Verification;
+use sealrun_core::{
+    Result,
+    plan::{Builtin, Cell, Program, ScorerKind, ToolKind, Transport},
+    verify::FindingCode,
+};
+
+/// `works` says that tools and agents are to run, and not only scorers.
+pub fn refuse_on_host(study: &Study, verification: &Verification, works: bool) -> Result<()> {
+    let is_stranger = verification.report.findings.iter().any(|found| found.code == FindingCode::UnknownSigner);
+    match study.plan().cells.iter().filter(|_| is_stranger).find_map(|cell| on_host(cell, works)) {
+        Some(name) => {
+            let problem = format!(
+                "doesn't hold `{name}`, which would act on the evidence with your rights, and you don't trust its signer"
+            );
+            Err(study.error(&["sandbox"], &problem, "run it in a sandbox, or add --trust KEY"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The name of something that would take the evidence's texts outside a sandbox.
+fn on_host(cell: &Cell, works: bool) -> Option<&str> {
+    let setup = &cell.setup;
+    let outside = |program: &Program| setup.sandbox.is_none() || program.on_host;
+    let scorer = setup.scorers.iter().find(|it| matches!(&it.kind, ScorerKind::Command(it) if outside(&it.program)));
+    let tool = cell.tools().find(|tool| match &tool.kind {
+        ToolKind::Command { program, .. } => outside(program),
+        ToolKind::Builtin(kind) => setup.sandbox.is_none() && ![Builtin::Read, Builtin::Submit].contains(kind),
+        ToolKind::Server(_) | ToolKind::Custom => true,
+    });
+    let server =
+        setup.servers.iter().find(|it| !matches!(&it.transport, Transport::Stdio(program) if !outside(program)));
+    let agent =
+        setup.agent.as_ref().filter(|agent| outside(&agent.program)).and_then(|agent| agent.program.command.first());
+    let working = tool.map(|it| &it.name).or(server.map(|it| &it.name)).or(agent).filter(|_| works);
+    working.or(scorer.map(|it| &it.name)).map(String::as_str)
+}

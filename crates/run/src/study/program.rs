@@ -1,0 +1,100 @@
+//! A program that a study names, with the hashes of the files behind it.
+
+use std::{fs::File, path::Path};
+
+use indexmap::IndexMap;
+
+use super::document::Key;
+use sealrun_core::{
+    Result,
+    error::IoContext,
+    journal::{Digest, evidence},
+    plan::{Plan, Program, Targets},
+};
+
+/// An argument that ends like this is taken for a script that must exist.
+const SCRIPT_ENDINGS: [&str; 9] = [".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".R", ".jl"];
+const EXAMPLE: &str = "give the program and its arguments, such as [\"python3\", \"lookup.py\"]";
+
+/// `key` is the table with `command`, `env` and `files`. With `at_home`, the program runs in the
+/// study's folder, and so every script that it names must be there. In a workspace it may be the task's.
+pub fn resolve(
+    key: &Key,
+    command: Option<&Vec<String>>,
+    env: &IndexMap<String, String>,
+    files: &[String],
+    at_home: bool,
+) -> Result<Program> {
+    let command = command.ok_or_else(|| key.at("command").error("is missing", EXAMPLE))?;
+    check_env(&key.at("env"), env)?;
+    let mut program = Program { command: command.clone(), env: env.clone(), ..Program::default() };
+    add_named_files(&mut program, &key.at("command"), command, at_home)?;
+    for name in files {
+        program.files.insert(name.clone(), hash(&key.at("files"), name)?);
+    }
+    Ok(program)
+}
+
+pub fn check_env(key: &Key, env: &IndexMap<String, String>) -> Result<()> {
+    env.iter().try_for_each(|(name, value)| {
+        let fine = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
+        key.at(name).require(fine, "can't be a variable", "use a name without `=`")
+    })
+}
+
+/// Adds the hash of each of the study's files that `words` name.
+pub fn add_named_files(program: &mut Program, key: &Key, words: &[String], at_home: bool) -> Result<()> {
+    key.require(words.first().is_some_and(|program| !program.is_empty()), "is empty", EXAMPLE)?;
+    for (n, word) in words.iter().enumerate() {
+        // An absolute program belongs to the machine, as one on the PATH does, and not to the study.
+        let is_program = n == 0 && (Path::new(word).is_absolute() || !word.contains('/'));
+        if !is_program && ((is_script(word) && at_home) || key.path(word.as_ref()).is_file()) {
+            program.files.insert(word.clone(), hash(key, word)?);
+        }
+    }
+    Ok(())
+}
+
+pub fn is_script(word: &str) -> bool {
+    !word.starts_with('-')
+        && !word.contains(char::is_whitespace)
+        && SCRIPT_ENDINGS.iter().any(|end| word.ends_with(end))
+}
+
+/// Refuses a script that is neither the study's nor the task's. It would pass for the tool's own
+/// error, or for a failed test. A repository or a set-up may bring any script, and so may an agent
+/// that has a reference solution to show for it.
+pub fn check_scripts(root: &Key, plan: &Plan, targets: &Targets) -> Result<()> {
+    for cell in &plan.cells {
+        let Some(workspace) = cell.task.workspace.as_ref().filter(|made| made.repo.is_none() && made.setup.is_empty())
+        else {
+            continue;
+        };
+        let hidden = targets.hidden(cell.task.target);
+        for (key, program) in cell.programs() {
+            let more = hidden.map(|hidden| &hidden.files).filter(|_| key[0] == "scorers");
+            let places = [Some(&*plan.files[&workspace.files]), more, hidden.map(|hidden| &hidden.solution_files)];
+            let there =
+                |word: &str| places.iter().flatten().any(|files| files.0.contains_key(word.trim_start_matches("./")));
+            let mut words =
+                program.command.iter().filter(|word| !word.starts_with('/') && !program.files.contains_key(*word));
+            if let Some(word) = words.find(|word| is_script(word) && !there(word)) {
+                let problem =
+                    format!("names {word}, which is neither beside the study nor a file of task `{}`", cell.task.id);
+                let hint = "mend the name; if the agent is to write it, give the task an empty one under `files`";
+                return Err(root.below(&key).error(&problem, hint));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn hash(key: &Key, name: &str) -> Result<Digest> {
+    let path = key.path(name.as_ref());
+    key.require(
+        path.is_file(),
+        &format!("names {}, which is not a file", path.display()),
+        "paths are relative to the study file",
+    )?;
+    File::open(&path).and_then(evidence::hash).context("read", &path)
+}

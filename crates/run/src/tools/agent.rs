@@ -1,0 +1,140 @@
+//! An outside program as a study's agent: what it is told, and how it reaches the proxy from a sandbox.
+
+use std::{convert::Infallible, path::PathBuf, time::Duration};
+
+use indexmap::IndexMap;
+
+use super::{
+    Environment, Toolbox, codex,
+    output::program_result,
+    sandbox::Call,
+    workspace::{blocking, tree::Tree},
+};
+use crate::process::{Finished, Keep};
+use sealrun_core::{
+    episode::REPORT,
+    event::{ProgramResult, ToolEnd},
+    journal::Payload,
+    plan::Agent,
+    text,
+    wire::outside::{ANTHROPIC, OPENAI},
+};
+
+const RELAY: &str = include_str!("relay.py");
+/// These are in the episode's `/tmp`.
+const SOCKET: &str = ".audit-proxy";
+const REPORT_FILE: &str = ".audit-report.json";
+const REPORT_BYTES: u64 = 16 << 20;
+/// How much of the end of each stream is kept.
+pub const AGENT_OUTPUT_BYTES: usize = 1 << 20;
+
+/// How a program reaches the proxy.
+#[derive(Debug, Clone)]
+pub struct Access {
+    /// The host and the port. Behind a relay, a word that the relay replaces with its own.
+    pub address: String,
+    pub token: String,
+    pub has_tools: bool,
+}
+
+impl Access {
+    /// The variables that point the usual clients at the proxy.
+    pub fn env(&self) -> Vec<(&'static str, String)> {
+        let url = |path: &str| format!("http://{}{path}", self.address);
+        let token = &self.token;
+        let mut env = vec![
+            ("OPENAI_BASE_URL", url(OPENAI)),
+            ("OPENAI_API_BASE", url(OPENAI)),
+            ("OPENAI_API_KEY", token.clone()),
+            ("ANTHROPIC_BASE_URL", url(ANTHROPIC)),
+            ("ANTHROPIC_API_BASE", url(ANTHROPIC)),
+            ("ANTHROPIC_API_KEY", token.clone()),
+        ];
+        env.extend(self.has_tools.then(|| ("AUDIT_MCP_URL", url(&format!("/mcp/{token}")))));
+        env
+    }
+}
+
+impl<'a> Environment<'a> {
+    /// Where the proxy must listen, if the agent has no way to its loopback.
+    pub async fn proxy_socket(&mut self) -> Result<Option<PathBuf>, String> {
+        self.open_room().await?;
+        let room = self.room.as_ref().filter(|_| self.episode.cell.setup.sandbox.is_some());
+        Ok(room.map(|room| room.tmp().join(SOCKET)))
+    }
+
+    /// Runs the agent, and gives what it printed and its report. Meanwhile the environment is free for its tool calls.
+    pub fn run_agent(
+        &self,
+        agent: &Agent,
+        [system, input]: [&str; 2],
+        access: &Access,
+        time_left: Option<Duration>,
+    ) -> impl Future<Output = (ProgramResult, IndexMap<String, Payload>)> + use<'a> {
+        let toolbox = self.toolbox;
+        let cell = self.episode.cell;
+        let room = self.room.clone();
+        let input = input.to_owned();
+        let own = |name: &str| {
+            Ok::<_, Infallible>(match name {
+                "input" => Some(input.clone()),
+                "system" => Some(system.to_owned()),
+                "task" => Some(cell.task.id.clone()),
+                "seed" => Some(cell.seed.to_string()),
+                "model" => Some(cell.setup.model.model.clone()),
+                "base_url" => Some(format!("http://{}{OPENAI}", access.address)),
+                "token" => Some(access.token.clone()),
+                _ => None,
+            })
+        };
+        let mut program = agent.program.clone();
+        let mut tmp = room.as_ref().map(|room| room.tmp()).unwrap_or_default();
+        for text in program.command.iter_mut().chain(program.env.values_mut()) {
+            *text = text::fill_places(text, own).unwrap_or_default();
+        }
+        if codex::is_codex(&program.command[0]) {
+            program.command.splice(1..1, codex::arguments(access));
+        }
+        if cell.setup.sandbox.is_some() {
+            tmp = "/tmp".into();
+            let relay = ["python3", "-ISc", RELAY, &format!("/tmp/{SOCKET}"), &access.address].map(String::from);
+            program.command.splice(..0, relay);
+        }
+        let mut env = access.env();
+        env.extend([("AUDIT_EPISODE", self.episode.key()), ("AUDIT_TASK", cell.task.id.clone())]);
+        env.push(("AUDIT_REPORT", tmp.join(REPORT_FILE).to_string_lossy().into()));
+        let timeout = agent.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+        let deadline = time_left.filter(|&left| left <= timeout);
+        async move {
+            let call = Call { env, ..Call::new(&program, cell, room.as_ref()) };
+            let keep = Keep::Last(AGENT_OUTPUT_BYTES + toolbox.masker.longest());
+            let (finished, _) = toolbox.launcher.run(&call, input.as_bytes(), deadline.unwrap_or(timeout), keep).await;
+            let mut result = toolbox.agent_result(finished, deadline.is_some());
+            let read = move || {
+                let room = room.ok_or(std::io::ErrorKind::NotFound)?;
+                Tree::open(&room.tmp(), room.owner)?.read(REPORT_FILE.as_ref(), REPORT_BYTES)
+            };
+            // A report that is there and can't be read is an empty one, which fails the cell.
+            let report = match blocking(read).await {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
+                read => Some(read.map(|(bytes, _)| bytes).unwrap_or_default()),
+            };
+            let report = report.map(|mut bytes| {
+                result.masked |= toolbox.masker.mask(&mut bytes);
+                (REPORT.to_owned(), Payload::new(bytes))
+            });
+            (result, report.into_iter().collect())
+        }
+    }
+}
+
+impl Toolbox {
+    /// With `had_deadline`, a timeout was the episode's.
+    pub fn agent_result(&self, finished: Finished, had_deadline: bool) -> ProgramResult {
+        let result = program_result(finished, &self.masker);
+        ProgramResult {
+            end: if had_deadline && result.end == ToolEnd::Timeout { ToolEnd::Cancelled } else { result.end },
+            ..result
+        }
+    }
+}

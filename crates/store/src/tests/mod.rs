@@ -1,0 +1,5 @@
+mod edges;
+mod journals;
+
+#[cfg(target_os = "linux")]
+mod leases;

@@ -1,0 +1,62 @@
+//! Writing an analysis's outputs into a folder, and checking such a folder.
+
+mod check;
+
+pub use check::check_outputs;
+
+use std::{fs, path::Path};
+
+use sealrun_analysis::analysis::Analysis;
+use sealrun_core::{Error, Result, error::IoContext, journal::evidence, json, verify::VerifiedRun};
+use sealrun_report::outputs::{MANIFEST, SUMS, render};
+use sealrun_run::revision;
+use sealrun_store::disk::{self, RunDir};
+
+/// Writes every output into `dir`, all together or not at all, and returns how many files that is.
+///
+/// It never writes inside a run, and replaces only the untouched outputs of the same analysis of the same evidence.
+pub fn save_outputs(run: &VerifiedRun, analysis: &Analysis, dir: impl AsRef<Path>) -> Result<usize> {
+    let dir = dir.as_ref();
+    RunDir::check_outside_runs(dir)?;
+    if dir.symlink_metadata().is_ok() {
+        check_replaceable(analysis, dir)?;
+    }
+    let files = render(run, analysis, revision::of_program())?;
+    disk::publish(dir, |draft| {
+        files.iter().try_for_each(|(name, bytes)| {
+            let path = draft.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(draft))
+                .and_then(|()| fs::write(&path, bytes))
+                .context("write", &dir.join(name))
+        })
+    })?;
+    Ok(files.len())
+}
+
+fn check_replaceable(analysis: &Analysis, dir: &Path) -> Result<()> {
+    let refuse =
+        |what: &str| Error::new(format!("{} {what}", dir.display())).hint("choose a new or empty folder for --out");
+    if !dir.is_dir() {
+        return Err(refuse("is not a folder"));
+    }
+    let found = check::list(dir)?;
+    if found.is_empty() {
+        return Ok(());
+    }
+    let sums = check::read(dir, SUMS).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default();
+    let sums: std::collections::HashSet<_> = sums.lines().collect();
+    let is_ours = |(name, regular): &(&String, &bool)| {
+        let hash = || fs::File::open(dir.join(name)).and_then(evidence::hash);
+        **regular && (*name == SUMS || hash().is_ok_and(|hash| sums.contains(&*format!("{hash}  {name}"))))
+    };
+    if let Some((name, _)) = found.iter().find(|file| !is_ours(file)) {
+        return Err(refuse(&format!("holds {name}, which is not as `audit analyze` left it, and would be lost")));
+    }
+    let earlier = check::read(dir, MANIFEST).and_then(|bytes| json::parse_file(&bytes).ok()).unwrap_or_default();
+    match (earlier["root"] == json::to_value(&analysis.root), earlier["analysis"] == json::to_value(&analysis.analysis))
+    {
+        (true, true) => Ok(()),
+        (true, false) => Err(refuse("holds the results of another analysis of this run")),
+        (false, _) => Err(refuse("holds the results of another run")),
+    }
+}

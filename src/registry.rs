@@ -1,0 +1,3 @@
+//! A public, append-only list of registrations and runs, which shows a study that was run until it worked.
+
+pub use sealrun_store::registry::Registry;

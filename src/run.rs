@@ -1,0 +1,18 @@
+//! The live executor: it gives the episode machine its inputs from the world, and journals them.
+//!
+//! ```no_run
+//! use sealrun::{journal::Home, run::Runner, study::Study};
+//!
+//! # async fn example() -> sealrun::Result<()> {
+//! let study = Study::load("study.toml")?;
+//! let summary = Runner::new(&study, Home::locate()?.signer()?).run("runs/first").await?;
+//! assert!(summary.closed);
+//! # Ok(())
+//! # }
+//! ```
+
+pub use sealrun_run::run::{
+    Amendment, BrokenTask, CellForecast, Forecast, ForkOptions, Matching, Pauser, Progress, Projection, RunSummary,
+    Runner, Scorer, TaskCheck, Unexplained, amend, announce, check_tasks, close, forecast, fork, replay_program,
+    rerun_tools,
+};
