@@ -104,7 +104,7 @@ fn prove(run: &VerifiedRun, wanted: &HashSet<CellId>) -> Result<Vec<Proven>> {
     let mut lines = Vec::new();
     let mut reader = evidence.journal(layout::RUN_JOURNAL)?;
     while let Some((line, _)) =
-        evidence.reading(layout::RUN_JOURNAL, reader.as_mut().map_or(Ok(None), |it| it.next()))?
+        evidence.reading(layout::RUN_JOURNAL, reader.as_mut().map_or(Ok(None), |it| it.next_line()))?
     {
         let is_shown = match RunEvent::decode(line.kind, line.data) {
             Some(Ok(RunEvent::AttemptEnded(end))) => wanted.contains(&end.cell),

@@ -23,7 +23,10 @@ from weave import Mutant, listed, weave
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
 # These need a model, data from outside, a sandbox or a browser of their own, or many seconds.
-LEFT_OUT = "(live|shared|reference|examples|sandboxed|view)::|harnesses::(?!an_mcp)|hundred_kills|tamper_t|one_requeued"
+LEFT_OUT = (
+    "(browser|live|shared|reference|examples|sandboxed|view)::"
+    "|harnesses::(?!an_mcp)|hundred_kills|tamper_t|one_requeued"
+)
 # A mutant may write anywhere, never end, or take all the memory.
 JAIL = """bwrap --ro-bind / / --dev /dev --proc /proc --perms 1777 --tmpfs /tmp --unshare-net --unshare-pid
     --die-with-parent prlimit --data=4000000000 --fsize=2000000000000"""

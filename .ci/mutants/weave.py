@@ -13,7 +13,12 @@ from typing import Any
 import tree_sitter_rust
 from tree_sitter import Language, Node, Parser
 
-FILES = "src/{journal,ledger,episode,verify}/**"
+CRATES = ("core", "store")
+FILES = (
+    "crates/{core/src/{journal,ledger,episode,verify}/**,"
+    "store/src/{device.rs,disk.rs,files.rs,lease.rs,writer.rs,keys/**,secrets/**}}"
+)
+PACKAGES = [word for name in CRATES for word in ("--package", f"sealrun-{name}")]
 OPERATORS = ("binary_expression", "unary_expression", "compound_assignment_expr")
 SWITCH = """
 fn mutant(n: usize) -> bool {
@@ -42,7 +47,7 @@ class Mutant:
 
 
 def listed(tree: Path) -> list[Mutant]:
-    command = ["cargo", "mutants", "--list", "--json", "--no-shuffle", "--file", FILES]
+    command = ["cargo", "mutants", "--list", "--json", "--no-shuffle", *PACKAGES, "--file", FILES]
     mutants: list[Mutant] = []
     times: Counter[str] = Counter()
     for found in json.loads(subprocess.run(command, cwd=tree, check=True, stdout=subprocess.PIPE).stdout):
@@ -51,7 +56,7 @@ def listed(tree: Path) -> list[Mutant]:
             len("\n".join([*lines[: at["line"] - 1], lines[at["line"] - 1][: at["column"] - 1]]).encode())
             for at in (found["span"]["start"], found["span"]["end"])
         )
-        name = f"{file.removeprefix('src/')}: {' '.join(found['name'].split(': ', 1)[1].split())}"
+        name = f"{file.split('/src/', 1)[1]}: {' '.join(found['name'].split(': ', 1)[1].split())}"
         times[name] += 1
         name += f" #{times[name]}" if times[name] > 1 else ""
         line, function = found["span"]["start"]["line"], (found["function"] or {}).get("function_name", "")
@@ -142,7 +147,8 @@ def spans(message: dict[str, Any]) -> list[dict[str, Any]]:
 
 def weave(source: Path, tree: Path, mutants: list[Mutant], unviable: set[str]) -> None:
     """Writes `tree` until it compiles, and adds the mutants that don't to `unviable`."""
-    (tree / "src/lib.rs").write_text((source / "src/lib.rs").read_text() + SWITCH)
+    for lib in (f"crates/{name}/src/lib.rs" for name in CRATES):
+        (tree / lib).write_text((source / lib).read_text() + SWITCH)
     while True:
         places = {}
         for file in {mutant.file for mutant in mutants}:
@@ -151,7 +157,7 @@ def weave(source: Path, tree: Path, mutants: list[Mutant], unviable: set[str]) -
             (tree / file).write_bytes(weaver.out)
             places[file] = weaver.places
         checked = subprocess.run(
-            ["cargo", "check", "-q", "--lib", "--message-format=json"], cwd=tree, capture_output=True
+            ["cargo", "check", "-q", "--lib", *PACKAGES, "--message-format=json"], cwd=tree, capture_output=True
         )
         if checked.returncode == 0:
             return

@@ -16,5 +16,5 @@ jobs:
       # The compiler that the project is tested with. A newer one has new lints, and may have other Unicode tables.
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup override set 1.95
       - run: cargo test --locked
-      - run: cargo fmt --check
+      - run: cargo fmt --all --check
       - run: cargo clippy --locked --all-targets -- -D warnings

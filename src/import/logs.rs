@@ -172,7 +172,7 @@ fn keep(dir: &RunDir, n: usize, (name, path): &(String, PathBuf), masker: &Maske
     let window = Vec::new();
     let mut watched = Watched { source, hasher: Sha256::new(), masker, window, secret: None };
     dir.put_unsynced(&partial, &mut io::BufReader::with_capacity(256 << 10, &mut watched))?;
-    if watched.source.len() > 0 {
+    if !watched.source.is_empty() {
         return Err(Error::new("it was cut while it was read").at(path, None).hint("wait for the harness to end"));
     }
     watched.secret.map_or(Ok(()), |secret| Err(Originals::refuse_secret(path, secret)))?;

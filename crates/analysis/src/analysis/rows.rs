@@ -98,6 +98,11 @@ impl<'a> Rows<'a> {
         if let Layout::Table(table) = self.layout { table.rows.len() } else { self.run.cell_count() }
     }
 
+    /// Whether there is no row.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// The values of the `n`th row.
     pub fn row(&self, n: usize) -> Vec<Value> {
         match &self.layout {

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::{
-    CellPairs, Flip, Options, Placed, ScoreDifference, direction, pooled,
+    CellPairs, Flip, Options, Placed, ScoreDifference, direction,
+    estimate::Estimate,
+    pooled,
     scores::Score,
     tasks::{self, Paired, Task},
 };
@@ -16,24 +18,10 @@ use sealrun_core::{
     plan::{Better, Interval, Test},
 };
 use sealrun_stats as stats;
-use sealrun_stats::{Ends, Pairs, Sample, Tails};
+use sealrun_stats::{Pairs, Sample, Tails};
 
 const DRAWS: usize = 10_000;
 const NO_MEAN: &str = "the log's own figure is not known to be the mean of these values";
-
-/// B minus A, with its interval and its test.
-pub struct Estimate {
-    pub sides: [f64; 2],
-    pub difference: f64,
-    pub ends: Option<Ends>,
-    pub interval: Interval,
-    pub test: Test,
-    pub p: f64,
-    pub units: u64,
-    /// The label whose values are the units, if the tasks are not.
-    pub cluster: Option<String>,
-    pub flipped: Vec<Flip>,
-}
 
 pub fn of(pair: [Placed; 2], scores: &[Score; 2], options: &Options) -> Result<ScoreDifference, Vec<Refusal>> {
     let names = [scores[0].name, scores[1].name];

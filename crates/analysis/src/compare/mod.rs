@@ -5,6 +5,7 @@
 mod confounds;
 mod difference;
 mod direction;
+mod estimate;
 mod pooled;
 mod results;
 mod scores;

@@ -1,6 +1,6 @@
 //! Two sides in a figure that is no mean, such as perplexity or F1. Its error is the jackknife's over the tasks.
 
-use super::{Placed, difference::Estimate, scores::Score, tasks::Task};
+use super::{Placed, estimate::Estimate, scores::Score, tasks::Task};
 use crate::analysis::frame::as_number;
 use sealrun_core::plan::{Interval, Test};
 use sealrun_stats as stats;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use similar::TextDiff;
+
+use super::text_diff::{self, DiffOptions};
 
 use sealrun_core::text;
 
@@ -23,7 +24,7 @@ pub fn values(recorded: &Value, replayed: &Value) -> String {
         }
         text
     });
-    TextDiff::configure().timeout(PATIENCE).diff_lines(&before, &after).unified_diff().context_radius(2).to_string()
+    text_diff::unified(&before, &after, &DiffOptions { context_lines: 2, names: None, patience: PATIENCE })
 }
 
 /// The same, cut to a size that a person reads. What is kept of a long line is around its first difference.

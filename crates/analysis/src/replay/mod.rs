@@ -7,6 +7,7 @@
 pub mod json_diff;
 pub mod program;
 mod steps;
+pub mod text_diff;
 mod two_runs;
 
 pub use program::Stray;

@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Identities, ProgramResult, ToolResult};
+use super::{ToolEnd, ToolResult};
 use crate::{
     journal::{Digest, Payload},
     json::{self, RawJson, is_default},
-    plan::{Content, Prompt},
+    plan::{Content, Identity, Prompt},
 };
 
 /// What the episode starts with.
@@ -176,4 +176,46 @@ pub struct ProgramFinished {
     /// The files that it asked to keep, by their paths; of an agent, its `report`.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
     pub artifacts: IndexMap<String, Payload>,
+}
+
+/// What the run's preflight found of each live model, by the study's name for it.
+pub type Identities = IndexMap<String, Identity>;
+
+/// What a program gave whose output is read by this one, and not by a model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProgramResult {
+    /// How it ended.
+    pub end: ToolEnd,
+    /// Its exit status, if it exited.
+    pub code: Option<i32>,
+    /// The end of its standard output.
+    pub stdout: Payload,
+    /// The end of its standard error.
+    pub stderr: Payload,
+    /// How many bytes came before those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cut_bytes: u64,
+    /// A secret in the output was masked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub masked: bool,
+}
+
+impl ProgramResult {
+    /// Its standard output and its standard error.
+    pub fn streams(&mut self) -> [&mut Payload; 2] {
+        [&mut self.stdout, &mut self.stderr]
+    }
+
+    /// The result of a program that was running when the run died.
+    pub fn crashed() -> Self {
+        Self {
+            end: ToolEnd::Crashed,
+            code: None,
+            stdout: Default::default(),
+            stderr: Default::default(),
+            cut_bytes: 0,
+            masked: false,
+        }
+    }
 }

@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 use super::{
     EnvironmentFailed, EnvironmentReady, GenerationFinished, GenerationStarted, GivenUp, Intervened,
     InterventionFinished, Limit, ModelChanged, Origin, ProgramFinished, ProgramStarted, RequestFinished,
-    RequestInherited, RequestRefused, RequestStarted, Response, Status, TestReport, ToolAdmitted, ToolDenied, ToolEnd,
+    RequestInherited, RequestRefused, RequestStarted, Response, Status, TestReport, ToolAdmitted, ToolDenied,
     ToolFinished, TornDown, Totals, WorkspaceSaved,
+    environment::{Identities, ProgramResult},
 };
 use crate::{
     journal::{Digest, Payload, PublicKey, RunId},
     json::{self, is_default},
-    plan::{Cell, Identity, Meanings},
+    plan::{Cell, Meanings},
 };
 
 vocabulary! {
@@ -146,9 +147,6 @@ impl Event {
     }
 }
 
-/// What the run's preflight found of each live model, by the study's name for it.
-pub type Identities = IndexMap<String, Identity>;
-
 /// The first line: all that is needed to replay the episode alone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -245,44 +243,6 @@ pub struct ScorerFinished {
     /// What the tests came to, if it is a `tests` scorer.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tests: Option<TestReport>,
-}
-
-/// What a program gave whose output is read by this one, and not by a model.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ProgramResult {
-    /// How it ended.
-    pub end: ToolEnd,
-    /// Its exit status, if it exited.
-    pub code: Option<i32>,
-    /// The end of its standard output.
-    pub stdout: Payload,
-    /// The end of its standard error.
-    pub stderr: Payload,
-    /// How many bytes came before those.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cut_bytes: u64,
-    /// A secret in the output was masked.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub masked: bool,
-}
-
-impl ProgramResult {
-    fn streams(&mut self) -> [&mut Payload; 2] {
-        [&mut self.stdout, &mut self.stderr]
-    }
-
-    /// The result of a program that was running when the run died.
-    pub fn crashed() -> Self {
-        Self {
-            end: ToolEnd::Crashed,
-            code: None,
-            stdout: Default::default(),
-            stderr: Default::default(),
-            cut_bytes: 0,
-            masked: false,
-        }
-    }
 }
 
 /// A scorer's result.

@@ -102,7 +102,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// The next line, seals included, with its hash.
-    pub fn next(&mut self) -> io::Result<Option<(Line<'_>, Digest)>> {
+    pub fn next_line(&mut self) -> io::Result<Option<(Line<'_>, Digest)>> {
         if self.ready.is_empty() && !self.done {
             self.read_batch()?;
         }

@@ -46,6 +46,10 @@ impl Slice {
         self.range.end.saturating_sub(self.range.start)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+
     /// As much of `range` as lies within it.
     pub fn part(&self, range: Range<u64>) -> Self {
         let within = |offset: u64| self.range.start + offset.min(self.len());

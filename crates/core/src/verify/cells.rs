@@ -6,8 +6,9 @@ use rayon::prelude::*;
 
 use super::{
     Attempt, Finding, FindingCode, Tally,
+    claim::Claim,
     episode::{Context, Planned},
-    run_log::{Claim, RunLog},
+    run_log::RunLog,
 };
 use crate::{
     Result,

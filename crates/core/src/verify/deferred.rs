@@ -3,15 +3,16 @@
 
 use std::collections::HashSet;
 
+use super::fold;
 use super::{
-    Contents, Finding, Tally, VerifiedRun, Within,
+    Contents, Expected, Finding, Keys, Plugins, Tally, VerifiedRun, Within,
     cells::{self, Version},
     check_logged,
+    claim::{Claim, is_scored},
     episode::Context,
     journals,
-    run_log::{self, Claim, RunLog, is_scored},
+    run_log::RunLog,
 };
-use super::{Expected, Keys, Plugins};
 use crate::{
     Result,
     event::{Spend, Status},
@@ -48,7 +49,7 @@ impl Begun {
     /// Reads `run.jsonl`.
     pub fn read(evidence: Evidence) -> Result<Self> {
         let mut tally = Tally::default();
-        Ok(Self { logged: (run_log::read(&evidence, &mut tally)?, tally), evidence })
+        Ok(Self { logged: (fold::read(&evidence, &mut tally)?, tally), evidence })
     }
 }
 

@@ -8,12 +8,13 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::contents::Kind;
 use super::{
     Attempt, Contents, Finding, FindingCode, Tally, cells, check_other_files,
+    claim::Claim,
+    contents::Kind,
     episode::{Context, Planned},
     journals,
-    run_log::{Claim, RunLog, signed_checkpoint},
+    run_log::{RunLog, signed_checkpoint},
 };
 use crate::{
     Result,
@@ -214,7 +215,8 @@ fn first_event(evidence: &Evidence, end: &AttemptEnded) -> Result<Result<Episode
     let Some(mut reader) = evidence.journal(file)? else {
         return Ok(Err(journals::missing(FindingCode::MissingEpisode, file, "the disclosure has this attempt")));
     };
-    let first = evidence.reading(file, reader.next())?.map(|(line, _)| journals::decode(file, &line, Event::decode));
+    let first =
+        evidence.reading(file, reader.next_line())?.map(|(line, _)| journals::decode(file, &line, Event::decode));
     if let Some(damage) = evidence.reading(file, reader.finish())?.damage {
         return journals::damage_finding(evidence, file, damage).map(Err);
     }

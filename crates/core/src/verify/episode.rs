@@ -4,12 +4,13 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Attempt, Episode, Finding, FindingCode, Source, Tally,
+    claim::Claim,
     errata::Examiner,
     explain::{difference, explain, first_difference},
     grants::Allowance,
     journals,
     reuse::Reusable,
-    run_log::{Claim, RunLog},
+    run_log::RunLog,
 };
 use crate::{
     Result,
@@ -145,7 +146,7 @@ impl Context<'_> {
             && before.and_then(|before| before.status).is_some_and(|it| it.has_outcome() || it == Status::Unexplained);
         let mut claimed: HashMap<_, _> = claim.heads.iter().map(|(_, (lines, _))| (*lines, None)).collect();
         let mut stopped = None;
-        while let Some((line, hash)) = self.evidence.reading(file, reader.next())? {
+        while let Some((line, hash)) = self.evidence.reading(file, reader.next_line())? {
             claimed.entry(line.seq + 1).and_modify(|found| *found = Some(hash));
             tally.events += u64::from(!line.is_seal());
             if !line.is_seal() && stopped.is_none() && !is_lost {

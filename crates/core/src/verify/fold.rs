@@ -1,12 +1,15 @@
 //! The order of the events in `run.jsonl`.
 
-use super::{
-    Finding, FindingCode,
-    run_log::{Claim, RunLog},
-};
+use super::{Finding, FindingCode, Tally, claim::Claim, journals, run_log::RunLog};
 use crate::{
+    Result,
     event::{Amended, Amount, Origin, Preflight, Revision, RunEvent},
-    journal::layout::RUN_JOURNAL,
+    journal::{
+        checkpoint::{self, Note},
+        evidence::Evidence,
+        layout::{CHECKPOINT, RUN_JOURNAL},
+        merkle::Tree,
+    },
     plan::{CellId, Rules},
 };
 
@@ -176,4 +179,64 @@ impl RunLog {
         );
         (claimed < known).then(|| finding.comparing(known, claimed))
     }
+}
+
+pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
+    // The checkpoint is read first: in a run that is in progress, the journal is never behind it.
+    let note = evidence.read(CHECKPOINT, checkpoint::MAX_BYTES)?.map(|bytes| Note::parse(&bytes));
+    let size = note.iter().flatten().map(|note| note.claim.size).next();
+    let Some(mut reader) = evidence.journal(RUN_JOURNAL)? else {
+        tally.stop(journals::missing(FindingCode::MissingFile, RUN_JOURNAL, "every run has this journal"));
+        return Ok(None);
+    };
+    let mut log = None;
+    let mut tree = Tree::default();
+    let mut root = None;
+    let mut stopped = None;
+    while let Some((line, _)) = evidence.reading(RUN_JOURNAL, reader.next_line())? {
+        tree.push(line.bytes);
+        root = root.or_else(|| (Some(tree.size()) == size).then(|| tree.root()));
+        if !line.is_seal() && stopped.is_none() {
+            tally.events += 1;
+            let event = journals::decode(RUN_JOURNAL, &line, RunEvent::decode);
+            stopped = event.and_then(|event| fold(&mut log, line.seq, event, &mut tally.findings)).err();
+        }
+    }
+    let end = evidence.reading(RUN_JOURNAL, reader.finish())?;
+    let open = log.as_ref().is_some_and(|log: &RunLog| log.closed.is_none());
+    let mut damaged = stopped.is_some();
+    match end.damage {
+        Some(damage) if damage.torn && open && size.is_none_or(|size| size <= tree.size()) => {
+            tally.findings.push(journals::torn_finding(RUN_JOURNAL, end.sealed.lines));
+        }
+        Some(damage) => {
+            // What was read before the damage may be forged too, so none of it is used.
+            tally.stop(journals::damage_finding(evidence, RUN_JOURNAL, damage)?);
+            return Ok(None);
+        }
+        None if tree.size() == 0 => {
+            tally.stop(
+                Finding::new(FindingCode::ChangedJournal, RUN_JOURNAL, Some(0), "the journal is empty")
+                    .comparing("`run_created`", "nothing"),
+            );
+        }
+        None => {}
+    }
+    if let Some(finding) = stopped {
+        tally.stop(finding);
+    }
+    let Some(mut log) = log else { return Ok(None) };
+    log.sealed = end.sealed;
+    log.root = tree.root();
+    log.tree = tree;
+    match log.check_checkpoint(note, root) {
+        Ok(covers_all) => log.checkpointed = covers_all,
+        Err(finding) => {
+            damaged |= finding.code == FindingCode::ChangedJournal;
+            tally.findings.push(finding);
+        }
+    }
+    log.damaged = damaged;
+    tally.unchecked |= damaged;
+    Ok(Some(log))
 }

@@ -1,7 +1,7 @@
 //! The proof that a budget held, in two halves: in `run.jsonl` the grants together never pass the
 //! budget, and in each episode the worst case of every request fits the grant before it.
 
-use super::{Finding, FindingCode, run_log::Claim};
+use super::{Finding, FindingCode, claim::Claim};
 use crate::{
     episode::Machine,
     event::{Amount, Budget, Grant, Reservation},

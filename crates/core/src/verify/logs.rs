@@ -134,7 +134,7 @@ fn follow(
     let mut expected = entry.into_events(created);
     let mut events = 0;
     let mut wrong = None;
-    while let Some((line, _)) = evidence.reading(file, reader.next())? {
+    while let Some((line, _)) = evidence.reading(file, reader.next_line())? {
         if line.is_seal() || wrong.is_some() {
             continue;
         }

@@ -6,6 +6,7 @@
 
 mod attempts;
 mod cells;
+mod claim;
 mod contents;
 mod deferred;
 mod disclosure;
@@ -44,8 +45,8 @@ pub use errata::{Erratum, ErratumCode};
 pub use expected::{Expected, KeyStanding, Keys, Plugins};
 pub use finding::{Finding, FindingCode, Property, Verdict};
 pub use reading::Journal;
-pub use registry::{RegistryReport, Sibling};
 pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
+pub use report::{RegistryReport, Sibling};
 pub use requests::Requests;
 pub use reuse::stored_events;
 pub use run_log::RunLog;
@@ -56,12 +57,12 @@ pub use verified::{RunKind, VerifiedRun};
 
 use std::{collections::HashSet, sync::Arc};
 
-use crate::registry::{Damage, Log};
 use crate::{
     Result,
     event::{Origin, RunCreated},
     journal::{Digest, evidence::Evidence, layout, withheld},
     plan::{AnalysisPlan, Plan, Rules, Targets},
+    registry::{Damage, Log},
     text,
 };
 use cells::Version;
@@ -120,7 +121,7 @@ pub fn check(evidence: Evidence, expected: Expected, plugins: Plugins) -> Result
 /// What `run.jsonl` says, if it is whole and signed by its own key. Nothing else is read.
 pub fn glance(evidence: &Evidence) -> Result<Result<RunLog, Vec<Finding>>> {
     let mut tally = Tally::default();
-    let log = run_log::read(evidence, &mut tally)?;
+    let log = fold::read(evidence, &mut tally)?;
     let is_sound = !tally.unchecked && tally.findings.iter().all(|finding| finding.verdict != Verdict::Fails);
     Ok(log.filter(|_| is_sound).ok_or(tally.findings))
 }
@@ -159,7 +160,7 @@ fn check_run(evidence: Evidence, expected: Expected, within: Within) -> Result<C
         let (created, contents) = disclosure::check(evidence, &mut tally)?;
         return Ok(conclude(created, contents, tally, expected));
     }
-    let log = run_log::read(&evidence, &mut tally)?;
+    let log = fold::read(&evidence, &mut tally)?;
     check_logged(evidence, (log, tally), expected, within)
 }
 

@@ -69,7 +69,7 @@ impl Contents {
             return Ok(());
         }
         let mut reader = self.evidence.journal(&file)?.ok_or_else(|| self.changed(&file))?;
-        while let Some((line, hash)) = self.evidence.reading(&file, reader.next())? {
+        while let Some((line, hash)) = self.evidence.reading(&file, reader.next_line())? {
             if line.seq + 1 == sealed.lines {
                 return if hash == sealed.head { Ok(()) } else { Err(self.changed(&file)) };
             }

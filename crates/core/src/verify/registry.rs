@@ -2,50 +2,15 @@
 
 use std::collections::HashSet;
 
-use schemars::JsonSchema;
-use serde::Serialize;
-
-use super::{Finding, FindingCode, Report, Stamp, VerifiedRun};
-use crate::registry::Damage;
+use super::{
+    Finding, FindingCode, Report, Stamp, VerifiedRun,
+    report::{RegistryReport, Sibling},
+};
 use crate::{
     Result,
-    journal::{Digest, RunId, layout::RUN_JOURNAL, merkle::Tree},
-    registry::{Entry, FILE, Log, Stage},
+    journal::{Digest, layout::RUN_JOURNAL, merkle::Tree},
+    registry::{Damage, Entry, FILE, Log, Stage},
 };
-
-/// What a registry says of a run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct RegistryReport {
-    /// How many entries it has.
-    pub entries: u64,
-    /// The entry of the run's start, from 0; for a merged run, of its shards' first.
-    pub started: Option<u64>,
-    /// That of its close, or of their last.
-    pub closed: Option<u64>,
-    /// How many registrations it has of this study's name or plan.
-    pub registrations: u64,
-    /// Every other run of this registration, plan or study name, or of a source's, by any key.
-    pub siblings: Vec<Sibling>,
-}
-
-/// Another run of the same study.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Sibling {
-    /// Its id.
-    pub run: RunId,
-    /// The entry of its start.
-    pub entry: u64,
-    /// When that was, by its signer's clock.
-    pub at: String,
-    /// The fingerprint of its key.
-    pub signer: String,
-    /// Whether it has this run's plan.
-    pub same_plan: bool,
-    /// Its evidence root; null if it is still open, or was abandoned.
-    pub root: Option<Digest>,
-}
 
 pub fn check(
     run: &VerifiedRun,
@@ -153,7 +118,7 @@ fn root_at(run: &VerifiedRun, lines: u64) -> Result<Option<Digest>> {
     let mut tree = Tree::default();
     let Some(mut reader) = evidence.journal(RUN_JOURNAL)? else { return Ok(None) };
     while tree.size() < lines {
-        let Some((line, _)) = evidence.reading(RUN_JOURNAL, reader.next())? else { return Ok(None) };
+        let Some((line, _)) = evidence.reading(RUN_JOURNAL, reader.next_line())? else { return Ok(None) };
         tree.push(line.bytes);
     }
     Ok(Some(tree.root()))

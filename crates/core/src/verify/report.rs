@@ -5,10 +5,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Audit, Contents, Erratum, Finding, FindingCode, Property, RegistryReport, Stamp, Tally, Verdict,
+    Audit, Contents, Erratum, Expected, Finding, FindingCode, KeyStanding, Property, Stamp, Tally, Verdict,
     registration::distrust,
 };
-use super::{Expected, KeyStanding};
 use crate::{
     event::{Origin, RunCreated, Spend},
     journal::{Digest, PublicKey, RunId, layout},
@@ -239,4 +238,38 @@ impl Report {
             audit: contents.and_then(Contents::samples).map(|samples| samples.audit.clone()),
         }
     }
+}
+
+/// What a registry says of a run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RegistryReport {
+    /// How many entries it has.
+    pub entries: u64,
+    /// The entry of the run's start, from 0; for a merged run, of its shards' first.
+    pub started: Option<u64>,
+    /// That of its close, or of their last.
+    pub closed: Option<u64>,
+    /// How many registrations it has of this study's name or plan.
+    pub registrations: u64,
+    /// Every other run of this registration, plan or study name, or of a source's, by any key.
+    pub siblings: Vec<Sibling>,
+}
+
+/// Another run of the same study.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Sibling {
+    /// Its id.
+    pub run: RunId,
+    /// The entry of its start.
+    pub entry: u64,
+    /// When that was, by its signer's clock.
+    pub at: String,
+    /// The fingerprint of its key.
+    pub signer: String,
+    /// Whether it has this run's plan.
+    pub same_plan: bool,
+    /// Its evidence root; null if it is still open, or was abandoned.
+    pub root: Option<Digest>,
 }

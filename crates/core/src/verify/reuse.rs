@@ -15,7 +15,7 @@ pub fn stored_events(evidence: &Evidence, cell: CellId, attempt: u32) -> Result<
     let file = layout::episode(cell, attempt);
     let Some(mut reader) = evidence.journal(&file)? else { return Ok(Vec::new()) };
     let mut events = Vec::new();
-    while let Some((line, _)) = evidence.reading(&file, reader.next())? {
+    while let Some((line, _)) = evidence.reading(&file, reader.next_line())? {
         if line.is_seal() {
             continue;
         }

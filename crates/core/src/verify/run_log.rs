@@ -4,17 +4,21 @@ use std::{collections::HashMap, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{Finding, FindingCode, Tally, fold::fold, grants::Books, journals};
+use super::{
+    Finding, FindingCode,
+    claim::{Claim, is_scored},
+    grants::Books,
+    journals,
+};
 use crate::{
     Result,
     event::{
-        Amended, Budget, Grant, Imported, LogsImported, Merged, Pause, Preflight, ProbeFinished, ProbeStarted,
-        Revision, RunClosed, RunCreated, RunEvent, RunStarted, Spend, Status,
+        Amended, Imported, LogsImported, Merged, Pause, Preflight, ProbeFinished, ProbeStarted, Revision, RunClosed,
+        RunCreated, RunStarted,
     },
     journal::{
         Digest,
-        checkpoint::{self, Checkpoint, Note},
-        evidence::Evidence,
+        checkpoint::{Checkpoint, Note},
         layout::{CHECKPOINT, RUN_JOURNAL},
         line::Position,
         merkle::Tree,
@@ -69,97 +73,6 @@ pub struct RunLog {
     /// The checkpoint covers every line.
     pub checkpointed: bool,
     pub(super) claims: IndexMap<CellId, Vec<Claim>>,
-}
-
-/// What `run.jsonl` says of one attempt.
-#[derive(Debug)]
-pub struct Claim {
-    pub attempt: u32,
-    /// How many amendments came before it.
-    pub version: usize,
-    /// What preflights had found when it began.
-    pub found: Option<Arc<Preflight>>,
-    /// The `seq` of the latest event about it.
-    pub seq: u64,
-    /// Its journal's length and last hash each time that it paused or ended, after that event's `seq`.
-    pub heads: Vec<(u64, (u64, Digest))>,
-    pub end: Option<(Status, Spend)>,
-    /// Its end says that a built-in scorer found no answer.
-    pub no_answer: bool,
-    /// It was its cell's last when an amendment had all cells scored again.
-    pub superseded: bool,
-    /// What it may spend before its first grant: nothing of what the budget bounds.
-    pub allowance: Budget,
-    pub grants: Vec<(u64, Grant)>,
-}
-
-/// Whether the last of a cell's attempts ended with its scores.
-pub fn is_scored(claims: &[Claim]) -> bool {
-    claims
-        .last()
-        .filter(|claim| !claim.superseded)
-        .and_then(|claim| claim.end)
-        .is_some_and(|(status, _)| status.is_scored())
-}
-
-pub fn read(evidence: &Evidence, tally: &mut Tally) -> Result<Option<RunLog>> {
-    // The checkpoint is read first: in a run that is in progress, the journal is never behind it.
-    let note = evidence.read(CHECKPOINT, checkpoint::MAX_BYTES)?.map(|bytes| Note::parse(&bytes));
-    let size = note.iter().flatten().map(|note| note.claim.size).next();
-    let Some(mut reader) = evidence.journal(RUN_JOURNAL)? else {
-        tally.stop(journals::missing(FindingCode::MissingFile, RUN_JOURNAL, "every run has this journal"));
-        return Ok(None);
-    };
-    let mut log = None;
-    let mut tree = Tree::default();
-    let mut root = None;
-    let mut stopped = None;
-    while let Some((line, _)) = evidence.reading(RUN_JOURNAL, reader.next())? {
-        tree.push(line.bytes);
-        root = root.or_else(|| (Some(tree.size()) == size).then(|| tree.root()));
-        if !line.is_seal() && stopped.is_none() {
-            tally.events += 1;
-            let event = journals::decode(RUN_JOURNAL, &line, RunEvent::decode);
-            stopped = event.and_then(|event| fold(&mut log, line.seq, event, &mut tally.findings)).err();
-        }
-    }
-    let end = evidence.reading(RUN_JOURNAL, reader.finish())?;
-    let open = log.as_ref().is_some_and(|log: &RunLog| log.closed.is_none());
-    let mut damaged = stopped.is_some();
-    match end.damage {
-        Some(damage) if damage.torn && open && size.is_none_or(|size| size <= tree.size()) => {
-            tally.findings.push(journals::torn_finding(RUN_JOURNAL, end.sealed.lines));
-        }
-        Some(damage) => {
-            // What was read before the damage may be forged too, so none of it is used.
-            tally.stop(journals::damage_finding(evidence, RUN_JOURNAL, damage)?);
-            return Ok(None);
-        }
-        None if tree.size() == 0 => {
-            tally.stop(
-                Finding::new(FindingCode::ChangedJournal, RUN_JOURNAL, Some(0), "the journal is empty")
-                    .comparing("`run_created`", "nothing"),
-            );
-        }
-        None => {}
-    }
-    if let Some(finding) = stopped {
-        tally.stop(finding);
-    }
-    let Some(mut log) = log else { return Ok(None) };
-    log.sealed = end.sealed;
-    log.root = tree.root();
-    log.tree = tree;
-    match log.check_checkpoint(note, root) {
-        Ok(covers_all) => log.checkpointed = covers_all,
-        Err(finding) => {
-            damaged |= finding.code == FindingCode::ChangedJournal;
-            tally.findings.push(finding);
-        }
-    }
-    log.damaged = damaged;
-    tally.unchecked |= damaged;
-    Ok(Some(log))
 }
 
 impl RunLog {
@@ -227,7 +140,7 @@ impl RunLog {
     }
 
     /// Tells whether the checkpoint covers every line. `root` is that of the lines it claims.
-    fn check_checkpoint(&self, note: Option<Option<Note>>, root: Option<Digest>) -> Result<bool, Finding> {
+    pub fn check_checkpoint(&self, note: Option<Option<Note>>, root: Option<Digest>) -> Result<bool, Finding> {
         // The first checkpoint comes before the first attempt.
         if note.is_none() && self.claims.is_empty() && self.closed.is_none() {
             return Ok(false);

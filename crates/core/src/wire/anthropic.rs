@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::{
     Reply, blame,
-    request::{List, put, put_field},
-    response::{Parsed, counts, new_reply, tool_call},
+    body::{List, put, put_field},
+    parsed::{Parsed, counts, new_reply, tool_call},
 };
 use crate::{
     event::Usage,

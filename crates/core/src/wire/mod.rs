@@ -16,6 +16,7 @@
 
 mod anthropic;
 mod blame;
+mod body;
 mod builder;
 pub mod caps;
 mod complaint;
@@ -23,18 +24,19 @@ pub mod dropped;
 mod openai_chat;
 mod openai_responses;
 pub mod outside;
+mod parsed;
 pub mod providers;
 mod reading;
 mod request;
 mod response;
 mod stream;
 
+pub use body::ADJUSTABLE_FIELDS;
 pub use builder::ChatReply;
 pub use complaint::Complaint;
 pub use reading::{Failure, Reader, Reading, Reply, Stop, Trouble};
 pub use request::{
-    ADJUSTABLE_FIELDS, Offer, Tail, adjustable_fields, cap_field, offered_names, seed_field, write_head,
-    write_messages, write_tail,
+    Offer, Tail, adjustable_fields, cap_field, offered_names, seed_field, write_head, write_messages, write_tail,
 };
 pub use response::read;
 pub use stream::{assemble, is_stream};

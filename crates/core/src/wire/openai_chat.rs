@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::{
     Failure, Reply, Stop, blame,
-    request::{List, put, put_field},
-    response::{Parsed, counts, lacks_counts, new_reply, tool_call},
+    body::{List, put, put_field},
+    parsed::{Parsed, counts, lacks_counts, new_reply, tool_call},
 };
 use crate::{
     event::Usage,

@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use super::{
     Failure, Reply, Stop, blame,
+    body::{List, put, put_field},
     openai_chat::{self, Details},
-    request::{List, put, put_field},
-    response::{Parsed, counts, new_reply, tool_call},
+    parsed::{Parsed, counts, new_reply, tool_call},
 };
 use crate::{
     event::Usage,

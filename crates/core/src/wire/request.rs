@@ -6,16 +6,16 @@
 
 use std::collections::HashSet;
 
-use super::{anthropic, openai_chat, openai_responses, providers};
+use super::{
+    anthropic,
+    body::{List, put, put_field},
+    openai_chat, openai_responses, providers,
+};
 use crate::{
     event::Phase,
-    json,
     plan::{Api, CapField, Learned, Message, Model},
 };
 
-/// Every field that [`adjustable_fields`] can drop or rename.
-pub const ADJUSTABLE_FIELDS: [&str; 7] =
-    ["seed", "random_seed", "stream", "stream_options", "transforms", "max_tokens", "max_completion_tokens"];
 /// Goes in the tail, since the report phase overrides it.
 const TOOL_CHOICE: &str = "tool_choice";
 /// The longest name of a tool that every provider takes.
@@ -161,31 +161,4 @@ pub fn offered_names(names: &[&str]) -> Vec<String> {
         free.expect("there are more numbers than names")
     };
     names.iter().map(|&name| if is_plain(name) { name.to_owned() } else { rename(name) }).collect()
-}
-
-/// Appends `prefix` as it is, and `value` as a JSON string.
-pub(super) fn put(out: &mut Vec<u8>, prefix: &str, value: &str) {
-    out.extend(prefix.bytes());
-    json::write(out, value);
-}
-
-/// Appends a further field to an object. `value` is JSON text.
-pub(super) fn put_field(out: &mut Vec<u8>, name: &str, value: &str) {
-    put(out, ",", name);
-    out.push(b':');
-    out.extend(value.bytes());
-}
-
-/// A JSON array that is being written.
-pub(super) struct List<'a> {
-    pub out: &'a mut Vec<u8>,
-    pub first: bool,
-}
-
-impl List<'_> {
-    /// Where to write the next item.
-    pub fn item(&mut self) -> &mut Vec<u8> {
-        self.out.extend((!std::mem::take(&mut self.first)).then_some(b','));
-        self.out
-    }
 }

@@ -14,6 +14,7 @@ mod harness;
 mod inspect;
 mod lm_eval;
 mod margin;
+mod member;
 mod originals;
 mod python;
 mod sample;

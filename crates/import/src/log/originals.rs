@@ -5,7 +5,7 @@ use std::{collections::HashMap, io::Read, path::Path};
 use serde::de::DeserializeOwned;
 
 use super::{
-    archive,
+    member,
     python::{self, Infinities},
 };
 use sealrun_core::{
@@ -94,7 +94,7 @@ impl<'a> Originals<'a> {
         }
         let stored = self.open(piece.file)?.part(piece.range.clone());
         let bytes = match piece.packing {
-            Some(packing) => archive::extract(stored, packing)
+            Some(packing) => member::extract(stored, packing)
                 .map_err(|cause| self.about(piece, &cause).hint("get a whole copy of the log"))?,
             None => self.reading(piece.file, stored.into_bytes())?,
         };

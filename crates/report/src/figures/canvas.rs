@@ -4,11 +4,13 @@ use std::fmt::Write;
 
 use indexmap::IndexSet;
 
-use super::{COLOURS, fonts::Fonts};
+use super::{
+    COLOURS,
+    fonts::{Fonts, SIZE},
+};
 use crate::table::flat;
 use sealrun_core::text;
 
-pub const SIZE: f64 = 8.0;
 pub const INK: &str = "#1a1a1a";
 pub const GRID: &str = "#e2e2e2";
 pub const MARGIN: f64 = 6.0;

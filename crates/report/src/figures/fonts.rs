@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use ttf_parser::Face;
 
-use super::canvas::SIZE;
 use crate::table::flat;
 
 const LABEL_CHARS: usize = 60;
@@ -65,3 +64,5 @@ impl Fonts {
         labels.into_iter().map(|label| self.width(label.as_ref())).fold(0.0, f64::max)
     }
 }
+
+pub const SIZE: f64 = 8.0;

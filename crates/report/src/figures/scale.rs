@@ -1,7 +1,9 @@
 //! Axes with round ticks.
 
-use super::canvas::{Anchor, Canvas, GRID, INK, minus};
-use super::fonts::Fonts;
+use super::{
+    canvas::{Anchor, Canvas, GRID, INK, minus},
+    fonts::Fonts,
+};
 
 pub struct Scale {
     low: f64,

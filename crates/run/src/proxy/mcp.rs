@@ -11,47 +11,16 @@ use tokio::{
 
 use super::{
     Arrival,
+    arrival::ToolRequest,
     reply::{self, Body},
 };
 use crate::net;
-use sealrun_core::{
-    Error, Result,
-    episode::{denial, result_text},
-    event::{Denial, ToolEnd, ToolResult},
-    json,
-    plan::ToolSpec,
-    text,
-};
+use sealrun_core::{Error, Result, json, plan::ToolSpec, text};
 
 /// The revisions of the protocol that it speaks, the latest first.
 const REVISIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const NO_SUCH_METHOD: i32 = -32601;
 const NOT_JSON: i32 = -32700;
-
-/// A program's call to a tool.
-pub struct ToolRequest {
-    pub name: String,
-    pub arguments: String,
-    /// Takes the text, and whether it is an error's.
-    replier: oneshot::Sender<(String, bool)>,
-}
-
-impl ToolRequest {
-    pub fn answer(self, result: &ToolResult) {
-        // The protocol marks an error by itself, so its text stays the tool's own.
-        let plain =
-            ToolResult { end: if result.end == ToolEnd::Error { ToolEnd::Ok } else { result.end }, ..result.clone() };
-        let _ = self.replier.send((result_text(&plain), result.end != ToolEnd::Ok));
-    }
-
-    pub fn deny(self, reason: Denial, tools: &[Arc<ToolSpec>]) {
-        self.fail(denial(reason, tools.iter().map(|tool| &*tool.name)));
-    }
-
-    pub fn fail(self, text: String) {
-        let _ = self.replier.send((text, true));
-    }
-}
 
 pub(super) async fn serve(
     method: &Method,

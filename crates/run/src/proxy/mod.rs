@@ -7,6 +7,7 @@
 //! The server only checks the token and reads requests. Nothing is forwarded until its receiver says so, which is what
 //! lets an event be durable first.
 
+mod arrival;
 mod foreground;
 mod holdback;
 mod mcp;
@@ -18,8 +19,10 @@ mod server;
 mod spool;
 mod upstream;
 
+pub use arrival::ToolRequest;
+pub use arrival::{Arrival, Exchange};
 pub use foreground::{BRIDGE, Foreground};
-pub use mcp::{ToolRequest, bridge};
+pub use mcp::bridge;
 pub use playback::Playback;
-pub use server::{Arrival, Exchange, Proxy};
+pub use server::Proxy;
 pub use upstream::{Held, Upstream};

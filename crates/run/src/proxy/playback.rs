@@ -6,8 +6,7 @@ use hyper::{HeaderMap, header::HeaderValue};
 
 use super::{
     Arrival, Proxy,
-    reply::{self, Replier, without_usage},
-    upstream::KEPT,
+    reply::{self, KEPT, Replier, without_usage},
 };
 use sealrun_analysis::replay::Stray;
 use sealrun_core::{

@@ -130,3 +130,14 @@ pub fn without_usage(events: &[u8]) -> Vec<u8> {
     }
     kept
 }
+
+/// The headers of an answer that are journaled.
+pub const KEPT: [&str; 7] = [
+    "content-type",
+    "content-encoding",
+    "retry-after",
+    "retry-after-ms",
+    "x-should-retry",
+    "x-request-id",
+    "request-id",
+];

@@ -13,17 +13,18 @@ use std::{
 };
 
 use http_body_util::BodyExt;
-use hyper::{HeaderMap, Request, Response, body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpSocket, UnixListener},
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
+    sync::{Semaphore, mpsc, oneshot},
     task::{JoinHandle, JoinSet},
 };
 
 use super::{
-    mcp::{self, ToolRequest},
+    arrival::{Arrival, Exchange},
+    mcp,
     reply::{self, Body, Replier},
 };
 use crate::tools::Access;
@@ -48,23 +49,6 @@ pub struct Proxy {
     pub arrivals: mpsc::UnboundedReceiver<Arrival>,
     shared: Arc<Shared>,
     listening: JoinHandle<()>,
-}
-
-pub enum Arrival {
-    Request(Box<Exchange>),
-    Tool(ToolRequest),
-}
-
-/// A request, with its secrets masked.
-pub struct Exchange {
-    pub method: String,
-    pub path: String,
-    pub headers: HeaderMap,
-    /// None if it is too large.
-    pub body: Option<Vec<u8>>,
-    pub masked: bool,
-    pub replier: Replier,
-    pub(super) room: Option<OwnedSemaphorePermit>,
 }
 
 struct Shared {

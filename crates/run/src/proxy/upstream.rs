@@ -15,7 +15,7 @@ use url::Url;
 use super::{
     Exchange,
     holdback::Holdback,
-    reply::{self, Streaming, whole_events, without_usage},
+    reply::{self, KEPT, Streaming, whole_events, without_usage},
     scripted,
     spool::Spool,
 };
@@ -55,16 +55,6 @@ const DROPPED: [&str; 16] = [
     "transfer-encoding",
     "upgrade",
     "x-api-key",
-];
-/// The headers of an answer that are journaled.
-pub const KEPT: [&str; 7] = [
-    "content-type",
-    "content-encoding",
-    "retry-after",
-    "retry-after-ms",
-    "x-should-retry",
-    "x-request-id",
-    "request-id",
 ];
 
 const SLICE_BYTES: usize = 8 << 10;

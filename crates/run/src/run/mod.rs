@@ -162,7 +162,7 @@ impl<'a> Runner<'a> {
         Self { registry, ..self }
     }
 
-    /// Runs only this part of the plan, on its part of the budget. [`merge`](sealrun_top::merge::merge) joins the parts.
+    /// Runs only this part of the plan, on its part of the budget. `merge` joins the parts.
     pub fn shard(self, shard: Option<Shard>) -> Self {
         Self { shard, ..self }
     }

@@ -121,7 +121,7 @@ pub async fn leased(out: &Path) -> Result<Device> {
 pub async fn device_for(out: &Path) -> Result<Device> {
     let is_shard = || {
         let mut reader = files::unlisted_run(out).journal(layout::RUN_JOURNAL).ok()??;
-        let (line, _) = reader.next().ok()??;
+        let (line, _) = reader.next_line().ok()??;
         let RunEvent::RunCreated(created) = RunEvent::decode(line.kind, line.data)?.ok()? else { return None };
         created.shard
     };

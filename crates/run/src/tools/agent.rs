@@ -5,7 +5,9 @@ use std::{convert::Infallible, path::PathBuf, time::Duration};
 use indexmap::IndexMap;
 
 use super::{
-    Environment, Toolbox, codex,
+    Environment, Toolbox,
+    access::Access,
+    codex,
     output::program_result,
     sandbox::Call,
     workspace::{blocking, tree::Tree},
@@ -17,7 +19,7 @@ use sealrun_core::{
     journal::Payload,
     plan::Agent,
     text,
-    wire::outside::{ANTHROPIC, OPENAI},
+    wire::outside::OPENAI,
 };
 
 const RELAY: &str = include_str!("relay.py");
@@ -27,33 +29,6 @@ const REPORT_FILE: &str = ".audit-report.json";
 const REPORT_BYTES: u64 = 16 << 20;
 /// How much of the end of each stream is kept.
 pub const AGENT_OUTPUT_BYTES: usize = 1 << 20;
-
-/// How a program reaches the proxy.
-#[derive(Debug, Clone)]
-pub struct Access {
-    /// The host and the port. Behind a relay, a word that the relay replaces with its own.
-    pub address: String,
-    pub token: String,
-    pub has_tools: bool,
-}
-
-impl Access {
-    /// The variables that point the usual clients at the proxy.
-    pub fn env(&self) -> Vec<(&'static str, String)> {
-        let url = |path: &str| format!("http://{}{path}", self.address);
-        let token = &self.token;
-        let mut env = vec![
-            ("OPENAI_BASE_URL", url(OPENAI)),
-            ("OPENAI_API_BASE", url(OPENAI)),
-            ("OPENAI_API_KEY", token.clone()),
-            ("ANTHROPIC_BASE_URL", url(ANTHROPIC)),
-            ("ANTHROPIC_API_BASE", url(ANTHROPIC)),
-            ("ANTHROPIC_API_KEY", token.clone()),
-        ];
-        env.extend(self.has_tools.then(|| ("AUDIT_MCP_URL", url(&format!("/mcp/{token}")))));
-        env
-    }
-}
 
 impl<'a> Environment<'a> {
     /// Where the proxy must listen, if the agent has no way to its loopback.

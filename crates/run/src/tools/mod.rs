@@ -1,5 +1,6 @@
 //! What episodes work with: tools, MCP servers, workspaces and the sandboxes around them.
 
+mod access;
 mod agent;
 mod base;
 mod calls;
@@ -22,7 +23,8 @@ mod testing;
 mod toolbox;
 mod workspace;
 
-pub(crate) use agent::{AGENT_OUTPUT_BYTES, Access};
+pub(crate) use access::Access;
+pub(crate) use agent::AGENT_OUTPUT_BYTES;
 pub(crate) use environment::Environment;
 pub(crate) use output::program_result;
 pub(crate) use toolbox::{Toolbox, forget};

@@ -34,7 +34,7 @@ fn what_is_written_is_read_back() {
     let (bytes, _) = journal(&signer(), signer().public());
     let mut reader = Reader::new(&bytes[..]);
     let mut kinds = Vec::new();
-    while let Some((line, hash)) = reader.next().unwrap() {
+    while let Some((line, hash)) = reader.next_line().unwrap() {
         assert_eq!(hash, Digest::of(line.bytes));
         kinds.push(line.kind.to_owned());
     }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     error,
-    wire::{Failed, List, counts, new_reply, put, put_field, tool_call, unreadable},
+    parts::{Failed, List, counts, new_reply, put, put_field, tool_call, unreadable},
 };
 use crate::{
     event::Usage,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::wire::Failed;
+use super::parts::Failed;
 use crate::{json, text, wire::Trouble};
 
 /// Lowercase phrases of a request that is too long, from llama.cpp, OpenAI, vLLM and Anthropic.

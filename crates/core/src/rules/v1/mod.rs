@@ -9,6 +9,7 @@ mod number;
 mod openai_chat;
 mod openai_responses;
 mod outside;
+mod parts;
 mod score;
 mod stream;
 mod wire;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{
     error,
     openai_chat::{Details, usage},
-    wire::{Failed, List, counts, new_reply, put, put_field, tool_call, unreadable},
+    parts::{Failed, List, counts, new_reply, put, put_field, tool_call, unreadable},
 };
 use crate::{
     json::RawJson,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     error,
-    wire::{Failed, unreadable},
+    parts::{Failed, unreadable},
 };
 use crate::{json, plan::Api};
 

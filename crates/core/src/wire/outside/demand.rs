@@ -11,10 +11,7 @@ use crate::{
     event::Usage,
     json::{self, RawJson},
     plan::Api,
-    wire::{
-        self, Reply, Stop, openai_chat, openai_responses,
-        response::{MAX_TOKENS, counts},
-    },
+    wire::{self, Reply, Stop, openai_chat, openai_responses, parsed::counts, response::MAX_TOKENS},
 };
 
 /// Each name for the cap that some server reads.

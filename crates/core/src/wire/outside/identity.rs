@@ -33,6 +33,7 @@ const CODEX: KnownProgram = KnownProgram {
         r"Chunk ID: \w+",
     ],
 };
+
 const CLAUDE_CODE: KnownProgram =
     KnownProgram { mark: ("/metadata/user_id", r#""session_id""#), rules: &["date", "field:metadata.user_id"] };
 const FIELD: &str = "field:";

@@ -11,9 +11,9 @@ use std::{
 
 use cap_std::fs::MetadataExt;
 use sha2::{Digest as _, Sha256};
-use similar::TextDiff;
 
 use super::tree::{self, Tree, Visit};
+use sealrun_analysis::replay::text_diff::{self, DiffOptions};
 use sealrun_core::{
     event::{Entry, FileChange, WorkspaceSaved},
     journal::{Digest, Payload, evidence},
@@ -276,11 +276,8 @@ fn describe(diff: &mut String, first: &Tree, before: Option<&Node>, change: &Fil
     };
     let _ = match (side(old, a), side(new, b)) {
         ((a, Some(old)), (b, Some(new))) if diff.len() <= MAX_DIFFED_BYTES => {
-            write!(
-                diff,
-                "{}",
-                TextDiff::configure().timeout(PATIENCE).diff_lines(&old, &new).unified_diff().header(&a, &b)
-            )
+            let options = DiffOptions { context_lines: 3, names: Some([&a, &b]), patience: PATIENCE };
+            write!(diff, "{}", text_diff::unified(&old, &new, &options))
         }
         ((a, _), (b, _)) => writeln!(diff, "Binary files {a} and {b} differ"),
     };
