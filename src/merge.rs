@@ -27,15 +27,13 @@ use sealrun_core::{
 };
 use sealrun_report as report;
 use sealrun_run::run::checked_reason;
-use sealrun_store::files;
-use sealrun_store::random;
-use sealrun_store::verify::PLUGINS;
-use sealrun_store::verify::verify_with;
 use sealrun_store::{
     device::Device,
     disk::{self, RunDir},
+    files,
     keys::{Signer, Trust},
-    verify::Expectations,
+    random,
+    verify::{Expectations, PLUGINS, verify_with},
 };
 
 /// A closed shard, as far as its `run.jsonl` tells.

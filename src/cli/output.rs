@@ -11,8 +11,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use sealrun_core::ErrorKind;
-use sealrun_core::{Error, Result, text};
+use sealrun_core::{Error, ErrorKind, Result, text};
 use sealrun_store::secrets::{
     mask::{self, Masker},
     tokens,

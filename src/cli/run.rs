@@ -277,7 +277,7 @@ fn next_step(args: &Args, out: &Path, summary: &RunSummary) -> String {
             format!("Next: check the key, the credit and `base_url`, then {resume}; another `model` needs a new run")
         }
         Some(Pause::Preflight) => {
-            format!("Next: mend the server, then {resume}; a mended study needs `audit amend` first")
+            format!("Next: fix the server, then {resume}; a changed study needs `audit amend` first")
         }
         Some(Pause::Failures | Pause::FailureStreak) if !summary.unexplained.is_empty() => format!(
             "Next: an unexplained cell is neither scored nor drawn again. Say what its message means under [meanings] in \

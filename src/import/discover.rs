@@ -7,8 +7,7 @@ use std::{
 };
 
 use sealrun_core::{Error, Result, error::IoContext, event::LogFormat, journal::slice::Slice};
-use sealrun_import::log::HEAD_BYTES;
-use sealrun_import::log::{harness, likeliest_first};
+use sealrun_import::log::{HEAD_BYTES, harness, likeliest_first};
 use sealrun_store::files;
 
 const MAX_FILES: usize = 2_000_000;

@@ -12,11 +12,10 @@ use sha2::{Digest as _, Sha256};
 
 use super::{BATCH_BYTES, LogFiles, discover::open, seal};
 use sealrun_analysis::analysis;
-use sealrun_core::imported::OriginalFiles;
 use sealrun_core::{
     Error, Result,
     event::{LogFormat, LogsImported, Origin, Original, RunClosed, RunCreated, RunEvent, SampleSealed},
-    imported::Entry,
+    imported::{Entry, OriginalFiles},
     journal::{
         Digest, FORMAT, RunId, layout,
         line::{MAX_LINE_BYTES, Position},
@@ -28,13 +27,12 @@ use sealrun_core::{
     verify::{Audit, Stamp},
 };
 use sealrun_import::log::{self, Originals};
-use sealrun_run::revision;
-use sealrun_run::study::LogStudy;
-use sealrun_store::random;
+use sealrun_run::{revision, study::LogStudy};
 use sealrun_store::{
     device::Device,
     disk::{self, RunDir},
     keys::Signer,
+    random,
     secrets::mask::Masker,
     writer::Chain,
 };

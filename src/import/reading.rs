@@ -6,8 +6,13 @@ use indexmap::IndexMap;
 
 use super::{LogFiles, discover::open};
 use sealrun_analysis::compare::Scores;
-use sealrun_core::imported::OriginalFiles;
-use sealrun_core::{Error, Result, event::Original, imported::Samples, journal::Digest, plan::Rules};
+use sealrun_core::{
+    Error, Result,
+    event::Original,
+    imported::{OriginalFiles, Samples},
+    journal::Digest,
+    plan::Rules,
+};
 use sealrun_import::log::{self, Originals};
 
 /// A file's name in the import, and its path.

@@ -12,14 +12,13 @@ use sealrun_core::{
     plan::Rules,
 };
 use sealrun_import::{options::ReadOptions, rows::MAX_FILE_BYTES, table, v1};
-use sealrun_run::revision;
-use sealrun_run::{registration::Registration, study::TableStudy};
-use sealrun_store::random;
+use sealrun_run::{registration::Registration, revision, study::TableStudy};
 use sealrun_store::{
     device::Device,
     disk::{self, RunDir},
     input,
     keys::Signer,
+    random,
 };
 
 /// Seals the table in `file`, which is CSV, TSV, JSON, JSONL, Excel or Parquet, into a new run at `out`, and gives the event that records it.

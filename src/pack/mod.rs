@@ -28,11 +28,11 @@ use sealrun_core::{
     journal::{layout, pack_format, slice::Slice, withheld},
     verify::VerifiedRun,
 };
-use sealrun_store::files;
 use sealrun_store::{
     device::Device,
     disk::{self, RunDir},
     exposure::{self, Breadth, OnSecret, Scanner},
+    files,
     keys::{Signer, Trust},
     verify::verify,
 };

@@ -11,10 +11,10 @@ use rayon::prelude::*;
 use sealrun_analysis::Verification;
 use sealrun_core::{Error, Result, error::IoContext};
 use sealrun_report::view::{page, snapshot::Snapshot};
-use sealrun_store::files;
 use sealrun_store::{
     disk,
     exposure::{self, OnSecret},
+    files,
 };
 
 /// What a browser still opens as one file.

@@ -19,9 +19,7 @@ use serde_json::json;
 use super::watch::Watch;
 use sealrun_core::{Error, Result, journal::Digest};
 use sealrun_report::view::{page, snapshot::encode};
-use sealrun_store::files;
-use sealrun_store::random;
-use sealrun_store::verify::Expectations;
+use sealrun_store::{files, random, verify::Expectations};
 
 const JSON: &str = "application/json";
 

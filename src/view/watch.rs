@@ -17,8 +17,7 @@ use serde_json::{Value, json};
 
 use sealrun_core::Result;
 use sealrun_report::view::{snapshot::Snapshot, unverified};
-use sealrun_store::files;
-use sealrun_store::verify::Expectations;
+use sealrun_store::{files, verify::Expectations};
 
 const POLL: Duration = Duration::from_millis(250);
 /// A writer can make one reading fail, as by renaming a file. A failure is shown once it has been seen this often.

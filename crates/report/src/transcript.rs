@@ -4,8 +4,10 @@ use super::{
     sections, stamps,
     table::{align, flat, row},
 };
-use sealrun_analysis::analysis::CellName;
-use sealrun_analysis::transcript::{Meter, Step, Transcript};
+use sealrun_analysis::{
+    analysis::CellName,
+    transcript::{Meter, Step, Transcript},
+};
 use sealrun_core::{Error, Result, plan::CellId, verify::VerifiedRun};
 
 /// Every attempt at a cell: the messages, each decision, the scores and the books.

@@ -9,8 +9,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use crate::device::Device;
-use crate::random;
+use crate::{device::Device, random};
 use sealrun_core::{
     Error, Result,
     error::IoContext,

@@ -1,8 +1,13 @@
 //! Appending to a journal: lines are chained as they come, and sealed in batches.
 
 use crate::keys::Signer;
-use sealrun_core::journal::line::{self, Position};
-use sealrun_core::{event::Journaled, journal::Sign};
+use sealrun_core::{
+    event::Journaled,
+    journal::{
+        Sign,
+        line::{self, Position},
+    },
+};
 
 /// The growing end of a journal. It makes bytes; [`disk`](crate::disk) makes them durable.
 pub struct Chain {

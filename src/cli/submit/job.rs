@@ -19,9 +19,9 @@ use sealrun_core::{
     verify::{self, RunLog},
 };
 use sealrun_report as report;
-use sealrun_store::files;
 use sealrun_store::{
     disk::{self, RunDir},
+    files,
     keys::Home,
 };
 

@@ -18,9 +18,7 @@ use sealrun_run::{
     run::{Runner, checked_reason, require_fit},
     study::Study,
 };
-use sealrun_store::files;
-use sealrun_store::verify::PLUGINS;
-use sealrun_store::{disk::RunDir, keys::Home};
+use sealrun_store::{disk::RunDir, files, keys::Home, verify::PLUGINS};
 
 #[derive(clap::Args)]
 pub struct Args {

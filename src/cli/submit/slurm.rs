@@ -81,7 +81,7 @@ fn ask(mut command: Command, hint: &str) -> Result<String> {
 
 /// Gives the job's id.
 pub fn submit(command: Command) -> Result<String> {
-    let printed = ask(command, "mend the options after `--`; --dry-run prints the whole commands")?;
+    let printed = ask(command, "fix the options after `--`; --dry-run prints the whole commands")?;
     // A site's wrapper may print more, and the id may have its cluster after a semicolon.
     let id = printed.lines().filter_map(|line| line.split(';').next()).rfind(|id| id.parse::<u64>().is_ok());
     let cause = || format!("`sbatch` gave no job id: {}", text::shorten(printed.trim(), 500));

@@ -9,8 +9,7 @@ use crate::cli::{
 };
 use sealrun_core::{Error, Result, verify};
 use sealrun_report::table::{align, row};
-use sealrun_store::disk::RunDir;
-use sealrun_store::files;
+use sealrun_store::{disk::RunDir, files};
 
 /// A scheduler serves many users, so it is asked less and less often.
 const WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
@@ -76,7 +75,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         _ if submission.jobs().next().is_none() => "No job was submitted.".into(),
         _ if queue.is_empty() => format!(
             "STOPPED: no job is left, and there is no merged run. The logs in {} say why.\n\
-             Next: mend that, and give the same `audit submit slurm` again",
+             Next: fix that, and give the same `audit submit slurm` again",
             quote_path(&folder.logs())
         ),
         _ => "These counts are those of each run.jsonl. The merge verifies the episodes.".into(),

@@ -12,7 +12,7 @@ use sealrun_core::{
 /// The findings on evidence that doesn't verify.
 pub fn unverified(report: &Report) -> Vec<Refusal> {
     let details = "`audit verify RUN` has the details";
-    let again = "no waiver mends evidence; run the study again";
+    let again = "no waiver can fix evidence; run the study again";
     let findings = report.findings.iter().filter(|found| !found.code.is_distrust());
     let refusals = findings.map(|finding| {
         let (code, hint) = match finding.code {

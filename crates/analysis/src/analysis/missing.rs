@@ -37,7 +37,7 @@ fn refuse(frame: &Frame, refusals: &mut Refusals) {
         .filter_map(|(row, gap)| Some((row, (*gap)?)))
         .for_each(|(row, gap)| by_gap.entry(gap).or_default().push(row));
     for (gap, rows) in by_gap {
-        let (what, mend) = match gap {
+        let (what, remedy) = match gap {
             Gap::Absent if frame.imported => {
                 ("without a row".into(), "complete the table or the log, and import it again")
             }
@@ -60,7 +60,7 @@ fn refuse(frame: &Frame, refusals: &mut Refusals) {
             text::count(rows.len(), "cell"),
             text::list(rows.iter().map(|&row| frame.label(row)))
         );
-        refusals.push(Refusal::new(code, message, format!("{mend}; a plan can allow for such cells with `missing`")));
+        refusals.push(Refusal::new(code, message, format!("{remedy}; a plan can allow for such cells with `missing`")));
     }
 }
 

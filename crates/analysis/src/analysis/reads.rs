@@ -157,7 +157,7 @@ pub fn mark_missing(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refus
                 frame.label(row)
             );
             refusals.push(
-                Refusal::new(RefusalCode::OutOfRange, message, "mend the value or the range").at(name).at("endpoints"),
+                Refusal::new(RefusalCode::OutOfRange, message, "fix the value or the range").at(name).at("endpoints"),
             );
         }
     }

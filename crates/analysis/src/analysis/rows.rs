@@ -3,8 +3,11 @@
 use serde_json::Value;
 
 use super::{CellTable, sample_table::SampleTable};
-use sealrun_core::verify::RunKind;
-use sealrun_core::{imported::Table, plan::CellId, verify::VerifiedRun};
+use sealrun_core::{
+    imported::Table,
+    plan::CellId,
+    verify::{RunKind, VerifiedRun},
+};
 
 /// What a terminal has no room for, besides the counts for each tool.
 const DETAIL: [&str; 19] = [

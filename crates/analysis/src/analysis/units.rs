@@ -143,7 +143,7 @@ pub fn require_binary(frame: &Frame, values: Numbers, rows: &[usize], method: &s
             let name = &values.0.name;
             let cell = frame.label(row);
             let message = format!("`{name}` is {} for {cell}, and {method} takes only 0 and 1", values.get(row));
-            Err(Refusal::new(RefusalCode::NotBinary, message, format!("mend that value, or {hint}")))
+            Err(Refusal::new(RefusalCode::NotBinary, message, format!("fix that value, or {hint}")))
         }
         None => Ok(()),
     }

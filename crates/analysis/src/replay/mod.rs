@@ -24,7 +24,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::Verification;
-use sealrun_core::verify::UnverifiedRun;
 use sealrun_core::{
     Result,
     episode::{Mismatch, Retrace},
@@ -32,7 +31,7 @@ use sealrun_core::{
     journal::layout,
     json,
     plan::{Cell, CellId, Plan, Targets},
-    verify::{Attempt, Finding, FindingCode, Stamp, Verdict},
+    verify::{Attempt, Finding, FindingCode, Stamp, UnverifiedRun, Verdict},
 };
 
 /// What `audit replay --json` prints.

@@ -44,7 +44,7 @@ impl<'a> Observer<'a> {
             let unsettled = finished.usage.is_none().then(|| format!("; the reservation is {}", finished.settlement));
             let heading = format!("answer {}, {heading}{}", finished.call, unsettled.unwrap_or_default());
             let heading =
-                heading + if finished.resent { "; the proxy mends the request and sends it again" } else { "" };
+                heading + if finished.resent { "; the proxy fixes the request and sends it again" } else { "" };
             match route.api() {
                 Some(_) if finished.answer.reused => out.reused_generation(seq, heading, answer),
                 Some(_) => out.generation(

@@ -1,4 +1,4 @@
-//! One generation: reserving it, trying it, and mending or repeating it until there is a reply.
+//! One generation: reserving it, trying it, and fixing or repeating it until there is a reply.
 
 use super::{
     Machine, Unexpected,

@@ -9,7 +9,7 @@ use crate::{
     event::{Reservation, Status},
     plan::{Api, Model, ModelSource},
     text,
-    wire::{Reply, Stop, dropped::Overflow},
+    wire::{Receipt, Reply, Stop, dropped::Overflow},
 };
 
 /// A reply with more calls than this is invalid output.
@@ -133,8 +133,8 @@ pub(super) fn check_receipt(model: &Model, reply: &Reply) -> Result<(), String> 
     let usage = reply.usage;
     match reply.receipt {
         _ if model.receipts.is_none() => Ok(()),
-        Some(ids) if ids == (usage.input_tokens, usage.output_tokens) => Ok(()),
-        Some((input, output)) => Err(format!(
+        Some(ids) if ids.input == usage.input_tokens && ids.output == usage.output_tokens => Ok(()),
+        Some(Receipt { input, output }) => Err(format!(
             "the reply has {input} input and {output} output token ids, but reports {} and {} tokens",
             usage.input_tokens, usage.output_tokens
         )),

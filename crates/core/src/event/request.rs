@@ -208,7 +208,7 @@ pub struct RequestFinished {
     /// The usage in the answer, if it settled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Option<Usage>,
-    /// The server refused a cap or a field of the proxy's. The program never got this answer: its request was mended, and
+    /// The server refused a cap or a field of the proxy's. The program never got this answer: its request was fixed, and
     /// sent again as another call.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resent: bool,

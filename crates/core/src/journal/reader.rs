@@ -75,10 +75,17 @@ pub struct Reader<R> {
     sealed: Position,
     binding: Option<Binding>,
     /// The last seal: its `seq`, what it signs and its signature.
-    seal: Option<(u64, String, [u8; 64])>,
+    seal: Option<Seal>,
     every_seal: bool,
     damage: Option<Damage>,
     done: bool,
+}
+
+/// A seal's line, the text that it signs, and its signature.
+struct Seal {
+    seq: u64,
+    message: String,
+    signature: [u8; 64],
 }
 
 impl<R: BufRead> Reader<R> {
@@ -119,7 +126,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     fn forged_seal(&self) -> Option<Damage> {
-        let ((seq, message, signature), binding) = self.seal.as_ref().zip(self.binding)?;
+        let (Seal { seq, message, signature }, binding) = self.seal.as_ref().zip(self.binding)?;
         let forged = !binding.key.verifies(message.as_bytes(), signature);
         forged.then_some(Damage { seq: *seq, flaw: Flaw::Signature, torn: false })
     }
@@ -182,7 +189,7 @@ impl<R: BufRead> Reader<R> {
         }
         if line.is_seal() {
             let message = line::seal_message(position.identity, seq, line.prev, line.at);
-            self.seal = Some((seq, message, line.signature().ok_or_else(malformed)?));
+            self.seal = Some(Seal { seq, message, signature: line.signature().ok_or_else(malformed)? });
         }
         position.advance(bytes);
         self.ready.push_back((range, position.head));

@@ -14,10 +14,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::journal::Sign;
 use crate::{
     journal::{
-        Digest, PublicKey, RunId,
+        Digest, PublicKey, RunId, Sign,
         checkpoint::{Checkpoint, Note},
     },
     json,

@@ -3,14 +3,13 @@
 
 use std::collections::HashSet;
 
-use super::fold;
 use super::{
     Contents, Expected, Finding, Keys, Plugins, Tally, VerifiedRun, Within,
     cells::{self, Version},
     check_logged,
     claim::{Claim, is_scored},
     episode::Context,
-    journals,
+    fold, journals,
     run_log::RunLog,
 };
 use crate::{

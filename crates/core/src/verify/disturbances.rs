@@ -15,7 +15,7 @@ impl Contents {
         let runs = std::iter::successors(Some(self), |run| {
             run.source.as_ref().filter(|_| run.plan.rescores()).map(|source| &*source.run.contents)
         });
-        let preflights = runs.flat_map(Self::logs).flat_map(|log| &log.preflights).map(|(_, found, _)| found);
+        let preflights = runs.flat_map(Self::logs).flat_map(|log| &log.preflights).map(|logged| &logged.found);
         for (name, now) in preflights.filter(|found| found.problem.is_none()).flat_map(|found| &found.models) {
             if let Some(change) = now.change_from(first.entry(name).or_insert(now)) {
                 changes.entry(name).or_insert(change);

@@ -100,8 +100,9 @@ impl Context<'_> {
         }
         if let Some(source) = self.source.filter(|_| episode.is_none()) {
             episode = source.pass_on_to(cell, &mut known)?;
-            let barren = || Finding::new(FindingCode::BadSource, file, None, "the source has no outcome for this cell");
-            tally.findings.extend(episode.is_none().then(barren));
+            let no_outcome =
+                || Finding::new(FindingCode::BadSource, file, None, "the source has no outcome for this cell");
+            tally.findings.extend(episode.is_none().then(no_outcome));
         }
         let rescores = known.unscored.is_some();
         let mut attempt = Attempt {
@@ -213,8 +214,9 @@ impl Context<'_> {
             }
         }
         if let (Event::ModelChanged(change), None) = (&event, self.log.undisclosed) {
-            let waived = self.log.preflights.iter().filter(|(_, found, _)| found.waived && found.problem.is_none());
-            let mut ids = waived.filter_map(|(_, found, _)| found.models.get(&change.model)?.model.as_ref());
+            let waived =
+                self.log.preflights.iter().filter(|logged| logged.found.waived && logged.found.problem.is_none());
+            let mut ids = waived.filter_map(|logged| logged.found.models.get(&change.model)?.model.as_ref());
             if !ids.any(|id| *id == change.id) {
                 let message = "the episode goes on with a model that no preflight found under a waiver";
                 return Ok(Err(Finding::new(FindingCode::Drift, following.file, Some(line.seq), message)));

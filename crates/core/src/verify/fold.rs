@@ -1,6 +1,11 @@
 //! The order of the events in `run.jsonl`.
 
-use super::{Finding, FindingCode, Tally, claim::Claim, journals, run_log::RunLog};
+use super::{
+    Finding, FindingCode, Tally,
+    claim::Claim,
+    journals,
+    run_log::{LoggedPreflight, Probe, RunLog},
+};
 use crate::{
     Result,
     event::{Amended, Amount, Origin, Preflight, Revision, RunEvent},
@@ -78,10 +83,10 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
         RunEvent::RunPaused(paused) => log.paused = Some(paused.reason),
         RunEvent::ProbeStarted(started) => {
             findings.extend(log.books.hold(Amount::default(), started.reserved.into(), true, seq));
-            log.probes.push((seq, started, None));
+            log.probes.push(Probe { seq, started, finished: None });
         }
         RunEvent::ProbeFinished(finished) => {
-            let Some((_, started, end @ None)) = log.probes.last_mut() else {
+            let Some(Probe { started, finished: end @ None, .. }) = log.probes.last_mut() else {
                 return Err(out_of_order("`probe_started`"));
             };
             log.books.hold(started.reserved.into(), finished.usage.into(), false, seq);
@@ -144,7 +149,7 @@ impl RunLog {
         if self.cleared {
             self.held = Some(found.after(self.held.as_deref()).into());
         }
-        self.preflights.push((seq, found, drift));
+        self.preflights.push(LoggedPreflight { seq, found, drift });
         // An attempt from an earlier start must be under this start's budget before it goes on.
         let bounded = self.books.budget.like(Amount::default());
         let mut open = self.claims.values().filter_map(|claims| claims.last()).filter(|claim| claim.end.is_none());

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::{Finding, FindingCode, Tally, journals, run_log::RunLog};
-use crate::imported::{Importer, MAX_FILE_BYTES, ReadTable};
 use crate::{
     Result,
     event::Origin,
+    imported::{Importer, MAX_FILE_BYTES, ReadTable},
     journal::{Digest, evidence::Evidence, layout::RUN_JOURNAL},
     plan::{Plan, Rules},
 };

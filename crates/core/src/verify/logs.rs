@@ -5,11 +5,10 @@ use std::{collections::HashMap, io::BufRead, sync::Mutex};
 use rayon::prelude::*;
 
 use super::{Finding, FindingCode, Journal, Tally, errata, journals, run_log::RunLog};
-use crate::imported::{Importer, OriginalFiles};
 use crate::{
     Result,
     event::{LogsImported, Original, RunCreated, SampleEvent},
-    imported::{Entry, Samples},
+    imported::{Entry, Importer, OriginalFiles, Samples},
     journal::{
         Digest,
         evidence::Evidence,

@@ -1,6 +1,9 @@
 //! The preflights in `run.jsonl`: what their probes spent, and that they found what the plan requires.
 
-use super::{Finding, FindingCode, Tally, journals, run_log::RunLog};
+use super::{
+    Finding, FindingCode, Tally, journals,
+    run_log::{LoggedPreflight, Probe, RunLog},
+};
 use crate::{
     Result,
     event::{Preflight, ProbeFinished, ProbeStarted, Spend},
@@ -14,7 +17,7 @@ use crate::{
 /// Returns what the probes spent. `plans` are the first plan and each amended one.
 pub fn check(evidence: &Evidence, log: &RunLog, plans: &[&Plan], tally: &mut Tally) -> Result<Spend> {
     let mut sum = Spend::default();
-    for (seq, started, finished) in &log.probes {
+    for Probe { seq, started, finished } in &log.probes {
         let mut blob = |digest: Digest| {
             tally.blobs.insert(digest);
             let read = evidence.blob(digest, Payload::MAX_BYTES as u64)?;
@@ -42,7 +45,7 @@ pub fn check(evidence: &Evidence, log: &RunLog, plans: &[&Plan], tally: &mut Tal
             tally.findings.push(finding.comparing(json::to_value(&expected), json::to_value(usage)));
         }
     }
-    for (seq, found, drift) in log.preflights.iter().filter(|(_, found, _)| found.problem.is_none()) {
+    for LoggedPreflight { seq, found, drift } in log.preflights.iter().filter(|logged| logged.found.problem.is_none()) {
         let plan = plans[log.version_at(*seq)];
         let unfounded = found.waived && plan.study.analysis.waive.model.is_none();
         let problem =

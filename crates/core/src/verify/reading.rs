@@ -4,10 +4,10 @@
 use std::ops::ControlFlow;
 
 use super::{Attempt, Contents};
-use crate::imported::OriginalFiles;
 use crate::{
     Error, Result,
     event::{Event, SampleEvent},
+    imported::OriginalFiles,
     journal::{
         layout,
         line::{Line, Position},

@@ -3,13 +3,12 @@
 use rustls_pki_types::CertificateDer;
 
 use super::{Finding, FindingCode, Tally, journals};
-use crate::registration::Algorithms;
 use crate::{
     Result,
     event::RunCreated,
     journal::{evidence::Evidence, layout},
     plan::Plan,
-    registration::{MAX_BYTES, Registered},
+    registration::{Algorithms, MAX_BYTES, Registered},
 };
 
 /// `plan` is the run's first. Gives the registration only if it is for that plan.

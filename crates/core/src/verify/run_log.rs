@@ -40,9 +40,9 @@ pub struct RunLog {
     /// Each change to the plan, after its `seq`.
     pub amendments: Vec<(u64, Amended)>,
     /// Each probe and, unless the run died first, its end.
-    pub probes: Vec<(u64, ProbeStarted, Option<ProbeFinished>)>,
+    pub probes: Vec<Probe>,
     /// Each preflight, and how it differs from what episodes were held to until then.
-    pub preflights: Vec<(u64, Preflight, Option<String>)>,
+    pub preflights: Vec<LoggedPreflight>,
     /// What a preflight that passed first found of each model and server; under a waiver, what the latest found of each model.
     pub(super) held: Option<Arc<Preflight>>,
     /// The import of a table, after its `seq`.
@@ -73,6 +73,28 @@ pub struct RunLog {
     /// The checkpoint covers every line.
     pub checkpointed: bool,
     pub(super) claims: IndexMap<CellId, Vec<Claim>>,
+}
+
+/// One of a preflight's requests.
+#[derive(Debug)]
+pub struct Probe {
+    /// The event that started it.
+    pub seq: u64,
+    /// The request.
+    pub started: ProbeStarted,
+    /// The response, if the journal has one.
+    pub finished: Option<ProbeFinished>,
+}
+
+/// One preflight.
+#[derive(Debug)]
+pub struct LoggedPreflight {
+    /// Its event.
+    pub seq: u64,
+    /// What it found.
+    pub found: Preflight,
+    /// How that differs from what earlier preflights found, if it does.
+    pub drift: Option<String>,
 }
 
 impl RunLog {

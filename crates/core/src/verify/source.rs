@@ -6,8 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::Expected;
-use super::{CellResult, Contents, Episode, Finding, FindingCode, Tally, VerifiedRun, Within, check_run};
+use super::{CellResult, Contents, Episode, Expected, Finding, FindingCode, Tally, VerifiedRun, Within, check_run};
 use crate::{
     Result,
     episode::{Known, Prefix, Retrace, Unscored},

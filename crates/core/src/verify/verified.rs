@@ -4,22 +4,16 @@ use std::{ops::ControlFlow, path::Path, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{Attempt, Audit, CellResult, Stamp, run_log::RunLog};
-use super::{Contents, Erratum, Journal, contents::Kind};
+use super::{Attempt, Audit, CellResult, Contents, Erratum, Journal, Stamp, contents::Kind, run_log::RunLog};
 use crate::{
     Result,
     episode::Known,
-    event::{Amended, Event, Imported, Pause, Preflight, Revision, RunStarted, Spend},
+    event::{Amended, Event, Imported, Pause, Preflight, Revision, RunCreated, RunStarted, SampleEvent, Spend},
     imported::{Samples, Table},
-    journal::{Digest, PublicKey, RunId, evidence::Evidence},
-    plan::{Cell, Plan, Rules, Shard, Targets},
+    journal::{Digest, PublicKey, RunId, evidence::Evidence, line::Line},
+    plan::{Cell, CellId, Plan, Rules, Shard, Targets},
     registration::Registered,
     score::reports::Reports,
-};
-use crate::{
-    event::{RunCreated, SampleEvent},
-    journal::line::Line,
-    plan::CellId,
 };
 
 /// A run of which every journal was checked and nothing is wrong. Only
@@ -109,7 +103,7 @@ impl VerifiedRun {
     /// Each preflight that passed.
     pub fn preflights(&self) -> impl Iterator<Item = &Preflight> {
         let all = self.contents.logs().flat_map(|log| &log.preflights);
-        all.map(|(_, found, _)| found).filter(|found| found.problem.is_none())
+        all.map(|logged| &logged.found).filter(|found| found.problem.is_none())
     }
 
     /// Which part of its study it is, if it is a shard. Its [`plan`](VerifiedRun::plan) then has only those cells.

@@ -3,7 +3,7 @@
 //! | It was | Then |
 //! |---|---|
 //! | The model's, or a filter's verdict on it | A final outcome, which is scored and never drawn again |
-//! | The server's, or our request's | Never a score: the request is mended, or repeated, or the run pauses |
+//! | The server's, or our request's | Never a score: the request is fixed, or repeated, or the run pauses |
 //! | Unknown | Neither scored nor drawn again, until the study says what it means |
 //!
 //! Each provider's file has that provider's words. All of them apply to every server, since a gateway passes on

@@ -34,6 +34,7 @@ mod stream;
 pub use body::ADJUSTABLE_FIELDS;
 pub use builder::ChatReply;
 pub use complaint::Complaint;
+pub(crate) use reading::Receipt;
 pub use reading::{Failure, Reader, Reading, Reply, Stop, Trouble};
 pub use request::{
     Offer, Tail, adjustable_fields, cap_field, offered_names, seed_field, write_head, write_messages, write_tail,

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Failure, Reply, Stop, blame,
+    Failure, Receipt, Reply, Stop, blame,
     body::{List, put, put_field},
     parsed::{Parsed, counts, lacks_counts, new_reply, tool_call},
 };
@@ -162,7 +162,10 @@ pub fn read(body: &[u8]) -> Option<Parsed> {
     let mut reply = reply_of(said, stop, stop_reason)?;
     reply.model = completion.model;
     reply.host = completion.provider.and_then(|host| serde_json::from_str(host.get()).ok());
-    reply.receipt = completion.prompt_token_ids.zip(choice.token_ids).map(|(a, b)| (a.len() as u64, b.len() as u64));
+    reply.receipt = completion
+        .prompt_token_ids
+        .zip(choice.token_ids)
+        .map(|(a, b)| Receipt { input: a.len() as u64, output: b.len() as u64 });
     let usage = counts(completion.usage).and_then(|counts| usage(counts, &mut reply));
     Some(Parsed { reply, usage })
 }

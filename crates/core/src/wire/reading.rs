@@ -120,7 +120,7 @@ pub struct Reply {
     pub content: String,
     pub(crate) carried: Carried,
     /// How many token ids it has for the input and for the output, if it has both.
-    pub(crate) receipt: Option<(u64, u64)>,
+    pub(crate) receipt: Option<Receipt>,
 }
 
 impl Reply {
@@ -176,4 +176,11 @@ pub enum Stop {
     Paused,
     /// The reason is not known.
     Unknown,
+}
+
+/// How many token ids a reply lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Receipt {
+    pub input: u64,
+    pub output: u64,
 }

@@ -35,10 +35,10 @@ use serde_json::Value;
 use audit::Claim;
 use sample::Sample;
 use samples::Collector;
-use sealrun_core::imported::{AuditCode, Entry, Log, Pooled, Reduced, Row, Samples};
 use sealrun_core::{
     Error, Result,
     event::{LogFormat, Usage},
+    imported::{AuditCode, Entry, Log, Pooled, Reduced, Row, Samples},
     plan::Better,
 };
 
@@ -124,7 +124,7 @@ pub fn read_in_batches(
     if units.is_empty() {
         let (name, claimed) = logs.first().map_or(("this", false), |log| (&log.name, !log.claims.is_empty()));
         let cause =
-            format!("{name} holds no samples{}", if claimed { ", so nothing bears out its results" } else { "" });
+            format!("{name} holds no samples{}", if claimed { ", so nothing supports its results" } else { "" });
         return Err(
             Error::new(cause).hint(format!("{}; the harness must have logged its samples", harness(format).layout()))
         );

@@ -8,11 +8,10 @@ use super::{
     LogHeader, Unit, audit,
     sample::{self, Sample},
 };
-use sealrun_core::imported::{Row, Samples};
 use sealrun_core::{
     Error, Result,
     event::{GenerationLogged, LogFormat, Role, SampleEvent, Spend, Usage},
-    imported::{AuditCode, Entry},
+    imported::{AuditCode, Entry, Row, Samples},
     journal::Digest,
     json,
     plan::{CellId, MAX_CELLS, Rules},

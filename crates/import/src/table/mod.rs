@@ -95,7 +95,7 @@ fn arrange(name: &Path, mut found: Found, plan: &TablePlan) -> Result<Table> {
     }
     // A failed formula is a missing measurement, but it can't be a task, a level or a label.
     if let Some(error) = sources.iter().find_map(|&source| failed_formulas.get(source)) {
-        return Err(error.clone().hint("mend the formula"));
+        return Err(error.clone().hint("fix the formula"));
     }
     sources.extend(&own);
     if let Some(other) = spelled.get("task").filter(|_| !plan.task.eq_ignore_ascii_case("task")) {

@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use super::stamp_labels;
 use crate::cells::write_csv;
-use sealrun_analysis::analysis::Analysis;
-use sealrun_analysis::analysis::Row;
+use sealrun_analysis::analysis::{Analysis, Row};
 use sealrun_core::json::{self, Object};
 
 /// Each table that has a row, by its name. The last column of each is `_stamps`.

@@ -15,10 +15,9 @@ use crate::{
     },
     figures,
 };
-use sealrun_analysis::analysis::CellName;
 use sealrun_analysis::{
     Verification,
-    analysis::{Analysis, Part, Refusal, Rows, Selection},
+    analysis::{Analysis, CellName, Part, Refusal, Rows, Selection},
     transcript::Transcript,
 };
 use sealrun_core::{

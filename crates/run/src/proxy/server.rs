@@ -33,8 +33,7 @@ use sealrun_core::{
     plan::ToolSpec,
     wire::outside::{ANTHROPIC, MAX_BODY_BYTES, OPENAI},
 };
-use sealrun_store::random;
-use sealrun_store::secrets::mask::Masker;
+use sealrun_store::{random, secrets::mask::Masker};
 
 /// Bounds the bodies that have been read and not yet taken.
 const WAITING_BYTES: usize = 8 * MAX_BODY_BYTES;

@@ -5,10 +5,8 @@ use std::time::Duration;
 use url::Url;
 
 use crate::net;
-use sealrun_core::registration::Token;
-use sealrun_core::{Error, Result, journal::Digest};
-use sealrun_store::random;
-use sealrun_store::verify::PLUGINS;
+use sealrun_core::{Error, Result, journal::Digest, registration::Token};
+use sealrun_store::{random, verify::PLUGINS};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_BYTES: usize = 1 << 20;

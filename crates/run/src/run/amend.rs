@@ -3,8 +3,7 @@
 use std::{collections::HashMap, path::Path};
 
 use super::reopen::{Reopened, device_for};
-use crate::revision;
-use crate::{study::Study, tools};
+use crate::{revision, study::Study, tools};
 use sealrun_analysis::replay::json_diff;
 use sealrun_core::{
     Error, Result,
@@ -13,9 +12,9 @@ use sealrun_core::{
     plan::{Cell, Rules, Shard, Targets, Task},
     verify::CellResult,
 };
-use sealrun_store::random;
 use sealrun_store::{
     keys::Signer,
+    random,
     secrets::mask::{self, Masker},
 };
 
@@ -91,7 +90,7 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
         has_scores && !is_scored_alike([(result.cell, run.targets()), (amended[&result.cell.id], study.targets())])
     };
     let rescores = run.rules() != Rules::V1 && run.cells().any(changes_scores);
-    let journal = opened.mend()?;
+    let journal = opened.repair()?;
     let hash = Digest::of(&plan);
     opened.dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
     opened.dir.put_blob(hash, &plan)?;
@@ -132,7 +131,7 @@ pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Resu
     let opened = open(out.as_ref(), signer, "closed").await?;
     let reason = checked_reason(reason)?;
     let run = &opened.run;
-    let journal = opened.mend()?;
+    let journal = opened.repair()?;
     let open = run.attempts().filter(|(_, attempt)| attempt.status.is_none() && attempt.sealed.lines > 0);
     let pins = open.map(|(cell, attempt)| {
         let Position { lines, head, .. } = attempt.sealed;

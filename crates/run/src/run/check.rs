@@ -19,8 +19,10 @@ use sealrun_core::{
     plan::{Cell, ScorerKind, Targets},
     score, text,
 };
-use sealrun_store::random;
-use sealrun_store::secrets::mask::{self, Masker};
+use sealrun_store::{
+    random,
+    secrets::mask::{self, Masker},
+};
 
 /// What `audit check --json` prints.
 #[derive(Debug, Clone, Serialize, JsonSchema)]

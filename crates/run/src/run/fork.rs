@@ -3,8 +3,10 @@
 use std::num::NonZeroU32;
 
 use super::{refuse_on_host, world};
-use crate::study::GivenLimits;
-use crate::{study::Study, tools::Environment};
+use crate::{
+    study::{GivenLimits, Study},
+    tools::Environment,
+};
 use sealrun_analysis::Verification;
 use sealrun_core::{
     Error, Result,
@@ -70,24 +72,24 @@ pub async fn fork(study: Study, source: &Verification, options: &ForkOptions) ->
     refuse_on_host(&study, source, true)?;
     let result = run.cells().find(|result| result.cell.id == cell && result.cell.setup.program.is_none());
     let attempt = result.and_then(|result| result.attempts.iter().rfind(|attempt| !attempt.rescores));
-    let barren = || {
+    let no_agent = || {
         Error::new("no agent ran in that cell").hint("of a rescore, fork its source, which is in its folder `sources`")
     };
     let fork = Fork {
         cell,
-        attempt: attempt.ok_or_else(barren)?.number,
+        attempt: attempt.ok_or_else(no_agent)?.number,
         at,
         call: 0,
         workspace: None,
         edits: Vec::new(),
         ignore: Vec::new(),
     };
-    let mut prefix = verify::prefix(&run, &fork)?.ok_or_else(barren)?;
+    let mut prefix = verify::prefix(&run, &fork)?.ok_or_else(no_agent)?;
     prefix.fork.ignore = Ignore::rules_for(&prefix.events, &options.ignore);
     if times.get() > MAX_TIMES {
         return Err(Error::new("a fork can go on at most 100,000 times").hint("lower --times"));
     }
-    Ignore::new(&options.ignore).map_err(|cause| Error::new(cause).hint("mend that --ignore"))?;
+    Ignore::new(&options.ignore).map_err(|cause| Error::new(cause).hint("fix that --ignore"))?;
     let own = study.forked_cell(&prefix.cell, run.source().is_some())?;
     let own = study.changed(&own, options.model.as_deref(), &options.limits)?;
     let wrong = |cause: &str| {

@@ -48,8 +48,7 @@ use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
 
 use serde_json::Value;
 
-use crate::revision;
-use crate::{backend::Backend, registration::Registration, study::Study, tools::Tool};
+use crate::{backend::Backend, registration::Registration, revision, study::Study, tools::Tool};
 use progress::Observer;
 use run_journal::RunJournal;
 use schedule::Job;
@@ -60,8 +59,7 @@ use sealrun_core::{
     plan::{Cell, Rules, Shard},
     verify::Stamp,
 };
-use sealrun_store::random;
-use sealrun_store::{device::Device, disk::RunDir, keys::Signer, registry::Registry};
+use sealrun_store::{device::Device, disk::RunDir, keys::Signer, random, registry::Registry};
 use session::Session;
 use tally::Tally;
 use world::World;

@@ -8,8 +8,7 @@ use crate::{
     study::{Connection, Study},
 };
 use sealrun_core::{Result, plan::ModelSource};
-use sealrun_store::keys::Signer;
-use sealrun_store::random;
+use sealrun_store::{keys::Signer, random};
 
 /// Gives the error with which a run into `out` would fail to start. It starts a sandbox, but none of the study's
 /// programs, and it sends no request.

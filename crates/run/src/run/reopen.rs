@@ -4,10 +4,10 @@ use std::{fs::File, path::Path};
 
 use super::run_journal::RunJournal;
 use sealrun_core::{Error, Result, event::RunEvent, journal::layout, verify::VerifiedRun};
-use sealrun_store::files;
 use sealrun_store::{
     device::Device,
     disk::RunDir,
+    files,
     keys::{Signer, Trust},
     lease::Lease,
     verify::Expectations,
@@ -83,7 +83,7 @@ impl Reopened {
     }
 
     /// Clears away what a crash left, and gives the writer of `run.jsonl`.
-    pub fn mend(&self) -> Result<RunJournal> {
+    pub fn repair(&self) -> Result<RunJournal> {
         let dir = &self.dir;
         self.run.leftovers().iter().try_for_each(|file| dir.remove(file))?;
         for (cell, attempt) in self.run.attempts().filter(|(_, attempt)| attempt.status.is_none()) {

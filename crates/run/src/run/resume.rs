@@ -28,8 +28,7 @@ use super::{
     session::Session,
     tally::Tally,
 };
-use crate::revision;
-use crate::tools::Toolbox;
+use crate::{revision, tools::Toolbox};
 use sealrun_analysis::analysis::Endings;
 use sealrun_core::{
     Result,
@@ -39,9 +38,7 @@ use sealrun_core::{
     plan::{Cell, Rules},
     verify::{Attempt, Begun, Deferred, Stamp, VerifiedRun, verify_for_resume},
 };
-use sealrun_store::files;
-use sealrun_store::verify::PLUGINS;
-use sealrun_store::{device::Device, disk::RunDir, keys::Trust};
+use sealrun_store::{device::Device, disk::RunDir, files, keys::Trust, verify::PLUGINS};
 
 const VERB: &str = "resumed";
 
@@ -131,7 +128,7 @@ impl Runner<'_> {
         let (jobs, progress, tally) = survey(run, deferred.as_ref())?;
         if opened.has_close() {
             let root =
-                if run.is_closed() { run.root() } else { opened.mend()?.append_checkpointed(Vec::new()).await? };
+                if run.is_closed() { run.root() } else { opened.repair()?.append_checkpointed(Vec::new()).await? };
             if progress.scored < progress.cells {
                 return Err(opened.refuse("it was closed while it was incomplete").hint("start a new run"));
             }
@@ -157,7 +154,7 @@ impl Runner<'_> {
         let (mut world, started) = self.prepare(run.id(), out, &plan, revision).await?;
         drop(plan);
         freeze(run, &jobs, &mut world.toolbox)?;
-        let journal = opened.mend()?;
+        let journal = opened.repair()?;
         opened.dir.prepare(jobs.iter().map(|job| layout::episode(job.cell.id, job.attempt)))?;
         // Each open attempt starts from what it has spent, under this start's budget.
         let granted: HashSet<_> =

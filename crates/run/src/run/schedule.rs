@@ -20,8 +20,7 @@ use sealrun_core::{
     text,
     verify::{Deferred, Stamp, StampCode, VerifiedRun},
 };
-use sealrun_store::disk::RunDir;
-use sealrun_store::random;
+use sealrun_store::{disk::RunDir, random};
 
 /// Episodes that begin together get their replies together, and then wait for each other at every step of every turn.
 /// So only this many begin at once, and each further one after a gap.
@@ -80,7 +79,7 @@ impl Session {
         let before = self.meter.update(|_| ());
         let planned = jobs.len();
         jobs.retain(|job| self.source.as_ref().is_none_or(|source| source.has(&job.cell)));
-        let barren = (planned - jobs.len()) as u64;
+        let unscorable = (planned - jobs.len()) as u64;
         if !jobs.is_empty() {
             self.preflight(plan, first).await?;
             for (name, was) in first.iter().flat_map(|first| &first.models) {
@@ -136,7 +135,7 @@ impl Session {
             session.pauser.pause_for(Pause::StopAfter, session.first_failure.get().cloned());
         }
         let projection = project(&before, &progress, began.elapsed().as_secs_f64());
-        session.finish(progress, projection, stamps, barren).await
+        session.finish(progress, projection, stamps, unscorable).await
     }
 
     async fn work_through(&self, queue: &Mutex<std::vec::IntoIter<Job>>) -> Result<()> {
@@ -148,23 +147,24 @@ impl Session {
         Ok(())
     }
 
-    /// `barren` cells have no outcome in the source of a rescore, and so can never be scored.
+    /// `unscorable` cells have no outcome in the source of a rescore, and so can never be scored.
     async fn finish(
         &self,
         progress: Progress,
         projection: Option<Projection>,
         mut stamps: Vec<Stamp>,
-        barren: u64,
+        unscorable: u64,
     ) -> Result<RunSummary> {
-        let reason = (barren > 0).then(|| format!("the source has no outcome for {}", text::count(barren, "cell")));
-        let closed = progress.scored + barren == progress.cells;
+        let reason =
+            (unscorable > 0).then(|| format!("the source has no outcome for {}", text::count(unscorable, "cell")));
+        let closed = progress.scored + unscorable == progress.cells;
         let salt = random::salt();
         let failures = || match self.first_set_aside.get() {
             Some(cause) => (Pause::Unavailable, Some(cause.clone())),
             None => (Pause::Failures, self.first_failure.get().cloned()),
         };
         let (pause, cause) = (!closed).then(|| self.pauser.reason().unwrap_or_else(failures)).unzip();
-        let close = RunClosed { scored: progress.scored, unscored: barren, reason: reason.clone(), salt };
+        let close = RunClosed { scored: progress.scored, unscored: unscorable, reason: reason.clone(), salt };
         let root = self
             .journal
             .append_checkpointed(vec![pause.map_or(close.into(), |reason| RunPaused { reason, salt }.into())])

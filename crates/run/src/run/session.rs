@@ -30,9 +30,7 @@ use sealrun_core::{
     plan::{Cell, Targets},
     verify::Source,
 };
-use sealrun_store::files;
-use sealrun_store::random;
-use sealrun_store::{disk::RunDir, keys::Signer};
+use sealrun_store::{disk::RunDir, files, keys::Signer, random};
 
 pub struct Session {
     pub world: World,

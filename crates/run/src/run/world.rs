@@ -26,9 +26,9 @@ use sealrun_core::{
     json,
     plan::{Model, ModelSource, Program, Rules, ScorerKind, ToolKind},
 };
-use sealrun_store::random;
 use sealrun_store::{
     keys::Signer,
+    random,
     secrets::{
         dotenv,
         mask::{self, Masker},

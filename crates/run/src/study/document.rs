@@ -71,7 +71,7 @@ impl Document {
             let notation = format!("{:?}", self.notation).to_uppercase();
             let error =
                 Error::new(format!("this is not valid {notation}: {cause}")).at(&self.path, line).quoting(&self.text);
-            error.hint("mend the syntax there; a file is read as TOML unless its name ends in .yaml, .yml or .json")
+            error.hint("fix the syntax there; a file is read as TOML unless its name ends in .yaml, .yml or .json")
         })?;
         Ok(tree)
     }

@@ -25,8 +25,7 @@ use sealrun_core::{
     verify::VerifiedRun,
     wire::providers,
 };
-use sealrun_store::verify::verify;
-use sealrun_store::{keys::Trust, secrets::tokens};
+use sealrun_store::{keys::Trust, secrets::tokens, verify::verify};
 
 /// Request fields that the ledger or the machine must control, with what to use instead.
 const RESERVED_PARAMS: [(&[&str], &str); 6] = [

@@ -81,7 +81,7 @@ pub fn check_scripts(root: &Key, plan: &Plan, targets: &Targets) -> Result<()> {
             if let Some(word) = words.find(|word| is_script(word) && !there(word)) {
                 let problem =
                     format!("names {word}, which is neither beside the study nor a file of task `{}`", cell.task.id);
-                let hint = "mend the name; if the agent is to write it, give the task an empty one under `files`";
+                let hint = "fix the name; if the agent is to write it, give the task an empty one under `files`";
                 return Err(root.below(&key).error(&problem, hint));
             }
         }

@@ -210,7 +210,7 @@ fn prompt(key: &Key, mut text: &str) -> Result<Vec<PromptPart>> {
     {
         let unknown = |_| {
             key.error(
-                &format!("has the place `{}`", text::shorten(name.trim(), 60)),
+                &format!("uses `{{{{ {} }}}}`, which a judge's prompt can't have", text::shorten(name.trim(), 60)),
                 text::suggest(name.trim(), MATERIALS),
             )
         };

@@ -159,7 +159,7 @@ impl Toolbox {
                     && !scorer.unprobed
                     && started.insert((image, json::to_vec(&scorer.program)))
                 {
-                    let hint = "mend its `command`, install what it lacks, or list that under its `files`; if the agent is \
+                    let hint = "fix its `command`, install what it lacks, or list that under its `files`; if the agent is \
                                 to write it, or the scorer can't take a made-up episode, add `probe = false`";
                     self.start_scorer(study.plan(), cell, scorer).await.map_err(|cause| {
                         study.error(&["scorers", &spec.name, "command"], &format!("doesn't start: {cause}"), hint)

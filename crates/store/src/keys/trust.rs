@@ -6,11 +6,11 @@ use std::{
 };
 
 use crate::{input, keys::ssh};
-use sealrun_core::verify::{KeyStanding, Keys};
 use sealrun_core::{
     Error, Result,
     journal::{Fingerprint, PublicKey},
     text,
+    verify::{KeyStanding, Keys},
 };
 
 const KEY_FORMS: &str = "give `ssh-ed25519 AAAA…` as the author's `audit key` prints it, its fingerprint `SHA256:…`, \

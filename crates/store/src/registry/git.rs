@@ -11,12 +11,11 @@ use crate::{
     disk, input,
     keys::{Home, Signer},
 };
-use sealrun_core::registry::Damage;
 use sealrun_core::{
     Error, Result,
     error::IoContext,
     registration::Registered,
-    registry::{Entry, FILE, Log, MAX_BYTES},
+    registry::{Damage, Entry, FILE, Log, MAX_BYTES},
     text,
 };
 
@@ -147,6 +146,6 @@ impl Registry {
             words[0],
             text::shorten(said.trim(), 600)
         ))
-        .hint("mend that, and give the command again; a run goes on with --resume"))
+        .hint("fix that, and give the command again; a run goes on with --resume"))
     }
 }

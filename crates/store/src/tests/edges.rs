@@ -7,21 +7,22 @@ use std::{
     sync::{Arc, Mutex, atomic::Ordering},
 };
 
-use crate::keys::*;
 use crate::{
     device::Device,
     disk::{self, RunDir},
-    files, random,
+    files,
+    keys::*,
+    random,
     secrets::mask::Masker,
     writer::Chain,
 };
-use sealrun_core::journal::*;
 use sealrun_core::journal::{
     evidence::{BlobFlaw, Evidence},
     line::{Line, MAX_BATCH_BYTES, MAX_LINE_BYTES, Position},
     pack_format,
     reader::{Flaw, Reader},
     slice::{ReadAt, Slice},
+    *,
 };
 
 /// A folder with these files. A name that ends in a slash is a folder.

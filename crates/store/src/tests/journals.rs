@@ -1,10 +1,9 @@
-use crate::keys::Signer;
-use crate::writer::Chain;
-use sealrun_core::journal::*;
+use crate::{keys::Signer, writer::Chain};
 use sealrun_core::journal::{
     checkpoint::{Checkpoint, Note},
     line::Position,
     reader::{End, Flaw, Reader},
+    *,
 };
 
 fn signer() -> Signer {

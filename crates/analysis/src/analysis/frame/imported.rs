@@ -16,7 +16,7 @@ use sealrun_core::{
     text,
 };
 
-const AGAIN: &str = "mend the table or [table] in the study, and import it again";
+const AGAIN: &str = "fix the table or [table] in the study, and import it again";
 /// Enough to rehearse with.
 const MADE_UP_TASKS: u64 = 3;
 

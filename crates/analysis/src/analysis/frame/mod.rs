@@ -244,7 +244,7 @@ impl Frame {
         let hint = match text.contains(',') {
             true => "a comma may mark decimals or thousands; write numbers with a decimal point and no separators",
             false => {
-                "mend that value; or make the column a label, and derive a number from it under [analysis.endpoints]"
+                "fix that value; or make the column a label, and derive a number from it under [analysis.endpoints]"
             }
         };
         let message = format!("`{}` must hold numbers, and is `{text}` for {}", column.name, self.label(row));

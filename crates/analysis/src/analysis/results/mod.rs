@@ -9,8 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Row;
-use super::{Endings, Refusal, frame::Frame};
+use super::{Endings, Refusal, Row, frame::Frame};
 use sealrun_core::{
     journal::{Digest, RunId},
     plan::{AnalysisPlan, Missing},

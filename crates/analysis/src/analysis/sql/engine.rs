@@ -116,7 +116,7 @@ impl Expression {
         let (code, hint) = match cause.as_str() {
             MET_NULL => (RefusalCode::MissingValue, "divide the sums instead, or pick the cells with FILTER (WHERE …)"),
             MET_TEXT => (RefusalCode::NotNumeric, "count text with a comparison, such as sum(stage = 'edit')"),
-            MIXED => (RefusalCode::NotNumeric, "mend the values, or take them apart: iif(x = 'NA', 0, x > 3)"),
+            MIXED => (RefusalCode::NotNumeric, "fix the values, or take them apart: iif(x = 'NA', 0, x > 3)"),
             _ => (RefusalCode::InvalidPlan, "write a SQL expression such as `model = 'small'`"),
         };
         Refusal::new(code, format!("`{}` can't run: {cause}", self.text), hint)

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Limited, Open};
+use super::{Limited, Open, Replied};
 use crate::{
     episode::{
         Machine, Unexpected,
@@ -110,7 +110,7 @@ impl Machine {
             Booked::Trouble(Failure { trouble: Trouble::Busy | Trouble::Lost, .. }) => {
                 is_held && self.waits_out_outages()
             }
-            Booked::Trouble(failure) if open.is_ours && answer.status != Some(200) => self.mend(&open, failure),
+            Booked::Trouble(failure) if open.is_ours && answer.status != Some(200) => self.fix_request(&open, failure),
             _ => false,
         };
         let elapsed_ms = self.ledger.totals().elapsed_ms;
@@ -132,7 +132,7 @@ impl Machine {
 
     /// Learns from the refusal of a cap or a field of ours, and tells whether the request is worth sending again. If no
     /// cap would fit, `failure` becomes a full context.
-    fn mend(&mut self, open: &Open, failure: &mut Failure) -> bool {
+    fn fix_request(&mut self, open: &Open, failure: &mut Failure) -> bool {
         let model = self.model_of(open.role.as_deref()).clone();
         let host = self.host();
         let learned = &mut host.line_mut(open.role.as_deref()).learned;
@@ -245,8 +245,8 @@ impl Machine {
     /// Keeps the agent's latest reply, which is its answer unless it reports another.
     pub(super) fn note_reply(&mut self, call: u64, role: Option<&str>, body: Bytes, reply: Box<Reply>) {
         let host = self.host();
-        if role.is_none() && host.last.as_ref().is_none_or(|last| last.0 < call) {
-            host.last = Some((call, body, reply));
+        if role.is_none() && host.last.as_ref().is_none_or(|last| last.call < call) {
+            host.last = Some(Replied { call, body, reply });
         }
     }
 

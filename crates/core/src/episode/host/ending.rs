@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Host, Limited};
+use super::{Host, Limited, Replied};
 use crate::{
     episode::{Machine, Unexpected, unexplained::CameWith},
     event::{Answer, AnswerEnd, ProgramFinished, ProgramResult, Status, ToolEnd, ToolResult},
@@ -65,10 +65,12 @@ impl Machine {
             });
         }
         let unanswered = host.troubled.values().next().map(|cause| format!("a request was never answered: {cause}"));
-        let paused =
-            host.last.as_ref().filter(|last| last.2.stop == Stop::Paused && !agent.recording && host.limited.is_none());
+        let paused = host
+            .last
+            .as_ref()
+            .filter(|last| last.reply.stop == Stop::Paused && !agent.recording && host.limited.is_none());
         let unanswered =
-            unanswered.or(paused.map(|last| format!("the program never continued its turn: {}", last.2.cause())));
+            unanswered.or(paused.map(|last| format!("the program never continued its turn: {}", last.reply.cause())));
         let impatient = !agent.recording && host.limited.is_none() && !host.given_up.is_empty();
         let unanswered = unanswered.or(impatient
             .then(|| "the program gave up a request that waited for room in the limits; set `per_call_tokens`".into()));
@@ -99,7 +101,7 @@ impl Machine {
 
     fn leave_work(&mut self, host: Host, answer: Option<String>, scores: Scores) {
         let mut said = String::new();
-        if let Some((_, body, reply)) = host.last {
+        if let Some(Replied { body, reply, .. }) = host.last {
             said.clone_from(&reply.text);
             if let Some(trajectory) = &mut self.agent.trajectory {
                 let earlier = self.known.rules.book().conversation(json::parse(&body).unwrap_or_default());

@@ -59,11 +59,18 @@ pub(super) struct Host {
     unknown: Option<Unknown>,
     /// Why another role could not play its part.
     role_failure: Option<String>,
-    /// The latest request that got a reply, and that reply.
-    last: Option<(u64, Bytes, Box<Reply>)>,
+    /// The latest request that got a reply.
+    last: Option<Replied>,
     /// In a fork, the source's exchanges.
     inheritance: Option<Recording>,
     outgoing: Option<Outgoing>,
+}
+
+/// A request of the agent's, and its reply.
+struct Replied {
+    call: u64,
+    body: Bytes,
+    reply: Box<Reply>,
 }
 
 /// A request that has been forwarded.

@@ -10,7 +10,7 @@ use crate::{
     event::Usage,
     json::RawJson,
     plan::{Carried, Message, Model},
-    wire::{Reply, Stop},
+    wire::{Receipt, Reply, Stop},
 };
 
 pub fn open_messages(out: &mut Vec<u8>, model: &Model, system: &str) {
@@ -156,7 +156,10 @@ pub fn read(body: &[u8]) -> Result<Reply, Failed> {
     let reply = Reply {
         calls: calls.map(|call| tool_call(call.id, call.function.name, call.function.arguments)).collect(),
         carried: Carried(carried.chain(said.reasoning_details.map(|details| ("reasoning_details", details))).collect()),
-        receipt: completion.prompt_token_ids.zip(choice.token_ids).map(|(a, b)| (a.len() as u64, b.len() as u64)),
+        receipt: completion
+            .prompt_token_ids
+            .zip(choice.token_ids)
+            .map(|(a, b)| Receipt { input: a.len() as u64, output: b.len() as u64 }),
         ..new_reply(completion.model, content, reasoning, stop, usage(parts, counts.total_tokens)?)
     };
     Ok(match said.refusal.filter(|refusal| !refusal.is_empty()) {

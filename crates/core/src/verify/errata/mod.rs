@@ -14,8 +14,7 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::contents::Kind;
-use super::{Contents, Source};
+use super::{Contents, Source, contents::Kind};
 use crate::{
     plan::{CellId, Plan, Rules},
     text, words,

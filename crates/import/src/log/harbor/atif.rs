@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::Harbor;
-use crate::log::Harness;
 use crate::log::{
-    Originals,
+    Harness, Originals,
     python::{self, items, word},
     sample::{self, Sample},
     split,
@@ -85,9 +84,9 @@ pub fn roots(originals: &Originals, files: &[usize]) -> Result<Vec<(usize, About
     }
     roots.retain(|(file, _)| !parts.contains(file));
     match files.first().filter(|_| roots.is_empty()) {
-        Some(&file) => {
-            Err(originals.wrong(file, "it continues itself, by way of others").hint("mend `continued_trajectory_ref`"))
-        }
+        Some(&file) => Err(originals
+            .wrong(file, "it is its own continuation, through other trajectories")
+            .hint("fix `continued_trajectory_ref`")),
         None => Ok(roots),
     }
 }

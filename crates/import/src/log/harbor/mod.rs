@@ -10,9 +10,8 @@ use indexmap::{IndexMap, IndexSet};
 use memchr::memmem;
 use serde_json::Value;
 
-use super::Harness;
 use super::{
-    LogHeader, Opened, Originals, Unit,
+    Harness, LogHeader, Opened, Originals, Unit,
     python::fields,
     sample::{self, Sample},
     split,

@@ -5,11 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::Harbor;
-use super::{CONFIG, RESULT, atif};
-use crate::log::Harness;
+use super::{CONFIG, Harbor, RESULT, atif};
 use crate::log::{
-    LogHeader, Originals, first_rules,
+    Harness, LogHeader, Originals, first_rules,
     python::{fields, items, word},
     sample::{self, Sample},
     split,

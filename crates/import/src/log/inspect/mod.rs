@@ -15,8 +15,7 @@ pub(super) use sample::read;
 use memchr::memmem;
 use serde_json::Value;
 
-use super::Harness;
-use super::{LogHeader, Opened, Originals, Unit, archive, python::BOM, split};
+use super::{Harness, LogHeader, Opened, Originals, Unit, archive, python::BOM, split};
 use reductions::Reductions;
 use sealrun_core::{
     Error, Result,

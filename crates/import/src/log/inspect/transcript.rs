@@ -79,7 +79,7 @@ pub struct Transcriber<'a> {
     texts: HashMap<String, usize>,
     keys: HashMap<Key, usize>,
     /// For each key: how often it was told, the latest input that has it, and how often that does.
-    counts: Vec<(u64, u64, u64)>,
+    counts: Vec<Heard>,
     inputs: u64,
     room: Cell<Option<usize>>,
     scoring: bool,
@@ -88,6 +88,16 @@ pub struct Transcriber<'a> {
     /// The value in each scorer's last event. Older events don't name their scorer.
     scores: HashMap<String, Value>,
     pub has_cached: bool,
+}
+
+/// How often one message has come up.
+#[derive(Clone, Default)]
+struct Heard {
+    /// How often the transcript has it so far.
+    told: u64,
+    /// The latest input that had it, and how often that input did.
+    input: u64,
+    times: u64,
 }
 
 impl<'a> Transcriber<'a> {
@@ -198,7 +208,7 @@ impl<'a> Transcriber<'a> {
             (role, texts, items(&said.tool_calls).iter().map(|call| word(&call["id"])).collect())
         };
         let next = self.keys.len();
-        self.counts.resize(next + 1, (0, 0, 0));
+        self.counts.resize(next + 1, Heard::default());
         *self.keys.entry(key).or_insert(next)
     }
 
@@ -217,8 +227,9 @@ impl<'a> Transcriber<'a> {
 
     /// Takes the next message of the current input.
     fn hear(&mut self, key: usize, said: &Said, sample: &mut Sample) {
-        let (told, input, times) = &mut self.counts[key];
-        (*input, *times) = (self.inputs, if *input == self.inputs { *times + 1 } else { 1 });
+        let Heard { told, input, times } = &mut self.counts[key];
+        *times = if *input == self.inputs { *times + 1 } else { 1 };
+        *input = self.inputs;
         if *times > *told {
             *told = *times;
             let error = said.error.get("message").map(|message| self.text(message).0);
@@ -237,7 +248,7 @@ impl<'a> Transcriber<'a> {
     /// Counts a message that an event has told in another form.
     fn count(&mut self, said: &Said) {
         let key = self.key(said);
-        self.counts[key].0 += 1;
+        self.counts[key].told += 1;
     }
 
     pub fn follow(&mut self, events: &[Happening], sample: &mut Sample) -> serde_json::Result<()> {

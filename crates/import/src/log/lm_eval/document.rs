@@ -3,11 +3,12 @@
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::LmEval;
-use super::metrics::{Metric, name_of};
-use crate::log::Harness;
+use super::{
+    LmEval,
+    metrics::{Metric, name_of},
+};
 use crate::log::{
-    Originals, first_rules,
+    Harness, Originals, first_rules,
     python::{fields, items, word},
     sample::{self, Sample},
 };

@@ -11,9 +11,8 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Harness;
 use super::{
-    Opened, Originals, Unit, first_rules,
+    Harness, Opened, Originals, Unit, first_rules,
     python::{fields, items, word},
     split,
 };

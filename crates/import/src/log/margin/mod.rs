@@ -9,9 +9,8 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::Harness;
 use super::{
-    LogHeader, Opened, Originals, Unit,
+    Harness, LogHeader, Opened, Originals, Unit,
     inspect::{self, Defaults},
     python::{fields, word},
     sample::Sample,

@@ -4,11 +4,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::Margin;
-use super::ledger::Ledger;
-use crate::log::Harness;
+use super::{Margin, ledger::Ledger};
 use crate::log::{
-    Originals,
+    Harness, Originals,
     python::{self, fields, items, word},
     sample::{self, Sample},
     split,

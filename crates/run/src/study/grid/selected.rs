@@ -141,7 +141,7 @@ fn read_file(path: &Path, file: &StudyFile, given: &SelectedFile, known: &Coordi
     let layout = content.layout(path, &request)?;
     let found = content.read(path, &layout)?;
     if let Some(error) = found.failed_formulas.into_values().next() {
-        return Err(error.hint("mend the formula"));
+        return Err(error.hint("fix the formula"));
     }
     let takes_text = |name: &str| match file.parameters.get(name) {
         Some(declared) => {

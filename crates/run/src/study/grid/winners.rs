@@ -12,8 +12,7 @@ use sealrun_core::{
     json::{self, Object},
     text,
 };
-use sealrun_store::verify::verify;
-use sealrun_store::{input, keys::Trust};
+use sealrun_store::{input, keys::Trust, verify::verify};
 
 #[derive(Deserialize)]
 struct Results {

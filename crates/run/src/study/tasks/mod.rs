@@ -324,7 +324,7 @@ fn target(file: &TasksFile, context: &Context, row: &Row) -> Result<TargetEntry>
         if let Some(Err(cause)) = book.score(&scorer.kind, "".into(), digits.as_ref().unwrap_or(&target)) {
             return Err(row
                 .key
-                .error(&format!("can't be scored by `{}`: {cause}", scorer.name), format!("mend its `{name}`")));
+                .error(&format!("can't be scored by `{}`: {cause}", scorer.name), format!("fix its `{name}`")));
         }
     }
     Ok(TargetEntry { target, digits: digits.unwrap_or_default(), hidden: None })

@@ -88,13 +88,13 @@ fn refuse_failed_formulas(found: &Found, file: &TasksFile) -> Result<()> {
     let essential = [(&file.id, "id"), (&file.input, "input"), (&file.target, "target")];
     for (column, error) in &found.failed_formulas {
         if essential.iter().any(|(name, default)| name.as_deref().unwrap_or(default).eq_ignore_ascii_case(column)) {
-            return Err(error.clone().hint("mend the formula"));
+            return Err(error.clone().hint("fix the formula"));
         }
         if !file.ignore.iter().any(|name| name.eq_ignore_ascii_case(column)) {
             let ignore = format!("`ignore = [{column:?}]` under [tasks]");
             return Err(error
                 .clone()
-                .hint(format!("mend the formula; if the study doesn't use the column, give {ignore}")));
+                .hint(format!("fix the formula; if the study doesn't use the column, give {ignore}")));
         }
     }
     Ok(())

@@ -48,7 +48,7 @@ pub fn render(
             let key = root.at("arms").at(&setup.arm).at("intervention").at(name);
             let text = row.render(&key, template, &variables)?;
             let problem = format!("gives no text, or more than 2 MiB, for {}", row.key.place());
-            key.require(!text.trim().is_empty() && text.len() <= 2 << 20, &problem, "mend the template")?;
+            key.require(!text.trim().is_empty() && text.len() <= 2 << 20, &problem, "fix the template")?;
             texts.intervention = Some(text);
         }
         Ok((!json::is_default(&texts)).then(|| Arc::new(texts)))
