@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use sealrun::{
-    async_trait,
+    ErrorKind, async_trait,
     event::Status,
     journal::{Signer, Trust},
     plan::Cell,
@@ -64,4 +64,19 @@ async fn a_scorer_that_keeps_failing_earns_the_agent_no_attempt() {
 #[test]
 fn the_program_says_what_a_custom_part_needs() {
     Lab::with(json!({"scorers": {"own": {"type": "custom"}}})).try_run().exits(2).says("Runner::scorer(\"own\"");
+}
+
+#[test]
+fn an_error_tells_its_kind() {
+    let lab = Lab::new();
+    let kind = |run: &str| verify(lab.path(run), &Trust::default()).unwrap_err().kind();
+    assert_eq!([kind("absent"), kind("study.json")], [ErrorKind::Io(std::io::ErrorKind::NotFound), ErrorKind::Refused]);
+}
+
+#[test]
+fn a_row_is_read_by_its_columns_names() {
+    let lab = Lab::new();
+    let analysis = verify(lab.run().path("run"), &Trust::default()).unwrap().analyze().unwrap();
+    let row = analysis.rows().next().unwrap();
+    assert_eq!((&row["task"], &row["_use"], row.get("tsak")), (&json!("t1"), &json!("analyzed"), None));
 }

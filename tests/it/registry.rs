@@ -2,6 +2,10 @@
 
 use std::process::Command;
 
+use sealrun::{
+    journal::Home,
+    verify::{Expectations, FindingCode, verify_with},
+};
 use serde_json::json;
 
 use crate::support::{Lab, Said, forge, has, parse_lines};
@@ -204,4 +208,20 @@ fn a_copy_from_before_the_close_may_be_a_source_and_may_not_stand_for_the_run() 
     lab.audit("run study.json --out run --registry mine --resume").exits(0);
     assert!(!lab.audit("verify again --registry mine").exits(3).out.contains("registry_mismatch"));
     lab.audit("verify early --registry mine").exits(1).says("lists this run as closed with another history");
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn the_library_verifies_without_writing_and_remembers_a_registry_when_it_is_told_to() {
+    let lab = lab();
+    lab.audit("run study.json --out run --registry mine").exits(0);
+    let mut expected = Expectations::default();
+    expected.registry = Some(lab.path("mine"));
+    expected.memory = Some(Home::at(lab.path("reader")));
+    let run = verify_with(lab.path("run"), &expected).unwrap().run().unwrap();
+    assert!(!lab.path("reader").exists());
+
+    expected.remember_registry(run.id()).unwrap();
+    lab.write("mine/registry.jsonl", lab.read("mine/registry.jsonl").lines().next().unwrap());
+    assert_eq!(verify_with(lab.path("run"), &expected).unwrap().report.findings[0].code, FindingCode::BadRegistry);
 }

@@ -29,7 +29,7 @@ pub enum ErrorKind {
     Refused,
     /// The operating system failed to read or write a file, for this reason.
     Io(io::ErrorKind),
-    /// Evidence is so wrong that it can't be opened, such as a damaged pack or a foreign log's broken chain.
+    /// Evidence is wrong in a way that stops the step, such as a damaged frame in a pack or a foreign log's broken chain.
     Evidence,
 }
 

@@ -78,7 +78,7 @@ pub struct Transcriber<'a> {
     /// A number for each text, be it written out or attached.
     texts: HashMap<String, usize>,
     keys: HashMap<Key, usize>,
-    /// For each key: how often it was told, the latest input that has it, and how often that does.
+    /// By the message's key.
     counts: Vec<Heard>,
     inputs: u64,
     room: Cell<Option<usize>>,
