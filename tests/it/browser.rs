@@ -48,7 +48,7 @@ fn agrees_on_each_run(folder: &str, keys: &str, least: usize) {
         let expected = report(&lab, &format!("{run} --trust keys"));
         assert_eq!(found["report"], expected, "{run}");
         let fails = expected["verdicts"].as_object().unwrap().values().any(|verdict| verdict == "fails");
-        assert_eq!(found["headline"] == "Failed", fails, "{run}");
+        assert_eq!(found["headline"].as_str().unwrap().starts_with("Failed"), fails, "{run}");
         if let Some(saved) = found.get("saved") {
             let is_withheld =
                 |screens: &Value| screens["cells"].as_str().unwrap().contains("Nothing else of the run is shown");
@@ -79,12 +79,19 @@ fn the_key_and_the_root_are_taken_as_a_paper_prints_them_and_never_taken_on_trus
     let key = expected["signer"]["fingerprint"].as_str().unwrap();
     let root = expected["root"].as_str().unwrap();
     let broken = |text: &str| format!(" {}\n{} \n", &text[..20], &text[20..]);
+    let printed = lab.audit("key").exits(0);
+    let public = printed.out.lines().next().unwrap();
+    let other = fs::read_to_string(format!("{PROJECT}/vectors/signer.pub")).unwrap();
     let whole = fs::read(lab.path("run.zst")).unwrap();
     lab.write("cut.zst", &whole[..whole.len() - 3]).write("notes/a.txt", "no run");
     let cases = [
         (json!({"run": "run.zst", "keys": broken(key), "root": broken(&root.to_uppercase())}), "Verified"),
         (json!({"run": "run", "keys": key, "root": root}), "Verified"),
+        (json!({"run": "run.zst", "keys": broken(&format!("{public} a comment"))}), "Verified"),
+        (json!({"run": "run.zst", "keys": format!("{public}\nFingerprint: {key}")}), "Verified"),
         (json!({"run": "run.zst", "root": root}), "Unproved"),
+        (json!({"run": "run.zst", "keys": other}), "The key that you gave did not seal this run"),
+        (json!({"run": "run.zst", "keys": lab.read("home/signing.key")}), "this is a private key"),
         (json!({"run": "run.zst", "keys": key, "root": "0".repeat(64)}), "Failed"),
         (json!({"run": "run.zst", "keys": key, "root": &root[1..]}), "not 64 hex digits"),
         (json!({"run": "run.zst", "keys": &key[..30]}), "line 1 of the key"),

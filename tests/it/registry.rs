@@ -215,9 +215,8 @@ fn a_copy_from_before_the_close_may_be_a_source_and_may_not_stand_for_the_run() 
 fn the_library_verifies_without_writing_and_remembers_a_registry_when_it_is_told_to() {
     let lab = lab();
     lab.audit("run study.json --out run --registry mine").exits(0);
-    let mut expected = Expectations::default();
-    expected.registry = Some(lab.path("mine"));
-    expected.memory = Some(Home::at(lab.path("reader")));
+    let memory = Some(Home::at(lab.path("reader")));
+    let expected = Expectations { registry: Some(lab.path("mine")), memory, ..Expectations::default() };
     let run = verify_with(lab.path("run"), &expected).unwrap().run().unwrap();
     assert!(!lab.path("reader").exists());
 

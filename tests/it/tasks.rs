@@ -50,6 +50,14 @@ fn parquet() -> Vec<u8> {
     group.close().and_then(|_| writer.into_inner()).unwrap()
 }
 
+/// In a column's metadata, the method of compression follows the column's name.
+fn claiming_brotli(mut file: Vec<u8>) -> Vec<u8> {
+    let uncompressed = b"input\x15\x00";
+    let at = file.windows(uncompressed.len()).position(|bytes| bytes == uncompressed).unwrap();
+    file[at + uncompressed.len() - 1] = 8;
+    file
+}
+
 #[test]
 fn every_format_gives_the_same_tasks() {
     let rows = json!([{"input": INPUTS[0], "target": 3}, {"input": INPUTS[1], "target": -7}]);
@@ -87,6 +95,7 @@ fn a_damaged_file_is_refused_with_its_place() {
         ("t.json", b"[{\"input\": \"a\", \"target\": 1}, 2]", "row 2: this is not an object"),
         ("t.jsonl.gz", &gzip(b"{\"input\": \"a\", \"target\": 1}")[..20], "gzip file can't be read"),
         ("t.parquet", &parquet()[..99], "Parquet file can't be read"),
+        ("t.parquet", &claiming_brotli(parquet()), "compressed with Brotli"),
         ("t.xlsx", b"PK\x03\x04", "save it as CSV"),
     ] {
         from(name, bytes).try_run().exits(2).says(name).says(says);

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::{
+    basic::Compression,
+    file::reader::{FileReader, SerializedFileReader},
+};
 use serde_json::Value;
 
 use super::rows::{MAX_FILE_BYTES, Rows, damaged};
 use crate::input;
 use sealrun_core::{
-    Result,
+    Error, Result,
     imported::Spot,
     json::{self, Object},
 };
@@ -23,6 +26,12 @@ pub fn read(path: &Path, bytes: Vec<u8>) -> Result<Rows> {
         let mut groups = reader.metadata().row_groups().iter();
         if groups.any(|group| group.total_byte_size() as u64 > MAX_FILE_BYTES) {
             return Err(input::too_large(path, MAX_FILE_BYTES));
+        }
+        let mut columns = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
+        if columns.any(|column| matches!(column.compression(), Compression::BROTLI(_) | Compression::LZO)) {
+            return Err(Error::new("this Parquet file is compressed with Brotli or LZO, which can't be read")
+                .at(path, None)
+                .hint("save it with Snappy, zstd, gzip or LZ4, as pandas' `to_parquet` does by default"));
         }
         for (n, row) in (1..).zip(reader.get_row_iter(None).map_err(|error| damaged(path, "Parquet", &error))?) {
             let row = row.map_err(|error| damaged(path, "Parquet", &error))?.to_json_value();

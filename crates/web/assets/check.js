@@ -2,6 +2,7 @@
 
 import { useSource } from "../../report/src/view/assets/data.js";
 import { byId, count, fill, h, prose } from "../../report/src/view/assets/dom.js";
+import { beginAnew } from "../../report/src/view/assets/place.js";
 
 /** WebAssembly has 4 GiB of memory, which must hold the files and all that is read from them. */
 const MAX_RUN_BYTES = 2 ** 30;
@@ -48,7 +49,7 @@ function askWorker(question) {
 
 /** @param {Chosen} run */
 function choose(run) {
-  showForm();
+  leaveRun();
   chosen = run;
   fill(byId("chosen"), [h("strong", {}, run.name), `: ${count(run.files.length, "file")}`]);
   showProblem("");
@@ -58,15 +59,37 @@ function choose(run) {
 function takeDrop(event) {
   event.preventDefault();
   const items = [...(event.dataTransfer?.items ?? [])].filter((item) => item.kind === "file");
-  showForm();
-  chosen = null;
-  fill(byId("chosen"), "Nothing is chosen.");
+  leaveRun();
   const file = items.length === 1 ? items[0].getAsFile() : null;
   if (!file) return showProblem("Drop one pack.");
   // Chromium doesn't let a page that was opened from the disk read a dropped folder.
   if (items[0].webkitGetAsEntry()?.isDirectory)
     return showProblem("For a folder, use the button “Or choose a folder”.");
   choose({ name: file.name, files: [{ path: file.name, file }] });
+}
+
+/** Forgets the run, whose files may have changed since they were listed. A root that was used is that run's alone. */
+function leaveRun() {
+  if (isChecked) formField("root").value = "";
+  showForm();
+  chosen = null;
+  fill(byId("chosen"), "Drop its pack anywhere on this page.");
+}
+
+/** What the verdict doesn't say about the key and the root. @param {string} name @param {string} keys @param {string} root @param {boolean | null} trusted */
+function showGiven(name, keys, root, trusted) {
+  const against = root.trim()
+    ? "against the root that you gave"
+    : "without a root, so compare its root with the paper's";
+  const isOtherKey = keys.trim() !== "" && trusted === false;
+  const warning =
+    "The key that you gave did not seal this run. Don't use the fingerprint below: it comes from the run itself.";
+  fill(byId("given"), [
+    "Checked ",
+    h("strong", {}, name),
+    ` in this browser, ${against}. `,
+    isOtherKey && h("strong", { id: "other-key" }, warning),
+  ]);
 }
 
 function showForm() {
@@ -98,12 +121,12 @@ async function check() {
   const module = await verifier;
   if (worker !== mine) return;
   await askWorker({ module, ...run, tsaRoots, keys, root, now });
+  if (worker !== mine) return;
+  const report = JSON.parse(await askWorker("report"));
   // The reader may have chosen another run meanwhile.
   if (worker !== mine) return;
-  const rootNote = root.trim()
-    ? "against the root that you gave"
-    : "without a root, so compare its root with the paper's";
-  fill(byId("given"), ["Checked ", h("strong", {}, run.name), ` in this browser, ${rootNote}.`]);
+  showGiven(run.name, keys, root, report.signer?.trusted ?? null);
+  beginAnew();
   checks++;
   isChecked = true;
   location.hash = "#/verdict";
@@ -147,4 +170,4 @@ byId("check").addEventListener("submit", (event) => {
   check().catch(fail);
 });
 byId("save").addEventListener("click", () => saveReport().catch(fail));
-byId("again").addEventListener("click", showForm);
+byId("again").addEventListener("click", leaveRun);

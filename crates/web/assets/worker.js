@@ -10,7 +10,13 @@ async function verify({ module, name, files, tsaRoots, keys, root, now }) {
   await wasm_bindgen({ module_or_path: module });
   const given = new wasm_bindgen.Given();
   const reader = new FileReaderSync();
-  const bytes = (/** @type {File} */ file) => new Uint8Array(reader.readAsArrayBuffer(file));
+  const bytes = (/** @type {File} */ file) => {
+    try {
+      return new Uint8Array(reader.readAsArrayBuffer(file));
+    } catch (cause) {
+      throw new Error(`${file.name} can't be read. If it has changed since you chose it, choose it again.`, { cause });
+    }
+  };
   for (const file of tsaRoots) given.add_tsa_roots(file.name, bytes(file));
   for (const { path, file } of files) given.add_file(path, bytes(file));
   verified = given.verify(name, keys, root, now);

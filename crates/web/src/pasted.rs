@@ -7,15 +7,28 @@ use sealrun_core::{
 
 /// The keys in this text, one on each line. No text is no key.
 pub fn keys(text: &str) -> Result<Vec<Fingerprint>> {
+    if text.contains("PRIVATE") {
+        return Err(Error::new("this is a private key")
+            .hint("keep it secret, and paste the public key that `audit key` prints"));
+    }
     let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    // The line is not quoted: it may be a private key given by mistake.
     let wrong = |n: usize| {
         Error::new(format!("line {n} of the key is not an Ed25519 public key"))
             .hint("paste `ssh-ed25519 AAAA…` as the author's `audit key` prints it, or its fingerprint `SHA256:…`")
     };
-    let each = lines.map(|(n, line)| Fingerprint::parse(line).ok_or_else(|| wrong(n))).collect::<Result<_>>();
-    let as_one = || Fingerprint::parse(&without_spaces(text).replace("ssh-ed25519", "ssh-ed25519 "));
-    each.or_else(|error| as_one().map(|key| vec![key]).ok_or(error))
+    let parse =
+        |(n, line): (usize, &str)| Fingerprint::parse(line.trim_start_matches("Fingerprint:")).ok_or_else(|| wrong(n));
+    lines.map(parse).collect::<Result<_>>().or_else(|error| broken_key(text).map(|key| vec![key]).ok_or(error))
+}
+
+/// One key or fingerprint with line breaks in it. A comment may follow a key.
+fn broken_key(text: &str) -> Option<Fingerprint> {
+    const KEY_CHARS: usize = 68;
+    let joined = without_spaces(text);
+    match joined.strip_prefix("ssh-ed25519") {
+        Some(rest) => Fingerprint::parse(&format!("ssh-ed25519 {}", rest.get(..KEY_CHARS)?)),
+        None => Fingerprint::parse(&joined),
+    }
 }
 
 /// The evidence root in this text, unless the text is blank.

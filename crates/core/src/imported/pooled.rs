@@ -92,7 +92,7 @@ impl Formula {
         // Like scikit-learn, which lm-eval calls, F1 and the correlation are 0 where they are undefined.
         let or_zero = |top: f64, bottom: f64| if bottom == 0.0 { 0.0 } else { top / bottom };
         let figure = match self {
-            Self::Perplexity | Self::WeightedPerplexity => (-first / second).exp(),
+            Self::Perplexity | Self::WeightedPerplexity => libm::exp(-first / second),
             Self::BitsPerByte => -first / second / std::f64::consts::LN_2,
             Self::Share => first / second,
             Self::F1 => or_zero(first, second),

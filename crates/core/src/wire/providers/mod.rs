@@ -201,3 +201,19 @@ fn text(value: &Value) -> Option<String> {
 fn tokens(value: &Value) -> Option<u64> {
     value.as_u64().filter(|&tokens| tokens > 0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A provider without domains counts as one that users run themselves, whose key may go to any address.
+    #[test]
+    fn a_hosted_provider_owns_the_host_of_its_address() {
+        for &provider in Provider::ALL {
+            if let Some(address) = dialect(Some(provider)).address().and_then(|it| it.strip_prefix("https://")) {
+                let host = address.split('/').next().unwrap();
+                assert_eq!(at_host(host), Some(provider), "list {host} in its `domains`");
+            }
+        }
+    }
+}

@@ -4,11 +4,22 @@
 /** A browser may refuse its storage to a page. @type {Map<string, string>} */
 const remembered = new Map();
 
+/** Whose place this is: the page's, or that of one of the runs that a page shows in turn. */
+let owner = location.pathname;
+
+/** Leaves all but the theme behind, for a page that now shows another run. */
+export function beginAnew() {
+  remembered.clear();
+  owner = `${location.pathname} ${Date.now()}`;
+}
+
+const storedAs = (/** @type {string} */ key) => `${key === "theme" ? location.pathname : owner} ${key}`;
+
 /** @param {string} key @param {string} value */
 export function remember(key, value) {
   remembered.set(key, value);
   try {
-    sessionStorage.setItem(`${location.pathname} ${key}`, value);
+    sessionStorage.setItem(storedAs(key), value);
   } catch {
     // It then lasts until the page is loaded again.
   }
@@ -17,7 +28,7 @@ export function remember(key, value) {
 /** @param {string} key @returns {string | null} */
 export function recall(key) {
   try {
-    return remembered.get(key) ?? sessionStorage.getItem(`${location.pathname} ${key}`);
+    return remembered.get(key) ?? sessionStorage.getItem(storedAs(key));
   } catch {
     return null;
   }
