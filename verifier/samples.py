@@ -19,7 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from checks.wording import STOPS
+from checks.phrases import STOPS
 
 Json = dict[str, Any]
 # A status and a body. A body of text is a stream.
