@@ -182,7 +182,8 @@ fn keep(dir: &RunDir, n: usize, (name, path): &(String, PathBuf), masker: &Maske
 fn write(dir: &RunDir, (created, signer): (&RunCreated, &Signer), entry: Entry) -> Result<SampleSealed> {
     let cell = entry.cell;
     let attempt = entry.attempt;
-    let (file, id) = (entry.file.clone(), entry.id.clone());
+    let file = entry.file.clone();
+    let id = entry.id.clone();
     let mut chain = Chain::new(signer.clone(), Position::START);
     let mut batches = Vec::new();
     for event in entry.into_events(created) {

@@ -9,6 +9,7 @@ mod aside;
 mod calls;
 mod conversation;
 mod dismissal;
+mod ending;
 mod fork;
 mod generation;
 mod host;
