@@ -59,6 +59,13 @@ harnesses() {
   [ -d "$NODE_PATH/openai" ] || npm install --silent --no-audit --no-fund --prefix "$cache/node" openai@7.79.0
 }
 
+# Sets USER_PYTHON, which has what the Python package's users have beside it: Inspect, its tasks, data frames and Jupyter.
+python_users() {
+  export USER_PYTHON=$cache/python-users/bin/python
+  [ -x "$USER_PYTHON" ] || python3 -m venv --without-pip "$cache/python-users"
+  uv pip install -q --python "$USER_PYTHON" -r .ci/python-users.txt
+}
+
 # Sets HARBOR_PYTHON, which has Harbor's models. Harbor needs a newer Python than Debian's.
 harbor() {
   export HARBOR_PYTHON=$cache/harbor/bin/python

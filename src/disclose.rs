@@ -45,6 +45,9 @@ pub fn disclose_with(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>,
         _ if run.source().is_some() => {
             return refuse("a fork or a rescore needs its whole source", "disclose from the source");
         }
+        _ if run.reused().is_some() => {
+            return refuse("a run that reuses cells needs its whole sources", "share its pack");
+        }
         _ if !run.shards().is_empty() => {
             return refuse("a merged run's proofs are its shards'", "disclose from the shard in its folder `sources`");
         }

@@ -1,7 +1,9 @@
-//! For this package's own program, tests, benchmarks and fuzz targets. It is no part of the library's interface, and
+//! For this package's own program, Python package, tests, benchmarks and fuzz targets. It is no part of the library's interface, and
 //! any release may change it.
 
-pub use crate::cli::main;
+pub use crate::cli::{
+    cell_id, describe_forecast, describe_summary, earlier_run, error_text, main, main_as, new_folder, runtime,
+};
 pub use sealrun_core::ledger;
 pub use sealrun_stats as stats;
 

@@ -349,6 +349,9 @@ def own_agents(lab: Lab) -> None:
         + '[scorers.judged]\ntype = "judge"\nmodel = "judge"\nprompt = "<<verdict>> {{ answer }}"\nrange = [0, 1]\n'
     )
     lab.audit("rescore @source --study study.toml --out @rescore")
+    study = lab.work / "study.toml"
+    study.write_text("seeds = [0, 1]\n" + study.read_text())
+    lab.run("reuse", "--reuse @rescore")
     shutil.rmtree(lab.out / "source")
 
 

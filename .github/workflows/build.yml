@@ -24,7 +24,7 @@ jobs:
         with:
           args: --release --out dist
           manylinux: "2_28"
-      - run: pip install --no-index dist/*.whl
+      - run: pip install dist/*.whl
       - run: audit demo
         working-directory: ${{ runner.temp }}
       - uses: actions/upload-artifact@v4

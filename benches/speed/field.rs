@@ -1,4 +1,4 @@
-//! The main workload by this program, by a bare loop and by Inspect AI, against one mock.
+//! The main workload by this program, by a bare loop, from Python and by Inspect AI, against one mock.
 
 use std::sync::{
     Arc,
@@ -7,7 +7,7 @@ use std::sync::{
 
 use crate::{
     mock,
-    support::{Cost, Figure, audit, bytes_below, command, figure, script},
+    support::{Cost, Figure, audit, bytes_below, command, figure, median, script},
     workload::{self, AT_ONCE, TURNS},
 };
 
@@ -57,6 +57,22 @@ pub fn against_inspect() -> Vec<Figure> {
         figure(format!("wall time, of its {wall:.1} s"), 100.0 * ours.wall_s / wall, 100.0 / 20.0),
         figure(format!("memory, of its {memory:.0} MiB"), 100.0 * ours.peak_mib / memory, 100.0 / 8.0),
         figure(format!("the pack, of its log of {:.2} MB", log / 1e6), 100.0 * packed / log, 100.0),
+    ]);
+    let Ok(python) = std::env::var("WHEEL_PYTHON") else {
+        println!("  Python is skipped: it needs WHEEL_PYTHON, with an optimized wheel");
+        return figures;
+    };
+    let round = |_| {
+        let cost: [f64; 3] = script(dir, &python, &["cost.py", "field_python.py", &url, &sizes[2]]);
+        did_it_all();
+        cost
+    };
+    let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+    let [own_cpu, own_memory, import] = [0, 1, 2].map(|n| median(rounds.iter().map(|cost| cost[n]).collect()));
+    figures.extend([
+        figure(format!("from Python, {own_cpu:.2} s of CPU, as a percentage of Inspect's"), 100.0 * own_cpu / cpu, 5.0),
+        figure(format!("  {own_memory:.1} MiB, of its memory"), 100.0 * own_memory / memory, 25.0),
+        figure("ms to import sealrun", 1e3 * import, 100.0),
     ]);
     figures
 }

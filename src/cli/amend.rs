@@ -36,7 +36,7 @@ pub struct Close {
 
 pub fn amend(args: &Amend) -> Result<Exit> {
     let study = Study::load_under(&args.study, run::stored_rules(&args.run).unwrap_or_default())?;
-    let study = study.trial(&run::stored_trial(&args.run))?;
+    let study = study.trial(&run::stored_trial(&args.run))?.reusing_as_stored(&args.run)?;
     let signer = Home::locate()?.signer()?;
     let done = runtime()?.block_on(run::amend(&args.run, &study, &args.reason, &signer))?;
     output::print(&format!(

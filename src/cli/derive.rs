@@ -20,7 +20,7 @@ use sealrun_core::{
 use sealrun_report as report;
 use sealrun_run::{
     derived::ForkOptions,
-    run::{Runner, stored_rules},
+    run::{Runner, refuse_imports, stored_rules},
     study::{Recording, Study, Versions},
 };
 use sealrun_store::{disk::RunDir, input, keys::Home};
@@ -129,7 +129,8 @@ impl Making {
     }
 
     /// The study with the defaults that the work in `source` was done with.
-    fn load(&self, study: &Path, source: &VerifiedRun) -> Result<Study> {
+    fn load(&self, study: &Path, verification: &Verification, source: &VerifiedRun) -> Result<Study> {
+        refuse_imports(study, verification)?;
         Study::load_with(study, Versions { rules: self.rules(), defaults: source.first_rules() })?
             .trial(&source.plan().trial_choice())
     }
@@ -181,7 +182,7 @@ pub fn fork(args: &Fork) -> Result<Exit> {
             record::study_of(&Recording { study: args.study.clone(), ..Recording::new(args.program.clone()) })?
                 .recording_under(args.making.rules())
         }
-        (false, Some(study), []) => args.making.load(study, &run)?,
+        (false, Some(study), []) => args.making.load(study, &verification, &run)?.with_targets_of(&run),
         (true, ..) => {
             return Err(Error::new("the run is a recording, and no command is taken from the evidence")
                 .hint("give its program after `--`"));
@@ -205,7 +206,7 @@ pub fn fork(args: &Fork) -> Result<Exit> {
 
 pub fn rescore(args: &Rescore) -> Result<Exit> {
     let Some((verification, run)) = args.making.source()? else { return Ok(Exit::Fails) };
-    let study = args.making.load(&args.study, &run)?;
+    let study = args.making.load(&args.study, &verification, &run)?;
     sealrun_run::run::refuse_on_host(&study, &verification, false)?;
     args.making.execute(&study.rescoring(run)?, &verification, false)
 }

@@ -17,6 +17,7 @@ pub fn amount(amount: Amount, priced: bool) -> String {
     format!("{} input and {} output tokens{cost}", HumanCount(amount.input_tokens), HumanCount(amount.tokens))
 }
 
+/// The cells and their worst case, for people.
 pub fn describe(forecast: &Forecast) -> String {
     let cells = listed(forecast.cells.iter().map(|cell| format!("{}  {}\n", cell.cell, cell.label)));
     let unpriced = if forecast.priced || forecast.worst == Amount::default() {

@@ -34,7 +34,13 @@ mod submit;
 mod verify;
 mod view;
 
+pub use forecast::describe as describe_forecast;
+pub use output::error_text;
+pub use run::{describe as describe_summary, earlier_run, new_folder, runtime};
+pub use show::cell_id;
+
 use std::{
+    ffi::OsString,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -252,11 +258,16 @@ impl Reading {
 
 /// Runs the program.
 pub fn main() -> ExitCode {
+    main_as(std::env::current_exe().ok(), std::env::args_os().collect()).into()
+}
+
+/// Runs the program within another, such as Python, and gives its exit code. `path` is a file that starts it again.
+pub fn main_as(path: Option<PathBuf>, arguments: Vec<OsString>) -> u8 {
     let mut program = help::with_groups(Cli::command());
-    let cli =
-        Cli::from_arg_matches(&program.get_matches_mut()).unwrap_or_else(|error| error.format(&mut program).exit());
+    let matches = program.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut program).exit());
     output::start_logs(cli.verbose);
-    let _ = std::env::current_exe().map(|program| sealrun_run::proxy::BRIDGE.set(program));
+    let _ = path.map(|path| sealrun_run::proxy::BRIDGE.set(path));
     let result = match cli.command {
         Command::Demo(args) => demo::run(&args),
         Command::Init(args) => init::run(&args),
@@ -293,10 +304,10 @@ pub fn main() -> ExitCode {
         Command::Mcp => record::bridge(),
     };
     match result {
-        Ok(Exit::Holds) => ExitCode::SUCCESS,
-        Ok(Exit::Fails) => ExitCode::from(1),
-        Ok(Exit::Unproved) => ExitCode::from(3),
-        Ok(Exit::Program(status)) => ExitCode::from(status),
+        Ok(Exit::Holds) => 0,
+        Ok(Exit::Fails) => 1,
+        Ok(Exit::Unproved) => 3,
+        Ok(Exit::Program(status)) => status,
         Err(error) => output::fail(&error),
     }
 }

@@ -3,7 +3,6 @@
 use std::{
     io::{self, BufWriter, IsTerminal, Write},
     path::Path,
-    process::ExitCode,
     sync::LazyLock,
 };
 
@@ -45,14 +44,20 @@ pub fn note(text: &str) {
     let _ = BAR.suspend(|| writeln!(io::stderr(), "{}", text::printable(text)));
 }
 
-pub fn fail(error: &Error) -> ExitCode {
-    let mut message = format!("error: {error}");
+/// Shows the error, and gives the exit code.
+pub fn fail(error: &Error) -> u8 {
+    note(&format!("error: {}", error_text(error)));
+    if error.kind() == ErrorKind::Evidence { 1 } else { 2 }
+}
+
+/// The error as it may be shown, without any secret.
+pub fn error_text(error: &Error) -> String {
+    let mut message = error.to_string();
     Masker::new(mask::secrets_in_environment()).mask_text(&mut message);
     // The quoted line of a study may hold a key that no variable has.
     let tokens = tokens::find(message.as_bytes()).into_iter().map(|place| (String::new(), message[place].to_owned()));
     Masker::new(tokens).mask_text(&mut message);
-    note(&message);
-    ExitCode::from(if error.kind() == ErrorKind::Evidence { 1 } else { 2 })
+    message
 }
 
 /// A path as a word of a shell command that the user may paste.

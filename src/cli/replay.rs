@@ -7,7 +7,7 @@ use sealrun_analysis::replay;
 use sealrun_core::{Error, Result, plan::Rules};
 use sealrun_report as report;
 use sealrun_run::{
-    run::{Matching, Runner, replay_program, rerun_tools},
+    run::{Matching, Runner, refuse_imports, replay_program, rerun_tools},
     study::{Study, Versions},
 };
 
@@ -44,11 +44,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let verification = args.reading.verify()?;
+    args.study.iter().try_for_each(|study| refuse_imports(study, &verification))?;
     let has_program = !args.program.is_empty();
     let as_it_was = verification.run().map(|run| Versions { rules: run.rules(), defaults: run.first_rules() });
     let versions = as_it_was.unwrap_or(Rules::CURRENT.into());
     let trial = verification.run().map(|run| run.plan().trial_choice()).unwrap_or_default();
     let study = args.study.as_ref().map(|path| Study::load_with(path, versions)?.trial(&trial)).transpose()?;
+    let study = study.map(|study| verification.run().iter().fold(study, Study::with_targets_of));
     let matching = Matching { ignore: args.ignore.clone(), same_output: args.same_output };
     let replay = match (&study, verification.run().filter(|_| has_program)) {
         (_, Some(run)) if run.plan().is_import() => {

@@ -23,6 +23,7 @@ use sealrun_core::{
     journal::Digest,
     plan::{Rules, Shard, TrialChoice},
     text::count,
+    verify::{FindingCode, VerifiedRun},
 };
 use sealrun_report as report;
 use sealrun_run::{
@@ -31,9 +32,9 @@ use sealrun_run::{
     run::{Progress, ReadAhead, RunSummary, Runner, check_readiness, forecast, stored_rules, stored_trial},
     study::Study,
 };
-use sealrun_store::{disk::RunDir, keys::Home};
+use sealrun_store::{disk::RunDir, keys::Home, verify::verify};
 
-/// The flags that a trial can't have.
+/// The flags that go with neither a trial nor reused cells.
 const OF_WHOLE_STUDY: [&str; 3] = ["registration", "shard", "plan_hash"];
 
 #[derive(clap::Args)]
@@ -49,6 +50,9 @@ pub struct Args {
     /// The same for this task; it can be given several times
     #[arg(long, value_name = "ID", conflicts_with_all = OF_WHOLE_STUDY)]
     task: Vec<String>,
+    /// Take every cell whose work is unchanged from this finished run, and run only the rest; it can be given several times
+    #[arg(long, value_name = "RUN", conflicts_with_all = OF_WHOLE_STUDY)]
+    reuse: Vec<PathBuf>,
     /// Commit the run to this registration of the study, from `audit register`
     #[arg(long, value_name = "FILE")]
     registration: Option<PathBuf>,
@@ -90,6 +94,10 @@ pub fn run(args: &Args) -> Result<Exit> {
     let registration = args.registration.as_ref().map(Registration::load).transpose();
     let (study, read_ahead) = load(args, registration.as_ref().ok().and_then(Option::as_ref));
     let study = study?.trial(&trial(args))?;
+    let study = match &args.out {
+        Some(out) if args.resume && args.reuse.is_empty() => study.reusing_as_stored(out)?,
+        _ => study.reusing(args.reuse.iter().map(|run| earlier_run(run)).collect::<Result<_>>()?)?,
+    };
     if let Some(selection) = report::selection(study.plan()) {
         output::note(&format!("Tasks: {selection}"));
     }
@@ -128,8 +136,20 @@ fn trial(args: &Args) -> TrialChoice {
     }
 }
 
+/// A run to reuse. The new run's signer will vouch for its numbers, so its own signer must be trusted.
+pub fn earlier_run(path: &Path) -> Result<VerifiedRun> {
+    let verification = verify(path, &Home::locate()?.trust()?)?;
+    let refuse = |cause: &str| Error::new(format!("{} can't be reused: {cause}", path.display()));
+    let unsound = || refuse("its evidence doesn't verify").hint(format!("see `audit verify {}`", quote_path(path)));
+    let run = verification.run().ok_or_else(|| unsound().of_evidence())?;
+    match verification.report.findings.iter().any(|finding| finding.code == FindingCode::UnknownSigner) {
+        true => Err(refuse("you don't trust its signer").hint("if you do, say so with `audit key trust`")),
+        false => Ok(run),
+    }
+}
+
 /// Makes a folder under `runs/`, named after the study and with a number above those that are there.
-fn new_folder(study: &str) -> Result<PathBuf> {
+pub fn new_folder(study: &str) -> Result<PathBuf> {
     let runs = Path::new(RUNS);
     RunDir::check_outside_runs(runs)?;
     fs::create_dir_all(runs).context("create", runs)?;
@@ -211,6 +231,7 @@ fn setup(cause: std::io::Error) -> Error {
     Error::new(format!("can't start the executor: {cause}"))
 }
 
+/// The runtime that a run is executed on.
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
     // An episode whose sync has ended goes first, so that a crowd of them spreads out and doesn't bunch up.
     tokio::runtime::Builder::new_current_thread().global_queue_interval(2).enable_all().build().map_err(setup)
@@ -273,6 +294,7 @@ fn show_progress(progress: &Progress) {
     }
 }
 
+/// How a run stands, for people.
 pub fn describe(summary: &RunSummary) -> String {
     let progress = &summary.progress;
     let failed = if progress.failed > 0 { format!(", {} failed", progress.failed) } else { String::new() };
@@ -296,9 +318,10 @@ pub fn describe(summary: &RunSummary) -> String {
         .iter()
         .map(|found| format!("\nUnexplained in {}: {}", count(found.cells, "cell"), found.message.replace('\n', " ")));
     let unexplained: String = unexplained.collect();
+    let reused = summary.reused.map(|reused| format!("\nReused: {}", report::reused(&reused))).unwrap_or_default();
     let endings = report::endings(&summary.endings, &summary.warnings);
     format!(
-        "{state}: {} of {} scored{failed}{attempts}.{cause}{unexplained}\nUsage: {}{}{endings}",
+        "{state}: {} of {} scored{failed}{attempts}.{cause}{unexplained}\nUsage: {}{reused}{}{endings}",
         progress.scored,
         count(progress.cells, "cell"),
         report::usage(&progress.usage),

@@ -22,8 +22,13 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     args.reading.show(|run| match &args.cell {
         None => output::print(&report::overview(run, if args.blocks { usize::MAX } else { 40 })),
-        Some(name) => output::print(&report::transcript(run, CellName::at(run, position(run, name)?).id)?),
+        Some(name) => output::print(&report::transcript(run, cell_id(run, name)?)?),
     })
+}
+
+/// The id of the one cell of this name.
+pub fn cell_id(run: &VerifiedRun, name: &str) -> Result<sealrun_core::plan::CellId> {
+    Ok(CellName::at(run, position(run, name)?).id)
 }
 
 /// The cell of this name, or else the only one.

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use indexmap::IndexMap;
 use sealrun::{
     ErrorKind, async_trait,
     event::Status,
     journal::{Signer, Trust},
-    plan::Cell,
-    run::{Runner, Scorer},
+    plan::{Cell, Message},
+    run::{Ended, EpisodeScorer, Runner, Scorer},
     study::Study,
     verify::{StampCode, VerifiedRun, verify},
 };
@@ -79,4 +80,28 @@ fn a_row_is_read_by_its_columns_names() {
     let analysis = verify(lab.run().path("run"), &Trust::default()).unwrap().analyze().unwrap();
     let row = analysis.rows().next().unwrap();
     assert_eq!((&row["task"], &row["_use"], row.get("tsak")), (&json!("t1"), &json!("analyzed"), None));
+}
+
+/// Gives its metrics in another order than the study's.
+struct Effort;
+
+#[async_trait]
+impl EpisodeScorer for Effort {
+    async fn scores(&self, episode: Ended<'_>) -> Result<IndexMap<String, f64>, String> {
+        let results = episode.trajectory.iter().filter(|message| matches!(message, Message::Tool { .. }));
+        Ok([("results".into(), results.count() as f64), ("letters".into(), episode.answer.len() as f64)].into())
+    }
+}
+
+#[tokio::test]
+async fn a_scorer_sees_the_whole_episode_and_must_give_each_of_its_metrics() {
+    for (metrics, closes) in [(json!(["letters", "results"]), true), (json!(["letters", "absent"]), false)] {
+        let lab = Lab::with(json!({"scorers": {"effort": {"type": "custom", "metrics": metrics}}}));
+        let study = Study::load(lab.path("study.json")).unwrap();
+        let runner = Runner::new(&study, Signer::generate()).scorer("effort", Effort);
+        assert_eq!(runner.run(lab.path("run")).await.unwrap().closed, closes);
+        let run = verify(lab.path("run"), &Trust::default()).unwrap().run().unwrap();
+        let scores = ["letters", "results"].map(|name| run.cell(0).score(name));
+        assert_eq!(scores, if closes { [Some(9.0), Some(1.0)] } else { [None, None] });
+    }
 }

@@ -61,6 +61,7 @@ mod registration;
 mod registry;
 mod replay;
 mod resume;
+mod reused_cells;
 mod roles;
 mod rules;
 mod sandboxed;

@@ -13,7 +13,7 @@ from .encoding import Json, dig, sha
 from .episode import Episode
 from .findings import need, order
 from .journals import Line
-from .plans import Plan, part_of, read_plan
+from .plans import Plan, part_of, read_plan, work_of
 from .shapes import NO_OUTCOME, RETRIABLE, SCORED
 from .wording import meaning_of
 
@@ -49,9 +49,8 @@ def journal_name(cell: str, attempt: int) -> str:
 
 
 def unamendable(cell: Json) -> object:
-    task = {key: value for key, value in cell["task"].items() if key not in ("target", "labels", "tests")}
     scores = sorted(name for scorer in cell["setup"]["scorers"] for name in scorer.get("metrics") or [scorer["name"]])
-    return cell | {"task": task, "setup": cell["setup"] | {"scorers": scores}}
+    return work_of(cell), scores
 
 
 class History:

@@ -31,7 +31,14 @@ class Plan:
 
 def can_split(plan: Plan, count: int) -> bool:
     tasks = {cell["task"]["id"] for cell in plan.cells.values()}
-    return 1 <= count <= min(len(tasks), 10_000) and not plan.study.get("derived")
+    builds_on_others = plan.study.get("derived") or dig(plan.study, "reuse", "runs")
+    return 1 <= count <= min(len(tasks), 10_000) and not builds_on_others
+
+
+def work_of(cell: Json) -> Json:
+    """A cell without what only its scorers depend on."""
+    task = {key: value for key, value in cell["task"].items() if key not in ("target", "labels", "tests")}
+    return cell | {"task": task, "setup": cell["setup"] | {"scorers": []}}
 
 
 def part_of(plan: Plan, shard: Json | None) -> Plan:

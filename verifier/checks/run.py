@@ -23,7 +23,7 @@ from .history import (
     standing_scores,
 )
 from .journals import Line, events, merkle_root, proven_root, read_checkpoint, read_journal, read_line
-from .plans import Plan, blob_lines, can_split, cell_id, check_rules, part_of, read_plan
+from .plans import Plan, blob_lines, can_split, cell_id, check_rules, part_of, read_plan, work_of
 from .reader import Reader
 from .shapes import EPISODE_EVENTS, RUN_EVENTS, SAMPLE_EVENTS, SCORED, shaped
 
@@ -41,6 +41,8 @@ class Run:
         self.scored = 0
         self.episodes: dict[tuple[str, int], Episode] = {}
         self.source: Run | None = None
+        self.reused: list[Run] = []
+        self.plan: Plan | None = None
 
     def check(self) -> None:
         disclosed = "run.jsonl" not in self.folder.files and "disclosure.json" in self.folder.files and not self.depth
@@ -105,12 +107,15 @@ class Run:
         self.check_targets(plan)
         if derived := plan.study.get("derived"):
             self.check_source(derived)
+        self.reused = [self.reusable(named) for named in dig(plan.study, "reuse", "runs") or []]
         history = History(self, part_of(plan, self.created.get("shard")))
         if self.created.get("shard"):
             self.report.add("shard", "run.jsonl", "it is only one shard of its study")
         for line in lines:
             history.follow(line)
-        self.scored = history.scored()
+        self.scored, self.plan = history.scored(), history.plan
+        for version in (plan, history.plan):
+            self.check_reuse(version, plan)
         for attempts in history.attempts.values():
             for attempt in attempts:
                 self.check_attempt(attempt, not (attempt.end or history.closed), derived)
@@ -153,7 +158,8 @@ class Run:
         check_rules(started["rules"], self.rules, "wrong_episode")
         need(started.get("meanings", {}) == attempt.meanings, "wrong_episode", "its meanings are not its plan's")
         unscored = self.unscored_before(attempt)
-        rescores = bool(unscored or (derived and not derived.get("fork")))
+        reused = any(run.has_work_of(attempt.cell) for run in self.reused)
+        rescores = bool(unscored or reused or (derived and not derived.get("fork")))
         need(started.get("rescores", False) == rescores, "wrong_episode", "its `rescores` is wrong")
         inheritance = None if rescores else self.inheritance(attempt, derived)
         episode = Episode(self.folder, started, Reader(self.rules, attempt.meanings), inheritance)
@@ -208,6 +214,29 @@ class Run:
         pinned = sha(listing.encode()) if source.is_open else None
         need(derived.get("files") == pinned, "bad_source", "the source has other files than the plan names")
 
+    def reusable(self, named: Json) -> Run:
+        source = self.embedded(named)
+        is_finished = source.plan and not source.is_open and source.scored == len(source.plan.cells)
+        need(is_finished and not source.created.get("shard"), "bad_source", "a reused run is not whole and finished")
+        run: Run | None = source
+        while run and run.plan:
+            is_plain = run.rules > 1 and not dig(run.plan.study, "derived", "fork")
+            need(is_plain, "bad_source", "a reused run has forks, or rules version 1")
+            run = run.source
+        return source
+
+    def has_work_of(self, cell: Json) -> bool:
+        own = self.plan.cells.get(cell["id"]) if self.plan else None
+        return own is not None and work_of(own) == work_of(cell)
+
+    def check_reuse(self, plan: Plan, first: Plan) -> None:
+        named = [dig(version.study, "reuse", "runs") or [] for version in (plan, first)]
+        need(named[0] == named[1], "bad_source", "an amendment changes the runs that are reused")
+        if self.reused:
+            need(self.rules > 1 and not plan.study.get("derived"), "bad_source", "such a run reuses no cells")
+        for cell in plan.cells.values() if self.reused else ():
+            need(sum(run.has_work_of(cell) for run in self.reused) < 2, "bad_source", "two reused runs have one cell")
+
     def inheritance(self, attempt: Attempt, derived: Json | None) -> Books | None:
         fork = dig(derived, "fork")
         if not fork or not self.source:
@@ -222,6 +251,7 @@ class Run:
     def check_merge(self, plan: Plan, lines: list[Line]) -> None:
         order([line.kind for line in lines[1:]] in ([], ["run_closed"]), "only the close may follow `merged`")
         self.check_targets(plan)
+        self.plan = plan
         listed = lines[0].data["shards"]
         once = len({each["run"] for each in listed}) == len(listed)
         need(once and can_split(plan, len(listed)), "bad_source", "these can't be the shards of its plan")

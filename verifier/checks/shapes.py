@@ -134,7 +134,10 @@ PARTS = {
     "TestReport": "cases:Payload flaw?:str|null undone?:[str]",
     "Cell": "id:CellId seed:u64 task:Task setup:Setup texts?:{any}|null",
     "PlannedCell": "id:CellId setup:u64 seed:u64 texts?:{any}|null fingerprint:Digest",
-    "Study": "rules?:u32 seeds:[u64] max_attempts:u32 meanings?:{Meaning} targets:Digest derived?:Derived|null ...",
+    "Study": """rules?:u32 seeds:[u64] max_attempts:u32 meanings?:{Meaning} targets:Digest derived?:Derived|null
+        reuse?:Reuse ...""",
+    "Reuse": "runs:[ReusedRun] idle?:[str]",
+    "ReusedRun": "run:Id root:Digest",
     "Derived": "run:Id root:Digest files?:Digest|null fork?:Fork|null",
     "Fork": "cell:CellId attempt:u32 call:u64 ...",
     "Task": "id:str input:str target:Digest ...",

@@ -5,6 +5,7 @@ use std::path::Path;
 use parquet::{
     basic::Compression,
     file::reader::{FileReader, SerializedFileReader},
+    record::{Field, Row},
 };
 use serde_json::Value;
 
@@ -16,7 +17,36 @@ use sealrun_core::{
     json::{self, Object},
 };
 
+/// A float of 32 or 16 bits is read as the number that it prints as, so that 0.1 stays 0.1.
 pub fn read(path: &Path, bytes: Vec<u8>) -> Result<Rows> {
+    read_with(path, bytes, row_as_printed)
+}
+
+/// Rules version 1 widens such a float, which gives it further digits.
+pub fn read_as_version_1(path: &Path, bytes: Vec<u8>) -> Result<Rows> {
+    read_with(path, bytes, Row::to_json_value)
+}
+
+fn row_as_printed(row: &Row) -> Value {
+    row.get_column_iter().map(|(name, field)| (name.clone(), as_printed(field))).collect()
+}
+
+fn as_printed(field: &Field) -> Value {
+    let number = |digits: String| digits.parse::<f64>().map_or(Value::Null, Value::from);
+    match field {
+        Field::Float(value) => number(value.to_string()),
+        Field::Float16(value) => {
+            let mut spellings = (0..5).map(|places| format!("{:.places$e}", value.to_f32()));
+            let is_same = |digits: &String| digits.parse().as_ref() == Ok(value);
+            spellings.find(is_same).map_or(Value::Null, number)
+        }
+        Field::Group(row) => row_as_printed(row),
+        Field::ListInternal(list) => list.elements().iter().map(as_printed).collect(),
+        other => other.to_json_value(),
+    }
+}
+
+fn read_with(path: &Path, bytes: Vec<u8>, as_json: fn(&Row) -> Value) -> Result<Rows> {
     let read = move || {
         let reader =
             SerializedFileReader::new(bytes::Bytes::from(bytes)).map_err(|error| damaged(path, "Parquet", &error))?;
@@ -34,7 +64,7 @@ pub fn read(path: &Path, bytes: Vec<u8>) -> Result<Rows> {
                 .hint("save it with Snappy, zstd, gzip or LZ4, as pandas' `to_parquet` does by default"));
         }
         for (n, row) in (1..).zip(reader.get_row_iter(None).map_err(|error| damaged(path, "Parquet", &error))?) {
-            let row = row.map_err(|error| damaged(path, "Parquet", &error))?.to_json_value();
+            let row = as_json(&row.map_err(|error| damaged(path, "Parquet", &error))?);
             size += json::to_vec(&row).len() as u64;
             if size > MAX_FILE_BYTES {
                 return Err(input::too_large(path, MAX_FILE_BYTES));

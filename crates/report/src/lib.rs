@@ -51,6 +51,15 @@ pub fn stamps(stamps: &[Stamp]) -> String {
     stamps.iter().map(|stamp| format!("Stamp: {}\n", table::flat(&stamp.message))).collect()
 }
 
+/// What a run takes from earlier ones, in one line.
+pub fn reused(reused: &sealrun_core::verify::Reused) -> String {
+    format!(
+        "{}, for which earlier runs spent {}",
+        sealrun_core::text::count(reused.cells, "cell"),
+        usage(&reused.usage)
+    )
+}
+
 /// Tokens and cost in one line.
 pub fn usage(usage: &Spend) -> String {
     let mut line = format!(

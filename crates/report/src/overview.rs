@@ -58,6 +58,7 @@ pub fn overview(run: &VerifiedRun, max_blocks: usize) -> String {
     facts.extend(plan.setups[0].agent.as_ref().map(|agent| {
         row!["agent", agent.program.command.iter().map(|word| text::shell_quote(word)).collect::<Vec<_>>().join(" ")]
     }));
+    facts.extend(run.reused().map(|reused| row!["reused", super::reused(&reused)]));
     facts.extend(run.source().map(|source| row!["source", source.path().display()]));
     facts.extend(
         (!run.shards().is_empty()).then(|| row!["merged", format!("from {}", count(run.shards().len(), "shard"))]),

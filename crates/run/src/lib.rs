@@ -13,6 +13,8 @@ pub mod net;
 
 pub mod process;
 
+pub mod python;
+
 mod picture;
 
 #[warn(missing_docs)]

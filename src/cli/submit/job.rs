@@ -19,6 +19,7 @@ use sealrun_core::{
     verify::{self, RunLog},
 };
 use sealrun_report as report;
+use sealrun_run::proxy::BRIDGE;
 use sealrun_store::{
     disk::{self, RunDir},
     files,
@@ -103,7 +104,7 @@ impl Folder {
     /// A shard's script starts it or goes on with it, so a requeued task needs nothing else.
     pub fn write_scripts(&self, args: &Slurm, plan: Digest, home: &Home) -> Result<()> {
         let whole = |path: &Path| std::path::absolute(path).context("find", path).map(|path| quoted(path.as_os_str()));
-        let audit = whole(&std::env::current_exe().context("find", Path::new("audit"))?)?;
+        let audit = whole(BRIDGE.get().ok_or_else(|| Error::new("the path of `audit` itself is not known"))?)?;
         let mut start = b"#!/bin/sh\nset -eu\n".to_vec();
         let mut set = |name: &str, value: Vec<u8>| start.extend([name.as_bytes(), b"=", &value, b"\n"].concat());
         set("export AUDIT_HOME", whole(home.path())?);

@@ -56,9 +56,7 @@ fn answered(rules: Rules, route: Route, answer: &Answer) -> Value {
 /// The steps of the attempt that stands for a cell, with any later ones that only score it.
 pub fn of(run: &VerifiedRun, result: CellResult) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
-    if let Some(source) = run.source().filter(|_| run.plan().rescores())
-        && let Some(theirs) = source.cells().find(|theirs| theirs.cell.id == result.cell.id)
-    {
+    if let Some((source, theirs)) = run.work_of(result.cell) {
         let work = of(source, theirs)?.into_iter().filter(|step| step.what.get("scores").is_none());
         steps.extend(work.map(|step| Step { seq: None, ..step }));
     }

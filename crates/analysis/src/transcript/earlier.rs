@@ -1,6 +1,7 @@
 //! The steps that an attempt goes on from: those before a fork, or the work that it only scores.
 //!
-//! They are another journal's, so a query or an export, which count each step once, leave them out.
+//! They are another journal's, so a query or an export, which count each step once, leave them out. The exception is a
+//! reused cell's work: without it, a count over the run would cover only its new cells.
 
 use super::{Attempt, Earlier, Kind, Transcript, executed};
 use sealrun_core::{
@@ -14,8 +15,7 @@ use sealrun_core::{
 pub fn add(run: &VerifiedRun, result: CellResult, transcript: &mut Transcript) -> Result<()> {
     let inherited = match (run.source(), run.plan().fork()) {
         (Some(source), Some(fork)) => before_fork(source, fork)?,
-        (Some(_), None) => before_rescore(run, result)?,
-        (None, _) => Vec::new(),
+        _ => before_rescore(run, result)?,
     };
     let mut work = None;
     for attempt in &mut transcript.attempts {
@@ -30,6 +30,20 @@ pub fn add(run: &VerifiedRun, result: CellResult, transcript: &mut Transcript) -
         }
     }
     Ok(())
+}
+
+/// The cell's own attempts. If it is reused, those that did its work come first, and its own are numbered on from them.
+pub fn with_reused_work(run: &VerifiedRun, result: CellResult) -> Result<Transcript> {
+    fn with_work(run: &VerifiedRun, result: CellResult) -> Result<Transcript> {
+        let mut transcript = executed::transcript(run, result)?;
+        if let Some((source, theirs)) = run.work_of(result.cell) {
+            let before = with_work(source, theirs)?.attempts;
+            transcript.attempts.iter_mut().for_each(|attempt| attempt.number += before.len() as u32);
+            transcript.attempts.splice(..0, before);
+        }
+        Ok(transcript)
+    }
+    if run.source().is_some() { executed::transcript(run, result) } else { with_work(run, result) }
 }
 
 fn before_fork(source: &VerifiedRun, fork: &Fork) -> Result<Vec<Earlier>> {
@@ -51,8 +65,7 @@ fn before_fork(source: &VerifiedRun, fork: &Fork) -> Result<Vec<Earlier>> {
 }
 
 fn before_rescore(run: &VerifiedRun, ours: CellResult) -> Result<Vec<Earlier>> {
-    let theirs = run.source_cell(ours.cell.id);
-    let (Some(source), Some(result)) = (run.source(), theirs) else { return Ok(Vec::new()) };
+    let Some((source, result)) = run.work_of(ours.cell) else { return Ok(Vec::new()) };
     let title = format!("The work and its old scores, in run {}", source.id());
     Ok(whole(source, result)?.pop().map(|last| parts(last, title)).unwrap_or_default())
 }

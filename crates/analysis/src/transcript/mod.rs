@@ -158,17 +158,17 @@ impl Transcript {
     pub fn of(run: &VerifiedRun, n: usize) -> Result<Self> {
         match run.samples() {
             Some(samples) => logged::transcript(run, samples, n),
-            None => executed::transcript(run, run.cell(n)),
+            None => earlier::with_reused_work(run, run.cell(n)),
         }
     }
 
     /// The same for a reader, with the steps that each attempt goes on from.
     pub fn whole(run: &VerifiedRun, n: usize) -> Result<Self> {
-        let mut transcript = Self::of(run, n)?;
-        if run.samples().is_none() {
-            earlier::add(run, run.cell(n), &mut transcript)?;
+        if run.samples().is_some() {
+            return Self::of(run, n);
         }
-        Ok(transcript)
+        let mut transcript = executed::transcript(run, run.cell(n))?;
+        earlier::add(run, run.cell(n), &mut transcript).map(|()| transcript)
     }
 
     /// Adds an imported sample's pictures, which are in the originals only.

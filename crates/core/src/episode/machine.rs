@@ -56,7 +56,9 @@ impl Machine {
         // An amendment may give it to a scorer that has failed without it.
         let wants_trajectory = known.halt.is_some()
             || known.keeps_work
-            || setup.scorers.iter().any(|scorer| matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_)));
+            || setup.scorers.iter().any(|scorer| {
+                matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_) | ScorerKind::Custom)
+            });
         let prepares = cell.task.workspace.is_some()
             || !setup.servers.is_empty()
             || setup.observer.is_some()

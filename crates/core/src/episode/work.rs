@@ -27,6 +27,29 @@ pub struct Unscored {
 }
 
 impl Unscored {
+    /// What a program cell has reported.
+    pub(crate) fn of_program(reported: IndexMap<String, f64>) -> Self {
+        let work = Work {
+            status: Status::Completed,
+            answer: Payload::default(),
+            trajectory: Vec::new(),
+            workspace: None,
+            state: StateRead::default(),
+            gallery: Gallery::default(),
+            reported,
+            trail: None,
+            may_lack_ignored: false,
+            is_masked: false,
+            unknown: None,
+        };
+        Self { work: Arc::new(work), environment: None, scores: IndexMap::new(), lacks_answer: false }
+    }
+
+    /// The same work, of which only these scores stand.
+    pub(crate) fn with_scores(&self, scores: IndexMap<String, f64>) -> Self {
+        Self { work: self.work.clone(), environment: self.environment.clone(), scores, lacks_answer: false }
+    }
+
     /// What is left of it once an amendment has turned the cell `scored` into `now`. Only the scores of an unchanged
     /// program or judge stand, since those would cost something to get again.
     pub fn renewed(&self, scored: &Cell, now: &Cell) -> Self {
@@ -36,7 +59,7 @@ impl Unscored {
         let standing: Vec<_> = scored.setup.scorers.iter().filter(stands).flat_map(ScorerSpec::columns).collect();
         let mut scores = self.scores.clone();
         scores.retain(|name, _| standing.contains(&name));
-        Self { work: self.work.clone(), environment: self.environment.clone(), scores, lacks_answer: false }
+        self.with_scores(scores)
     }
 }
 
@@ -47,7 +70,7 @@ pub struct Work {
     pub status: Status,
     /// The final reply or submission.
     pub answer: Payload,
-    /// What was said, without reasoning. It is kept only for command scorers and judges.
+    /// What was said, without reasoning. It is not kept for built-in scorers.
     pub trajectory: Vec<Message>,
     /// The final workspace.
     pub workspace: Option<WorkspaceSaved>,

@@ -228,6 +228,9 @@ impl Cell {
         found.extend(
             setup.agent.iter().filter(|agent| !agent.recording).map(|agent| (vec!["agent", "command"], &agent.program)),
         );
+        for model in setup.models() {
+            found.extend(model.function.iter().map(|program| (vec!["models", &model.name, "python"], &**program)));
+        }
         found.into_iter()
     }
 

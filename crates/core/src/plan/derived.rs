@@ -1,4 +1,4 @@
-//! Plans that build on another run: rescores and forks.
+//! Plans that build on another run: rescores, forks, and studies that reuse cells.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,27 @@ pub struct Derivation {
     /// Where every cell goes on from. Without it, each cell only scores the outcome of the same cell there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fork: Option<Box<Fork>>,
+}
+
+/// The finished runs that a plan takes its unchanged cells from. Each is embedded as `sources/<run>`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reuse {
+    /// Those runs.
+    pub runs: Vec<ReusedRun>,
+    /// The models that no cell is left to call, in the order of their names. They need no server.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle: Vec<String>,
+}
+
+/// A run whose cells are reused.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReusedRun {
+    /// Its id.
+    pub run: RunId,
+    /// Its evidence root.
+    pub root: Digest,
 }
 
 /// A place in an episode, and what is different from there on besides the set-up.

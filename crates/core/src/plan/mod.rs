@@ -46,7 +46,7 @@ pub use balance::Vary;
 pub use cell::{Cell, CellId, Task, Texts};
 pub use change::{first_change, whole_task};
 pub use context::Compaction;
-pub use derived::{Derivation, Edit, Edited, Fork};
+pub use derived::{Derivation, Edit, Edited, Fork, Reuse, ReusedRun};
 pub use harbor::{
     Artifact, CollectCommand, Container, HarborTask, HealthCheck, ImageSource, REWARD, SeparateVerifier, Variable,
     Verifier,
@@ -145,6 +145,9 @@ pub struct Outline {
     /// The run that this one builds on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub derived: Option<Derivation>,
+    /// The runs whose cells it reuses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reuse: Reuse,
     /// The analysis, fixed before the run.
     pub analysis: AnalysisPlan,
 }
@@ -171,6 +174,7 @@ impl Outline {
             table: None,
             logs: false,
             derived: None,
+            reuse: Reuse::default(),
             analysis: AnalysisPlan::default(),
         }
     }
@@ -249,13 +253,14 @@ impl Plan {
     }
 
     /// The models that its episodes call under this set-up, each with whether it is the agent's.
-    pub fn called<'a>(&self, setup: &'a Setup) -> impl Iterator<Item = (&'a Model, bool)> + use<'a> {
+    pub fn called<'a>(&'a self, setup: &'a Setup) -> impl Iterator<Item = (&'a Model, bool)> + use<'a> {
         let agent = (!self.rescores()).then_some((&setup.model, true));
         // A fork comes after the intervention.
         let rewriter = setup.rewriter().filter(|_| self.study.derived.is_none());
         let roles = setup.roles().chain(setup.user_model()).take(if self.rescores() { 0 } else { usize::MAX });
         let others = rewriter.into_iter().chain(roles).chain(setup.judges());
-        agent.into_iter().chain(others.map(|model| (model, false)))
+        let all = agent.into_iter().chain(others.map(|model| (model, false)));
+        all.filter(|(model, _)| !self.study.reuse.idle.contains(&model.name))
     }
 
     /// The name of every tool that some cell is known to be offered. An MCP server may bring more.

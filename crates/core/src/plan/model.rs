@@ -51,6 +51,9 @@ pub struct Model {
     /// Its prices, if the study gives them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub price: Option<Price>,
+    /// The Python function that is its backend.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub function: Option<Box<Program>>,
 }
 
 /// Where a model's replies come from.
@@ -107,6 +110,7 @@ impl Model {
             require: Requirements::default(),
             retries: 2,
             price: None,
+            function: None,
         }
     }
 }

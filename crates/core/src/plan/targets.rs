@@ -62,7 +62,7 @@ impl Hidden {
 /// Each task's target, by the hash that the plan knows it by.
 #[derive(Debug, Clone, Default)]
 pub struct Targets {
-    entries: Arc<HashMap<Digest, Entry>>,
+    entries: Arc<HashMap<Digest, TargetLine>>,
     withheld: bool,
 }
 
@@ -75,12 +75,6 @@ pub struct Entry {
     pub digits: Value,
     /// The files that only scorers see.
     pub hidden: Option<Box<Hidden>>,
-}
-
-impl From<TargetLine> for Entry {
-    fn from(TargetLine { target, digits, hidden, .. }: TargetLine) -> Self {
-        Self { target, digits, hidden }
-    }
 }
 
 impl Targets {
@@ -129,10 +123,39 @@ impl Targets {
             json::write(&mut blob, &line);
             let hash = Digest::of(&blob[start..]);
             blob.push(b'\n');
-            sealed.insert(hash, line.into());
+            sealed.insert(hash, line);
             hashes.push(hash);
         }
         (Self { entries: Arc::new(sealed), withheld: false }, blob, hashes)
+    }
+
+    /// The targets in a `blob` of [`Targets::seal`], where each that is the same in one of `earlier` has its salt from
+    /// there. Gives the new blob too, and each new hash by the old one.
+    pub fn resalted(blob: &[u8], earlier: &[&Self]) -> (Self, Vec<u8>, HashMap<Digest, Digest>) {
+        let mut by_task: HashMap<_, Vec<_>> = HashMap::new();
+        for (hash, line) in earlier.iter().flat_map(|targets| targets.entries.iter()) {
+            by_task.entry(&line.task).or_default().push((*hash, line.salt));
+        }
+        let mut entries = HashMap::new();
+        let mut new_blob = Vec::with_capacity(blob.len());
+        let mut hashes = HashMap::new();
+        for bytes in blob.split(|&byte| byte == b'\n').filter(|bytes| !bytes.is_empty()) {
+            let mut line: TargetLine = serde_json::from_slice(bytes).expect("`seal` has written it");
+            let own_salt = line.salt;
+            let candidates = by_task.get(&line.task).into_iter().flatten();
+            let is_same = |&&(hash, salt): &&(Digest, Salt)| {
+                line.salt = salt;
+                Digest::of(&json::to_vec(&line)) == hash
+            };
+            line.salt = { candidates }.find(is_same).map_or(own_salt, |(_, salt)| *salt);
+            let written = json::to_vec(&line);
+            let hash = Digest::of(&written);
+            new_blob.extend(written);
+            new_blob.push(b'\n');
+            hashes.insert(Digest::of(bytes), hash);
+            entries.insert(hash, line);
+        }
+        (Self { entries: Arc::new(entries), withheld: false }, new_blob, hashes)
     }
 
     /// Reads the blob. An error gives the line, counted from 0, and the cause.
@@ -140,7 +163,7 @@ impl Targets {
         let mut entries = HashMap::new();
         each_line(source, |line| {
             let parsed: TargetLine = serde_json::from_slice(line).map_err(|error| json::cause(&error))?;
-            entries.insert(Digest::of(line), parsed.into());
+            entries.insert(Digest::of(line), parsed);
             Ok(())
         })?;
         Ok(Self { entries: Arc::new(entries), withheld: false })

@@ -29,6 +29,10 @@ pub struct Program {
     /// It runs in the study's folder, outside any sandbox and workspace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_host: bool,
+    /// It is there if `command` is only the name of a Python function. It is the hash of that function's source, and of
+    /// the code and the values that it uses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub function: Option<Digest>,
 }
 
 /// A tool that the model is offered.

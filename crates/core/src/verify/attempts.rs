@@ -22,7 +22,7 @@ pub struct CellResult<'a> {
     pub cell: &'a Cell,
     /// In order. After one with an outcome, any further ones only score it.
     pub attempts: &'a [Attempt],
-    /// In a rescore, the attempts at the cell whose work it has.
+    /// In a rescore or a reused cell, the attempts at the cell whose work it has.
     pub(super) worked: &'a [Attempt],
 }
 

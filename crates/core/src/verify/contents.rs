@@ -33,6 +33,8 @@ pub(crate) struct Contents {
     pub kind: Kind,
     /// The run that it builds on.
     pub source: Option<Source>,
+    /// The runs whose cells it reuses.
+    pub reused: Vec<Source>,
     /// The runs that it was merged from. The attempts are then theirs.
     pub shards: Vec<VerifiedRun>,
     /// The attempts at each of the plan's cells.
@@ -88,7 +90,7 @@ impl Contents {
 
     pub fn result(&self, n: usize) -> CellResult<'_> {
         let cell = &self.plan.cells[n];
-        let theirs = self.source.as_ref().filter(|_| self.plan.rescores()).and_then(|source| source.result(cell.id));
+        let theirs = self.work_source(cell).and_then(|source| source.result(cell.id));
         let worked = theirs.map_or(&[][..], |it| if it.worked.is_empty() { it.attempts } else { it.worked });
         let (shard, place) = self.plan.place_in_shards(n, self.shards.len().max(1));
         CellResult { cell, attempts: &self.holder(shard as u32).attempts[place], worked }

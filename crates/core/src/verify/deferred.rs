@@ -80,8 +80,11 @@ impl Deferred {
             let is_done = block.iter().all(|claims| is_scored(claims));
             Vec::from_iter(block.iter_mut().map(|claims| if is_done { std::mem::take(claims) } else { Vec::new() }))
         };
-        (claims.len() >= MANY_CELLS && !plan.is_observed() && plan.study.derived.is_none())
-            .then(|| Self { claims: claims.chunks_mut(plan.block_len()).flat_map(take).collect(), ..Self::default() })
+        (claims.len() >= MANY_CELLS
+            && !plan.is_observed()
+            && plan.study.derived.is_none()
+            && plan.study.reuse.runs.is_empty())
+        .then(|| Self { claims: claims.chunks_mut(plan.block_len()).flat_map(take).collect(), ..Self::default() })
     }
 
     /// How each attempt at the cell of this index ended, if its journals were left unread.
@@ -102,7 +105,7 @@ impl Deferred {
     /// Gives the blobs that nothing named when the run was opened, or else the first thing that is wrong.
     pub fn finish(self, run: &VerifiedRun) -> Result<Result<Vec<String>, Finding>> {
         let Contents { evidence, log, plan, targets, .. } = &*run.contents;
-        let context = Context { evidence, log, source: None };
+        let context = Context { evidence, log, source: None, reused: &[] };
         let versions = [(log.plan(), plan, targets)];
         let mut tally = Tally { blobs: self.named, ..Tally::default() };
         let mut claims = self.claims.into_iter();

@@ -97,7 +97,7 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
     by_cell.sort_by_cached_key(|_, attempts| (attempts[0].2.cell.task.id.clone(), attempts[0].2.cell.label()));
     let all = log.closed.iter().map(|(_, closed)| closed.scored.saturating_add(closed.unscored)).sum::<u64>();
     log.undisclosed = Some(all.saturating_sub(by_cell.len() as u64));
-    let context = Context { evidence: &evidence, log: &log, source: None };
+    let context = Context { evidence: &evidence, log: &log, source: None, reused: &[] };
     let mut shown = Vec::new();
     let mut attempts = Vec::new();
     for own in by_cell.values() {
@@ -164,6 +164,7 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
         analysis_changed: false,
         kind: Kind::Episodes,
         source: None,
+        reused: Vec::new(),
         shards: Vec::new(),
         attempts,
         preflight_usage: Default::default(),

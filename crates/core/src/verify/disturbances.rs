@@ -4,19 +4,18 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::{CellResult, Contents, Episode, Finding, FindingCode, Stamp, StampCode};
-use crate::{journal::layout::RUN_JOURNAL, plan::Rules, text};
+use crate::{
+    journal::layout::RUN_JOURNAL,
+    plan::{Identity, Rules},
+    text,
+};
 
 impl Contents {
     /// Each model that was not one and the same for all the replies that count, with how it changed.
     pub(crate) fn model_changes(&self) -> IndexMap<&String, String> {
         let mut first = IndexMap::new();
         let mut changes = IndexMap::new();
-        // A rescore's replies are those of its source.
-        let runs = std::iter::successors(Some(self), |run| {
-            run.source.as_ref().filter(|_| run.plan.rescores()).map(|source| &*source.run.contents)
-        });
-        let preflights = runs.flat_map(Self::logs).flat_map(|log| &log.preflights).map(|logged| &logged.found);
-        for (name, now) in preflights.filter(|found| found.problem.is_none()).flat_map(|found| &found.models) {
+        for (name, now) in self.served_models() {
             if let Some(change) = now.change_from(first.entry(name).or_insert(now)) {
                 changes.entry(name).or_insert(change);
             }
@@ -30,6 +29,17 @@ impl Contents {
             changes.entry(name).or_insert(format!("its replies call it {}", text::list(ids)));
         }
         changes
+    }
+
+    /// What each passed preflight found of each model, in this run and in those whose replies it has.
+    pub(super) fn served_models(&self) -> Vec<(&String, &Identity)> {
+        let preflights = self.logs().flat_map(|log| &log.preflights).map(|logged| &logged.found);
+        let mut all: Vec<_> =
+            preflights.filter(|found| found.problem.is_none()).flat_map(|found| &found.models).collect();
+        let rescored = self.source.iter().filter(|_| self.plan.rescores());
+        all.extend(rescored.flat_map(|source| source.run.contents.served_models()));
+        all.extend(self.reused.iter().flat_map(|source| source.run.served_models(&self.plan)));
+        all
     }
 
     fn scored_episodes(&self) -> impl Iterator<Item = &Episode> {

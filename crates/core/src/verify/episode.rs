@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use super::{
     Attempt, Episode, Finding, FindingCode, Source, Tally,
     claim::Claim,
+    earlier_runs::reused_from,
     errata::Examiner,
     explain::{difference, explain, first_difference},
     grants::Allowance,
@@ -31,6 +32,7 @@ pub struct Context<'a> {
     pub evidence: &'a Evidence,
     pub log: &'a RunLog,
     pub source: Option<&'a Source>,
+    pub reused: &'a [Source],
 }
 
 /// An attempt as the plan that was then in force has it.
@@ -103,6 +105,9 @@ impl Context<'_> {
             let no_outcome =
                 || Finding::new(FindingCode::BadSource, file, None, "the source has no outcome for this cell");
             tally.findings.extend(episode.is_none().then(no_outcome));
+        }
+        if let Some(source) = reused_from(self.reused, cell).filter(|_| episode.is_none()) {
+            episode = source.lend_to(cell, &mut known)?;
         }
         let rescores = known.unscored.is_some();
         let mut attempt = Attempt {

@@ -11,6 +11,7 @@ mod contents;
 mod deferred;
 mod disclosure;
 mod disturbances;
+mod earlier_runs;
 mod episode;
 mod errata;
 mod erratum;
@@ -44,6 +45,7 @@ pub(crate) use contents::Contents;
 pub use contents::{Source, VerifiedRun};
 pub use deferred::{Begun, Deferred, verify_for_resume};
 pub use disclosure::{DisclosureFile, Proven};
+pub use earlier_runs::{Reused, idle_models, reused_from, why_not_reusable};
 pub use erratum::{Erratum, ErratumCode};
 pub use expected::{Expected, KeyStanding, Keys, Plugins};
 pub use finding::{Finding, FindingCode, Property, Verdict};
@@ -271,9 +273,13 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
         None => (source::check(&evidence, first, within, tally)?, Some(Vec::new())),
     };
     let Some(shards) = shards.filter(|_| source.is_some() == first.study.derived.is_some()) else { return Ok(None) };
+    let reused = earlier_runs::check(&evidence, &versions, within, tally)?;
+    if reused.len() < first.study.reuse.runs.len() {
+        return Ok(None);
+    }
     shards.iter().for_each(|shard| preflight_usage += shard.preflight_usage());
     let attempts = if shards.is_empty() {
-        check_cells((&evidence, source.as_ref()), &mut log, &versions, within, tally)?
+        check_cells(&evidence, (source.as_ref(), &reused), &mut log, &versions, within, tally)?
     } else {
         Vec::new()
     };
@@ -311,6 +317,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
         analysis_changed,
         kind,
         source,
+        reused,
         shards,
         attempts,
         preflight_usage,
@@ -325,7 +332,8 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
 
 /// Returns the attempts at each cell of the last of `versions`.
 fn check_cells(
-    (evidence, source): (&Evidence, Option<&Source>),
+    evidence: &Evidence,
+    (source, reused): (Option<&Source>, &[Source]),
     log: &mut RunLog,
     versions: &[Version],
     within: Within,
@@ -337,7 +345,7 @@ fn check_cells(
         tally.deferred = Deferred::of(last, &mut claims);
     }
     let versions: Vec<_> = versions.iter().map(|it| (it.hash, &it.plan, &it.targets)).collect();
-    cells::check(&Context { evidence, log, source }, &versions, (&last.cells, claims), tally)
+    cells::check(&Context { evidence, log, source, reused }, &versions, (&last.cells, claims), tally)
 }
 
 /// Reports each file that nothing names, and returns those that a crash may have left.

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Result,
-    episode::{Known, Retrace, Unscored},
+    episode::{Known, Retrace},
     event::Totals,
     journal::{
         Digest, RunId,
@@ -23,7 +23,8 @@ pub const MAX_DEPTH: usize = 8;
 /// Verifies the source that `plan` names, against its own signer.
 pub(super) fn check(evidence: &Evidence, plan: &Plan, within: Within, tally: &mut Tally) -> Result<Option<Source>> {
     let derived = plan.study.derived.as_ref();
-    refuse_others(evidence, &derived.iter().map(|derived| layout::source(derived.run)).collect(), tally);
+    let named = derived.map(|derived| derived.run).into_iter().chain(plan.study.reuse.runs.iter().map(|it| it.run));
+    refuse_others(evidence, &named.map(layout::source).collect(), tally);
     let Some(derived) = derived else { return Ok(None) };
     let wrong = |message: String| Finding::new(FindingCode::BadSource, layout::source(derived.run), None, message);
     let Some((run, _)) = embedded(evidence, (derived.run, derived.root), Within { known: None, ..within }, tally)?
@@ -96,7 +97,7 @@ impl Contents {
     /// Each run within it, at any depth, after its folder with a final slash.
     pub fn within(&self) -> Vec<(String, &VerifiedRun)> {
         let mut all = Vec::new();
-        for run in self.source.iter().map(|source| &source.run).chain(&self.shards) {
+        for run in self.source.iter().chain(&self.reused).map(|source| &source.run).chain(&self.shards) {
             let folder = layout::source(run.id()) + "/";
             all.push((folder.clone(), run));
             all.extend(run.contents.within().into_iter().map(|(inner, run)| (folder.clone() + &inner, run)));
@@ -178,12 +179,9 @@ impl Source {
             self.run.visit_events(result.cell, attempt, |_, event| {
                 retrace.step(&event).map_or(ControlFlow::Break(()), ControlFlow::Continue)
             })?;
-            unscored = retrace
-                .machine()
-                .unscored()
-                .map(|found| Arc::new(Unscored { scores: Default::default(), lacks_answer: false, ..found }));
+            unscored = retrace.machine().unscored().map(Arc::new);
         }
-        known.unscored = unscored;
+        known.unscored = unscored.map(|left| Arc::new(left.with_scores(Default::default())));
         let books = Totals { judge_usage: Default::default(), ..attempt.episode.totals() }.into();
         Ok(Some(Episode {
             books,

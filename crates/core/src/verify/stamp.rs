@@ -73,6 +73,8 @@ words! {
         Forked = "forked",
         /// The outcomes are another run's.
         Rescored = "rescored",
+        /// Some outcomes are those of earlier runs.
+        Reused = "reused",
         /// A third party that the reader trusts saw the plan before the run's journals were written.
         Timestamped = "timestamped",
         /// The registration has a timestamp for which none of the reader's roots vouches.
@@ -132,6 +134,7 @@ impl StampCode {
             Self::Unpriced => "cost incomplete",
             Self::Forked => "forked",
             Self::Rescored => "rescored",
+            Self::Reused => "cells reused",
             Self::Timestamped => "registration timestamped",
             Self::UnknownAuthority => "timestamp not checked",
             Self::RegistrationNotVerifiable => "registration not verifiable",

@@ -75,6 +75,7 @@ impl Stamp {
         }
         stamps.extend(contents.disturbances());
         Self::derive(&mut stamps, &contents.plan, contents.source.as_ref());
+        Self::reuse(&mut stamps, &contents.plan, &contents.reused);
         stamps.retain(|stamp| ![StampCode::TargetsWithheld, StampCode::Errata].contains(&stamp.code));
         stamps.extend(Self::of_errata(&contents.errata()));
         stamps.extend(contents.targets.are_withheld().then(|| Self::withheld(&contents.plan)));

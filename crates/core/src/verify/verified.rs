@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, path::Path, sync::Arc};
 use indexmap::IndexMap;
 
 use super::{
-    Attempt, Audit, CellResult, Contents, Erratum, Journal, Stamp, VerifiedRun, contents::Kind, run_log::RunLog,
+    Attempt, Audit, CellResult, Contents, Erratum, Journal, Reused, Stamp, VerifiedRun, contents::Kind, run_log::RunLog,
 };
 use crate::{
     Result,
@@ -13,7 +13,7 @@ use crate::{
     event::{Amended, Event, Imported, Pause, Preflight, Revision, RunCreated, RunStarted, SampleEvent, Spend},
     imported::{Samples, Table},
     journal::{Digest, PublicKey, RunId, evidence::Evidence, line::Line},
-    plan::{Cell, CellId, Fork, Plan, Rules, Shard, Targets},
+    plan::{Cell, Fork, Identity, Plan, Rules, Shard, Targets},
     registration::Registered,
     score::reports::Reports,
 };
@@ -150,6 +150,29 @@ impl VerifiedRun {
         self.contents.source.as_ref().map(|source| &source.run)
     }
 
+    /// The runs whose cells it reuses.
+    pub fn reused_runs(&self) -> impl Iterator<Item = &Self> {
+        self.contents.reused.iter().map(|source| &source.run)
+    }
+
+    /// What it takes from those, if there are any.
+    pub fn reused(&self) -> Option<Reused> {
+        Reused::of(self.plan(), &self.contents.reused)
+    }
+
+    /// The run and the cell that have this cell's work, if this run is a rescore or reuses the cell.
+    pub fn work_of(&self, cell: &Cell) -> Option<(&Self, CellResult<'_>)> {
+        let source = self.contents.work_source(cell)?;
+        Some((&source.run, source.result(cell.id)?))
+    }
+
+    /// What its preflights found of those models that `plan` has unchanged.
+    pub fn served_models(&self, plan: &Plan) -> Vec<(&String, &Identity)> {
+        let mut all = self.contents.served_models();
+        all.retain(|(name, _)| plan.model(name).is_some_and(|model| self.plan().model(name) == Some(model)));
+        all
+    }
+
     /// Itself and then each run within it, after the start of the paths of its files.
     pub fn with_sources(&self) -> Vec<(String, &Self)> {
         [(String::new(), self)].into_iter().chain(self.contents.within()).collect()
@@ -215,6 +238,9 @@ impl VerifiedRun {
 
     /// The steps that a program cell reported, each with its values. Those of a failed cell end at its first wrong report.
     pub fn series(&self, result: CellResult) -> Result<Vec<(u64, IndexMap<String, f64>)>> {
+        if let Some((run, theirs)) = self.work_of(result.cell) {
+            return run.series(theirs);
+        }
         let mut series = Vec::new();
         if let Some(attempt) = result.attempts.last().filter(|_| result.cell.setup.program.is_some()) {
             self.visit_events(result.cell, attempt, |_, event| {
@@ -280,11 +306,6 @@ impl VerifiedRun {
     /// Each attempt at each of [`VerifiedRun::cells`].
     pub fn attempts(&self) -> impl Iterator<Item = (&Cell, &Attempt)> {
         self.contents.each_attempt()
-    }
-
-    /// The cell with this id in the run's [`source`](VerifiedRun::source).
-    pub fn source_cell(&self, id: CellId) -> Option<CellResult<'_>> {
-        self.contents.source.as_ref()?.result(id)
     }
 
     /// The corrected faults that touch some of its cells.

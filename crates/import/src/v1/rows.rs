@@ -34,7 +34,7 @@ impl JsonText {
 pub fn parse_keeping_text(path: &Path, bytes: Vec<u8>, wanted: &[&str]) -> Result<(Rows, Option<JsonText>)> {
     let bytes = gunzip(path, bytes)?;
     if bytes.starts_with(b"PAR1") {
-        return Ok((parquet::read(path, bytes)?, None));
+        return Ok((parquet::read_as_version_1(path, bytes)?, None));
     }
     if bytes.starts_with(b"PK\x03\x04") {
         return Err(Error::new("this is a spreadsheet or a zip archive")

@@ -2,6 +2,7 @@
 
 mod describe;
 mod errors;
+mod function;
 mod http;
 mod logged;
 mod recorded;
@@ -9,6 +10,7 @@ mod scripted;
 mod worker;
 
 pub(crate) use errors::{mask_errors, mask_errors_in_payload};
+pub(crate) use function::Function;
 pub(crate) use http::{Http, retry_after_ms};
 pub(crate) use logged::Logged;
 pub(crate) use recorded::Recorded;

@@ -15,7 +15,7 @@ impl Study {
     /// This study as one that calls no agent, and only scores the outcomes of `run`. It must have the same cells, and may
     /// differ in its scorers, its targets, its labels and its analysis.
     pub fn rescoring(mut self, run: VerifiedRun) -> Result<Self> {
-        self = self.with_defaults_of(&run)?;
+        self = self.with_defaults_of(&run)?.with_targets_of(&run);
         if std::iter::successors(Some(&run), |run| run.source()).any(|run| run.plan().fork().is_some()) {
             let cells = &run.plan().cells;
             let cell = self.forked_cell(&cells[0], true)?;

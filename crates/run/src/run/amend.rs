@@ -48,6 +48,9 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
     if run.source().is_some() || run.plan().is_observed() != study.plan().is_observed() {
         return Err(opened.refuse("it builds on another run, or has another kind of agent").hint("make a new run"));
     }
+    if run.plan().study.reuse.runs != study.plan().study.reuse.runs {
+        return Err(opened.refuse("an amendment can't change which runs it reuses").hint("make a new run"));
+    }
     let keys = study.connections.values().filter_map(|(_, connection)| connection.key());
     if let Some(name) = [masker, Masker::new(keys)]
         .iter()

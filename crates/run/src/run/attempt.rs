@@ -341,13 +341,16 @@ impl<'a> Attempt<'a> {
                 return Input::Ran(run);
             }
         }
-        let answer = work.answer.text();
         let target = self.session.targets.get(self.cell.task.target).unwrap_or(&Value::Null);
-        let value = match self.machine.built_in_score(scorer, work) {
-            Some(value) => value.map_err(str::to_owned),
-            None => self.session.world.scorers[&scorer.name].score(self.cell, &answer, target).await,
+        let input = match self.machine.built_in_score(scorer, work) {
+            Some(value) => Input::score(&scorer.name, value.map_err(str::to_owned)),
+            None => {
+                let supplied = &*self.session.world.scorers[&scorer.name];
+                let scores = super::scorer::score(supplied, scorer, self.cell, work, target).await;
+                scores.map_or_else(|error| Input::ScoringFailed { error, masked: false }, Input::Score)
+            }
         };
-        match Input::score(&scorer.name, value) {
+        match input {
             Input::ScoringFailed { error, .. } => {
                 let (error, masked) = self.session.world.toolbox.tidy(error);
                 Input::ScoringFailed { error, masked }

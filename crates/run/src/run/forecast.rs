@@ -15,6 +15,7 @@ use sealrun_core::{
         Cell, CellId, HarborTask, Intervener, Limits, Material, Model, Picture, PromptPart, Rules, ScorerKind, Shard,
         User,
     },
+    verify::{Source, reused_from},
 };
 
 /// What a note, a denial or a message's frame adds to a request, at most.
@@ -67,7 +68,11 @@ pub fn forecast(study: &Study, shard: Option<Shard>) -> Result<Forecast> {
     let cells: Vec<_> = plan
         .cells
         .iter()
-        .map(|cell| CellForecast { cell: cell.id, label: cell.label(), worst: worst(cell, plan.study.rules) })
+        .map(|cell| CellForecast {
+            cell: cell.id,
+            label: cell.label(),
+            worst: worst(cell, plan.study.rules, reused_from(&study.reused, cell)),
+        })
         .collect();
     Ok(Forecast {
         worst: cells.iter().fold(Amount::default(), |sum, cell| sum + cell.worst),
@@ -82,7 +87,8 @@ pub fn forecast(study: &Study, shard: Option<Shard>) -> Result<Forecast> {
 }
 
 /// Each call is taken to have the longest conversation that the limits allow, at a token for each byte.
-fn worst(cell: &Cell, rules: Rules) -> Amount {
+/// A cell that is `reused` from an earlier run calls only judges that have changed.
+fn worst(cell: &Cell, rules: Rules, reused: Option<&Source>) -> Amount {
     let setup = &cell.setup;
     let limits = cell.setup.limits;
     let machine = Machine::unprepared(cell.clone(), rules);
@@ -150,7 +156,8 @@ fn worst(cell: &Cell, rules: Rules) -> Amount {
         sum + Amount { tokens, input_tokens, cost_nanos: cost(&user.model, input_tokens, tokens) }
     });
     let of_task = cell.task.pictures.len() as u64 * Picture::MOST_TOKENS;
-    setup.scorers.iter().fold(own, |sum, scorer| {
+    let asked = setup.scorers.iter().filter(|scorer| reused.is_none_or(|source| !source.score_stands(cell, scorer)));
+    asked.fold(if reused.is_some() { Amount::default() } else { own }, |sum, scorer| {
         let ScorerKind::Judge(judge) = &scorer.kind else { return sum };
         let size = |part: &PromptPart| match part {
             PromptPart::Text(text) => text.len() as u64,

@@ -132,7 +132,7 @@ impl Attempt<'_> {
                 .run(masker.clone());
             run.map(|finished| (toolbox.agent_result(finished, true), IndexMap::new())).boxed()
         } else {
-            environment.run_agent(agent, [system, input], &proxy.access, time_left).boxed()
+            environment.run_agent(agent, [system, input], &proxy.access, time_left)
         };
         let (forwards, to_forward) = unbounded_channel();
         let (tools, to_call) = unbounded_channel();

@@ -27,8 +27,10 @@ mod reopen;
 mod rerun;
 mod resume;
 mod retries;
+mod reusing;
 mod run_journal;
 mod schedule;
+mod scorer;
 mod served;
 mod session;
 mod strangers;
@@ -44,13 +46,13 @@ pub use forecast::{CellForecast, Forecast, forecast};
 pub use progress::{Pauser, Progress, Projection, RunSummary};
 pub use readiness::check_readiness;
 pub use rerun::{Matching, replay_program, rerun_tools};
+pub(crate) use resume::stored_reuse;
 pub use resume::{ReadAhead, stored_rules, stored_trial};
-pub use strangers::refuse_on_host;
+pub use scorer::{Ended, EpisodeScorer, Scorer};
+pub use strangers::{refuse_imports, refuse_on_host};
 pub use tally::Unexplained;
 
 use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
-
-use serde_json::Value;
 
 use crate::{backend::Backend, registration::Registration, revision, study::Study, tools::Tool};
 use job::Job;
@@ -60,22 +62,13 @@ use sealrun_core::{
     Error, Result,
     event::{Amount, Budget, Origin, Revision, RunCreated, RunStarted},
     journal::{Digest, FORMAT, RunId, layout, line::Position, merkle::Tree},
-    plan::{Cell, Rules, Shard},
+    plan::{Rules, Shard},
     verify::Stamp,
 };
 use sealrun_store::{device::Device, disk::RunDir, keys::Signer, random, registry::Registry};
 use session::Session;
 use tally::Tally;
 use world::World;
-
-/// Scores answers for a scorer whose `type` is `"custom"`.
-///
-/// A verifier can't run it again, so the run's outputs are stamped with that.
-#[async_trait::async_trait]
-pub trait Scorer: Send + Sync {
-    /// The answer's score. An error is a failure to score, and never a zero.
-    async fn score(&self, cell: &Cell, answer: &str, target: &Value) -> Result<f64, String>;
-}
 
 /// Runs a study into a folder of evidence.
 #[must_use]
@@ -104,7 +97,7 @@ pub struct Runner<'a> {
 struct Extensions {
     backends: HashMap<String, Arc<dyn Backend>>,
     tools: HashMap<String, Arc<dyn Tool>>,
-    scorers: HashMap<String, Arc<dyn Scorer>>,
+    scorers: HashMap<String, Arc<dyn EpisodeScorer>>,
 }
 
 impl<'a> Runner<'a> {
@@ -193,7 +186,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Supplies the scorer of this name, whose `type` is `"custom"`.
-    pub fn scorer(mut self, name: &str, scorer: impl Scorer + 'static) -> Self {
+    pub fn scorer(mut self, name: &str, scorer: impl EpisodeScorer + 'static) -> Self {
         self.extensions.scorers.insert(name.to_owned(), Arc::new(scorer));
         self
     }
@@ -265,6 +258,7 @@ impl<'a> Runner<'a> {
         let mut stamps =
             [Stamp::of_plan(study.plan()), vec![Stamp::of_registration(self.registration.as_deref(), false)]].concat();
         Stamp::derive(&mut stamps, study.plan(), study.source.as_deref());
+        Stamp::reuse(&mut stamps, study.plan(), &study.reused);
         stamps.extend(self.shard.map(Stamp::of_shard));
         let (world, started) = self.prepare(run, out, &plan, revision::of_study(&study.dir(), &study.path())).await?;
         let (dir, _lock) = RunDir::create(out, self.device.clone())?;
@@ -286,7 +280,7 @@ impl<'a> Runner<'a> {
         dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
         dir.put_blob(created.plan, &plan)?;
         drop(plan);
-        if let Some(source) = study.source.as_ref().map(|source| &source.run) {
+        for source in study.source.as_deref().into_iter().chain(&*study.reused).map(|source| &source.run) {
             dir.embed(source.evidence(), &mut source.kept_files(), &layout::source(source.id()))?;
         }
         dir.prepare(part.cells.iter().map(|cell| layout::episode(cell.id, 1)))?;

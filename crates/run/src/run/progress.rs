@@ -47,6 +47,8 @@ pub struct RunSummary {
     pub root: Digest,
     /// After a stop at some blocks: what the whole run will come to, if the rest are like those.
     pub projection: Option<Projection>,
+    /// What it takes from earlier runs. Its own `usage` leaves that out.
+    pub reused: Option<sealrun_core::verify::Reused>,
     /// For each model and arm, the cells that gave no answer or that a limit ended.
     pub endings: Vec<Endings>,
     /// The unknown errors and stop reasons that have left cells without a score.

@@ -30,6 +30,7 @@ use super::{
 };
 use crate::{revision, tools::Toolbox};
 use sealrun_analysis::analysis::Endings;
+use sealrun_core::plan::ReusedRun;
 use sealrun_core::{
     Result,
     episode::{Effect, Input, Retrace, Sequel},
@@ -64,11 +65,17 @@ pub fn stored_rules(out: &Path) -> Option<Rules> {
 
 /// Which tasks the run in this folder has, if it is a trial. Nothing is checked.
 pub fn stored_trial(out: &Path) -> TrialChoice {
-    let read = || {
-        let first = first_line(&out.join(layout::blob(stored_beginning(out)?.plan)), 16 << 20)?;
-        serde_json::from_value(json::parse(&first).ok()?.pointer_mut("/study/tasks/trial/choice")?.take()).ok()
-    };
-    read().unwrap_or_default()
+    stored_in_outline(out, "/study/tasks/trial/choice").unwrap_or_default()
+}
+
+/// The runs that the run in this folder reuses. Nothing is checked.
+pub fn stored_reuse(out: &Path) -> Vec<ReusedRun> {
+    stored_in_outline(out, "/study/reuse/runs").unwrap_or_default()
+}
+
+fn stored_in_outline<T: serde::de::DeserializeOwned>(out: &Path, pointer: &str) -> Option<T> {
+    let first = first_line(&out.join(layout::blob(stored_beginning(out)?.plan)), 16 << 20)?;
+    serde_json::from_value(json::parse(&first).ok()?.pointer_mut(pointer)?.take()).ok()
 }
 
 fn stored_beginning(out: &Path) -> Option<RunCreated> {
@@ -161,6 +168,7 @@ impl Runner<'_> {
                 run: run.id(),
                 root,
                 projection: None,
+                reused: run.reused(),
                 endings: tally.endings.to_vec(),
                 unexplained: Vec::new(),
                 warnings: Endings::warnings(&tally.endings.to_vec()),

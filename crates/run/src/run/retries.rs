@@ -16,6 +16,7 @@ use sealrun_core::{
     event::{AttemptEnded, AttemptPaused, AttemptStarted, Pause, Status},
     journal::{layout, line::Position},
     plan::Cell,
+    verify::reused_from,
 };
 use sealrun_store::{files, random};
 
@@ -43,6 +44,9 @@ impl Session {
                 Known { unscored: unscored.take(), ..self.known.clone() }.of(&cell, &self.targets, &self.identities);
             if let Some(source) = self.source.as_ref().filter(|_| known.unscored.is_none()) {
                 source.pass_on_to(&cell, &mut known)?;
+            }
+            if let Some(source) = reused_from(&self.reused, &cell).filter(|_| known.unscored.is_none()) {
+                source.lend_to(&cell, &mut known)?;
             }
             let open = match open.take() {
                 Some(open) => *open,

@@ -17,7 +17,7 @@ use sealrun_core::{
     json,
     plan::{Plan, Rules},
     text,
-    verify::{Deferred, Stamp, StampCode, VerifiedRun},
+    verify::{Deferred, Reused, Stamp, StampCode, VerifiedRun},
 };
 use sealrun_store::{disk::RunDir, random};
 
@@ -54,7 +54,9 @@ impl Session {
         jobs.retain(|job| self.source.as_ref().is_none_or(|source| source.has(&job.cell)));
         let unscorable = (planned - jobs.len()) as u64;
         if !jobs.is_empty() {
+            self.freeze_reused(plan, &jobs)?;
             self.preflight(plan, first).await?;
+            self.hold_to_reused_models(plan);
             for (name, was) in first.iter().flat_map(|first| &first.models) {
                 let change = self.identities.get(name).and_then(|now| now.change_from(was));
                 let waiver = plan.study.analysis.waive.model.as_deref();
@@ -108,7 +110,8 @@ impl Session {
             session.pauser.pause_for(Pause::StopAfter, session.first_failure.get().cloned());
         }
         let projection = project(&before, &progress, began.elapsed().as_secs_f64());
-        session.finish(progress, projection, stamps, unscorable).await
+        let summary = session.finish(progress, projection, stamps, unscorable).await?;
+        Ok(RunSummary { reused: Reused::of(plan, &session.reused), ..summary })
     }
 
     async fn work_through(&self, queue: &Mutex<std::vec::IntoIter<Job>>) -> Result<()> {
@@ -159,6 +162,7 @@ impl Session {
             run: self.created.run,
             root,
             projection,
+            reused: None,
             warnings: Endings::warnings(&endings),
             endings,
             unexplained: tally.unexplained(),

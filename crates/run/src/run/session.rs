@@ -55,6 +55,8 @@ pub struct Session {
     pub pauser: Pauser,
     /// The run that this one builds on.
     pub source: Option<Arc<Source>>,
+    /// The runs whose cells it reuses.
+    pub reused: Arc<[Source]>,
     /// A recorded program's standard output goes to standard error.
     pub aside: bool,
     pub preemptible: bool,
@@ -98,6 +100,7 @@ impl Session {
             tally: Mutex::new(tally),
             pauser: runner.pauser,
             source: study.source.clone(),
+            reused: study.reused.clone(),
             aside: runner.aside,
             preemptible: runner.preemptible,
             strangers: AtomicU64::new(0),

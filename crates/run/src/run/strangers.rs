@@ -1,6 +1,8 @@
 //! What a model wrote is part of the evidence, and so a stranger's reaches only programs in a sandbox.
 
-use crate::study::Study;
+use std::path::Path;
+
+use crate::study::{Study, refuse_functions};
 use sealrun_analysis::Verification;
 use sealrun_core::{
     Result,
@@ -10,7 +12,7 @@ use sealrun_core::{
 
 /// `works` says that tools and agents are to run, and not only scorers.
 pub fn refuse_on_host(study: &Study, verification: &Verification, works: bool) -> Result<()> {
-    let is_stranger = verification.report.findings.iter().any(|found| found.code == FindingCode::UnknownSigner);
+    let is_stranger = is_strangers(verification);
     match study.plan().cells.iter().filter(|_| is_stranger).find_map(|cell| on_host(cell, works)) {
         Some(name) => {
             let problem = format!(
@@ -20,6 +22,20 @@ pub fn refuse_on_host(study: &Study, verification: &Verification, works: bool) -
         }
         None => Ok(()),
     }
+}
+
+/// Refuses the study of a stranger's run if merely loading it would run code.
+pub fn refuse_imports(study: &Path, verification: &Verification) -> Result<()> {
+    let problem = "would be imported with your rights, and you don't trust the run's signer";
+    if is_strangers(verification) {
+        refuse_functions(study, problem, "read its file, and then add --trust KEY")
+    } else {
+        Ok(())
+    }
+}
+
+fn is_strangers(verification: &Verification) -> bool {
+    verification.report.findings.iter().any(|found| found.code == FindingCode::UnknownSigner)
 }
 
 /// The name of something that would take the evidence's texts outside a sandbox.

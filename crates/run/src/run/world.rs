@@ -12,9 +12,9 @@ use std::{
 use indexmap::IndexMap;
 use tokio::sync::Semaphore;
 
-use super::{Extensions, Scorer, pace::Pace, served::Served};
+use super::{EpisodeScorer, Extensions, pace::Pace, served::Served};
 use crate::{
-    backend::{Backend, Http, Logged, Recorded, Scripted, TRANSFORMERS, Worker},
+    backend::{Backend, Function, Http, Logged, Recorded, Scripted, TRANSFORMERS, Worker},
     proxy::Upstream,
     study::{Connection, Launch, Study},
     tools::Toolbox,
@@ -41,7 +41,7 @@ pub struct World {
     /// By model, what answers an outside program.
     pub upstreams: HashMap<String, Upstream>,
     pub toolbox: Toolbox,
-    pub scorers: HashMap<String, Arc<dyn Scorer>>,
+    pub scorers: HashMap<String, Arc<dyn EpisodeScorer>>,
     pub masker: Arc<Masker>,
     /// In a recording, how its program is started.
     pub launch: Option<Arc<Launch>>,
@@ -98,6 +98,11 @@ impl World {
                 Connection::Recorded(run, cells) => Arc::new(Recorded::new(run.clone(), cells.clone())),
                 Connection::Logged(cells) => Arc::new(Logged::new(cells.clone())),
                 Connection::Custom => supplied(study, &extensions.backends, ["models", name], "backend")?,
+                Connection::Function { program, timeout_ms } => Arc::new(Function {
+                    calls: study.python(),
+                    program: (**program).clone(),
+                    timeout: Duration::from_millis(*timeout_ms),
+                }),
             };
             let endpoint = endpoints.get(name).map(sealrun_store::secrets::shown_endpoint);
             let rate = study.rates.get(name).copied().unwrap_or_default();

@@ -6,11 +6,13 @@ use super::{
     StudyFile, check_name,
     document::Key,
     file::GivenLimits,
+    functions,
     limits::milliseconds,
     prices::{self, DefaultRates},
     program,
     scorers::Models,
 };
+use crate::python::Role;
 use sealrun_core::{
     Result,
     plan::{Agent, Model, ModelSource, Plan, Price, Prompt, ScorerKind, ScorerSpec},
@@ -29,7 +31,7 @@ const SCORER: &str = "agent";
 pub fn resolve(root: &Key, file: &StudyFile, limits: &GivenLimits, models: &Models) -> Result<Option<Box<Agent>>> {
     let key = root.at("agent");
     let given = &file.agent;
-    if given.command.is_none() {
+    if given.command.is_none() && given.python.is_none() {
         let own = [
             ("env", !given.env.is_empty()),
             ("files", !given.files.is_empty()),
@@ -52,7 +54,10 @@ pub fn resolve(root: &Key, file: &StudyFile, limits: &GivenLimits, models: &Mode
     )?;
     key.forbid(&[("at_limit", given.at_limit.is_some() && given.metrics.is_empty())], "without `metrics`")?;
     given.metrics.iter().try_for_each(|name| check_name(&key.at("metrics"), name))?;
-    let program = program::resolve(&key, given.command.as_ref(), &given.env, &given.files, false)?;
+    let program = match &given.python {
+        Some(name) => functions::resolve(&key, Role::Agent, name, &given.files)?,
+        None => program::resolve(&key, given.command.as_ref(), &given.env, &given.files, false)?,
+    };
     for (n, word) in program.command.iter().enumerate() {
         let around = text::fill_places(word, |name| match name {
             _ if TEXTS.contains(&name) => Ok(Some("\0".into())),
@@ -117,7 +122,7 @@ pub fn check(root: &Key, plan: &Plan) -> Result<()> {
         let has_place =
             |text: &String| text::fill_places(text, |name| if name == "system" { Err(()) } else { Ok(None) }).is_err();
         key.require(
-            !prompted || texts.any(has_place),
+            !prompted || agent.program.function.is_some() || texts.any(has_place),
             &format!("has no place for the system prompt of {}", cell.label()),
             "put {{ system }} in it, or in a variable under `env`",
         )?;
@@ -125,6 +130,11 @@ pub fn check(root: &Key, plan: &Plan) -> Result<()> {
             setup.messages.is_empty() && cell.task.messages.is_empty(),
             "can't be given `messages`",
             "a program takes only an input and a system prompt",
+        )?;
+        root.at("agent").at("python").require(
+            agent.program.function.is_none() || cell.task.harbor.is_none(),
+            "runs on the host, and a Harbor task needs its agent in its container",
+            "give the agent as a `command`",
         )?;
         key.require(cell.task.pictures.is_empty(), "can't be given images", "copy their files into the workspace")?;
         key.require(

@@ -4,9 +4,11 @@ use super::{
     StudyFile, check_name,
     document::Key,
     file::{ArmFile, InterventionFile, ReporterFile},
+    functions,
     limits::milliseconds,
     program,
 };
+use crate::python::Role;
 use sealrun_core::{
     Result,
     plan::{Intervener, Intervention, Model, Program, Reporter, Vary},
@@ -144,23 +146,26 @@ pub fn intervention(
         ("sandbox", file.sandbox.is_some()),
         ("timeout", file.timeout.is_some()),
     ];
-    key.forbid(&commands.map(|(name, given)| (name, given && file.command.is_none())), "without `command`")?;
+    let is_code = file.command.is_some() || file.python.is_some();
+    key.forbid(&commands.map(|(name, given)| (name, given && !is_code)), "without `command` or `python`")?;
+    let timeout_ms = || milliseconds(&key.at("timeout"), file.timeout.unwrap_or(60.0));
     let asks = [("prompt", file.prompt.is_some()), ("tokens", file.tokens.is_some())];
     key.forbid(&asks.map(|(name, given)| (name, given && file.model.is_none())), "without `model`")?;
-    let by = match (&file.template, &file.command, &file.model) {
-        (Some(template), None, None) => Intervener::Template(template.clone()),
-        (None, Some(command), None) => {
+    let by = match (&file.template, &file.command, &file.python, &file.model) {
+        (Some(template), None, None, None) => Intervener::Template(template.clone()),
+        (None, Some(command), None, None) => {
             let on_host = file.sandbox == Some(false);
             let program = Program {
                 on_host,
                 ..program::resolve(key, Some(command), &file.env, &file.files, on_host || !workspace)?
             };
-            Intervener::Command {
-                program: Box::new(program),
-                timeout_ms: milliseconds(&key.at("timeout"), file.timeout.unwrap_or(60.0))?,
-            }
+            Intervener::Command { program: Box::new(program), timeout_ms: timeout_ms()? }
         }
-        (None, None, Some(name)) => {
+        (None, None, Some(name), None) => Intervener::Command {
+            program: Box::new(functions::resolve(key, Role::Intervention, name, &file.files)?),
+            timeout_ms: timeout_ms()?,
+        },
+        (None, None, None, Some(name)) => {
             let missing = || {
                 key.at("prompt")
                     .error("is missing", "write what the model is asked, such as \"Reword this:\\n{{ input }}\"")
@@ -176,9 +181,10 @@ pub fn intervention(
             Intervener::Model { model, prompt, tokens }
         }
         _ => {
-            return Err(
-                key.error("needs exactly one of `template`, `command` and `model`", "choose what makes its text")
-            );
+            return Err(key.error(
+                "needs exactly one of `template`, `command`, `python` and `model`",
+                "choose what makes its text",
+            ));
         }
     };
     Ok(Intervention { on: file.on, place: file.place, by })

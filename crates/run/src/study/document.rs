@@ -3,12 +3,14 @@
 use std::{
     fmt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+use crate::python::{Functions, Link};
 use sealrun_analysis::analysis::Refusal;
 use sealrun_core::{
     Error, Result,
@@ -20,11 +22,28 @@ use sealrun_store::input;
 
 const MAX_BYTES: u64 = 16 << 20;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Document {
     path: PathBuf,
     text: String,
     notation: Notation,
+    /// False if a program gave its keys, so that errors have no line to point at.
+    is_file: bool,
+    /// The bytes of a file of tasks that a program gave with the keys.
+    rows: Option<Arc<[u8]>>,
+    functions: Arc<Functions>,
+}
+
+/// A study that a program gives in the place of a file.
+pub struct GivenStudy {
+    /// The keys that its file would have, as JSON.
+    pub keys: String,
+    /// The folder that its paths are relative to.
+    pub dir: PathBuf,
+    /// Its tasks, as JSONL or Parquet, unless its keys name them.
+    pub rows: Option<Vec<u8>>,
+    /// The way to its Python functions.
+    pub link: Link,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -48,18 +67,43 @@ pub struct Key<'a> {
 impl Document {
     /// Reads the file, or `study.toml` in the folder.
     pub fn read(path: &Path) -> Result<Self> {
+        Self::read_for(path, None)
+    }
+
+    /// The same, where this interpreter is to serve the study's Python functions.
+    pub fn read_for(path: &Path, interpreter: Option<PathBuf>) -> Result<Self> {
         let path = if path.is_dir() { path.join("study.toml") } else { path.to_owned() };
         let notation = match path.extension().map(|ext| ext.to_string_lossy().to_lowercase()).as_deref() {
             Some("yaml" | "yml") => Notation::Yaml,
             Some("json") => Notation::Json,
             _ => Notation::Toml,
         };
-        Ok(Self { text: input::read_text(&path, MAX_BYTES)?, path, notation })
+        let text = input::read_text(&path, MAX_BYTES)?;
+        let functions = Arc::new(Functions::in_child(&path.with_file_name("."), interpreter));
+        Ok(Self { text, path, notation, is_file: true, rows: None, functions })
+    }
+
+    pub fn given(GivenStudy { keys, dir, rows, link }: GivenStudy) -> Self {
+        Self {
+            path: dir.join("study"),
+            text: keys,
+            notation: Notation::Json,
+            is_file: false,
+            rows: rows.map(Arc::from),
+            functions: Arc::new(Functions::behind(&dir, link)),
+        }
     }
 
     /// An empty document, for settings that come from flags and variables.
     pub fn of_flags() -> Self {
-        Self { path: PathBuf::new(), text: String::new(), notation: Notation::Toml }
+        Self {
+            path: PathBuf::new(),
+            text: String::new(),
+            notation: Notation::Toml,
+            is_file: false,
+            rows: None,
+            functions: Arc::default(),
+        }
     }
 
     pub fn root(&self) -> Key<'_> {
@@ -142,6 +186,16 @@ impl<'a> Key<'a> {
         &self.document.path
     }
 
+    /// The study's Python functions.
+    pub fn functions(&self) -> &'a Arc<Functions> {
+        &self.document.functions
+    }
+
+    /// The bytes of the tasks, if a program gave them.
+    pub fn given_rows(&self) -> Option<&'a [u8]> {
+        self.document.rows.as_deref()
+    }
+
     /// The key, or the index from 0, below this one.
     pub fn at(&self, step: impl ToString) -> Self {
         let mut key = self.clone();
@@ -175,11 +229,7 @@ impl<'a> Key<'a> {
         let line = (1..=self.steps.len()).rev().find_map(|depth| document.feed(Seek(&self.steps[..depth])).err()?.0);
         let subject = if self.steps.is_empty() { "the study" } else { &name };
         let error = Error::new(format!("{subject} {problem}")).hint(hint);
-        if document.path.as_os_str().is_empty() {
-            error
-        } else {
-            error.at(&document.path, line).quoting(&document.text)
-        }
+        if document.is_file { error.at(&document.path, line).quoting(&document.text) } else { error }
     }
 
     pub fn require(&self, holds: bool, problem: &str, hint: &str) -> Result<()> {

@@ -84,6 +84,9 @@ pub fn check(key: &Key, plan: &Plan) -> Result<()> {
     // In a sandbox without a network, all of a tool's state is in the workspace.
     let sealed = plan.setups[0].sandbox.as_ref().is_some_and(|sandbox| !sandbox.network);
     let stuck = tools().find(|tool| match &tool.kind {
+        ToolKind::Command { program, .. } if program.function.is_some() => {
+            !tool.stateless && !key.functions().has_state(&program.command[0])
+        }
         ToolKind::Command { program, reset } => !tool.stateless && reset.is_empty() && (program.on_host || !sealed),
         _ => false,
     });

@@ -9,6 +9,7 @@ mod counterpart;
 mod credentials;
 pub(crate) mod document;
 mod file;
+mod functions;
 mod grid;
 pub(crate) mod harbor;
 mod launch;
@@ -31,8 +32,10 @@ mod tools;
 mod trial;
 mod versions;
 
+pub use document::GivenStudy;
 pub use file::GivenLimits;
 pub use file::StudyFile;
+pub(crate) use functions::refuse_any as refuse_functions;
 pub use launch::{KEY_VARIABLES, Launch};
 pub(crate) use logged::LoggedCells;
 pub(crate) use models::Connection;
@@ -51,6 +54,7 @@ use std::{
 
 use indexmap::{IndexMap, IndexSet};
 
+use crate::python::Calls;
 use document::{Document, Key};
 use models::Connections;
 use sealrun_analysis::analysis;
@@ -73,7 +77,7 @@ const FAILURE_STREAK: NonZeroU32 = NonZeroU32::new(10).unwrap();
 #[derive(Debug)]
 pub struct Study {
     pub(crate) plan: Plan,
-    targets: Targets,
+    pub(crate) targets: Targets,
     pub(crate) targets_blob: Vec<u8>,
     /// What answers each model's requests.
     pub(crate) connections: Connections,
@@ -92,6 +96,8 @@ pub struct Study {
     pub(crate) passed_variables: Vec<String>,
     /// The run that it builds on.
     pub(crate) source: Option<Arc<verify::Source>>,
+    /// The runs whose cells it reuses.
+    pub(crate) reused: Arc<[verify::Source]>,
     /// Where the cells of each task are, once that was asked.
     pub(crate) blocks: OnceLock<HashMap<String, Range<usize>>>,
     images: sandbox::Images,
@@ -116,16 +122,34 @@ impl Study {
     pub fn reloaded(&self, versions: Versions) -> Result<Option<Self>> {
         let is_recording = self.plan.setups[0].agent.as_ref().is_some_and(|agent| agent.recording);
         let is_other = versions != self.versions && !is_recording && self.source.is_none();
-        is_other.then(|| Self::load_with(&self.path(), versions)?.trial(&self.plan.trial_choice())).transpose()
+        is_other
+            .then(|| Self::of_document(self.document.clone(), versions)?.trial(&self.plan.trial_choice()))
+            .transpose()
     }
 
     /// Loads a study under these versions of the rules and of the defaults.
     pub fn load_with(path: &Path, versions: Versions) -> Result<Self> {
-        let document = Document::read(path)?;
+        Self::of_document(Document::read(path)?, versions)
+    }
+
+    /// Loads a study whose Python functions this interpreter is to serve.
+    #[doc(hidden)]
+    pub fn load_for(path: &Path, interpreter: PathBuf, versions: Versions) -> Result<Self> {
+        Self::of_document(Document::read_for(path, Some(interpreter))?, versions)
+    }
+
+    /// Checks a study that has no file.
+    #[doc(hidden)]
+    pub fn given(study: GivenStudy, versions: Versions) -> Result<Self> {
+        Self::of_document(Document::given(study), versions)
+    }
+
+    fn of_document(document: Document, versions: Versions) -> Result<Self> {
         let mut tree = document.tree()?;
         let root = document.root();
         prompt_files::read_all(&root, &mut tree)?;
         harbor::add_defaults(&root, &mut tree)?;
+        functions::add_defaults(&root, &mut tree, versions)?;
         let hint = "seal its results with `audit import table FILE --study STUDY --out RUN`";
         root.at("table").require(
             tree.get("table").is_none(),
@@ -208,6 +232,7 @@ impl Study {
             table: None,
             logs: false,
             derived: None,
+            reuse: Default::default(),
             analysis: file.analysis.clone(),
         };
         let mut plan = Plan { study, setups, cells, files: read.files };
@@ -248,6 +273,7 @@ impl Study {
             task_folders: read.folders,
             passed_variables: file.tasks.as_ref().map(|tasks| tasks.pass_env.clone()).unwrap_or_default(),
             source: None,
+            reused: Arc::default(),
             blocks: OnceLock::new(),
             plan,
             targets,
@@ -282,6 +308,11 @@ impl Study {
     /// The folder that the study's paths are relative to.
     pub fn dir(&self) -> PathBuf {
         self.document.root().path(Path::new("."))
+    }
+
+    /// A way to call its Python functions, with no state of any episode yet.
+    pub(crate) fn python(&self) -> Calls {
+        Calls::new(self.document.root().functions().clone())
     }
 
     /// The container engine's program and its own options.

@@ -9,18 +9,19 @@ use super::{
     Launch, check_name,
     document::Key,
     file::{ApiFile, ModelFile, Positions},
+    functions,
     limits::milliseconds,
     prices::{self, DefaultRates},
     program,
     script::Script,
     versions::{Versions, first_cap_field},
 };
-use crate::net;
+use crate::{net, python::Role};
 use sealrun_core::{
     Error, Result,
     event::Endpoint,
     json::{Object, RawJson},
-    plan::{Api, Cell, CellId, Model, ModelSource, Provider},
+    plan::{Api, Cell, CellId, Model, ModelSource, Program, Provider},
     text,
     verify::VerifiedRun,
     wire::providers,
@@ -62,6 +63,10 @@ pub enum Connection {
     Recorded(VerifiedRun, Arc<HashMap<CellId, usize>>),
     Logged(Arc<super::LoggedCells>),
     Custom,
+    Function {
+        program: Box<Program>,
+        timeout_ms: u64,
+    },
     /// In a recording, where OpenAI's APIs are, and where Anthropic's is, and how the program is started.
     Forwarded(Box<[Endpoint; 2]>, Arc<Launch>),
 }
@@ -81,7 +86,7 @@ impl Connection {
             Self::Scripted(script) => script.replies(cell).is_some(),
             Self::Recorded(_, cells) => cells.contains_key(&cell.id),
             Self::Logged(cells) => cells.journal(cell).is_some(),
-            Self::Live(_) | Self::Worker { .. } | Self::Custom | Self::Forwarded(..) => true,
+            Self::Live(_) | Self::Worker { .. } | Self::Custom | Self::Function { .. } | Self::Forwarded(..) => true,
         }
     }
 }
@@ -132,7 +137,7 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile, versions: Versions) -> R
         ApiFile::Worker => {
             file.command.as_ref().map_or_else(named, |_| Ok(()))?;
             model.source = worker(key, file)?;
-            let python = file.python.clone().unwrap_or_else(|| vec!["python3".into()]);
+            let python = file.interpreter().cloned().unwrap_or_else(|| vec!["python3".into()]);
             key.at("python").require(!python.is_empty(), "is empty", "give the interpreter, such as [\"python3\"]")?;
             Connection::Worker { python, timeout_ms: milliseconds(&key.at("timeout"), file.timeout.unwrap_or(600.0))? }
         }
@@ -142,7 +147,18 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile, versions: Versions) -> R
             Connection::Scripted(Arc::new(script))
         }
         ApiFile::Recorded => recorded(&key.at("path"), &path("name the folder of an earlier run")?, &mut model)?,
-        ApiFile::Custom => Connection::Custom,
+        ApiFile::Custom => match file.function() {
+            Some(name) => {
+                let files = file.files.as_deref().unwrap_or_default();
+                let program = Box::new(functions::resolve(key, Role::Backend, name, files)?);
+                model.function = Some(program.clone());
+                Connection::Function {
+                    program,
+                    timeout_ms: milliseconds(&key.at("timeout"), file.timeout.unwrap_or(600.0))?,
+                }
+            }
+            None => Connection::Custom,
+        },
     };
     key.at("retries").require(
         file.retries.is_none_or(|retries| retries <= 100),
@@ -203,6 +219,7 @@ fn check_keys(key: &Key, file: &ModelFile, kind: ApiFile) -> Result<()> {
     let worker = is(&[ApiFile::Worker]);
     let own = worker && file.command.is_some();
     let transformers = worker && file.command.is_none();
+    let function = is(&[ApiFile::Custom]) && file.function().is_some();
     let chat = !is(&[ApiFile::OpenaiResponses, ApiFile::Anthropic]);
     let keys = [
         ("provider", file.provider.is_some(), server),
@@ -210,7 +227,7 @@ fn check_keys(key: &Key, file: &ModelFile, kind: ApiFile) -> Result<()> {
         ("api_key_env", file.api_key_env.is_some(), server),
         ("patience", file.patience.is_some(), server),
         ("stream", file.stream.is_some(), server),
-        ("timeout", file.timeout.is_some(), server || worker),
+        ("timeout", file.timeout.is_some(), server || worker || function),
         ("require", file.require.is_some(), server || worker),
         ("receipts", file.receipts.is_some(), is(&[ApiFile::OpenaiChat, ApiFile::Worker, ApiFile::Custom])),
         ("cache", file.cache.is_some(), is(&[ApiFile::Anthropic])),
@@ -218,9 +235,9 @@ fn check_keys(key: &Key, file: &ModelFile, kind: ApiFile) -> Result<()> {
         ("send_seed", file.send_seed.is_some(), chat),
         ("path", file.path.is_some(), is(&[ApiFile::Scripted, ApiFile::Recorded])),
         ("command", file.command.is_some(), worker),
-        ("files", file.files.is_some(), own),
+        ("files", file.files.is_some(), own || function),
         ("settings", file.settings.is_some(), own),
-        ("python", file.python.is_some(), transformers),
+        ("python", file.python.is_some(), function || (transformers && file.interpreter().is_some())),
         ("revision", file.revision.is_some(), transformers),
         ("device", file.device.is_some(), transformers),
         ("dtype", file.dtype.is_some(), transformers),
@@ -297,6 +314,7 @@ fn recorded(key: &Key, path: &std::path::Path, model: &mut Model) -> Result<Conn
     *model = Model {
         source: ModelSource::Recorded { run: run.id(), scripted: original.source.is_scripted() },
         require: Default::default(),
+        function: None,
         ..original.clone()
     };
     let cells = run

@@ -120,7 +120,7 @@ pub fn check_twins(root: &Key, file: &StudyFile, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-fn hash(key: &Key, name: &str) -> Result<Digest> {
+pub fn hash(key: &Key, name: &str) -> Result<Digest> {
     let path = key.path(name.as_ref());
     key.require(
         path.is_file(),

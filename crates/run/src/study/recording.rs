@@ -187,6 +187,7 @@ impl Study {
             max_failure_streak: FAILURE_STREAK,
             sources: Vec::new(),
             source: None,
+            reused: Arc::default(),
             blocks: Default::default(),
             images: Default::default(),
             versions: Rules::CURRENT.into(),

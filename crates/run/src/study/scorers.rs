@@ -6,9 +6,11 @@ use super::{
     check_name,
     document::Key,
     file::{ScorerFile, ScorerType},
+    functions,
     limits::milliseconds,
     program,
 };
+use crate::python::Role;
 use sealrun_core::{
     Result,
     plan::{CommandScorer, Judge, Material, Model, Pattern, Program, PromptPart, ScorerKind, ScorerSpec, TestRules},
@@ -89,8 +91,9 @@ fn resolve_one(key: &Key, name: &str, file: &ScorerFile, models: &Models, worksp
 }
 
 fn check_keys(key: &Key, file: &ScorerFile) -> Result<()> {
-    use ScorerType::{Choice, Command, Includes, Judge, Match, Numeric, Regex, Tests};
-    let keys: [(_, _, &[ScorerType]); 29] = [
+    use ScorerType::{Choice, Command, Custom, Includes, Judge, Match, Numeric, Regex, Tests};
+    let keys: [(_, _, &[ScorerType]); 30] = [
+        ("python", file.python.is_some(), &[Command]),
         ("substring", file.substring.is_some(), &[Match, Includes]),
         ("location", file.location.is_some(), &[Match]),
         ("ignore_case", file.ignore_case.is_some(), &[Match, Includes, Regex]),
@@ -98,7 +101,7 @@ fn check_keys(key: &Key, file: &ScorerFile) -> Result<()> {
         ("relative_tolerance", file.relative_tolerance.is_some(), &[Numeric]),
         ("pattern", file.pattern.is_some(), &[Regex]),
         ("first", file.first.is_some(), &[Choice]),
-        ("metrics", file.metrics.is_some(), &[Command, Judge]),
+        ("metrics", file.metrics.is_some(), &[Command, Judge, Custom]),
         ("command", file.command.is_some(), &[Command, Tests]),
         ("env", file.env.is_some(), &[Command, Tests]),
         ("files", file.files.is_some(), &[Command, Tests]),
@@ -128,10 +131,13 @@ fn check_keys(key: &Key, file: &ScorerFile) -> Result<()> {
 }
 
 fn command(key: &Key, file: &ScorerFile, workspace: bool) -> Result<CommandScorer> {
-    let on_host = file.sandbox == Some(false);
+    let on_host = file.sandbox == Some(false) || file.python.is_some();
     let env = file.env.clone().unwrap_or_default();
     let files = file.files.clone().unwrap_or_default();
-    let program = program::resolve(key, file.command.as_ref(), &env, &files, on_host || !workspace)?;
+    let program = match &file.python {
+        Some(name) => functions::resolve(key, Role::Scorer, name, &files)?,
+        None => program::resolve(key, file.command.as_ref(), &env, &files, on_host || !workspace)?,
+    };
     let fail_codes = file.fail_codes.clone().unwrap_or_default();
     key.at("fail_codes").require(
         fail_codes.iter().all(|code| (1..=255).contains(code)),
@@ -147,7 +153,8 @@ fn command(key: &Key, file: &ScorerFile, workspace: bool) -> Result<CommandScore
         "the scorer is binary",
     )?;
     Ok(CommandScorer {
-        unprobed: file.probe == Some(false),
+        // A function that can be imported has started.
+        unprobed: file.probe == Some(false) || file.python.is_some(),
         program: Program { on_host, ..program },
         timeout_ms: milliseconds(&key.at("timeout"), file.timeout.unwrap_or(300.0))?,
         fail_codes,

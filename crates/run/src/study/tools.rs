@@ -9,10 +9,11 @@ use super::{
     StudyFile, builtin, check_name,
     document::Key,
     file::{SandboxType, ServerFile, ToolFile, ToolType},
-    harbor,
+    functions, harbor,
     limits::milliseconds,
     models, program,
 };
+use crate::python::Role;
 use sealrun_core::{
     Result,
     event::Endpoint,
@@ -132,6 +133,7 @@ impl Tools {
         if kind != ToolType::Command {
             let given = [
                 ("command", file.command.is_some()),
+                ("python", file.python.is_some()),
                 ("reset", file.reset.is_some()),
                 ("env", !file.env.is_empty()),
                 ("files", !file.files.is_empty()),
@@ -153,6 +155,15 @@ impl Tools {
                 ToolKind::Builtin(builtin)
             }
             None if kind == ToolType::Custom => ToolKind::Custom,
+            None if file.python.is_some() => ToolKind::Command {
+                program: Box::new(functions::resolve(
+                    key,
+                    Role::Tool,
+                    file.python.as_deref().unwrap_or_default(),
+                    &file.files,
+                )?),
+                reset: Vec::new(),
+            },
             None => {
                 let on_host = file.sandbox == Some(false);
                 let mut program =
@@ -270,7 +281,9 @@ impl Tools {
 }
 
 fn type_of(name: &str, file: &ToolFile) -> ToolType {
-    file.r#type.or_else(|| builtin::named(name).filter(|_| file.command.is_none())).unwrap_or(ToolType::Command)
+    file.r#type
+        .or_else(|| builtin::named(name).filter(|_| file.command.is_none() && file.python.is_none()))
+        .unwrap_or(ToolType::Command)
 }
 
 fn output_bytes(key: &Key, given: Option<u64>) -> Result<u64> {

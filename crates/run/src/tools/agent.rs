@@ -2,7 +2,9 @@
 
 use std::{convert::Infallible, path::PathBuf, time::Duration};
 
+use futures_util::{FutureExt, future::BoxFuture};
 use indexmap::IndexMap;
+use serde_json::json;
 
 use super::{
     Environment, Toolbox,
@@ -31,12 +33,17 @@ const REPORT_BYTES: u64 = 16 << 20;
 /// How much of the end of each stream is kept.
 pub const AGENT_OUTPUT_BYTES: usize = 1 << 20;
 
+/// What an agent printed, and its report.
+type Ran = (ProgramResult, IndexMap<String, Payload>);
+
 impl<'a> Environment<'a> {
     /// Where the proxy must listen, if the agent has no way to its loopback.
     pub async fn proxy_socket(&mut self) -> Result<Option<PathBuf>, String> {
         self.open_room().await?;
         self.open_task_container().await?;
-        let room = self.agents_room().filter(|_| self.episode.cell.setup.sandbox.is_some());
+        let setup = &self.episode.cell.setup;
+        let is_confined = setup.sandbox.is_some() && setup.agent.as_ref().is_some_and(|agent| !agent.program.on_host);
+        let room = self.agents_room().filter(|_| is_confined);
         Ok(room.map(|room| room.tmp().join(SOCKET)))
     }
 
@@ -52,7 +59,48 @@ impl<'a> Environment<'a> {
         [system, input]: [&str; 2],
         access: &Access,
         time_left: Option<Duration>,
-    ) -> impl Future<Output = (ProgramResult, IndexMap<String, Payload>)> + use<'a> {
+    ) -> BoxFuture<'a, Ran> {
+        match agent.program.function {
+            Some(_) => self.call_agent(agent, [system, input], access, time_left).boxed(),
+            None => self.start_agent(agent, [system, input], access, time_left).boxed(),
+        }
+    }
+
+    /// The agent is a Python function, which returns its report.
+    fn call_agent(
+        &self,
+        agent: &Agent,
+        [system, input]: [&str; 2],
+        access: &Access,
+        time_left: Option<Duration>,
+    ) -> impl Future<Output = Ran> + use<'a> {
+        let toolbox = self.toolbox;
+        let cell = self.episode.cell;
+        let room = self.room.clone();
+        let program = agent.program.clone();
+        let given =
+            json!({"system": system, "input": input, "model": cell.setup.model.model, "settings": cell.setup.settings});
+        let mut env = access.env();
+        env.push(("AUDIT_EPISODE", self.episode.key()));
+        let timeout = agent.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+        let deadline = time_left.filter(|&left| left <= timeout);
+        async move {
+            let call = Call { env, ..Call::new(&program, cell, room.as_ref()) };
+            let limit = deadline.unwrap_or(timeout);
+            let keep = Keep::First(REPORT_BYTES as usize);
+            let (mut finished, _) = toolbox.launcher.run(&call, given.to_string().as_bytes(), limit, keep).await;
+            let report = Some(std::mem::take(&mut finished.out).bytes).filter(|bytes| !bytes.is_empty());
+            toolbox.with_report(toolbox.agent_result(finished, deadline.is_some()), report)
+        }
+    }
+
+    fn start_agent(
+        &self,
+        agent: &Agent,
+        [system, input]: [&str; 2],
+        access: &Access,
+        time_left: Option<Duration>,
+    ) -> impl Future<Output = Ran> + use<'a> {
         let toolbox = self.toolbox;
         let cell = self.episode.cell;
         let room = self.agents_room().cloned();
@@ -102,7 +150,7 @@ impl<'a> Environment<'a> {
                 }
                 None => toolbox.launcher.run(&call, input.as_bytes(), limit, keep).await.0,
             };
-            let mut result = toolbox.agent_result(finished, deadline.is_some());
+            let result = toolbox.agent_result(finished, deadline.is_some());
             let read = move || {
                 let room = room.ok_or(std::io::ErrorKind::NotFound)?;
                 Tree::open(&room.tmp(), room.owner)?.read(REPORT_FILE.as_ref(), REPORT_BYTES)
@@ -112,16 +160,20 @@ impl<'a> Environment<'a> {
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
                 read => Some(read.map(|(bytes, _)| bytes).unwrap_or_default()),
             };
-            let report = report.map(|mut bytes| {
-                result.masked |= toolbox.masker.mask(&mut bytes);
-                (REPORT.to_owned(), Payload::new(bytes))
-            });
-            (result, report.into_iter().collect())
+            toolbox.with_report(result, report)
         }
     }
 }
 
 impl Toolbox {
+    fn with_report(&self, mut result: ProgramResult, report: Option<Vec<u8>>) -> Ran {
+        let report = report.map(|mut bytes| {
+            result.masked |= self.masker.mask(&mut bytes);
+            (REPORT.to_owned(), Payload::new(bytes))
+        });
+        (result, report.into_iter().collect())
+    }
+
     /// With `had_deadline`, a timeout was the episode's.
     pub fn agent_result(&self, finished: Finished, had_deadline: bool) -> ProgramResult {
         let result = program_result(finished, &self.masker);

@@ -184,7 +184,15 @@ impl Environment<'_> {
 
     async fn run(&self, call: &Call<'_>, input: &str, limit: Duration, keep: Keep, chatty: bool) -> Answered {
         let (finished, gone) = self.toolbox.launcher.run(call, input.as_bytes(), limit, keep).await;
-        Answered { gone, ..Output::of_program(finished, chatty).into() }
+        let mut output = Output::of_program(finished, chatty);
+        match output.end {
+            // A function has no exit status to tell of.
+            ToolEnd::Error if call.program.function.is_some() => drop(output.parts.pop()),
+            // Its exception goes before the traceback, since a cause is shown only in part.
+            ToolEnd::Broken if call.program.function.is_some() => output.parts.rotate_right(1),
+            _ => {}
+        }
+        Answered { gone, ..output.into() }
     }
 
     /// Undoes what the tools did, and gives the workspace's tree hash before and after. An error is

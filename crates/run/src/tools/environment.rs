@@ -126,9 +126,10 @@ impl<'a> Environment<'a> {
         Box::pin(self.run_task_tests(task)).await.map(Some)
     }
 
-    /// Ends the episode's servers, its lasting shell and its container.
+    /// Ends the episode's servers, its objects in Python, its lasting shell and its container.
     pub(super) async fn stop_processes(&mut self) {
         self.stop_servers().await;
+        self.toolbox.launcher.python.end(&self.episode.key()).await;
         self.end_lasting().await;
     }
 

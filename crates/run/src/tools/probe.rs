@@ -142,8 +142,11 @@ fn distinct_cells(study: &Study) -> impl Iterator<Item = &Cell> {
 
 /// Each program that a cell may start: its key in the study, its name, and whether it runs on the host.
 fn programs(cell: &Cell) -> Vec<(Vec<&str>, &str, bool)> {
-    let mut found: Vec<_> =
-        cell.programs().map(|(key, program)| (key, &*program.command[0], program.on_host)).collect();
+    let mut found: Vec<_> = cell
+        .programs()
+        .filter(|(_, program)| program.function.is_none())
+        .map(|(key, program)| (key, &*program.command[0], program.on_host))
+        .collect();
     for tool in cell.tools() {
         found.extend(match &tool.kind {
             ToolKind::Command { program, reset } => {
@@ -160,6 +163,7 @@ fn programs(cell: &Cell) -> Vec<(Vec<&str>, &str, bool)> {
         cell.setup
             .agent
             .as_ref()
+            .filter(|agent| agent.program.function.is_none())
             .and(cell.setup.sandbox.as_ref())
             .map(|_| (vec!["agent", "command"], "python3", false)),
     );

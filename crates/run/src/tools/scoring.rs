@@ -115,13 +115,14 @@ impl Environment<'_> {
             "changed_files": changed,
             "solution_files": reference,
         });
-        if scorer.give.contains(&Material::Trajectory) {
+        let is_given = |material| scorer.program.function.is_some() || scorer.give.contains(&material);
+        if is_given(Material::Trajectory) {
             input["trajectory"] = json::to_value(&work.trajectory);
         }
-        if scorer.give.contains(&Material::State) {
+        if is_given(Material::State) {
             input["state"] = work.state.of_tools();
         }
-        if scorer.give.contains(&Material::Diff) {
+        if is_given(Material::Diff) {
             input["diff"] = work.workspace.as_ref().map(|saved| saved.diff.text()).unwrap_or_default().into();
         }
         input

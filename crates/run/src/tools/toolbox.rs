@@ -107,6 +107,7 @@ impl Toolbox {
                 scratch,
                 confiner,
                 fingerprints: Default::default(),
+                python: study.python(),
                 staged: Mutex::default(),
             },
             custom,

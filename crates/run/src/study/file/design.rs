@@ -50,7 +50,7 @@ pub struct ArmFile {
     pub user: Option<UserFile>,
 }
 
-/// A change to a prompt, by exactly one of `template`, `command` and `model`.
+/// A change to a prompt, by exactly one of `template`, `command`, `python` and `model`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InterventionFile {
@@ -65,6 +65,8 @@ pub struct InterventionFile {
     pub template: Option<String>,
     /// A program that reads JSON on its standard input, and prints the text.
     pub command: Option<Vec<String>>,
+    /// A Python function that returns the text, as in `arms.py:hint`.
+    pub python: Option<String>,
     /// Variables for the program.
     #[serde(default)]
     pub env: IndexMap<String, String>,

@@ -133,6 +133,8 @@ pub struct AgentFile {
     pub summary_tokens: Option<u64>,
     /// A program of your own as the agent. It gets the task's input on its standard input, and as `{{ input }}`.
     pub command: Option<Vec<String>>,
+    /// Instead, a Python function that calls models through the proxy, as in `agent.py:solve`.
+    pub python: Option<String>,
     /// Variables for that program.
     pub env: IndexMap<String, String>,
     /// Files that it depends on, beyond those that `command` names.

@@ -55,8 +55,9 @@ pub struct ModelFile {
     pub files: Option<Vec<String>>,
     /// What your worker is told when it starts.
     pub settings: Option<Object>,
-    /// The interpreter that has torch and transformers. By default `["python3"]`.
-    pub python: Option<Vec<String>>,
+    /// A Python function that answers, as in `model.py:generate`. For a worker, the interpreter that has torch and
+    /// transformers, by default `["python3"]`.
+    pub python: Option<PythonFile>,
     /// The commit, tag or branch of the weights. By default `main`; the commit is journaled.
     pub revision: Option<String>,
     /// By default `cpu`.
@@ -67,6 +68,28 @@ pub struct ModelFile {
     pub activations: Option<Vec<String>>,
     /// By default `all`.
     pub activation_positions: Option<Positions>,
+}
+
+/// A model's Python.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a function such as \"model.py:generate\", or an interpreter such as [\"python3\"]")]
+pub enum PythonFile {
+    /// The function that answers.
+    Function(String),
+    /// A worker's interpreter, and its options.
+    Interpreter(Vec<String>),
+}
+
+impl ModelFile {
+    /// The Python function that answers.
+    pub fn function(&self) -> Option<&str> {
+        if let Some(PythonFile::Function(name)) = &self.python { Some(name) } else { None }
+    }
+
+    /// A worker's interpreter.
+    pub fn interpreter(&self) -> Option<&Vec<String>> {
+        if let Some(PythonFile::Interpreter(words)) = &self.python { Some(words) } else { None }
+    }
 }
 
 /// What answers a model's requests.

@@ -10,6 +10,8 @@ use sealrun_core::plan::{Location, Material};
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScorerFile {
+    /// It is needed unless there is a `python`.
+    #[schemars(with = "Option<ScorerType>")]
     pub r#type: ScorerType,
     /// For `match`. By default `exact`.
     pub location: Option<Location>,
@@ -25,10 +27,12 @@ pub struct ScorerFile {
     pub pattern: Option<String>,
     /// For `choice`: the number that stands for A, if targets are numbers.
     pub first: Option<u64>,
-    /// For `command` and `judge`: the columns that it gives. By default one, of its own name.
+    /// For `command`, `judge` and `custom`: the columns that it gives. By default one, of its own name.
     pub metrics: Option<Vec<String>>,
     /// For `command` and `tests`: the program. It reads JSON on its standard input.
     pub command: Option<Vec<String>>,
+    /// Instead of `type` and `command`, a Python function that is given the episode, as in `scorers.py:exact`.
+    pub python: Option<String>,
     /// For `command` and `tests`: variables for the program.
     pub env: Option<IndexMap<String, String>>,
     /// For `command` and `tests`: files that it depends on, beyond those that `command` names.

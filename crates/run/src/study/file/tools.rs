@@ -19,6 +19,8 @@ pub struct ToolFile {
     pub parameters: Option<Object>,
     /// The program and its arguments. It reads JSON on its standard input and prints its result.
     pub command: Option<Vec<String>>,
+    /// Instead, a Python function, as in `tools.py:lookup`. Its type hints and its docstring describe the tool.
+    pub python: Option<String>,
     /// The program that undoes what calls did, when a session restarts.
     pub reset: Option<Vec<String>>,
     /// Variables for the program.

@@ -44,11 +44,15 @@ use sealrun_core::{
         Texts,
     },
 };
+use sealrun_import::rows::MAX_FILE_BYTES;
+use sealrun_store::input;
 use templates::Templates;
 use workspace::Workspaces;
 
 /// The id of the only task of a study of programs that names none.
 const SOLE_TASK: &str = "all";
+/// What errors call the tasks that a program gave, in the place of a file's name.
+const GIVEN_ROWS: &str = "<tasks>";
 
 /// What the study as a whole gives its tasks.
 pub struct Context<'a> {
@@ -152,7 +156,9 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
     let mut places = HashMap::new();
     let mut numbered = None;
     for path in &paths {
-        let (read, templates) = source::read(path, file, &wanted, &context.setups[0].scorers, context.versions)?;
+        let bytes =
+            key.given_rows().map_or_else(|| input::read_bytes(path, MAX_FILE_BYTES), |rows| Ok(rows.to_vec()))?;
+        let (read, templates) = source::read(path, bytes, file, &wanted, &context.setups[0].scorers, context.versions)?;
         let templates = Rc::new(templates);
         let filter = file.filter.as_ref().map(|text| templates.condition(text));
         let filter = filter.transpose().map_err(|error| syntax("filter", error))?;
@@ -248,6 +254,10 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
 
 /// The files with the rows, and the data set that they are from.
 fn locate(key: &Key, file: &TasksFile, versions: Versions) -> Result<(Vec<PathBuf>, Option<String>)> {
+    if key.given_rows().is_some() {
+        key.forbid(&[("path", file.path.is_some()), ("dataset", file.dataset.is_some())], "beside `rows`")?;
+        return Ok((vec![GIVEN_ROWS.into()], None));
+    }
     if let Some(name) = &file.dataset {
         key.forbid(&[("path", file.path.is_some())], "beside `dataset`")?;
         return hub::fetch(key, name, file, versions).map(|(paths, dataset)| (paths, Some(dataset)));
@@ -403,7 +413,7 @@ fn tools(key: &Key, context: &Context, entries: Vec<Value>) -> Result<Vec<TaskTo
         let name = own.as_ref().unwrap_or(&entry).as_str().ok_or_else(|| key.error("has no `name`", hint))?.to_owned();
         key.require(names.insert(name.to_lowercase()), "has the name of another", "keep one")?;
         tools.push(if own.is_some() {
-            key.forbid(&[("state", entry.get("state").is_some())], "for a task's own tool")?;
+            key.forbid(&["state", "python"].map(|name| (name, entry.get(name).is_some())), "for a task's own tool")?;
             let hint = "add [sandbox], since the command comes from the tasks' file";
             key.require(context.tools.has_sandbox_table(), "is a tool of its own, and the study has no sandbox", hint)?;
             TaskTool::Own(context.tools.define(&key, &name, &key.read(entry)?)?)

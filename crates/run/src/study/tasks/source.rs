@@ -12,20 +12,19 @@ use sealrun_core::{Error, Result, json, plan::ScorerSpec};
 use sealrun_import::{
     decimals::TextNumbers,
     options::{OptionsPlace, ReadOptions, Request},
-    rows::{Content, Found, MAX_FILE_BYTES, Rows},
+    rows::{Content, Found, Rows},
     v1,
 };
-use sealrun_store::input;
 
 /// The rows, and the templates to render over them. `wanted` are the fields that the study names.
 pub fn read(
     path: &Path,
+    bytes: Vec<u8>,
     file: &TasksFile,
     wanted: &[&str],
     scorers: &[ScorerSpec],
     versions: Versions,
 ) -> Result<(Vec<SourceRow>, Templates)> {
-    let bytes = input::read_bytes(path, MAX_FILE_BYTES)?;
     if versions.has_first_defaults() {
         let (rows, text) = v1::rows::parse_keeping_text(path, bytes, wanted)?;
         let exact =

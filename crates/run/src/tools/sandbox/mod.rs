@@ -26,10 +26,14 @@ use std::{
     time::Duration,
 };
 
+use serde_json::json;
 use tokio::process::Command;
 
 use super::workspace::{Room, Scratch};
-use crate::process::{self, Ending, Finished, Keep, Process};
+use crate::{
+    process::{self, Ending, Finished, Keep, Process},
+    python::{Arguments, Calls},
+};
 use sealrun_core::{
     journal::Digest,
     json,
@@ -88,6 +92,7 @@ pub struct Launcher {
     pub scratch: Scratch,
     pub confiner: Option<Confiner>,
     pub fingerprints: Fingerprints,
+    pub python: Calls,
     /// The folder with each program's files.
     pub staged: Mutex<HashMap<Digest, PathBuf>>,
 }
@@ -161,6 +166,9 @@ impl Started {
 impl Launcher {
     /// Runs a program to its end. The flag says that nothing of it can still be running.
     pub async fn run(&self, call: &Call<'_>, input: &[u8], limit: Duration, keep: Keep) -> (Finished, bool) {
+        if call.program.function.is_some() {
+            return self.call_function(call, input, limit, keep).await;
+        }
         let started = match self.start(call, Some(limit)) {
             Ok(started) => started,
             Err(cause) => return (Finished::broken(cause), true),
@@ -194,6 +202,17 @@ impl Launcher {
             finished.ending = Ending::Stopped("killed, as when the sandbox's memory limit is passed".into());
         }
         (without_first_byte(finished, keep), gone)
+    }
+
+    async fn call_function(&self, call: &Call<'_>, input: &[u8], limit: Duration, keep: Keep) -> (Finished, bool) {
+        call.room.inspect(|room| room.unlock());
+        let cell = call.cell;
+        let task = json!({"id": cell.task.id, "input": cell.asked(), "labels": cell.task.labels, "seed": cell.seed});
+        let arguments = Arguments { input, env: call.env.clone(), workspace: call.room.map(Room::workspace), task };
+        let finished = self.python.run(call.program, arguments, limit, keep).await;
+        // A thread of Python's can't be stopped.
+        let gone = !matches!(finished.ending, Ending::TimedOut);
+        (self.fingerprints.changed(&self.dir, call.program).map_or(finished, Finished::broken), gone)
     }
 
     /// `limit` is how long it will be left to run.

@@ -1,0 +1,116 @@
+//! A run that has been verified.
+
+use std::{io, path::PathBuf};
+
+use pyo3::prelude::*;
+
+use crate::convert::{Shown, detached, shown};
+use sealrun::{
+    Error, Result,
+    analysis::{Analysis, Row, StatedRange},
+    journal::{Digest, Home, Trust},
+    query::Query,
+    report::{self, CellFormat},
+    verify::{Expectations, Verdict, Verification, VerifiedRun, verify_with},
+};
+
+/// How many blocks of cells an overview lists.
+const LISTED_BLOCKS: usize = 10;
+
+#[pyclass(frozen)]
+pub struct Run {
+    pub verification: Verification,
+    pub run: VerifiedRun,
+}
+
+#[pymethods]
+impl Run {
+    /// Fails if the evidence is wrong, or can't be checked.
+    #[new]
+    fn open(py: Python<'_>, path: PathBuf, trust: Vec<String>, root: Option<String>) -> PyResult<Self> {
+        detached(py, || {
+            let mut expected = Expectations::default();
+            // A reader needs no home.
+            expected.trust = Home::locate().ok().as_ref().map(Home::trust).transpose()?.unwrap_or_default();
+            for key in &trust {
+                expected.trust.extend(Trust::parse(key)?);
+            }
+            let digest = |root: String| {
+                Digest::parse(root.trim().to_lowercase()).ok_or(Error::new("`root` must be all 64 hex digits"))
+            };
+            expected.root = root.map(digest).transpose()?;
+            let verification = verify_with(&path, &expected)?;
+            let findings = || sealrun_report::findings(&verification.report.findings);
+            let unsound = || Error::new(format!("the evidence in {} doesn't verify\n\n{}", path.display(), findings()));
+            let run = verification.run().filter(|_| verification.report.verdicts.overall() != Verdict::Fails);
+            Ok(Self { run: run.ok_or_else(|| unsound().of_evidence())?, verification })
+        })
+    }
+
+    fn report(&self) -> Shown {
+        shown(&self.verification.report, report::verification(&self.verification.report))
+    }
+
+    fn overview(&self) -> String {
+        report::overview(&self.run, LISTED_BLOCKS)
+    }
+
+    fn transcript(&self, py: Python<'_>, cell: &str) -> PyResult<String> {
+        detached(py, || report::transcript(&self.run, sealrun::internals::cell_id(&self.run, cell)?))
+    }
+
+    /// Parquet.
+    fn cells(&self, py: Python<'_>, series: bool) -> PyResult<Vec<u8>> {
+        let write = if series { report::write_series } else { report::write_cells };
+        detached(py, || parquet(|out| write(&self.run, CellFormat::Parquet, out)))
+    }
+
+    /// Parquet.
+    fn query(&self, py: Python<'_>, sql: &str) -> PyResult<Vec<u8>> {
+        detached(py, || {
+            Query::new(&[(self.run.path().display().to_string(), self.run.clone())], sql)?.answer(|columns, rows| {
+                let rows = rows.map(|row| row.map(Row::into_values).map_err(io::Error::other));
+                parquet(|out| sealrun_report::write_rows(columns, rows, (&|_| true, 0), CellFormat::Parquet, out))
+            })
+        })
+    }
+
+    /// With `ranges`, it gives the bounds. With `out`, it also writes the outputs.
+    fn analyze(&self, py: Python<'_>, ranges: Option<Vec<String>>, out: Option<PathBuf>) -> PyResult<Shown> {
+        detached(py, || {
+            let analysis = self.analysis(ranges)?;
+            out.map(|out| report::save_outputs(&self.run, &analysis, out)).transpose()?;
+            Ok(shown(&analysis, report::analysis(&analysis)))
+        })
+    }
+
+    /// The analysis as a page, with its figures.
+    fn page(&self, py: Python<'_>, ranges: Option<Vec<String>>) -> PyResult<String> {
+        detached(py, || {
+            let code = sealrun_run::revision::of_program();
+            let files = sealrun_report::outputs::render(&self.run, &self.analysis(ranges)?, code)?;
+            Ok(String::from_utf8_lossy(&files["report.html"]).into_owned())
+        })
+    }
+
+    fn replay(&self, py: Python<'_>) -> PyResult<Shown> {
+        detached(py, || sealrun::replay::replay(&self.verification).map(|it| shown(&it, report::replay(&it))))
+    }
+}
+
+impl Run {
+    fn analysis(&self, ranges: Option<Vec<String>>) -> Result<Analysis> {
+        let parse = |range: &String| range.parse::<StatedRange>().map_err(|cause| Error::new(cause.to_string()));
+        let found = match ranges {
+            Some(ranges) => self.verification.analyze_bounds(&ranges.iter().map(parse).collect::<Result<Vec<_>>>()?),
+            None => self.verification.analyze(),
+        };
+        found.map_err(|refusals| Error::new(report::refusals(&refusals)))
+    }
+}
+
+fn parquet(write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    write(&mut bytes).map_err(|cause| Error::within(&cause).unwrap_or_else(|| Error::new(cause.to_string())))?;
+    Ok(bytes)
+}

@@ -1,0 +1,64 @@
+"""The steps that take only files: importing and comparing."""
+
+import functools
+import json
+from collections.abc import Iterable
+from typing import Literal
+
+from ._errors import Error
+from ._program import audit, flags
+from ._results import Result
+from ._run import Run, StrPath
+
+
+def import_logs(
+    format: Literal["inspect", "margin", "harbor", "lm-eval"],
+    *paths: StrPath,
+    out: StrPath,
+    study: StrPath | None = None,
+    skip_broken: bool = False,
+) -> Run:
+    """Seals another harness's logs into a run, and audits their headlines. `study` is a file with an `[analysis]`."""
+    audit("import", *flags(out=out, study=study, skip_broken=skip_broken), "--", format, *paths)
+    return Run(out)
+
+
+def import_table(
+    path: StrPath,
+    *,
+    study: StrPath,
+    out: StrPath,
+    registration: StrPath | None = None,
+    sheet: str | None = None,
+    quoting: Literal["double", "none"] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+) -> Run:
+    """Seals a file of results into a run. `study` is a file with a `[table]` and an `[analysis]`."""
+    given = flags(out=out, study=study, registration=registration, sheet=sheet, quoting=quoting, decimal=decimal)
+    audit("import", *given, "--", "table", path)
+    return Run(out)
+
+
+def compare(
+    *paths: StrPath,
+    scores: str | Iterable[str] = (),
+    lower_is_better: str | Iterable[str] = (),
+    higher_is_better: str | Iterable[str] = (),
+    missing: Literal["drop-task", "as-worst"] | None = None,
+    worst: float | None = None,
+    alpha: float = 0.05,
+    trust: StrPath | None = None,
+) -> Result:
+    """Pairs runs or foreign logs by task, and tests each difference from the first. A refusal raises `Error`.
+
+    `PATH#NAME` picks one model or arm. The keywords are the flags of `audit compare`.
+    """
+    named = {"score": scores, "lower_is_better": lower_is_better, "higher_is_better": higher_is_better}
+    lists = {name: [given] if isinstance(given, str) else list(given) for name, given in named.items()}
+    trusted = [key for run in paths if isinstance(run, Run) for key in run._trust]
+    given = flags(**lists, missing=missing, worst=worst, alpha=alpha, trust=[trust, *trusted])
+    text = functools.cache(lambda: audit("compare", *given, "--", *paths).rstrip())
+    found = json.loads(audit("compare", "--json", *given, "--", *paths))
+    if found["refusals"]:
+        raise Error(text())
+    return Result(found, text)

@@ -1,0 +1,147 @@
+"""The pytest plugin: a test that is marked `sealrun` records its model calls once, and from then on replays them."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ._errors import Error
+from ._offline import Offline
+from ._program import flags
+from ._recorder import Recorder
+
+MARK = "sealrun"
+# The keywords of the mark that are flags of `audit record`.
+LIMITS = ("tokens", "per_call_tokens", "model_calls", "cost", "price")
+# A recording is committed with its test, so it is trusted as that is.
+HARMLESS_FINDINGS = {"unknown_signer"}
+
+
+class Session:
+    """One marked test, from its set-up to its teardown."""
+
+    def __init__(self, item: pytest.Item, keys: dict[str, Any]) -> None:
+        if unknown := keys.keys() - {"ignore", "allow_hosts", *LIMITS}:
+            raise Error(f"the mark `sealrun` has no keyword `{min(unknown)}`")
+        self.path = recording_of(item)
+        self.draft = self.path.with_name(self.path.name + ".new")
+        asked = item.config.getoption("--sealrun-record-all") or item.config.getoption("--sealrun-record")
+        self.records = item.config.getoption("--sealrun-record-all") or not self.path.exists()
+        if self.records and not asked:
+            raise Error(f"there is no recording in {self.path}; `pytest --sealrun-record` makes it, with live calls")
+        if self.records:
+            shutil.rmtree(self.draft, ignore_errors=True)
+            words = ["record", *flags(out=self.draft, **{name: keys.get(name) for name in LIMITS})]
+        else:
+            words = ["replay", str(self.path), *flags(ignore=keys.get("ignore"))]
+        self.offline = Offline(keys.get("allow_hosts", ()))
+        self.recorder: Recorder | None = Recorder(words, item.config.rootpath)
+        self.patch = pytest.MonkeyPatch()
+        for name, value in (self.recorder.variables | self.offline.variables).items():
+            self.patch.setenv(name, value)
+        Offline.current = self.offline
+
+    def finish(self, has_passed: bool) -> str | None:
+        """Ends the recording or the replay, and says why the test must fail, if it must."""
+        recorder, self.recorder = self.recorder, None
+        if not recorder:
+            return None
+        found = recorder.finish()
+        problem = self.why_not_kept(found) if self.records else describe(found)
+        if self.offline.refused:
+            problem = (
+                f"The test tried to reach {self.offline.refused[0]} around the proxy. Make each client within the test "
+                "or a fixture of its own, with no address of its own, or list the host under `allow_hosts`."
+            )
+        if self.records and has_passed and not problem:
+            shutil.rmtree(self.path, ignore_errors=True)
+            self.draft.rename(self.path)
+        shutil.rmtree(self.draft, ignore_errors=True)
+        return problem
+
+    def why_not_kept(self, summary: dict[str, Any]) -> str | None:
+        if not summary["closed"]:
+            return f"The recording is incomplete: {summary['cause']}"
+        if any(stamp["code"] == "no_calls" for stamp in summary["stamps"]):
+            return "The test made no call through the proxy. Its client must use OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
+        return None
+
+    def close(self) -> None:
+        try:
+            self.finish(has_passed=False)
+        finally:
+            Offline.current = None
+            self.patch.undo()
+
+
+SESSION = pytest.StashKey[Session]()
+
+
+def recording_of(item: pytest.Item) -> Path:
+    """`recordings/<module>/<test>`, beside the test's file."""
+    name = item.nodeid.partition("::")[2].replace("::", ".")
+    plain = re.sub(r"[^\w.\[\]-]", "_", name)[:100]
+    # Two names may differ only in what was replaced, or in case, which some file systems ignore.
+    parameters = name.partition("[")[2]
+    if plain != name or parameters != parameters.lower():
+        plain += "-" + hashlib.sha256(name.encode()).hexdigest()[:8]
+    return item.path.parent / "recordings" / item.path.stem / plain
+
+
+def describe(replay: dict[str, Any]) -> str | None:
+    parts = [f"{found['message']}\n{found['diff']}" for found in replay["divergences"]]
+    rules = sorted({rule for found in replay["divergences"] for rule in found["suggestions"]})
+    parts += [f"{it['file']}: {it['message']}" for it in replay["findings"] if it["code"] not in HARMLESS_FINDINGS]
+    if not parts:
+        return None
+    way_out = "If the change is meant, record again with `pytest --sealrun-record-all`."
+    way_out += f" If it is incidental, mark the test with `ignore={rules}`." if rules else ""
+    return "\n".join(["The test diverged from its recording.", *parts, way_out])
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup(MARK)
+    group.addoption(
+        "--sealrun-record", action="store_true", help="make live calls for the tests that have no recording"
+    )
+    group.addoption("--sealrun-record-all", action="store_true", help="make live calls, and replace the recordings")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", f"{MARK}(ignore=[], allow_hosts=[]): replay the test's recorded model calls")
+
+
+@pytest.fixture(autouse=True)
+def _sealrun(request: pytest.FixtureRequest) -> Generator[None, None, None]:
+    """It comes before the test's other fixtures, so that a client which one of those makes finds the proxy."""
+    mark = request.node.get_closest_marker(MARK)
+    if not mark:
+        yield
+        return
+    try:
+        session = request.node.stash[SESSION] = Session(request.node, dict(mark.kwargs))
+    except Error as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+    yield
+    session.close()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    session = item.stash.get(SESSION, None)
+    if not session:
+        return (yield)
+    try:
+        yield
+    except (Exception, pytest.fail.Exception):
+        # A divergence shows in the test as an error of its client's, and the diff says more.
+        if (problem := session.finish(has_passed=False)) and (not session.records or session.offline.refused):
+            raise pytest.fail.Exception(problem, pytrace=False) from None
+        raise
+    if problem := session.finish(has_passed=True):
+        pytest.fail(problem, pytrace=False)
+    return None

@@ -1,0 +1,137 @@
+"""A run whose evidence has been verified."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ._errors import UnprovedWarning
+from ._program import audit, flags
+from ._results import Result, as_html
+
+if TYPE_CHECKING:
+    from . import _native
+
+StrPath: TypeAlias = str | os.PathLike[str]
+# A `pyarrow.Table`. That package has no types that a checker could rely on.
+Table: TypeAlias = Any
+
+
+def open(path: StrPath, *, trust: StrPath | Iterable[StrPath] = (), root: str | None = None) -> "Run":
+    """Verifies a run's folder or pack, and raises `EvidenceError` if its evidence is wrong.
+
+    A run that is incomplete, or whose signer you don't trust, opens with an `UnprovedWarning`.
+
+    Args:
+        trust: Further public keys or fingerprints, or files of them.
+        root: The evidence root that it must have, as a paper prints it.
+    """
+    run = Run(path, trust=trust, root=root)
+    if not run.verified:
+        causes = "; ".join(finding["message"] for finding in run.report["findings"])
+        warnings.warn(f"{path}: {causes}", UnprovedWarning, stacklevel=2)
+    return run
+
+
+def result_of(shown: tuple[str, str]) -> Result:
+    return Result(json.loads(shown[0]), lambda: shown[1])
+
+
+class Run:
+    """A run's evidence. It is verified when it is first read, and nothing is read from evidence that is wrong."""
+
+    def __init__(self, path: StrPath, *, trust: StrPath | Iterable[StrPath] = (), root: str | None = None) -> None:
+        self.path = Path(path).absolute()
+        self._trust = [os.fspath(key) for key in ([trust] if isinstance(trust, str | os.PathLike) else trust)]
+        self._root = root
+
+    @cached_property
+    def _checked(self) -> "_native.Run":
+        from . import _native
+
+        return _native.Run(self.path, self._trust, self._root)
+
+    @cached_property
+    def report(self) -> Result:
+        """What `audit verify` says."""
+        return result_of(self._checked.report())
+
+    @property
+    def verified(self) -> bool:
+        """Whether all holds: it is also complete, and you trust its signer."""
+        return bool(self.report["ok"])
+
+    @property
+    def root(self) -> str:
+        """The evidence root, which stands for the whole run."""
+        return str(self.report["root"])
+
+    @property
+    def stamps(self) -> list[str]:
+        """The caveats that go with every number of this run."""
+        return [stamp["message"] for stamp in self.report["stamps"]]
+
+    def cells(self) -> Table:
+        """One row for each cell, as a `pyarrow.Table`. A cell that has no score has a null there, and never a zero."""
+        return self._table(self._checked.cells(False))
+
+    def series(self) -> Table:
+        """The histories of program cells, as a `pyarrow.Table` with one row for each cell, step and name."""
+        return self._table(self._checked.cells(True))
+
+    def query(self, sql: str) -> Table:
+        """Answers SQL over `cells`, `scores`, `generations`, `tool_calls`, `events` and `transcripts`."""
+        return self._table(self._checked.query(sql))
+
+    def transcript(self, cell: str) -> str:
+        """One cell's episode as text. Name it by its id, or as `task/model/arm/seed` or a start of that."""
+        return self._checked.transcript(cell)
+
+    def analyze(
+        self,
+        *,
+        out: StrPath | None = None,
+        bounds: bool = False,
+        ranges: Mapping[str, tuple[float, float]] | None = None,
+    ) -> Result:
+        """Carries out the analysis that the plan fixed, or raises `Error` with each reason why it is refused.
+
+        Args:
+            out: A new folder for the tables, the figures and the reports.
+            bounds: With missing cells, give each result at its lowest and at its highest.
+            ranges: For that, the least and the greatest value of each column that has no range in the plan.
+        """
+        stated = [f"{name}={low},{high}" for name, (low, high) in (ranges or {}).items()] if bounds else None
+        data, text = self._checked.analyze(stated, None if out is None else Path(out))
+        return Result(json.loads(data), lambda: text, lambda: self._checked.page(stated))
+
+    def replay(self) -> Result:
+        """Rebuilds every episode offline. The result is false if one diverges. `Study.replay` takes a changed study."""
+        return result_of(self._checked.replay())
+
+    def pack(self, out: StrPath, *, public: bool = False, withhold_targets: bool = False, accept: bool = False) -> Path:
+        """Writes the run as one file, which `sealrun.open` takes too. The keywords are the flags of `audit pack`."""
+        given = flags(out=out, public=public, withhold_targets=withhold_targets, accept=accept)
+        audit("pack", *given, *flags(trust=self._trust, root=self.root), "--", self.path)
+        return Path(out)
+
+    def _table(self, parquet: bytes) -> Table:
+        import pyarrow.parquet
+
+        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(parquet)).read(use_threads=False)
+        return table.replace_schema_metadata({"root": self.root, "stamps": json.dumps(self.stamps)})
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"sealrun.Run({str(self.path)!r})"
+
+    def __str__(self) -> str:
+        return self._checked.overview()
+
+    def _repr_html_(self) -> str:
+        return as_html(str(self))

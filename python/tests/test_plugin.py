@@ -1,0 +1,71 @@
+"""The pytest plugin, with OpenAI's own client."""
+
+import pytest
+from conftest import evidence
+
+KEY = "a-key-that-must-stay-out-1234567890"
+TEST = """
+import openai, pytest
+
+@pytest.fixture
+def client():
+    return openai.OpenAI()
+
+def ask(client, text):
+    reply = client.chat.completions.create(model="m", messages=[{"role": "user", "content": text}])
+    return reply.choices[0].message.content
+
+@pytest.mark.sealrun
+def test_answer(client):
+    assert ask(client, "What is six times seven?") == "42"
+"""
+
+
+@pytest.fixture
+def suite(pytester, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+
+    def run(text, *flags):
+        pytester.makepyfile(test_agent=text)
+        return pytester.runpytest_subprocess(*flags)
+
+    return run
+
+
+def test_it_records_only_when_asked_and_then_replays_with_no_key(suite, server, monkeypatch, pytester):
+    result = suite(TEST)
+    result.assert_outcomes(errors=1)
+    assert "--sealrun-record" in result.stdout.str() and not server.seen
+    suite(TEST, "--sealrun-record").assert_outcomes(passed=1)
+    suite(TEST, "--sealrun-record").assert_outcomes(passed=1)
+    recording = pytester.path / "recordings/test_agent/test_answer"
+    assert len(server.seen) == 1 and KEY not in evidence(recording)
+
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.setenv("AUDIT_HOME", str(pytester.path / "a-colleague"))
+    suite(TEST).assert_outcomes(passed=1)
+    result = suite(TEST.replace("six times", "five times"))
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*diverged*", "-*six times seven*", "+*five times seven*"])
+    suite(TEST.replace("assert ask", "return\n    assert ask")).assert_outcomes(failed=1)
+
+    [journal] = recording.glob("episodes/*/*")
+    journal.write_text(journal.read_text().replace("six", "ten"))
+    assert suite(TEST.replace("six", "ten")).ret != 0
+    assert len(server.seen) == 1
+
+
+def test_a_client_from_before_the_test_never_goes_live(suite, server):
+    suite(TEST, "--sealrun-record").assert_outcomes(passed=1)
+    early = TEST.replace("return openai.OpenAI()", "return EARLY\nEARLY = openai.OpenAI(max_retries=0)")
+    result = suite(early)
+    result.assert_outcomes(failed=1)
+    assert "around the proxy" in result.stdout.str() and len(server.seen) == 1
+
+
+def test_a_failed_test_leaves_the_recording_as_it_was(suite, server):
+    suite(TEST, "--sealrun-record").assert_outcomes(passed=1)
+    server.reply = lambda request: "41"
+    suite(TEST, "--sealrun-record-all").assert_outcomes(failed=1)
+    suite(TEST).assert_outcomes(passed=1)
