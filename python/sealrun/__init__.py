@@ -12,10 +12,12 @@ from ._errors import Error, EvidenceError, Paused, ToolError, UnprovedWarning
 from ._inspect import from_inspect
 from ._marks import agent, backend, intervention, scorer, tool
 from ._results import Result
-from ._run import Run, open
+from ._run import Run
+from ._run import open as open
 from ._study import Study
 from ._types import Assignment, Call, Episode, Message, Prompt, Reply, Request, Task
 
+# `open` is left out, so that `from sealrun import *` doesn't hide Python's own.
 __all__ = [
     "Assignment",
     "Call",
@@ -40,7 +42,6 @@ __all__ = [
     "import_logs",
     "import_table",
     "intervention",
-    "open",
     "scorer",
     "tool",
 ]

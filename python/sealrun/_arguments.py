@@ -11,13 +11,19 @@ import msgspec
 from ._errors import ToolError, Unusable
 from ._types import Task
 
+TASK_HINTS = (Task, Task | None)
+
 
 class Arguments:
     """The parameters of one tool. `is_method` says that the first is its instance."""
 
     def __init__(self, function: Callable[..., Any], is_method: bool = False) -> None:
-        docstring = docstring_parser.parse(inspect.getdoc(described(function)) or "")
-        self.description = (docstring.description or "").strip()
+        text = inspect.getdoc(described(function)) or ""
+        docstring = docstring_parser.parse(text)
+        # The parser drops what follows the sections of Google's style.
+        after = text.partition("\nArgs:\n")[2].splitlines()
+        remarks = [line for line in after if line[:1].strip() and not line.endswith(":")]
+        self.description = "\n".join([(docstring.description or "").strip(), *remarks]).strip()
         self.of_task: list[str] = []
         """The parameters that get the `Task`."""
         explained = {parameter.arg_name: parameter.description for parameter in docstring.params}
@@ -31,9 +37,11 @@ class Arguments:
                 continue
             if name not in hints:
                 raise Unusable(f"its parameter `{name}` has no type hint, which the model needs")
-            if hints[name] is Task:
+            if hints[name] in TASK_HINTS:
                 self.of_task.append(name)
                 continue
+            if type(parameter.default).__name__ == "FieldInfo":
+                raise Unusable(f'`{name}` has a `Field` as its default; give a plain one, and `Annotated[…, "text"]`')
             default = msgspec.NODEFAULT if parameter.default is parameter.empty else msgspec.UNSET
             fields.append((name, with_description(hints[name], explained.get(name)), default))
         self.struct = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
@@ -56,6 +64,21 @@ class Arguments:
             raise ToolError(f"The arguments are wrong: {error}") from None
         keywords = {name: value for name, value in msgspec.structs.asdict(given).items() if value is not msgspec.UNSET}
         return keywords | dict.fromkeys(self.of_task, task)
+
+
+def task_parameters(owner: type) -> list[str]:
+    """The parameters of a class that get the `Task`: by their hints, or one without a hint that is called `task`."""
+    hints = hints_of(inspect.getattr_static(owner, "__init__"))
+    found = []
+    for name, parameter in inspect.signature(owner).parameters.items():
+        if hints.get(name, Task if name == "task" else None) in TASK_HINTS:
+            found.append(name)
+        elif parameter.default is parameter.empty and parameter.kind not in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        ):
+            raise Unusable(f"its class needs a `{name}`, and can only be given a `sealrun.Task`; give that a default")
+    return found
 
 
 def described(function: Any) -> Any:

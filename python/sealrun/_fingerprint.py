@@ -1,28 +1,32 @@
 """One hash for a function: of its source, and of the code and the values that it uses.
 
-It must be the same in every process, so it takes in no address, no path and no order of a set. Of an installed
-library's code and objects, it takes only the names, and the values that a function was made with.
+It must be the same in every process, so it takes in no address and no order of a set. Of an installed library, it takes
+the functions that are named, and not those that they call.
 """
 
 import dis
 import enum
-import functools
 import hashlib
+import os
 import re
 import sys
-from collections import deque
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import PurePath
-from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+import typing
+from collections import ChainMap, UserDict, UserList, defaultdict, deque
+from collections.abc import Collection, ItemsView, KeysView, Mapping, ValuesView
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import CellType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
+from ._contents import contents
 from ._source import is_own_class, is_own_file, is_own_module, text_of, with_inner
 
+CONTAINERS = (dict, MappingProxyType, ChainMap, UserDict, list, tuple, deque, UserList, KeysView, ValuesView, ItemsView)
 PLAIN = (type(None), bool, int, float, complex, str, bytes, bytearray, range)
-# The objects of these modules say all in their `repr`.
-SPELLED = {"datetime", "decimal", "fractions", "uuid"}
-# What Python or a dataclass notes on a class, and which differs by place or by version.
-BOOKKEEPING = re.compile(r"__(module|dict|weakref|firstlineno|static_attributes|annotat\w+|dataclass_\w+|sealrun)__")
+# What Python, a dataclass or Pydantic notes on a class, and which differs by place, by process or by version.
+BOOKKEEPING = re.compile(
+    r"__(module|dict|weakref|firstlineno|static_attributes|annotat\w+|dataclass_\w+|pydantic_(?!fields__)\w+|sealrun)__"
+)
 
 
 def fingerprint(value: object, ignore: Collection[str] = ()) -> str:
@@ -75,18 +79,20 @@ class _Hasher:
             self.note(value.__name__)
         elif isinstance(value, enum.Enum):
             self.add([value.name, value.value])
-        elif isinstance(value, dict | MappingProxyType | list | tuple | deque):
+        elif isinstance(value, CONTAINERS):
             for item in list(value.items() if isinstance(value, Mapping) else value):
                 self.add(item)
+            if isinstance(value, defaultdict):
+                self.add(value.default_factory)
         elif isinstance(value, set | frozenset):
             self.note(*sorted(fingerprint(item, self.ignore) for item in value))
-        elif is_own_class(kind):
+        elif not is_own_class(kind):
+            self.add(contents(value))
+        if is_own_class(kind) and not isinstance(value, type):
             slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
             self.add(kind)
             self.add_named({name: getattr(value, name, None) for name in slots if not name.startswith("__")})
-            self.add_named(getattr(value, "__dict__", {}))
-        else:
-            self.add(_contents(value))
+            self.add_named({} if isinstance(value, enum.Enum) else getattr(value, "__dict__", {}))
 
     def add_function(self, function: FunctionType) -> None:
         code = function.__code__
@@ -95,6 +101,7 @@ class _Hasher:
         self.note(text_of(code))
         if not is_own_file(code.co_filename):
             return self.note(function.__module__, function.__qualname__)
+        self.add(_own_types(function))
         steps = [step for inner in with_inner(code) for step in dis.get_instructions(inner)]
         names = sorted({name for inner in with_inner(code) for name in inner.co_names} - set(self.ignore))
         read = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
@@ -104,8 +111,13 @@ class _Hasher:
         self.add_named(used)
         for value in [*used.values(), *map(_held, function.__closure__ or ())]:
             self.add_attributes(value, names, set())
-        for name in sorted({step.argval for step in steps if step.opname == "IMPORT_NAME"}):
-            self.add_imported(name)
+        module = ""
+        for step in steps:
+            if step.opname == "IMPORT_NAME":
+                module = step.argval
+                self.add_imported(module, function)
+            elif step.opname == "IMPORT_FROM":
+                self.add_imported(f"{module}.{step.argval}".lstrip("."), function)
 
     def add_attributes(self, module: object, names: list[str], seen: set[int]) -> None:
         """Takes in what a function may reach through a module of the user's, as in `helpers.clean`."""
@@ -116,17 +128,16 @@ class _Hasher:
             for value in used.values():
                 self.add_attributes(value, names, seen)
 
-    def add_imported(self, name: str) -> None:
+    def add_imported(self, name: str, function: FunctionType) -> None:
         """Takes in the file of a user's module that a function imports only when it is called."""
-        from importlib.machinery import PathFinder
-
-        parts = name.split(".")
-        found = PathFinder.find_spec(parts[0], sys.path) if name else None
-        for part in parts[1:]:
-            found = found and PathFinder.find_spec(part, found.submodule_search_locations or [])
-        if found and found.origin and is_own_file(found.origin):
-            with open(found.origin, "rb") as file:
-                self.note(file.read())
+        # The import may be relative to the function's package.
+        for places in (sys.path, [os.path.dirname(function.__code__.co_filename)]):
+            found = None
+            for part in name.split("."):
+                found = PathFinder.find_spec(part, places)
+                places = list(found and found.submodule_search_locations or [])
+            if found and found.origin and is_own_file(found.origin):
+                return self.note(Path(found.origin).read_bytes())
 
     def add_class(self, kind: type) -> None:
         self.note(kind.__qualname__)
@@ -142,44 +153,13 @@ def _held(cell: CellType) -> Any:
         return None
 
 
-def _contents(value: Any) -> Any:
-    """What a library's object holds, if it is a known kind of data or wraps a function."""
-    package = type(value).__module__.partition(".")[0]
-    match value:
-        case MethodType():
-            return [value.__self__, value.__func__]
-        case functools.partial():
-            return [value.func, value.args, value.keywords]
-        case property():
-            return [value.fget, value.fset]
-        case functools.cached_property():
-            return value.func
-        case staticmethod() | classmethod():
-            return value.__func__
-        case re.Pattern():
-            return [value.pattern, value.flags]
-        case SimpleNamespace():
-            return vars(value)
-        case PurePath():
-            # An absolute path differs from one machine to the next.
-            return value.name if value.is_absolute() else str(value)
-        case _ if package in SPELLED:
-            return repr(value)
-        case _ if package in ("numpy", "pandas", "polars", "pyarrow", "datasets"):
-            convert = next(filter(None, (getattr(value, name, None) for name in CONVERSIONS)), None)
-            return convert() if convert else getattr(value, "__name__", None)
-        case _ if package == "inspect_ai" and isinstance(value, Sequence):
-            return list(value)
-        case _ if package == "inspect_ai" and hasattr(value, "model_dump"):
-            # It draws an id for each message.
-            return {name: inner for name, inner in vars(value).items() if name != "id"}
-        case _ if package == "inspect_ai":
-            return [getattr(value, name, None) for name in ("name", "tool", "description", "parameters")]
-        case _ if package in ("functools", "builtins") and callable(value):
-            # A built-in method such as `RECORDS.get` holds its object.
-            return [getattr(value, name, None) for name in ("__name__", "__wrapped__", "__self__")]
-    return None
-
-
-# How arrays and tables give their values.
-CONVERSIONS = ("to_pydict", "to_pylist", "to_dicts", "to_dict", "to_list", "tolist")
+def _own_types(function: FunctionType) -> list[type]:
+    """The user's classes among its type hints, which a tool's arguments are made into."""
+    try:
+        hints = list(typing.get_type_hints(function).values())
+    except Exception:
+        # A hint may name anything, and need not be one that can be evaluated.
+        return []
+    for hint in hints:
+        hints += typing.get_args(hint)
+    return [hint for hint in hints if isinstance(hint, type) and is_own_class(hint)]

@@ -1,7 +1,9 @@
-"""The decorators. Each only notes its keywords on the function, which stays as it is and can be called as before."""
+"""The decorators. Each only notes its keywords, and what it gives can be called as the function was."""
 
+import functools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import FunctionType, MethodType
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from ._types import Assignment, Episode, Prompt, Reply, Request
@@ -62,9 +64,10 @@ class Mark:
     """For its table in the study."""
 
 
-def mark_of(function: object) -> Mark:
-    found = getattr(function, ATTRIBUTE, None)
-    return found if isinstance(found, Mark) else Mark()
+def mark_of(*functions: object) -> Mark:
+    """That of the first which has one."""
+    found = (getattr(function, ATTRIBUTE, None) for function in functions)
+    return next((mark for mark in found if isinstance(mark, Mark)), Mark())
 
 
 def marked(role: Role, function: Any, given: Mapping[str, Any]) -> Any:
@@ -72,10 +75,28 @@ def marked(role: Role, function: Any, given: Mapping[str, Any]) -> Any:
         keys = dict(given)
         ignore = keys.pop("ignore", ())
         names = [ignore] if isinstance(ignore, str) else ignore
-        setattr(function, ATTRIBUTE, Mark(role, keys.pop("name", None), names, keys))
-        return function
+        copy = _markable(function)
+        setattr(copy, ATTRIBUTE, Mark(role, keys.pop("name", None), names, keys))
+        return copy
 
     return note if function is None else note(function)
+
+
+def _markable(function: Any) -> Any:
+    """One function may be marked in several ways, as for two arms, so each mark goes on a copy."""
+    if isinstance(function, FunctionType):
+        parts = (function.__globals__, function.__name__, function.__defaults__, function.__closure__)
+        copy = FunctionType(function.__code__, *parts)
+        functools.update_wrapper(copy, function)
+        copy.__kwdefaults__ = function.__kwdefaults__
+        vars(copy).pop("__wrapped__")
+        vars(copy).update(vars(function))
+        return copy
+    if hasattr(function, "__dict__") and ATTRIBUTE not in vars(function) and not isinstance(function, MethodType):
+        return function
+    if isinstance(function, type):
+        return type(function)(function.__name__, (function,), {"__module__": function.__module__})
+    return functools.partial(function)
 
 
 @overload

@@ -43,7 +43,9 @@ class Session:
         self.patch = pytest.MonkeyPatch()
         for name, value in (self.recorder.variables | self.offline.variables).items():
             self.patch.setenv(name, value)
-        Offline.current = self.offline
+        self.offline.begin(self.recorder.variables["OPENAI_BASE_URL"])
+        self.has_failed = False
+        """Some part of the test has, such as a subtest."""
 
     def finish(self, has_passed: bool) -> str | None:
         """Ends the recording or the replay, and says why the test must fail, if it must."""
@@ -78,7 +80,11 @@ class Session:
             self.patch.undo()
 
 
+# Tests run one at a time in a process.
 SESSION = pytest.StashKey[Session]()
+REFUSAL = pytest.StashKey[str]()
+# A report that is made meanwhile is a subtest's.
+IN_CALL = pytest.StashKey[bool]()
 
 
 def recording_of(item: pytest.Item) -> Path:
@@ -115,33 +121,44 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"{MARK}(ignore=[], allow_hosts=[]): replay the test's recorded model calls")
 
 
-@pytest.fixture(autouse=True)
-def _sealrun(request: pytest.FixtureRequest) -> Generator[None, None, None]:
-    """It comes before the test's other fixtures, so that a client which one of those makes finds the proxy."""
-    mark = request.node.get_closest_marker(MARK)
-    if not mark:
-        yield
-        return
-    try:
-        session = request.node.stash[SESSION] = Session(request.node, dict(mark.kwargs))
-    except Error as error:
-        raise pytest.fail.Exception(str(error), pytrace=False) from None
-    yield
-    session.close()
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """It comes before all of the test's fixtures, so that a client which one of those makes finds the proxy."""
+    if mark := item.get_closest_marker(MARK):
+        try:
+            item.config.stash[SESSION] = Session(item, dict(mark.kwargs))
+        except Error as error:
+            item.stash[REFUSAL] = str(error)
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """The report is the one place where the outcome is known for every kind of test, `unittest`'s too."""
+    report = yield
+    session = item.config.stash.get(SESSION, None)
+    problem = item.stash.get(REFUSAL, None) if report.when == "setup" else None
+    if session and report.when == "teardown":
+        session.close()
+        del item.config.stash[SESSION]
+    elif session and item.stash.get(IN_CALL, False):
+        session.has_failed |= report.failed
+    elif session and (report.when == "call" or not report.passed):
+        is_expected = report.passed or hasattr(report, "wasxfail")
+        problem = session.finish(has_passed=is_expected and not session.has_failed)
+        # A recording's test has its own failure to show, and a skipped one need not make its calls.
+        if not is_expected and (report.skipped or (session.records and not session.offline.refused)):
+            problem = None
+    if problem:
+        # A divergence shows in the test as an error of its client's, and the diff says more.
+        report.outcome, report.longrepr = "failed", problem
+        vars(report).pop("wasxfail", None)
+    return report
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    session = item.stash.get(SESSION, None)
-    if not session:
-        return (yield)
+    item.stash[IN_CALL] = True
     try:
-        yield
-    except (Exception, pytest.fail.Exception):
-        # A divergence shows in the test as an error of its client's, and the diff says more.
-        if (problem := session.finish(has_passed=False)) and (not session.records or session.offline.refused):
-            raise pytest.fail.Exception(problem, pytrace=False) from None
-        raise
-    if problem := session.finish(has_passed=True):
-        pytest.fail(problem, pytrace=False)
-    return None
+        return (yield)
+    finally:
+        item.stash[IN_CALL] = False

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from ._arguments import Arguments, hints_of
+from ._arguments import Arguments, hints_of, task_parameters
 from ._errors import Unusable
 from ._marks import Role, mark_of
 from ._targets import Method, RawTool
@@ -76,14 +76,23 @@ def _workspace(request: dict[str, Any]) -> Path | None:
 
 def _tool(target: Any) -> Served:
     if isinstance(target, RawTool):
-        return Served(lambda request, objects: target.call(request["input"], objects), _tool_text, dict(target.keys))
+        return Served(
+            lambda request, objects: target.call(request["input"], request["task"]["id"], objects),
+            _tool_text,
+            dict(target.keys),
+        )
     is_method = isinstance(target, Method)
-    arguments = Arguments(target.function, is_method) if is_method else Arguments(target)
+    arguments = Arguments(target.function, target.takes_instance) if is_method else Arguments(target)
+    of_task = task_parameters(target.owner) if is_method else []
 
     def call(request: dict[str, Any], objects: Objects) -> Any:
         task = _task(request)
         keywords = arguments.read(request["input"], task)
-        return (target.bound(objects, task) if is_method else target)(**keywords)
+        if not is_method:
+            return target(**keywords)
+        if target.owner not in objects:
+            objects[target.owner] = target.owner(**dict.fromkeys(of_task, task))
+        return getattr(objects[target.owner], target.name)(**keywords)
 
     description = arguments.description or (target.description if is_method else "")
     keys = {"type": "command", "description": description, "parameters": arguments.schema()}
@@ -181,6 +190,8 @@ def _completion(result: Any) -> str:
         if not isinstance(result, Mapping) and not hasattr(result, "model_dump"):
             raise TypeError(f"the backend returned {result!r:.100}, and must return a `sealrun.Reply` with its usage")
         return json.dumps(result, default=_plain)
+    if not all(isinstance(text, str) for text in [result.text, *(call.arguments for call in result.calls)]):
+        raise TypeError("a reply's `text` and each call's `arguments` must be a `str`")
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in result.calls
@@ -206,8 +217,10 @@ def _assignment(request: dict[str, Any]) -> Assignment:
 def _report(result: Any) -> str:
     if result is None:
         return ""
-    if not isinstance(result, Mapping):
+    if isinstance(result, str | numbers.Real):
         return json.dumps({"answer": result}, default=_plain)
+    if not isinstance(result, Mapping) or result.keys() - {"answer", "metrics"}:
+        raise TypeError(f"the agent returned {result!r:.100}, and not its answer as text, or an `answer` and `metrics`")
     return json.dumps({**result, "metrics": _numbers(result.get("metrics", {}))}, default=_plain)
 
 

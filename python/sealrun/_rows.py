@@ -13,6 +13,9 @@ def as_file(rows: Any) -> bytes:
     """A table becomes Parquet, which keeps its types, and any other rows become JSONL."""
     package = type(rows).__module__.partition(".")[0]
     if package == "datasets" and hasattr(rows, "to_parquet"):
+        if rows.format["type"] == "custom":
+            # `with_transform` changes only what is read row by row.
+            return as_file(list(rows))
         return _parquet(rows.with_format("arrow")[:])
     if package == "pandas":
         return _of_frame(rows)

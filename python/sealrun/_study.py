@@ -3,10 +3,11 @@
 import contextlib
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict, Unpack, cast
 
 from . import _keys
 from ._errors import Error, Paused
@@ -24,7 +25,7 @@ Function: TypeAlias = Callable[..., Any]
 Functions: TypeAlias = Sequence[Function | str] | Mapping[str, Function | Table]
 
 # A function may change its own variables, as a cache does. For each run of this process, this has the hashes that its
-# functions ended with, and for each the one that the plan has. A resume is not refused for such a change.
+# functions ended with, and for each the one that the plan has. Neither a resume nor a reuse minds that change.
 _ALIASES: dict[Path, dict[str, str]] = {}
 
 
@@ -140,7 +141,7 @@ class Study:
 
     def rescore(self, run: StrPath, out: StrPath | None = None, **options: Unpack[ExecutionOptions]) -> Run:
         """Scores the outcomes of `run` with this study's scorers and targets, into a new run. No agent is called."""
-        with self._executing(out, RunOptions(**options), rescored=_as_run(run)) as (waiter, finish):
+        with self._executing(out, cast(RunOptions, options), rescored=_as_run(run)) as (waiter, finish):
             return finish(waiter.wait())
 
     def forecast(self) -> Result:
@@ -180,15 +181,15 @@ class Study:
             pass
 
     @contextlib.contextmanager
-    def _loaded(self, run: Path | None = None) -> Iterator[Loaded]:
-        """`run` is the run that it must be the same as."""
+    def _loaded(self, *runs: Path) -> Iterator[Loaded]:
+        """`runs` are those that it is compared with."""
         from . import _native
         from ._host import Host
 
         if self._keys:
             channel = _native.Channel()
             host = Host(channel.answer, self._path, self._keys.targets)
-            host.aliases = _ALIASES.get(run, {}) if run else {}
+            host.aliases = {now: was for run in runs for now, was in _ALIASES.get(run, {}).items()}
             threading.Thread(target=host.serve, args=(channel.next_request,), name="sealrun-host", daemon=True).start()
             try:
                 loaded = Loaded(_native.Study.of_keys(self._keys.text, self._path, self._keys.rows, channel), host)
@@ -212,7 +213,8 @@ class Study:
         path = None if out is None else Path(out).absolute()
         resumed = path if options["resume"] else None
         reuse = _paths(options["reuse"])
-        with self._loaded(resumed or (rescored.path if rescored else None)) as loaded:
+        earlier = [run for run in (resumed, rescored and rescored.path, *reuse) if run]
+        with self._loaded(*earlier) as loaded:
             host = loaded.host
             if host:
                 host.loop = loop
@@ -228,7 +230,19 @@ class Study:
                 # Nothing may go on spending once the caller has left, for whatever reason.
                 waiter.execution.abort()
                 if host:
-                    _ALIASES[waiter.execution.out] = {host.hash_of(name): was for name, was in host.sources.items()}
+                    _note_changes(waiter.execution.out, host)
+
+
+def _note_changes(run: Path, host: "Host") -> None:
+    now = {name: host.hash_of(name) for name in host.sources}
+    _ALIASES[run] = {now[name]: was for name, was in host.sources.items()}
+    for name, was in host.sources.items():
+        if host.aliases.get(now[name], now[name]) != was and not isinstance(host.targets[name], Adapter):
+            message = (
+                f"a variable that `{name}` uses changed during the run, and all episodes share it. Keep an episode's "
+                "state in a class's instance. If it is only a cache or a log, list it under `ignore`."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
 
 
 def _checked(given: RunOptions, out: StrPath | None) -> RunOptions:
@@ -258,7 +272,7 @@ def _finish(summary: dict[str, Any], waiter: Waiter, host: "Host | None") -> Run
         f"Mend the cause, and go on with `study.run({str(path)!r}, resume=True)`. If you change the study or a "
         "function, first call `study.amend` with that path and a reason."
     )
-    raise Paused(f"{waiter.ended[1]}\n{way_out}", path, summary) from (host and host.failure)
+    raise Paused(f"{waiter.ended[1]}\n{way_out}", path, summary) from (host.failure if host else None)
 
 
 def _as_run(run: StrPath) -> Run:
@@ -266,4 +280,7 @@ def _as_run(run: StrPath) -> Run:
 
 
 def _paths(given: StrPath | Iterable[StrPath]) -> list[Path]:
-    return [Path(path) for path in (given if isinstance(given, Iterable) and not isinstance(given, str) else [given])]
+    return [
+        Path(path).absolute()
+        for path in (given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
+    ]

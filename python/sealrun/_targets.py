@@ -12,7 +12,6 @@ from typing import Any
 
 from ._errors import Unusable
 from ._marks import Mark, mark_of
-from ._types import Task
 
 # It is called at the end of the episode, and is no tool.
 CLOSE = "close"
@@ -36,19 +35,15 @@ class Method:
     @property
     def __sealrun__(self) -> Mark:
         """The class's keywords, with the method's own over them."""
-        shared, own = mark_of(self.owner), mark_of(self.function)
+        shared, own = mark_of(self.owner), mark_of(inspect.getattr_static(self.owner, self.name), self.function)
         if shared.keys.get("stateless"):
             raise Unusable("a class has state, so only a method of it that changes nothing can be `stateless`")
         name = own.name or (shared.name if self.name == "__call__" else None)
         return replace(shared, name=name, ignore=[*shared.ignore, *own.ignore], keys={**shared.keys, **own.keys})
 
-    def bound(self, objects: dict[Any, Any], task: Task) -> Any:
-        """The instance is made at the episode's first call. It is given the task if it takes an argument."""
-        if self.owner not in objects:
-            parameters = inspect.signature(self.owner).parameters.values()
-            wanted = (it.name for it in parameters if it.default is it.empty or it.annotation in (Task, "Task"))
-            objects[self.owner] = self.owner(**dict.fromkeys(wanted, task))
-        return getattr(objects[self.owner], self.name)
+    @property
+    def takes_instance(self) -> bool:
+        return not isinstance(inspect.getattr_static(self.owner, self.name), staticmethod | classmethod)
 
 
 class Adapter:
@@ -68,18 +63,24 @@ class RawTool(Adapter):
     code: object
     name: str
     keys: Mapping[str, Any]
-    call: Callable[[str, dict[Any, Any]], Any]
-    """Takes the arguments as JSON, and what the episode has made."""
+    call: Callable[[str, str, dict[Any, Any]], Any]
+    """Takes the arguments as JSON, the task's id, and what the episode has made."""
 
 
 def hashed_part(target: Any) -> object:
     return target.owner if isinstance(target, Method) else target.code if isinstance(target, Adapter) else target
 
 
+def _is_method(owner: type, name: str) -> bool:
+    """Also if it is static, or has a decorator such as `functools.cache`."""
+    found = inspect.getattr_static(owner, name)
+    return inspect.isfunction(found) or hasattr(found, "__wrapped__")
+
+
 def methods_of(owner: type) -> list[Method]:
     """The tools of a class: `__call__` if it has that, and otherwise each public method."""
     names = dict.fromkeys(name for base in reversed(owner.__mro__[:-1]) for name in vars(base))
-    methods = [name for name in names if inspect.isfunction(inspect.getattr_static(owner, name))]
+    methods = [name for name in names if _is_method(owner, name)]
     if "__call__" in methods:
         methods = [name for name in methods if name == "__call__" or mark_of(getattr(owner, name)).role]
     return [Method(owner, name) for name in methods if name == "__call__" or (name[0] != "_" and name != CLOSE)]
@@ -116,7 +117,7 @@ def load(name: str, folder: Path) -> Any:
         if not hasattr(found, step):
             raise Unusable(f"{file} has no `{path}`")
         owner, found = found, getattr(found, step)
-    if isinstance(owner, type) and inspect.isfunction(inspect.getattr_static(owner, step)):
+    if isinstance(owner, type) and _is_method(owner, step):
         return Method(owner, step)
     return as_target(found)
 

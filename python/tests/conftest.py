@@ -59,6 +59,9 @@ def as_anthropic_stream(message):
 
 
 class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         reply = "OK"

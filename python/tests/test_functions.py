@@ -181,7 +181,7 @@ def test_a_scorer_sees_the_whole_episode_and_gives_several_metrics(server):
 CLOSED = []
 
 
-@sealrun.tool
+@sealrun.tool(ignore=["CLOSED"])
 class Account:
     def __init__(self, task):
         self.task = task
@@ -280,6 +280,72 @@ def test_an_agent_is_metered_behind_the_proxy(server):
     assert column(run, "status") == ["tokens_exhausted"] * 2 and column(run, "exact") == [0, 0]
 
 
+def test_one_function_can_be_marked_for_two_arms(server):
+    def hint(prompt):
+        return "Hint"
+
+    arms = {place: {"intervention": sealrun.intervention(hint, place=place)} for place in ("prepend", "append")}
+    study(server, 1, arms={"plain": {"baseline": True}, **arms}).run("run")
+    asked = {request["messages"][-1]["content"] for request in server.seen}
+    assert asked == {"Question 0", "Hint\n\nQuestion 0", "Question 0\n\nHint"}
+
+
+class Shop:
+    def __init__(self, given: "sealrun.Task | None" = None):
+        self.given = given
+
+    @staticmethod
+    def hours(day: str) -> str:
+        """Give the hours.
+
+        Args:
+            day: A weekday.
+
+        They are in local time.
+        """
+        return day
+
+    @classmethod
+    def kind(cls) -> str:
+        return cls.__name__
+
+    @functools.cache  # noqa: B019
+    def task(self) -> str:
+        return self.given.id
+
+
+def test_static_and_decorated_methods_are_tools_too(server):
+    server.reply = after(call("hours", day="Monday"), call("kind"), call("task"))
+    study(server, 1, tools=[Shop]).run("run")
+    assert results(server.seen[-1]) == ["Monday", "Shop", "t0"]
+    assert server.seen[0]["tools"][0]["function"]["description"] == "Give the hours.\nThey are in local time."
+
+
+def test_an_object_in_the_place_of_an_answer_gives_no_score(server):
+    def solve(assignment):
+        client = openai.OpenAI(base_url=assignment.base_url, api_key=assignment.api_key)
+        return client.chat.completions.create(model="m", messages=[{"role": "user", "content": "?"}])
+
+    def listed(request):
+        return sealrun.Reply(text=["42"], input_tokens=1, output_tokens=1)
+
+    for keys in ({"agent": solve}, {"models": {"m": {"python": listed, "retries": 0}}}):
+        with pytest.raises(sealrun.Paused, match="TypeError"):
+            study(server, 1, **keys).run()
+
+
+@dataclass
+class Owned:
+    owner: str
+
+    def name(self) -> str:
+        return self.owner
+
+
+def fielded(size: int = pydantic.Field(3)):
+    return size
+
+
 def untyped(key):
     return key
 
@@ -292,6 +358,8 @@ def several(episode) -> dict[str, float]:
     ("keys", "message"),
     [
         ({"tools": [untyped]}, "`key` has no type hint"),
+        ({"tools": [Owned]}, "needs a `owner`"),
+        ({"tools": [fielded]}, "has a `Field` as its default"),
         ({"tools": [exact]}, "marked with `@sealrun.scorer`"),
         ({"tools": [lookup, lookup]}, "a name of its own"),
         ({"scorers": {"s": lambda answer, target: 1}}, "one argument, a `sealrun.Episode`"),

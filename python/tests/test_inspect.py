@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import time
+from pathlib import Path
 
 import inspect_ai
 import pytest
 import sealrun
 from conftest import after, call, column, plain_audit, results
 from inspect_ai import Epochs, Task
+from inspect_ai.approval import ApprovalPolicy, auto_approver
 from inspect_ai.dataset import Sample
-from inspect_ai.model import get_model
+from inspect_ai.model import GenerateConfig, get_model
 from inspect_ai.scorer import Score, answer, choice, includes, match, mean, model_graded_qa, scorer, value_to_float
 from inspect_ai.solver import generate, multiple_choice, prompt_template, solver, system_message, use_tools
+from inspect_ai.solver._task_state import sample_state
 from inspect_ai.tool import ToolError, tool
 from inspect_ai.util import store
 
@@ -108,6 +112,22 @@ def test_it_resumes_has_arms_and_epochs_and_speaks_anthropics_api(server):
         assert column(study(api).run(api, resume=True), "choice") == [1, 1, 0, 0, 0, 0, 1, 1]
 
 
+def test_each_model_under_test_is_called_by_its_own_name(server):
+    @solver
+    def introduce():
+        async def solve(state, generate):
+            state.user_prompt.text = f"{state.model} {get_model().name}"
+            return await generate(state)
+
+        return solve
+
+    server.reply = lambda request: request["messages"][-1]["content"]
+    models = {"a": server.model, "b": server.model | {"model": "other", "provider": "vllm"}}
+    task = Task([Sample("?", target="openai/m m")], solver=introduce(), scorer=includes())
+    assert column(sealrun.from_inspect(task, models=models).run("run"), "includes") == [1, 0]
+    assert {server.reply(request) for request in server.seen} == {"openai/m m", "vllm/other other"}
+
+
 def graded(**keys):
     return Task([Sample(f"Question {n}", target="42") for n in range(8)], scorer=model_graded_qa(**keys))
 
@@ -165,6 +185,66 @@ def test_a_value_that_is_no_number_and_a_scorers_exception_give_no_score(server,
     with pytest.raises(sealrun.Paused):
         sealrun.from_inspect(Task([Sample("?")], scorer=odd()), models={"m": server.model}).run("run")
     assert column(sealrun.Run("run"), "odd") == [None] and len(server.seen) == 1
+
+
+def test_a_solvers_own_seeds_reach_the_server_and_its_time_limit_drops_a_late_reply(server):
+    @solver
+    def vote():
+        async def solve(state, generate):
+            for seed in (1, 2):
+                state = await generate(state, seed=seed)
+            return state
+
+        return solve
+
+    server.reply = lambda request: "no" if request["seed"] == 1 else time.sleep(3) or "42"
+    task = Task([Sample("?", target="42")], solver=vote(), scorer=includes(), time_limit=2)
+    assert column(sealrun.from_inspect(task, models={"m": server.model}).run("run"), "includes") == [0]
+    assert [request["seed"] for request in server.seen] == [1, 2]
+
+
+def test_a_role_keeps_its_config_and_a_mistyped_one_is_not_passed_over(server):
+    config = GenerateConfig(system_message="Be strict.")
+    grader = get_model("openai-api/other/big", config=config, base_url=server.url, api_key="none", memoize=False)
+    task = inspect_ai.task_with(graded(), model_roles={"grader": grader})
+    models = {"m": server.model, "judge": server.model | {"model": "j"}}
+    server.reply = lambda request: "GRADE: C"
+    sealrun.from_inspect(task, models=models, roles={"grader": "judge"}).run("run", limit=1)
+    assert server.seen[-1]["messages"][0]["content"] == "Be strict."
+    with pytest.raises(sealrun.Paused, match="asks the model under test to grade"):
+        sealrun.from_inspect(graded(), models=models, roles={"gardener": "judge"}).run("other", limit=1)
+
+
+def test_the_plan_covers_a_samples_files_an_approver_and_a_graders_config(server):
+    def plan(text="a", decision="approve", system="Be kind."):
+        Path("file").write_text(text)
+        config = GenerateConfig(system_message=system)
+        grader = get_model("openai-api/other/big", config=config, base_url=server.url, api_key="none", memoize=False)
+        samples = [Sample("?", files={"f": str(Path("file").absolute())})]
+        approval = [ApprovalPolicy(auto_approver(decision), "*")]
+        task = Task(samples, scorer=model_graded_qa(model=grader), approval=approval, sandbox="local")
+        Path("plan.json").unlink(missing_ok=True)
+        return sealrun.from_inspect(task, models={"m": server.model}).register("plan.json")
+
+    assert plan() == plan()
+    assert len({plan(), plan(text="b"), plan(decision="reject"), plan(system="Be strict.")}) == 4
+
+
+def test_the_built_in_agent_gives_a_tool_its_sample_and_a_scorer_no_reasoning(server):
+    @tool
+    def secret():
+        async def execute():
+            """Tell it."""
+            return sample_state().metadata["secret"]
+
+        return execute
+
+    samples = [Sample("?", target="42", metadata={"secret": text}) for text in ("42", "So. <think>42</think>It is 7")]
+    server.reply = after(call("secret"))
+    run = same_scores(
+        server, lambda: Task(samples, solver=[use_tools(secret()), generate()], scorer=includes()), "includes"
+    )
+    assert not is_observed(run)
 
 
 def test_another_reducer_than_the_mean_is_refused(server):

@@ -20,8 +20,8 @@ JUDGE = "openai-api/mock/judge"
 def reply(request):
     """It calls each tool in turn, and then repeats some of what it has read. A judge's grade depends on that text."""
     text = json.dumps(request["messages"])
-    # Inspect's graders draw a code for their markers.
-    drawn = hashlib.sha256(re.sub(r"\(\w{8}\)|\"id\": \"\w+\"", "", text).encode()).digest()[0]
+    # Inspect's graders draw a code for their markers, and one task tells the model its name.
+    drawn = hashlib.sha256(re.sub(r"\(\w{8}\)|openai[\w/-]*/m|\"id\": \"\w+\"", "", text).encode()).digest()[0]
     if request["model"] == "judge":
         return json.dumps({"score": 1 + drawn % 3, "rating": 1 + drawn % 3, "reasoning": "Scripted."})
     tools, done = [tool["function"] for tool in request.get("tools", [])], results(request)

@@ -19,6 +19,19 @@ def ask(client, text):
 def test_answer(client):
     assert ask(client, "What is six times seven?") == "42"
 """
+OTHER_KINDS = """
+import unittest
+
+@pytest.mark.sealrun
+class Case(unittest.TestCase):
+    def test_answer(self):
+        self.assertEqual(ask(openai.OpenAI(), "?"), "42")
+
+@pytest.mark.sealrun
+def test_in_parts(client, subtests):
+    with subtests.test():
+        assert ask(client, "?") == "42"
+"""
 
 
 @pytest.fixture
@@ -58,14 +71,24 @@ def test_it_records_only_when_asked_and_then_replays_with_no_key(suite, server, 
 
 def test_a_client_from_before_the_test_never_goes_live(suite, server):
     suite(TEST, "--sealrun-record").assert_outcomes(passed=1)
-    early = TEST.replace("return openai.OpenAI()", "return EARLY\nEARLY = openai.OpenAI(max_retries=0)")
-    result = suite(early)
+    # Its connection is open already.
+    made = "return EARLY\nEARLY = openai.OpenAI(max_retries=0)\nEARLY.chat.completions.create(model='m', messages=[])"
+    result = suite(TEST.replace("return openai.OpenAI()", made))
     result.assert_outcomes(failed=1)
-    assert "around the proxy" in result.stdout.str() and len(server.seen) == 1
+    assert "around the proxy" in result.stdout.str() and len(server.seen) == 2
+
+
+def test_a_shared_fixture_makes_no_live_call_and_an_expected_failure_needs_a_recording(suite, server):
+    shared = TEST.replace("@pytest.fixture", '@pytest.fixture(scope="module")')
+    shared = shared.replace("return openai.OpenAI()", "ask(openai.OpenAI(), 'Hello')\n    return openai.OpenAI()")
+    shared += "\n@pytest.mark.sealrun\n@pytest.mark.xfail\ndef test_other(): assert False\n"
+    shared += "\n@pytest.mark.sealrun\n@pytest.mark.skip\ndef test_skipped(): pass\n"
+    suite(shared).assert_outcomes(errors=2, skipped=1)
+    assert not server.seen
 
 
 def test_a_failed_test_leaves_the_recording_as_it_was(suite, server):
-    suite(TEST, "--sealrun-record").assert_outcomes(passed=1)
+    suite(TEST + OTHER_KINDS, "--sealrun-record").assert_outcomes(passed=3)
     server.reply = lambda request: "41"
-    suite(TEST, "--sealrun-record-all").assert_outcomes(failed=1)
-    suite(TEST).assert_outcomes(passed=1)
+    assert suite(TEST + OTHER_KINDS, "--sealrun-record-all").ret == 1 and len(server.seen) == 6
+    suite(TEST + OTHER_KINDS).assert_outcomes(passed=3)

@@ -18,6 +18,7 @@ import pyarrow
 import pytest
 import sealrun
 from conftest import after, audit, call, column, evidence, plain_audit, tasks
+from sealrun._fingerprint import fingerprint
 
 PROJECT = Path(__file__).parents[2]
 
@@ -166,7 +167,7 @@ def test_cancelling_an_async_run_pauses_it(server):
 
 
 SCRIPT = """
-import re, sys, helpers, sealrun
+import argparse, dataclasses, re, string, sys, typing, helpers, pydantic, sealrun
 RECORDS = {"a": "42", "set": {"x", "y", "z"}, "pattern": re.compile("a")}
 CACHE = {}
 def clean(text):
@@ -175,9 +176,25 @@ class Shelf:
     def get(self, key):
         return RECORDS[key]
 SHELF = Shelf()
+ARGS = argparse.Namespace(least=1)
+TEMPLATE = string.Template("$a")
+class Note(pydantic.BaseModel):
+    text: str = "note"
+class Pair(typing.NamedTuple):
+    left: int
+    def twice(self):
+        return self.left * 2
+PAIR = Pair(1)
+@dataclasses.dataclass
+class Place:
+    name: str
+    def __post_init__(self):
+        self.name = self.name.title()
 @sealrun.tool(stateless=True)
-def lookup(key: str, suffix: str = "") -> str:
+def lookup(key: str, suffix: str = "", place: Place | None = None) -> str:
     import late
+    from package import inner
+    ARGS, TEMPLATE, Note(), PAIR
     CACHE[key] = len(CACHE)
     return clean(SHELF.get(key)) + suffix + late.END
 def within(margin):
@@ -190,35 +207,76 @@ study.run("run", resume=True, stop_after=1, jobs=1)
 """
 
 
-@pytest.mark.parametrize(
-    ("file", "old", "new"),
-    [
-        ("main.py", "+ suffix", "+ suffix + ''"),
-        ("main.py", '"42"', '"43"'),
-        ("main.py", "helpers.tidy(text)", "helpers.tidy(text.lower())"),
-        ("main.py", "RECORDS[key]", "RECORDS[key.lower()]"),
-        ("main.py", "within(1)", "within(2)"),
-        ("main.py", "<= margin", "< margin"),
-        ("main.py", 'str = ""', 'str = "!"'),
-        ("helpers.py", "strip()", "rstrip()"),
-        ("late.py", '""', '" "'),
-    ],
-)
-def test_a_change_to_what_a_function_uses_is_noticed_at_a_resume(server, file, old, new):
+EDITS = [
+    ("main.py", "+ suffix", "+ suffix + ''"),
+    ("main.py", '"42"', '"43"'),
+    ("main.py", "helpers.tidy(text)", "helpers.tidy(text.lower())"),
+    ("main.py", "RECORDS[key]", "RECORDS[key.lower()]"),
+    ("main.py", "within(1)", "within(2)"),
+    ("main.py", "<= margin", "< margin"),
+    ("main.py", 'str = ""', 'str = "!"'),
+    ("helpers.py", "strip()", "rstrip()"),
+    ("late.py", '""', '" "'),
+    ("package/inner.py", "1", "2"),
+    ("main.py", "least=1", "least=2"),
+    ("main.py", '"$a"', '"$b"'),
+    ("main.py", '"note"', '"other"'),
+    ("main.py", "left * 2", "left * 3"),
+    ("main.py", "title()", "upper()"),
+]
+
+
+def test_a_change_to_what_a_function_uses_is_noticed_at_a_resume(server):
     def script(word):
-        return subprocess.run([sys.executable, "-B", "main.py", word], capture_output=True, text=True)
+        return subprocess.run([sys.executable, "-B", "-W", "ignore", "main.py", word], capture_output=True, text=True)
 
     server.reply = after(call("lookup", key="a"))
     Path("main.py").write_text(SCRIPT.replace("MODEL", repr(server.model)))
     Path("helpers.py").write_text("def tidy(text):\n    return text.strip()\n")
     Path("late.py").write_text('END = ""\n')
+    Path("package").mkdir()
+    Path("package/inner.py").write_text("ONE = 1\n")
     assert script("begin").stderr == ""
-    before = Path(file).read_text()
-    Path(file).write_text(before.replace(old, new))
-    assert "have changed" in script("resume").stderr
-    Path(file).write_text(before)
+    for file, old, new in EDITS:
+        before = Path(file).read_text()
+        Path(file).write_text(before.replace(old, new))
+        assert "have changed" in script("resume").stderr, new
+        Path(file).write_text(before)
     Path("main.py").write_text("# Lines have moved.\n" + Path("main.py").read_text())
     assert script("resume").stderr == ""
+
+
+def test_reuse_notices_a_label_that_a_tool_reads_and_puts_up_with_a_cache(server):
+    cache = {}
+
+    def read(task: sealrun.Task | None = None) -> int:
+        return cache.setdefault(task.labels["label"], task.labels["label"])
+
+    def labelled(*labels):
+        rows = [{"input": "?", "target": 42, "label": label} for label in labels]
+        return study(server, tasks={"rows": rows, "labels": ["label"]}, tools=[read])
+
+    server.reply = after(call("read"))
+    first = labelled(0, 0)
+    with pytest.warns(RuntimeWarning, match="all episodes share it"):
+        run = first.run("first")
+    assert column(first.run("same", reuse=run), "numeric") == [0, 0] and len(server.seen) == 4
+    with pytest.warns(RuntimeWarning):
+        assert column(labelled(42, 0).run("relabelled", reuse=run), "numeric") == [1, 0]
+    assert len(server.seen) == 6
+
+
+def test_a_frames_hash_covers_each_row_of_a_repeated_label():
+    frames = [pandas.DataFrame({"value": [value, 0]}, index=[0, 0]) for value in (1, 1, 2)]
+    first, same, other = map(fingerprint, frames)
+    assert first == same != other
+
+
+def test_a_data_sets_transform_is_applied(server):
+    rows = datasets.Dataset.from_dict({"input": ["?"], "target": [1]})
+    assert column(
+        study(server, tasks=rows.with_transform(lambda batch: batch | {"target": [42]})).run(), "numeric"
+    ) == [1]
 
 
 TOOLS = """

@@ -176,3 +176,19 @@ fn new_cells_begin_with_what_the_reused_ones_observed() {
     let drawn = column(&lab, "drawn");
     assert!(drawn[0].is_number() && drawn[0] == drawn[1]);
 }
+
+#[test]
+fn a_replay_reaches_the_work_of_reused_and_of_rescored_cells() {
+    let scorer = |script| json!({"scorers": {"own": {"type": "command", "command": ["sh", "-c", script]}}});
+    let lab = Lab::with(json!({"tools": {"echo": {"command": ["sh", "-c", "cat said"]}}}));
+    lab.patch(scorer("echo 1")).write("said", "this").audit("run study.json --out first").exits(0);
+    lab.audit("run study.json --out run --reuse first").exits(0);
+    lab.audit("rescore first --study study.json --out rescored").exits(0);
+    lab.audit("replay run --study study.json --rerun-tools").exits(0);
+    lab.write("said", "that").audit("replay run --study study.json --rerun-tools").exits(1).says("that");
+    lab.patch(scorer("echo 0")).audit("replay run --study study.json").exits(1).says("the scorer `own`");
+    lab.patch(scorer("echo 1")).patch(json!({"agent": {"system": "Think."}}));
+    for run in ["run", "rescored"] {
+        lab.audit(&format!("replay {run} --study study.json")).exits(1).says("Think.");
+    }
+}

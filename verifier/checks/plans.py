@@ -35,6 +35,14 @@ def can_split(plan: Plan, count: int) -> bool:
     return 1 <= count <= min(len(tasks), 10_000) and not builds_on_others
 
 
+def shows_labels(setup: Json) -> bool:
+    """Whether code that does a cell's work is given the task's labels."""
+    tools = [*setup["tools"], *setup.get("state_tools", [])]
+    programs = [*(dig(tool, "kind", "command", "program") for tool in tools), dig(setup, "agent", "program")]
+    others = [dig(setup, "intervention", "by", "command"), setup.get("observer"), setup.get("program")]
+    return any(dig(program, "function") for program in programs) or any(others)
+
+
 def work_of(cell: Json) -> Json:
     """A cell without what only its scorers depend on."""
     task = {key: value for key, value in cell["task"].items() if key not in ("target", "labels", "tests")}

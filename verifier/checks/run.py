@@ -23,7 +23,7 @@ from .history import (
     standing_scores,
 )
 from .journals import Line, events, merkle_root, proven_root, read_checkpoint, read_journal, read_line
-from .plans import Plan, blob_lines, can_split, cell_id, check_rules, part_of, read_plan, work_of
+from .plans import Plan, blob_lines, can_split, cell_id, check_rules, part_of, read_plan, shows_labels, work_of
 from .reader import Reader
 from .shapes import EPISODE_EVENTS, RUN_EVENTS, SAMPLE_EVENTS, SCORED, shaped
 
@@ -227,7 +227,9 @@ class Run:
 
     def has_work_of(self, cell: Json) -> bool:
         own = self.plan.cells.get(cell["id"]) if self.plan else None
-        return own is not None and work_of(own) == work_of(cell)
+        if own is None or work_of(own) != work_of(cell):
+            return False
+        return own["task"].get("labels") == cell["task"].get("labels") or not shows_labels(cell["setup"])
 
     def check_reuse(self, plan: Plan, first: Plan) -> None:
         named = [dig(version.study, "reuse", "runs") or [] for version in (plan, first)]

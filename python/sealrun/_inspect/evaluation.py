@@ -17,11 +17,14 @@ from typing import Any
 from inspect_ai import SampleSource, Task, enqueue_sample, eval_async, task_with
 from inspect_ai.dataset import Sample
 from inspect_ai.log import EvalSample
-from inspect_ai.model import Model
+from inspect_ai.model import Model, ModelName
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.util._display import init_display_type
 
 from .._errors import Broken
 from .._types import Assignment
 from . import routing
+from .parts import steps_of
 
 # The executor bounds how many run at once.
 AT_ONCE = 10_000
@@ -52,8 +55,13 @@ class Feed(SampleSource):
 
 
 class Evaluation:
-    def __init__(self, task: Task, main: tuple[str, str], roles: Mapping[str, str]) -> None:
+    def __init__(
+        self, task: Task, main: tuple[str, str], roles: Mapping[str, str], providers: Mapping[str, str]
+    ) -> None:
+        """`main` is the API and a name of the models under test, and `providers` has the provider of each by its name.
+        `roles` has the API of each other model."""
         self.task = task
+        self.providers = providers
         self.main = main
         self.roles = roles
         self.started: tuple[Feed, asyncio.Task[None], Model, dict[str, Model]] | None = None
@@ -85,16 +93,18 @@ class Evaluation:
     def start(self) -> tuple[Feed, asyncio.Task[None], Model, dict[str, Model]]:
         routing.install()
         # The study shows its own progress.
-        os.environ.setdefault("INSPECT_DISPLAY", "none")
+        init_display_type(os.environ.get("INSPECT_DISPLAY", "none"))
         feed = Feed()
         main = routing.model(*self.main)
-        roles = {role: routing.model(api, role) for role, api in self.roles.items()}
+        configs = {role: getattr(model, "config", None) for role, model in (self.task.model_roles or {}).items()}
+        roles = {role: routing.model(api, role, configs.get(role)) for role, api in self.roles.items()}
         return feed, asyncio.create_task(self.evaluate(feed, main, roles), context=contextvars.Context()), main, roles
 
     async def evaluate(self, feed: Feed, main: Model, roles: dict[str, Model]) -> None:
         task = task_with(copy.copy(self.task), dataset=feed, model=main, epochs=1)
         task.scorer = [_watched(scorer) for scorer in self.task.scorer or ()] or None
         task.early_stopping = None
+        task.setup = [_name_model(self.providers), *steps_of(self.task.setup)]
         with tempfile.TemporaryDirectory() as logs:
             [log] = await eval_async(
                 task,
@@ -134,6 +144,18 @@ async def _unless_ended(running: asyncio.Task[None], wanted: asyncio.Future[Any]
     if not wanted.done():
         raise Broken from (running.exception() or RuntimeError("Inspect's evaluation has ended"))
     return wanted.result()
+
+
+@solver(name="sealrun_model_name")
+def _name_model(providers: Mapping[str, str]) -> Solver:
+    """Some tasks put the model's name into their prompts. It is then such as `ollama/smollm2`, as under Inspect."""
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        if route := routing.current():
+            state._model = ModelName(f"{providers[route.assignment.model]}/{route.assignment.model}")
+        return state
+
+    return solve
 
 
 def _watched(scorer: Callable[..., Any]) -> Any:

@@ -5,7 +5,9 @@ import hashlib
 import importlib.metadata
 import json
 import math
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from inspect_ai import Task
@@ -34,11 +36,21 @@ def samples_of(task: Task) -> dict[str, Sample]:
 
 
 def digest(sample: Sample) -> str:
-    """Of all that it holds, but for the ids that Inspect draws for messages."""
+    """Of all that it holds and the files that it names, but not of the ids that Inspect draws for messages."""
     content = sample.model_dump(mode="json", fallback=lambda value: type(value).__name__)
     for message in content["input"] if isinstance(content["input"], list) else ():
         message.pop("id", None)
+    named = [*(sample.files or {}).values(), sample.setup, sample.sandbox and sample.sandbox.config]
+    content["contents"] = [file_digests(name) for name in named]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def file_digests(name: object) -> list[str]:
+    """Of the file, or of those in the folder, if this is a path. Inspect takes a file's own text there too."""
+    if not isinstance(name, str) or not name or not os.path.exists(name):
+        return []
+    files = [path for path in [Path(name), *sorted(Path(name).rglob("*"))] if path.is_file()]
+    return [f"{path.relative_to(name)} {hashlib.sha256(path.read_bytes()).hexdigest()}" for path in files]
 
 
 def steps_of(solver: Any) -> list[Any]:

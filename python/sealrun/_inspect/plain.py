@@ -1,6 +1,7 @@
 """A task that only prompts, offers tools and generates. The built-in agent runs it, and journals each tool call."""
 
 import asyncio
+import copy
 import json
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -19,17 +20,19 @@ from inspect_ai.model import (
     ModelOutput,
     execute_tools,
 )
+from inspect_ai.model._reasoning import parse_content_with_reasoning
 from inspect_ai.scorer import Target
 from inspect_ai.solver import TaskState
+from inspect_ai.solver._task_state import set_sample_state
 from inspect_ai.tool import Tool, ToolCall, ToolDef
-from inspect_ai.util._store import Store, init_subtask_store
+from inspect_ai.util._store import init_subtask_store
 
 from .._errors import ToolError
 from .._marks import Mark
 from .._targets import Adapter, RawTool
 from .._types import Episode
 from . import routing
-from .parts import identity, number_of, parameters_of, registered_name, scorer_names, steps_of
+from .parts import digest, identity, number_of, parameters_of, registered_name, scorer_names, steps_of
 
 PROMPTING = {f"inspect_ai/{name}" for name in ("system_message", "prompt_template", "chain_of_thought", "use_tools")}
 # Inspect's scorers that read only the answer and the target, each with whether it gives only 0 or 1.
@@ -42,6 +45,8 @@ LIMITS = "message_limit token_limit turn_limit time_limit working_limit cost_lim
 # Inspect has no such limits, and a plan needs them.
 TOOL_CALLS = 1000
 TOOL_SECONDS = 3600
+# A tool can read all of its sample, so the plan has a hash of that.
+SAMPLE_LABEL = "sample_hash"
 MODEL = ModelName("mockllm/model")
 
 
@@ -70,14 +75,17 @@ def keys_of(task: Task, samples: Mapping[str, Sample]) -> dict[str, Any] | None:
             "id": name,
             "messages": [{"role": message.role, "content": message.text} for message in state.messages],
             "target": list(state.target),
+            SAMPLE_LABEL: digest(samples[name]),
         }
         for name, state in states.items()
     ]
     definitions = [ToolDef(tool) for tool in first.tools]
     routing.install()
     return {
-        "tasks": {"rows": rows},
-        "tools": {it.name: {"python": _tool(tool, it)} for tool, it in zip(first.tools, definitions, strict=True)},
+        "tasks": {"rows": rows, "labels": [SAMPLE_LABEL] if definitions else []},
+        "tools": {
+            it.name: {"python": _tool(tool, it, states)} for tool, it in zip(first.tools, definitions, strict=True)
+        },
         "scorers": dict(zip(_columns(task), map(TextScorer, task.scorer or ()), strict=True)),
         "agent": {"tell_budget": False, "on_invalid": "tell"},
         "limits": {"report_tokens": 0, "tool_calls": TOOL_CALLS},
@@ -115,7 +123,7 @@ def _fits(state: TaskState, first: TaskState) -> bool:
     )
 
 
-def _tool(tool: Tool, definition: ToolDef) -> RawTool:
+def _tool(tool: Tool, definition: ToolDef, states: Mapping[str, TaskState]) -> RawTool:
     keys = {
         "type": "command",
         "description": definition.description,
@@ -124,11 +132,16 @@ def _tool(tool: Tool, definition: ToolDef) -> RawTool:
         # Inspect has cut the output already.
         "max_output_bytes": 4 << 20,
     }
-    return RawTool(identity([tool]), definition.name, keys, partial(_call, tool, definition.name))
+    return RawTool(identity([tool]), definition.name, keys, partial(_call, tool, definition.name, states))
 
 
-async def _call(tool: Tool, name: str, arguments: str, objects: dict[Any, Any]) -> str:
-    init_subtask_store(objects.setdefault(Store, Store()))
+async def _call(
+    tool: Tool, name: str, states: Mapping[str, TaskState], arguments: str, task: str, objects: dict[Any, Any]
+) -> str:
+    if TaskState not in objects:
+        objects[TaskState] = copy.deepcopy(states[task])
+    set_sample_state(objects[TaskState])
+    init_subtask_store(objects[TaskState].store)
     init_transcript(Transcript())
     routing.IN_PLAIN_TOOL.set(True)
     asked = ChatMessageAssistant(content="", tool_calls=[ToolCall("call", name, json.loads(arguments))])
@@ -148,5 +161,5 @@ class TextScorer(Adapter):
 
     async def __call__(self, episode: Episode) -> float | None:
         state = _state(episode.task, episode.input, episode.target)
-        state.output = ModelOutput.from_content("model", episode.answer)
+        state.output = ModelOutput.from_content("model", parse_content_with_reasoning(episode.answer)[0])
         return number_of((await self.scorer(state, state.target)).value)

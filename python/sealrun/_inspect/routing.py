@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+import anyio
 from inspect_ai.log._samples import sample_active
 from inspect_ai.model import GenerateConfig, Model, get_model, modelapi
 from inspect_ai.util import LimitExceededError
@@ -52,15 +53,27 @@ def current() -> Route | None:
     return ROUTES.get((str(sample.sample.id), sample.epoch)) if sample else None
 
 
-def model(api: str, name: str) -> Model:
+def model(api: str, name: str, config: GenerateConfig | None = None) -> Model:
     """One that speaks this API to the proxy."""
-    return get_model(f"{PROVIDER}-{api}/{name}", base_url=NOWHERE, api_key="none", memoize=False)
+    return get_model(
+        f"{PROVIDER}-{api}/{name}", config=config or GenerateConfig(), base_url=NOWHERE, api_key="none", memoize=False
+    )
 
 
 class Routed:
-    """Makes a provider's `client` that of the current episode."""
+    """Makes a provider's `client` and its model's name those of the current episode."""
 
     address = "base_url"
+
+    @property
+    def model_name(self) -> str:
+        """One object stands for all the models under test."""
+        route = current()
+        return route.assignment.model if route and id(route.main.api) == id(self) else self.own_name
+
+    @model_name.setter
+    def model_name(self, name: str) -> None:
+        self.own_name = name
 
     @property
     def client(self) -> Any:
@@ -115,9 +128,14 @@ def install() -> None:
             return await generate(self, input, tools or [], tool_choice, config, *rest, **keys)
         chosen, config = _chosen(route, self, config)
         # A reply from Inspect's cache would be in no journal.
-        rest, keys = rest[1:], keys | {"cache": False}
+        keys.pop("cache", None)
         try:
-            return await generate(chosen, input, tools or [], tool_choice, config, keys.pop("cache"), *rest, **keys)
+            # The proxy takes a call that is given up for a stalled server. So at the task's own time limit the reply is
+            # awaited, and only then dropped.
+            with anyio.CancelScope(shield=True):
+                output = await generate(chosen, input, tools or [], tool_choice, config, False, *rest[1:], **keys)
+            await anyio.lowlevel.checkpoint()
+            return output
         except Exception as error:
             if _is_limit(error) and not IS_SCORING.get():
                 # Inspect then scores the sample as it stands, as it does at a limit of its own.
@@ -133,9 +151,15 @@ def install() -> None:
 def _chosen(route: Route, asked: Model, config: GenerateConfig) -> tuple[Model, GenerateConfig]:
     if isinstance(asked.api, Routed):
         is_main = asked.api is route.main.api
-        if is_main and IS_SCORING.get() and SCORER_ROLE in route.roles:
+        if not is_main or not IS_SCORING.get():
+            return asked, config
+        if SCORER_ROLE in route.roles:
             return route.roles[SCORER_ROLE], route.config.merge(config)
-        return asked, config
+        route.failure = RuntimeError(
+            "a scorer asks the model under test to grade; name its grader under `roles`, by the scorer's own role "
+            f'such as "grader", or as `roles={{"{SCORER_ROLE}": "NAME"}}`'
+        )
+        raise route.failure
     if str(asked) in route.roles:
         return route.roles[str(asked)], asked.config.merge(config)
     route.failure = RuntimeError(

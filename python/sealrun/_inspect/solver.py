@@ -16,8 +16,11 @@ from .._targets import Adapter
 from .._types import Assignment
 from . import routing
 from .evaluation import Evaluation
-from .parts import digest, identity, number_of, scorer_names, steps_of
-from .plain import LIMITS
+from .parts import digest, file_digests, identity, number_of, scorer_names, steps_of
+from .plain import FEATURES, LIMITS
+
+# The default of any study. A task that allows more gets that.
+TOKENS = 16_384
 
 
 def keys_of(
@@ -37,16 +40,27 @@ def keys_of(
     apis = {_api(models[name]) for name in tested}
     if len(apis) != 1:
         raise Error("the models under test must have one API, since Inspect speaks it; make a study for each")
-    roles = {routing.SCORER_ROLE: tested[0], **roles} if len(tested) == 1 else roles
+    # Where other models are named, a scorer that asks for none of them is more likely a mistake than a wish.
+    roles = roles or ({routing.SCORER_ROLE: tested[0]} if len(tested) == 1 else {})
     columns = [routing.column(name) for name in metrics or _declared_metrics(task)]
     role_apis = {role: _api(models[name]) for role, name in roles.items()}
-    agent = Solver(task, samples, (apis.pop(), models[tested[0]].get("model", "model")), role_apis)
+    api = apis.pop()
+    usual = "anthropic" if api == "anthropic" else "openai"
+    providers = {keys.get("model", name): keys.get("provider", usual) for name, keys in models.items()}
+    evaluation = Evaluation(task, (api, models[tested[0]].get("model", tested[0])), role_apis, providers)
+    agent = Solver(task, samples, evaluation, columns)
     rows = [{"id": name, "input": _input(sample), "target": sample.target} for name, sample in samples.items()]
     return {
         "tasks": {"rows": rows},
-        "models": {name: {"agent": name in tested, **keys} for name, keys in models.items()},
+        "models": {name: _model(keys, name in tested) for name, keys in models.items()},
+        "limits": {"tokens": max(TOKENS, task.config.max_tokens or 0, task.token_limit or 0)},
         "agent": {"python": agent, "metrics": columns, "roles": roles},
     }
+
+
+def _model(keys: Mapping[str, Any], is_tested: bool) -> dict[str, Any]:
+    """With the cell's seed in each request, a solver that votes would get the same reply each time."""
+    return {"agent": is_tested, **({"send_seed": False} if _api(keys) == "openai-chat" else {}), **keys}
 
 
 def _api(keys: Mapping[str, Any]) -> str:
@@ -82,14 +96,13 @@ def _input(sample: Sample) -> str:
 
 
 class Solver(Adapter):
-    def __init__(
-        self, task: Task, samples: Mapping[str, Sample], main: tuple[str, str], roles: Mapping[str, str]
-    ) -> None:
-        """`main` is the API and the name of the model under test, and `roles` has the API of each other."""
+    def __init__(self, task: Task, samples: Mapping[str, Sample], evaluation: Evaluation, columns: list[str]) -> None:
+        self.columns = columns
         self.samples = samples
-        self.evaluation = Evaluation(task, main, roles)
+        self.evaluation = evaluation
         parts = [*steps_of(task.setup), *steps_of(task.solver), *(task.scorer or ()), task.cleanup, task]
-        settings = [getattr(task, name, None) for name in ("config", "version", "sandbox", *LIMITS.split())]
+        settings = [getattr(task, name, None) for name in ("config", "version", *FEATURES.split(), *LIMITS.split())]
+        settings.append(file_digests(task.sandbox and task.sandbox.config))
         self.code = [identity(parts), settings, [digest(sample) for sample in samples.values()]]
         self.__sealrun__ = Mark(name=task.name.replace(":", " "))
 
@@ -97,7 +110,7 @@ class Solver(Adapter):
         running = asyncio.run_coroutine_threadsafe(
             self.evaluation.run(self.sample(assignment), assignment), shared_loop()
         )
-        return _report(await asyncio.wrap_future(running))
+        return _report(await asyncio.wrap_future(running), self.columns)
 
     def close(self) -> None:
         if self.evaluation.is_open():
@@ -121,12 +134,20 @@ class Solver(Adapter):
         return sample
 
 
-def _report(sample: EvalSample) -> dict[str, Any]:
+def _report(sample: EvalSample, columns: list[str]) -> dict[str, Any]:
     if sample.error:
         raise RuntimeError(f"{sample.error.traceback}\n{sample.error.message}")
     metrics = {}
     for name, score in (sample.scores or {}).items():
         for key, value in score.value.items() if isinstance(score.value, Mapping) else [(name, score.value)]:
-            if (number := number_of(value)) is not None:
-                metrics[routing.column(key)] = number
+            column, number = routing.column(key), number_of(value)
+            if column in metrics and column in columns:
+                raise ValueError(f"several scorers give a value under the key `{key}`; keep one, with `task_with`")
+            if number is None and column in columns:
+                raise ValueError(
+                    f"the task's scorer `{name}` gave {value!r:.40}, which is no score; an `analysis` with a `missing` "
+                    f"rule can do without the cell. Its explanation: {score.explanation!r:.2000}"
+                )
+            if number is not None:
+                metrics[column] = number
     return {"answer": sample.output.completion, "metrics": metrics}

@@ -30,8 +30,8 @@ use sealrun_core::{
     event::{Event, RequestBodies},
     journal::layout,
     json,
-    plan::{Cell, CellId, Plan, Targets},
-    verify::{Attempt, Finding, FindingCode, Stamp, UnverifiedRun, Verdict},
+    plan::{Cell, CellId, Plan, ScorerKind, ScorerSpec, Targets},
+    verify::{Attempt, Finding, FindingCode, Stamp, UnverifiedRun, Verdict, VerifiedRun},
 };
 
 /// What `audit replay --json` prints.
@@ -120,10 +120,41 @@ pub fn replay_changed(verification: &Verification, plan: &Plan, targets: &Target
         None => Ok(Some(alone(cell, Some(attempt.number), "the changed study has no such cell", '-'))),
     });
     let mut divergences: Vec<_> = compared.filter_map(Result::transpose).collect::<Result<_>>()?;
+    divergences
+        .extend(run.cells().filter_map(|result| in_borrowed_work(&run, result.cell, changed.get(&result.cell.id)?)));
     let recorded: HashSet<CellId> = run.plan().cells.iter().map(|cell| cell.id).collect();
     let added = plan.cells.iter().filter(|cell| !recorded.contains(&cell.id));
     divergences.extend(added.map(|cell| alone(cell, None, "the run has no such cell", '+')));
     Ok(Replay::new(verification, divergences))
+}
+
+/// A rescored or a reused cell has only its scoring in this run's journals, and of a reused one not even the scores that
+/// stand. So any change to the rest counts, whether or not it would have made a difference.
+fn in_borrowed_work(run: &VerifiedRun, cell: &Cell, changed: &Cell) -> Option<Divergence> {
+    run.work_of(cell)?;
+    let found = |message, diff| Some(Divergence::new(cell, None, 0, message, diff));
+    if let Some(what) = cell.why_not_work_of(changed) {
+        return found(
+            format!("its work is an earlier run's, and the study has changed {what}"),
+            work_diff(cell, changed),
+        );
+    }
+    let may_stand = |scorer: &&ScorerSpec| matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_));
+    let mut scorers = cell.setup.scorers.iter().filter(may_stand).filter(|_| run.source().is_none());
+    let scorer = scorers.find(|scorer| !cell.scores_alike(changed, scorer))?;
+    let [before, after] = [cell, changed].map(|it| json!({"scorers": it.setup.scorers, "task": it.task}));
+    found(format!("the scorer `{}` or its target has changed", scorer.name), json_diff::brief(&before, &after))
+}
+
+/// How two cells differ, apart from their scorers and their targets.
+pub fn work_diff(before: &Cell, after: &Cell) -> String {
+    let [before, after] = [before, after].map(|cell| {
+        let mut whole = json::to_value(cell);
+        whole["setup"]["scorers"] = Value::Null;
+        whole["task"]["target"] = Value::Null;
+        whole
+    });
+    json_diff::brief(&before, &after)
 }
 
 impl Replay {
@@ -224,7 +255,10 @@ fn replaced_source(event: &Event, sides: [(&Cell, &Targets); 2]) -> Option<(Stri
         let workspace = &cell.task.workspace;
         Some(match event {
             Event::GenerationStarted(_) => {
-                let sources: Vec<_> = setup.models().map(|model| &model.source).collect();
+                let sources: Vec<_> = setup
+                    .models()
+                    .map(|model| model.function.as_ref().map_or(json!(model.source), |it| json!(it)))
+                    .collect();
                 ("source of the replies".to_owned(), json!(sources))
             }
             Event::EnvironmentReady(_) => (

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Cell, Plan, ScorerKind, ScorerSpec, Setup, Targets, Task};
+use super::{Cell, Intervener, Plan, ScorerKind, ScorerSpec, Setup, Targets, Task, ToolKind};
 use crate::json;
 
 impl Cell {
@@ -27,6 +27,22 @@ impl Cell {
             && ours.target == theirs.target
             && ours.tests_of(&scorer.name) == theirs.tests_of(&scorer.name)
             && (ours.labels == theirs.labels || !sees_labels)
+    }
+
+    /// What keeps this cell's work from standing for `other`'s. Labels count too where code that does the work gets them.
+    pub fn why_not_work_of(&self, other: &Self) -> Option<&'static str> {
+        let setup = &self.setup;
+        let of_tools = setup.tools.iter().chain(&setup.state_tools).filter_map(|tool| match &tool.kind {
+            ToolKind::Command { program, .. } => Some(&**program),
+            _ => None,
+        });
+        let sees_labels =
+            of_tools.chain(setup.agent.iter().map(|agent| &agent.program)).any(|it| it.function.is_some())
+                || setup.intervention.as_ref().is_some_and(|it| matches!(it.by, Intervener::Command { .. }))
+                || setup.observer.is_some()
+                || setup.program.is_some();
+        let relabelled = sees_labels && self.task.labels != other.task.labels;
+        self.work_changed_in(other).or(relabelled.then_some("its labels, which the study's own code is given"))
     }
 
     /// What `other` has changed that the agent's work depends on.

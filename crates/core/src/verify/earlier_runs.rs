@@ -127,12 +127,7 @@ impl Source {
 
     /// Whether it has this cell, with nothing changed that the work depends on.
     pub fn has_work_of(&self, cell: &Cell) -> bool {
-        self.result(cell.id).is_some_and(|theirs| theirs.cell.work_changed_in(cell).is_none())
-    }
-
-    /// What is different in its cell of the same coordinates, if it has one.
-    pub fn change_in(&self, cell: &Cell) -> Option<&'static str> {
-        self.result(cell.id)?.cell.work_changed_in(cell)
+        self.result(cell.id).is_some_and(|theirs| theirs.cell.why_not_work_of(cell).is_none())
     }
 
     /// Whether this scorer of a reused cell is not asked again.

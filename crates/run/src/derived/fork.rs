@@ -71,7 +71,8 @@ pub async fn fork(study: Study, source: &Verification, options: &ForkOptions) ->
     let result = run.cells().find(|result| result.cell.id == cell && result.cell.setup.program.is_none());
     let attempt = result.and_then(|result| result.attempts.iter().rfind(|attempt| !attempt.rescores));
     let no_agent = || {
-        Error::new("no agent ran in that cell").hint("of a rescore, fork its source, which is in its folder `sources`")
+        Error::new("no agent ran in that cell")
+            .hint("of a rescore or a reused cell, fork its source, which is in its folder `sources`")
     };
     let fork = Fork {
         cell,

@@ -3,10 +3,11 @@
 use std::{path::Path, sync::Arc};
 
 use crate::{run::stored_reuse, study::Study};
+use sealrun_analysis::replay;
 use sealrun_core::{
     Error, Result,
-    journal::layout,
-    plan::{Plan, Reuse, ReusedRun, Task},
+    journal::{Digest, layout},
+    plan::{Cell, Plan, Reuse, ReusedRun, Targets, Task},
     verify::{self, Source, VerifiedRun},
 };
 use sealrun_store::keys::Trust;
@@ -19,10 +20,8 @@ impl Study {
         for source in study.reused.iter() {
             let cells = &study.plan.cells;
             if !cells.iter().any(|cell| source.has_work_of(cell)) {
-                let change = cells.iter().find_map(|cell| Some((cell.label(), source.change_in(cell)?)));
-                let cause = change.map_or("it has none of the study's cells".into(), |(cell, what)| {
-                    format!("no cell is unchanged; {cell} differs in {what}")
-                });
+                let change = cells.iter().find_map(|cell| difference(source.result(cell.id)?.cell, cell));
+                let cause = change.unwrap_or("it has none of the study's cells".into());
                 return Err(refuse(&source.run, &cause).hint("run the study without reusing that run"));
             }
         }
@@ -76,12 +75,12 @@ impl Study {
     fn keep_target_hashes(&mut self, runs: &[&VerifiedRun]) {
         let earlier: Vec<_> = runs.iter().map(|run| run.targets()).collect();
         let Plan { study, cells, .. } = &mut self.plan;
-        let (targets, blob, hashes) = sealrun_core::plan::Targets::resalted(&self.targets_blob, &earlier);
+        let (targets, blob, hashes) = Targets::resalted(&self.targets_blob, &earlier);
         for block in cells.chunk_by_mut(|a, b| a.task.id == b.task.id) {
             let task = Arc::new(Task { target: hashes[&block[0].task.target], ..Task::clone(&block[0].task) });
             block.iter_mut().for_each(|cell| cell.task = task.clone());
         }
-        study.targets = sealrun_core::journal::Digest::of(&blob);
+        study.targets = Digest::of(&blob);
         self.targets = targets;
         self.targets_blob = blob;
     }
@@ -97,6 +96,13 @@ fn source(run: &VerifiedRun) -> Result<Source> {
     }
     let hint = "reuse a finished run of this release; one that is paused can be resumed first";
     Source::to_reuse(run.clone()).map_err(|cause| refuse(run, &cause).hint(hint))
+}
+
+/// What is different in a cell that can't be reused.
+fn difference(then: &Cell, now: &Cell) -> Option<String> {
+    let what = then.why_not_work_of(now)?;
+    let diff = replay::work_diff(then, now);
+    Some(format!("no cell is unchanged; {} differs in {what}\n{}", now.label(), diff.trim_end()))
 }
 
 fn refuse(run: &VerifiedRun, cause: &str) -> Error {

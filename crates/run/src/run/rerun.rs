@@ -18,6 +18,7 @@ use sealrun_analysis::{
     Verification,
     replay::{self, Divergence, Replay, json_diff, program},
 };
+use sealrun_core::verify::CellResult;
 use sealrun_core::{
     Error, Result,
     episode::{Effect, Machine, Recorded, Recording, Retrace, ScorerRun, all_tools},
@@ -126,6 +127,21 @@ fn playback(cell: &Cell, events: &Events, ignore: &Ignore) -> Playback {
     Playback { recording: Recording::new(events, ignore.clone()), tools, strays: Default::default() }
 }
 
+/// The attempts with an outcome that a cell's result rests on, each after the run that has it. Those of a reused cell begin
+/// with its source's.
+fn attempts_behind<'a>(run: &'a VerifiedRun, result: CellResult<'a>) -> Vec<(&'a VerifiedRun, &'a Cell, &'a Attempt)> {
+    fn all<'a>(
+        run: &'a VerifiedRun,
+        result: CellResult<'a>,
+        follows: bool,
+    ) -> Vec<(&'a VerifiedRun, &'a Cell, &'a Attempt)> {
+        let earlier = run.work_of(result.cell).filter(|_| follows).map(|(source, theirs)| all(source, theirs, true));
+        let own = result.attempts.iter().filter(|attempt| attempt.episode.has_outcome);
+        earlier.into_iter().flatten().chain(own.map(|attempt| (run, result.cell, attempt))).collect()
+    }
+    all(run, result, run.source().is_none())
+}
+
 /// Runs the tools, the scorers and any outside agent of `study` on what each episode of the run asked of them, in fresh
 /// sandboxes, and reports each result that is no longer the recorded one.
 pub async fn rerun_tools(
@@ -136,8 +152,8 @@ pub async fn rerun_tools(
 ) -> Result<Replay> {
     let (ignore, Some(run)) = (matching.rules()?, verification.run()) else { return replay::replay(verification) };
     refuse_on_host(study, verification, true)?;
-    let attempts = run.attempts().filter(|(_, attempt)| attempt.episode.has_outcome);
-    let own = |(cell, attempt)| {
+    let attempts = run.cells().flat_map(|result| attempts_behind(&run, result));
+    let own = |(holder, cell, attempt)| {
         let absent = || {
             study.error(
                 &[],
@@ -145,14 +161,15 @@ pub async fn rerun_tools(
                 "name the study that the run was made from",
             )
         };
-        Ok((cell, study.counterpart(cell).ok_or_else(absent)?, attempt))
+        Ok((cell, study.counterpart(cell).ok_or_else(absent)?, attempt, holder))
     };
     let attempts = attempts.map(own).collect::<Result<Vec<_>>>()?;
     let mut left = HashMap::<_, usize>::new();
     attempts.iter().for_each(|(cell, ..)| *left.entry(&cell.task.id).or_default() += 1);
     let toolbox = world::toolbox(study).await?;
-    let rerun = Rerun { run: &run, toolbox: &toolbox, ignore: &ignore, same_output: matching.same_output };
-    let episodes = stream::iter(&attempts).map(|(cell, own, attempt)| rerun.episode(cell, own, attempt));
+    let rerun = |run| Rerun { run, toolbox: &toolbox, ignore: &ignore, same_output: matching.same_output };
+    let episodes = stream::iter(&attempts)
+        .map(|(cell, own, attempt, holder)| async move { rerun(*holder).episode(cell, own, attempt).await });
     let mut done = episodes.buffered(jobs.get() as usize);
     let mut divergences: Result<Vec<_>> = Ok(Vec::new());
     for (cell, ..) in &attempts {
@@ -168,6 +185,7 @@ pub async fn rerun_tools(
     notes.extend(
         (skipped > 0).then(|| format!("{} without an outcome, and not run again", text::count(skipped, "cell"))),
     );
+    notes.extend(run.plan().rescores().then(|| "this is a rescore, so its agents' work is NOT among that".to_owned()));
     Ok(Replay {
         episodes: attempts.len() as u64,
         ignored: matching.ignore.clone(),

@@ -271,6 +271,7 @@ fn check_extensions(study: &Study, extensions: &Extensions) -> Result<()> {
         supplied(study, &extensions.scorers, ["scorers", &scorer.name], "scorer")?;
         custom.push(("scorer", &scorer.name));
     }
+    custom.extend(plan.study.reuse.idle.iter().map(|name| ("backend", name)));
     let given = extensions.tools.keys().map(|name| ("tool", name));
     let given = given.chain(extensions.scorers.keys().map(|name| ("scorer", name)));
     match given.chain(extensions.backends.keys().map(|name| ("backend", name))).find(|part| !custom.contains(part)) {

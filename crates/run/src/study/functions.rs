@@ -67,9 +67,6 @@ pub fn resolve(key: &Key, role: Role, name: &str, files: &[String]) -> Result<Pr
     let source = describe(key, role, name, &[])?.source;
     let mut program =
         Program { command: vec![name.into()], function: Some(source), on_host: true, ..Program::default() };
-    if let Some((file, _)) = name.rsplit_once(':') {
-        program.files.insert(file.into(), program::hash(&key.at("python"), file)?);
-    }
     for file in files {
         program.files.insert(file.clone(), program::hash(&key.at("files"), file)?);
     }
