@@ -280,6 +280,20 @@ def test_an_agent_is_metered_behind_the_proxy(server):
     assert column(run, "status") == ["tokens_exhausted"] * 2 and column(run, "exact") == [0, 0]
 
 
+def test_an_agent_that_votes_gets_a_seed_for_each_draw_whatever_the_server_fails(server):
+    def vote(assignment):
+        client = openai.OpenAI(base_url=assignment.base_url, api_key=assignment.api_key)
+        for own in ({}, {}, {}, {"seed": 7}, {"seed": 8}, {"seed": 7}):
+            client.chat.completions.create(model="m", messages=[{"role": "user", "content": "?"}], **own)
+
+    server.reply = lambda request: 503 if len(server.seen) == 2 else "42"
+    study(server, 1, agent=vote, seeds=[5, 6]).run("run", jobs=1)
+    first, failed, second, third, own, other, own_again, *of_next_cell = (request["seed"] for request in server.seen)
+    assert first == own == own_again == 5 and failed == second and len({first, second, third}) == 3 and other != own
+    assert of_next_cell[0] == 6 and not {first, second, third} & set(of_next_cell)
+    plain_audit("verify run")
+
+
 def test_one_function_can_be_marked_for_two_arms(server):
     def hint(prompt):
         return "Hint"

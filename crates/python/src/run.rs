@@ -29,9 +29,9 @@ impl Run {
     #[new]
     fn open(py: Python<'_>, path: PathBuf, trust: Vec<String>, root: Option<String>) -> PyResult<Self> {
         detached(py, || {
-            let mut expected = Expectations::default();
             // A reader needs no home.
-            expected.trust = Home::locate().ok().as_ref().map(Home::trust).transpose()?.unwrap_or_default();
+            let known = Home::locate().ok().as_ref().map(Home::trust).transpose()?.unwrap_or_default();
+            let mut expected = Expectations { trust: known, ..Expectations::default() };
             for key in &trust {
                 expected.trust.extend(Trust::parse(key)?);
             }

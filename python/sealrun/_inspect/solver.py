@@ -59,7 +59,7 @@ def keys_of(
 
 
 def _model(keys: Mapping[str, Any], is_tested: bool) -> dict[str, Any]:
-    """With the cell's seed in each request, a solver that votes would get the same reply each time."""
+    """As under Inspect, a request has the task's own seed or none."""
     return {"agent": is_tested, **({"send_seed": False} if _api(keys) == "openai-chat" else {}), **keys}
 
 

@@ -25,6 +25,7 @@ impl Rulebook for Current {
             heeds_programs_stop_reasons: true,
             outlasts_trouble: true,
             takes_pictures: true,
+            varies_seeds: true,
         }
     }
 

@@ -90,4 +90,6 @@ pub struct Conduct {
     pub outlasts_trouble: bool,
     /// Messages can hold pictures.
     pub takes_pictures: bool,
+    /// An outside program that repeats a request, or gives several seeds, gets another seed for each.
+    pub varies_seeds: bool,
 }

@@ -20,6 +20,7 @@ use crate::{
 use sealrun_analysis::analysis::CellTable;
 use sealrun_core::{event::Status, verify::VerifiedRun, wire::ChatReply};
 use sealrun_store::{device::Operation, keys::Trust, verify::verify};
+use serde_json::Value;
 
 /// A file's bytes, and what they were at its last sync.
 #[derive(Default)]

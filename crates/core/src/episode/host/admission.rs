@@ -215,7 +215,9 @@ impl Machine {
         if role.is_none() && self.host().agent_name.is_none() {
             self.host().agent_name = self.agent_name(demand);
         }
-        let edits = self.edits(demand, role.as_deref(), reserved);
+        let varies_seeds = self.book().conduct().varies_seeds && !self.is_recording();
+        let draw = if varies_seeds { self.host().draws.take(request.body.sha256, &demand.get("seed")) } else { 0 };
+        let edits = self.edits(demand, role.as_deref(), reserved, draw);
         let (sent, replaced) =
             self.rewritten(if edits.is_empty() { body.clone() } else { demand.edited(&edits).into() });
         let is_capped = self.ledger_of(role.as_deref()).limits().need_cap() && demand.route.api().is_some();
@@ -227,6 +229,7 @@ impl Machine {
             price: self.price_of(demand, role.as_deref()),
             body: sent.clone(),
             hash: request.body.sha256,
+            draw,
             added: edits.keys().filter(|name| demand.get(name).is_null()).cloned().collect(),
             is_ours: is_capped && (!self.is_recording() || demand.cap().is_none()),
             is_limited: is_capped && demand.cap().is_none_or(|own| own > reserved.output_tokens),

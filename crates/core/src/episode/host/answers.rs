@@ -118,7 +118,10 @@ impl Machine {
         self.emit(RequestFinished { call, elapsed_ms, answer, settlement, usage, resent });
         match booked {
             Booked::Used(usage, reply) => self.take_usage(call, open, usage, reply),
-            Booked::Trouble(failure) => self.take_failure(call, &open, failure, end),
+            Booked::Trouble(failure) => {
+                self.host().draws.give_back(open.hash, open.draw);
+                self.take_failure(call, &open, failure, end);
+            }
             Booked::Nothing => {}
         }
         Ok(())

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::{
-    episode::Machine,
+    episode::{Machine, parts::Draws},
     event::Reservation,
     json::{self, RawJson},
     plan::Api,
@@ -26,11 +26,12 @@ impl Machine {
         demand: &Demand,
         role: Option<&str>,
         reserved: Reservation,
+        draw: u64,
     ) -> IndexMap<String, RawJson> {
         let mut edits = IndexMap::<String, Value>::new();
         edits.extend(self.model_given(demand, role).map(|name| ("model".into(), name.into())));
         if let Some(api) = demand.route.api() {
-            self.edit_generation(&mut edits, api, demand, role, reserved.output_tokens);
+            self.edit_generation(&mut edits, api, demand, role, reserved.output_tokens, draw);
         }
         let changes = edits.into_iter().filter(|(name, value)| demand.is_object() && demand.get(name) != *value);
         changes.map(|(name, value)| (name, RawJson::new(&value))).collect()
@@ -43,6 +44,7 @@ impl Machine {
         demand: &Demand,
         role: Option<&str>,
         cap: u64,
+        draw: u64,
     ) {
         let Some(host) = &self.host else { return };
         let model = self.model_of(role);
@@ -51,7 +53,7 @@ impl Machine {
         edits
             .extend(model.params.iter().filter(|(name, _)| takes(name)).map(|(name, raw)| (name.clone(), raw.value())));
         if let Some(field) = wire::seed_field(model, learned).filter(|_| api == Api::OpenaiChat) {
-            edits.insert(field.into(), self.cell.seed.into());
+            edits.insert(field.into(), Draws::seed(self.cell.seed, draw).into());
         }
         if self.ledger_of(role).limits().need_cap() && demand.cap() != Some(cap) {
             let binds = |name: &&str| demand.get(name).as_u64().is_some_and(|own| (1..=cap).contains(&own));

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use bytes::Bytes;
 use indexmap::IndexMap;
 
+use super::draws::Draws;
 use crate::{
     episode::{Recording, work::Unknown},
     event::{Reservation, Spend, Status, Totals},
@@ -27,6 +28,7 @@ pub struct Host {
     pub agent_name: Option<String>,
     /// By its hash, the largest cap that each request may have whose cap a server has refused.
     pub ceilings: HashMap<Digest, u64>,
+    pub draws: Draws,
     /// The tool call that is running.
     pub tool: Option<u64>,
     /// How many requests have come that are no role's.
@@ -69,6 +71,8 @@ pub struct Open {
     pub body: Bytes,
     /// Of the body as the program wrote it.
     pub hash: Digest,
+    /// Its number among the [`Draws`].
+    pub draw: u64,
     /// The fields that the proxy added.
     pub added: Vec<String>,
     /// The proxy answers for its cap.

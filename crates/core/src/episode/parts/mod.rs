@@ -3,6 +3,7 @@
 mod agent;
 mod counts;
 mod dialogue;
+mod draws;
 mod host;
 mod origins;
 mod outbox;
@@ -12,6 +13,7 @@ mod toolset;
 pub(super) use agent::Agent;
 pub(super) use counts::Counts;
 pub(super) use dialogue::Dialogue;
+pub use draws::Draws;
 pub use host::Outgoing;
 pub(super) use host::{Host, Limited, Line, Open, Replied, Role};
 pub use origins::Origins;

@@ -39,6 +39,7 @@ impl Rulebook for Version1 {
             heeds_programs_stop_reasons: false,
             outlasts_trouble: false,
             takes_pictures: false,
+            varies_seeds: false,
         }
     }
 
