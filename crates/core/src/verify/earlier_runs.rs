@@ -11,8 +11,7 @@ use std::{
 use indexmap::IndexMap;
 
 use super::{
-    Contents, Episode, Finding, FindingCode, Source, Stamp, StampCode, Tally, VerifiedRun, Within, cells::Version,
-    source::embedded,
+    Contents, Episode, Finding, FindingCode, Source, Stamp, StampCode, Tally, VerifiedRun, Within, source::embedded,
 };
 use crate::{
     Result,
@@ -23,21 +22,16 @@ use crate::{
     text,
 };
 
-/// Verifies the runs that the plans reuse. After a finding, some may be missing.
-pub(super) fn check(
-    evidence: &Evidence,
-    versions: &[Version],
-    within: Within,
-    tally: &mut Tally,
-) -> Result<Vec<Source>> {
-    let named = &versions[0].plan.study.reuse.runs;
+/// Verifies the runs that the first plan and each amended one reuse. After a finding, some may be missing.
+pub(super) fn check(evidence: &Evidence, plans: &[&Plan], within: Within, tally: &mut Tally) -> Result<Vec<Source>> {
+    let named = &plans[0].study.reuse.runs;
     let mut sources = Vec::new();
     for earlier in named {
         let wrong = |cause| Finding::new(FindingCode::BadSource, layout::source(earlier.run), None, cause);
         let found = embedded(evidence, (earlier.run, earlier.root), Within { known: None, ..within }, tally)?;
         sources.extend(found.and_then(|(run, _)| Source::to_reuse(run).map_err(|it| tally.stop(wrong(it))).ok()));
     }
-    for plan in versions.iter().map(|version| &version.plan).filter(|_| sources.len() == named.len()) {
+    for plan in plans.iter().filter(|_| sources.len() == named.len()) {
         let cause = match &plan.study.reuse {
             reuse if reuse.runs != *named => Some("an amendment changes the runs that are reused".into()),
             reuse if reuse.idle != idle_models(plan, &sources) => Some("the plan misstates its idle models".into()),

@@ -256,8 +256,8 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
     if !shards::narrow(&mut versions, &log, tally) {
         return Ok(None);
     }
-    let mut preflight_usage =
-        preflight::check(&evidence, &log, &versions.iter().map(|version| &version.plan).collect::<Vec<_>>(), tally)?;
+    let plans: Vec<_> = versions.iter().map(|version| &version.plan).collect();
+    let mut preflight_usage = preflight::check(&evidence, &log, &plans, tally)?;
     let first = &versions[0].plan;
     let is_observed = log.created.origin == Origin::Observed;
     if versions
@@ -273,7 +273,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
         None => (source::check(&evidence, first, within, tally)?, Some(Vec::new())),
     };
     let Some(shards) = shards.filter(|_| source.is_some() == first.study.derived.is_some()) else { return Ok(None) };
-    let reused = earlier_runs::check(&evidence, &versions, within, tally)?;
+    let reused = earlier_runs::check(&evidence, &plans, within, tally)?;
     if reused.len() < first.study.reuse.runs.len() {
         return Ok(None);
     }
