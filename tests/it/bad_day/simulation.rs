@@ -166,7 +166,8 @@ fn survive(seed: u64, expected: &Value) {
     }
     finish(child);
     server.lock().unwrap().outage = None;
-    finish(resume()).exits(0);
+    let last = finish(resume());
+    assert_eq!(last.code, 0, "seed {seed}: {}{}\n{}", last.out, last.err, lab.each("episode_ended", "/reason"));
     lab.audit("verify run").exits(0);
     assert_eq!(scores(&lab), *expected, "seed {seed}");
     assert!(lab.events("amended").is_empty() && lab.litter().is_empty(), "seed {seed}: {:?}", lab.litter());
