@@ -3,5 +3,5 @@
 pub use sealrun_analysis::analysis::{
     Analysis, Bounds, Candidate, CellTable, Check, Contrast, Count, Curve, Decision, Design, Endings, Gate, Given,
     GroupSize, Mismatch, OutputCheck, Point, PowerReport, Refusal, RefusalCode, Regression, Row, Shift, Size,
-    StatedRange, Summary, Term, analyze, analyze_bounds, analyze_with,
+    StatedRange, Strict, Summary, Term, analyze, analyze_bounds, analyze_with,
 };

@@ -65,6 +65,8 @@ pub mod run;
 
 pub mod import;
 
+pub mod scan;
+
 pub mod merge;
 
 pub mod pack;

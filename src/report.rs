@@ -4,6 +4,6 @@
 pub use crate::outputs::{check_outputs, save_outputs};
 pub use sealrun_report::{
     ArmChanges, CellFormat, Change, Deviation, Manifest, PromptText, Standing, StudyDesign, analysis, audit,
-    comparison, difference, output_check, overview, power, refusals, replay, transcript, verification, write_cells,
-    write_series,
+    comparison, difference, output_check, overview, power, refusals, replay, scan, transcript, verification,
+    write_cells, write_series,
 };

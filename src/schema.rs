@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::import::ImportSummary;
 use sealrun_analysis::{
-    analysis::{Analysis, Decision, PowerReport},
+    analysis::{Analysis, Decision, PowerReport, ScanSummary},
     compare::Comparison,
     replay::{Difference, Replay},
 };
@@ -51,6 +51,7 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("analyze", written::<Decision>()),
         ("analysis", written::<Analysis>()),
         ("compare", written::<Comparison>()),
+        ("scan", written::<ScanSummary>()),
         ("power", written::<PowerReport>()),
         ("cell-row", sealrun_analysis::analysis::CellTable::row_schema()),
     ]

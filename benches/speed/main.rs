@@ -12,6 +12,7 @@ mod proxy;
 mod readers;
 mod sandbox;
 mod scale;
+mod scan;
 mod support;
 mod turns;
 mod viewer;
@@ -23,7 +24,7 @@ use support::Figure;
 
 type Bench = (&'static str, fn() -> Vec<Figure>);
 
-const BENCHES: [Bench; 16] = [
+const BENCHES: [Bench; 17] = [
     ("field", field::against_inspect),
     ("readers", readers::against_a_bare_loop),
     ("start", readers::start_up),
@@ -38,6 +39,7 @@ const BENCHES: [Bench; 16] = [
     ("streams", proxy::streams),
     ("protocol", protocol::against_the_reference),
     ("import", logs::against_inspect),
+    ("scan", scan::against_scout),
     ("viewer", viewer::first_screen),
     ("browser", browser::against_native),
 ];

@@ -7,7 +7,7 @@ run.cells().to_pandas()
 ```
 """
 
-from ._commands import compare, import_logs, import_table
+from ._commands import compare, import_logs, import_table, scan
 from ._errors import Error, EvidenceError, Paused, ToolError, UnprovedWarning
 from ._inspect import from_inspect
 from ._marks import agent, backend, intervention, scorer, tool
@@ -42,6 +42,7 @@ __all__ = [
     "import_logs",
     "import_table",
     "intervention",
+    "scan",
     "scorer",
     "tool",
 ]

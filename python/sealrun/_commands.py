@@ -1,8 +1,8 @@
-"""The steps that take only files: importing and comparing."""
+"""The steps that take only files: importing, scanning and comparing."""
 
 import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from ._errors import Error
@@ -12,14 +12,20 @@ from ._run import Run, StrPath
 
 
 def import_logs(
-    format: Literal["inspect", "margin", "harbor", "lm-eval"],
+    format: Literal["inspect", "margin", "harbor", "lm-eval", "chat"],
     *paths: StrPath,
     out: StrPath,
     study: StrPath | None = None,
     skip_broken: bool = False,
+    fields: Mapping[str, str | list[str]] | None = None,
 ) -> Run:
-    """Seals another harness's logs into a run, and audits their headlines. `study` is a file with an `[analysis]`."""
-    audit("import", *flags(out=out, study=study, skip_broken=skip_broken), "--", format, *paths)
+    """Seals another harness's logs into a run, and audits their headlines.
+
+    Args:
+        study: A file with an `[analysis]`.
+        fields: For chat logs, where the records have their values, such as `{"task": "qid", "score": "eval.ok"}`.
+    """
+    audit("import", *flags(out=out, study=study, skip_broken=skip_broken, **(fields or {})), "--", format, *paths)
     return Run(out)
 
 
@@ -37,6 +43,19 @@ def import_table(
     given = flags(out=out, study=study, registration=registration, sheet=sheet, quoting=quoting, decimal=decimal)
     audit("import", *given, "--", "table", path)
     return Run(out)
+
+
+def scan(
+    *paths: StrPath,
+    patterns: Mapping[str, str] | None = None,
+    tasks: StrPath | None = None,
+    fields: Mapping[str, str | list[str]] | None = None,
+) -> Result:
+    """Scans another harness's logs where they are. `Run.scan` takes further kinds of check."""
+    named = [f"{name}={pattern}" for name, pattern in (patterns or {}).items()]
+    given = flags(pattern=named, tasks=tasks, **(fields or {}))
+    text = functools.cache(lambda: audit("scan", *given, "--", *paths).rstrip())
+    return Result(json.loads(audit("scan", "--json", *given, "--", *paths)), text)
 
 
 def compare(

@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -83,7 +83,7 @@ class Run:
         return self._table(self._checked.cells(True))
 
     def query(self, sql: str) -> Table:
-        """Answers SQL over `cells`, `scores`, `generations`, `tool_calls`, `events` and `transcripts`."""
+        """Answers SQL over `cells`, `scores`, `flags`, `generations`, `tool_calls`, `events` and `transcripts`."""
         return self._table(self._checked.query(sql))
 
     def transcript(self, cell: str) -> str:
@@ -107,6 +107,50 @@ class Run:
         stated = [f"{name}={low},{high}" for name, (low, high) in (ranges or {}).items()] if bounds else None
         data, text = self._checked.analyze(stated, None if out is None else Path(out))
         return Result(json.loads(data), lambda: text, lambda: self._checked.page(stated))
+
+    def scan(
+        self,
+        *functions: Callable[[dict[str, Any]], Any],
+        patterns: Mapping[str, str] | None = None,
+        sql: Mapping[str, str] | None = None,
+        tasks: StrPath | None = None,
+    ) -> Result:
+        """Flags cheating, leaks, unfair limits and broken environments. The result has `flags`, `checks` and `scores`.
+
+        Args:
+            functions: Further checks. Each gets a cell's `events`, and returns those that it flags.
+            patterns: Further checks that are regular expressions, by their names.
+            sql: Further checks that are queries which select a `cell`, by their names.
+            tasks: For an import, the folder of the Harbor tasks that it was made on.
+        """
+
+        def served(function: Callable[[dict[str, Any]], Any]) -> tuple[str, Callable[[str], str]]:
+            name = getattr(function, "__name__", "function").strip("<>")
+            return name, lambda episode: json.dumps(function(json.loads(episode)), default=list)
+
+        named = [list((given or {}).items()) for given in (patterns, sql)]
+        folder = None if tasks is None else Path(tasks)
+        return result_of(self._checked.scan(named[0], named[1], [served(it) for it in functions], folder))
+
+    def ask(
+        self,
+        question: str,
+        *,
+        study: StrPath,
+        out: StrPath,
+        name: str = "question",
+        reader: str | None = None,
+        reasoning: bool = False,
+        context: int | None = None,
+        resume: bool = False,
+    ) -> "Run":
+        """Has a model read each transcript, into a new run whose `scan()` flags each "yes" under `name`.
+
+        `study` is a file with the model under `[models]`. The other keywords are the flags of `audit scan --ask`.
+        """
+        given = flags(study=study, out=out, reader=reader, reasoning=reasoning, context=context, resume=resume)
+        audit("scan", *flags(ask=f"{name}={question}", trust=self._trust), *given, "--", self.path)
+        return Run(out)
 
     def replay(self) -> Result:
         """Rebuilds every episode offline. The result is false if one diverges. `Study.replay` takes a changed study."""

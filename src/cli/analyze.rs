@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Exit, Reading, output};
-use sealrun_analysis::analysis::{self, Decision, RefusalCode, StatedRange};
+use sealrun_analysis::analysis::{self, Analysis, Decision, RefusalCode, StatedRange};
 use sealrun_core::{
     Result,
     text::{self, count},
@@ -77,6 +77,9 @@ pub fn run(args: &Args) -> Result<Exit> {
         (Some(analysis), None) => output::print(&report::analysis(analysis)),
         (None, None) => output::print(&report::refusals(&decision.refusals)),
     }?;
+    if let Some(run) = run.as_ref().filter(|_| decision.analysis.as_ref().is_some_and(Analysis::has_first_layout)) {
+        note_flagged_passes(run)?;
+    }
     if let Some(command) = decision.next.filter(|_| !args.json) {
         output::print(&format!(
             "\nThe planned analysis can still give its worst and its best case, whatever the missing cells hold.\nNext: {command}"
@@ -86,6 +89,15 @@ pub fn run(args: &Args) -> Result<Exit> {
         output::note(&report::findings(&doubts));
     }
     Ok(exit)
+}
+
+/// The outputs of a run under rules version 1 stay as they were, so its flagged passes are told apart from them.
+fn note_flagged_passes(run: &VerifiedRun) -> Result<()> {
+    let scores = if run.table().is_some() { Vec::new() } else { crate::scan::of_run(run, Default::default())?.scores };
+    if !scores.is_empty() {
+        output::note(&format!("{} `audit scan RUN` shows why.", report::flagged_scores(&scores)));
+    }
+    Ok(())
 }
 
 /// The command that gives bounds for this run, if there is one.

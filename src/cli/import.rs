@@ -6,6 +6,7 @@ use clap::builder::TypedValueParser;
 
 use super::{
     Exit,
+    chat_fields::{self, FieldFlags},
     output::{self, quote_path},
 };
 use crate::import::{self, LogFiles, ReadOptions};
@@ -53,6 +54,8 @@ pub struct Args {
     /// For logs, print one JSON object (schemas/import.json)
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    fields: FieldFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -67,6 +70,8 @@ enum Format {
     Harbor,
     /// lm-evaluation-harness's results and samples
     LmEval,
+    /// OpenAI's or Anthropic's messages in JSON or JSONL, as tau-bench and mini-swe-agent save them
+    Chat,
 }
 
 /// Parses one of these values by its word.
@@ -85,12 +90,16 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
+    if args.fields.given().is_some() && !matches!(args.format, Format::Chat) {
+        return Err(Error::new("only a chat log's fields can be named").hint("remove those options"));
+    }
     match args.format {
         Format::Table => table(args),
         Format::Inspect => logs(args, LogFormat::Inspect),
         Format::Margin => logs(args, LogFormat::Margin),
         Format::Harbor => logs(args, LogFormat::Harbor),
         Format::LmEval => logs(args, LogFormat::LmEval),
+        Format::Chat => logs(args, LogFormat::Chat),
     }?;
     Ok(Exit::Holds)
 }
@@ -123,7 +132,7 @@ fn logs(args: &Args, format: LogFormat) -> Result<()> {
     }
     RunDir::check_unused(&args.out)?;
     let study = args.study.as_ref().map(LogStudy::load).transpose()?;
-    let files = LogFiles::find(Some(format), &args.paths)?;
+    let files = args.fields.find(Some(format), &args.paths)?;
     let files = if args.skip_broken { files.without_broken()? } else { files };
     let summary = import::logs(&files, study.as_ref(), &Home::locate()?.signer()?, &args.out)?;
     if args.json {
@@ -141,7 +150,9 @@ fn logs(args: &Args, format: LogFormat) -> Result<()> {
     ))
 }
 
+/// Says which files are left out, and which fields of a chat log are read.
 pub fn note_skipped(files: &LogFiles) {
+    files.fields().into_iter().for_each(|fields| output::note(&chat_fields::describe(fields)));
     if let skipped @ [_, ..] = files.skipped() {
         let names = skipped.iter().map(|path| text::shorten_start(&path.to_string_lossy(), 50).into_owned());
         output::note(&format!("Left out, as no part of {}'s logs: {}", files.format(), text::list(names)));

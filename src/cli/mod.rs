@@ -3,6 +3,7 @@
 mod amend;
 mod analyze;
 mod cells;
+mod chat_fields;
 mod check;
 mod compare;
 mod demo;
@@ -28,6 +29,7 @@ mod registry;
 mod replay;
 mod rows;
 mod run;
+mod scan;
 mod sharing;
 mod show;
 mod submit;
@@ -62,7 +64,7 @@ use sealrun_store::{
 const EXIT_CODES: &str = "Exit codes:
   0  all holds
   1  the evidence is wrong, a replay diverged, an analysis or a comparison is refused, a
-     gate fails, or outputs are not the true ones
+     gate fails, outputs are not the true ones, or --fail-on-flags finds a flag
   2  bad usage, bad input, or an I/O error
   3  nothing is wrong, but something is unproved: an incomplete run, an unknown signer,
      a newer format
@@ -86,7 +88,7 @@ enum Command {
     Demo(demo::Args),
     /// Write a commented study to start from
     Init(init::Args),
-    /// Find broken tasks without a model: each reference must pass, and doing nothing must fail
+    /// Find broken tasks without a model: each reference must pass, and doing nothing or cheating must fail
     Check(check::Args),
     /// Give the tasks that a comparison needs, or the smallest difference that it can find
     Power(power::Args),
@@ -110,6 +112,8 @@ enum Command {
     Verify(verify::Args),
     /// Rebuild every trajectory offline, or run a recorded program again, and show what diverges
     Replay(replay::Args),
+    /// Flag cheating, leaked answers, unfair limits and broken environments in a run or in logs
+    Scan(scan::Args),
     /// Go on from the middle of an episode, with something changed
     Fork(derive::Fork),
     /// Score a run's answers and workspaces again, without calling its agent
@@ -280,6 +284,7 @@ pub fn main_as(path: Option<PathBuf>, arguments: Vec<OsString>) -> u8 {
         Command::Close(args) => amend::close(&args),
         Command::Verify(args) => verify::run(&args),
         Command::Replay(args) => replay::run(&args),
+        Command::Scan(args) => scan::run(&args),
         Command::Analyze(args) => analyze::run(&args),
         Command::Ls(args) => ls::run(&args),
         Command::Cells(args) => cells::run(&args),

@@ -18,7 +18,7 @@ const WIDTH: usize = 100;
 #[derive(clap::Args)]
 #[command(override_usage = "audit query [OPTIONS] <RUN>... [SQL]")]
 pub struct Args {
-    /// Runs or packs, and then one query over runs, cells, scores, generations, tool_calls, events and transcripts
+    /// Runs or packs, and then one query over runs, cells, scores, flags, generations, tool_calls, events and transcripts
     #[arg(required = true, value_name = "RUN")]
     words: Vec<OsString>,
     /// Write all the tables to this new SQLite file; the query may then be left out

@@ -319,7 +319,11 @@ pub fn describe(summary: &RunSummary) -> String {
         .map(|found| format!("\nUnexplained in {}: {}", count(found.cells, "cell"), found.message.replace('\n', " ")));
     let unexplained: String = unexplained.collect();
     let reused = summary.reused.map(|reused| format!("\nReused: {}", report::reused(&reused))).unwrap_or_default();
-    let endings = report::endings(&summary.endings, &summary.warnings);
+    let mut endings = report::endings(&summary.endings, &summary.warnings);
+    if !summary.flagged.is_empty() {
+        let run = quote_path(summary.path.as_ref());
+        endings += &format!("\n{} `audit scan {run}` shows why.", report::flagged_scores(&summary.flagged));
+    }
     format!(
         "{state}: {} of {} scored{failed}{attempts}.{cause}{unexplained}\nUsage: {}{reused}{}{endings}",
         progress.scored,

@@ -6,7 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealrun_core::{Error, Result, error::IoContext, event::LogFormat, journal::slice::Slice};
+use sealrun_core::{
+    Error, Result,
+    error::IoContext,
+    event::{ChatFields, LogFormat},
+    journal::slice::Slice,
+};
 use sealrun_import::log::{HEAD_BYTES, harness, likeliest_first};
 use sealrun_store::files;
 
@@ -25,12 +30,23 @@ pub struct LogFiles {
     pub(super) name: String,
     skipped: Vec<PathBuf>,
     pub(super) broken: Vec<String>,
+    /// Where the records have their values, if the files are chat logs.
+    pub(super) fields: Option<ChatFields>,
 }
 
 impl LogFiles {
     /// Takes each file that is named, with any that it is incomplete without, and those in each folder that are the
     /// harness's. Without a `format`, it is told from the files.
     pub fn find(format: Option<LogFormat>, paths: &[impl AsRef<Path>]) -> Result<Self> {
+        Self::list(format, paths)?.with_fields(&ChatFields::default())
+    }
+
+    /// The same for chat logs. Each field that is not given is chosen by its usual names.
+    pub fn find_chats(paths: &[impl AsRef<Path>], fields: &ChatFields) -> Result<Self> {
+        Self::list(Some(LogFormat::Chat), paths)?.with_fields(fields)
+    }
+
+    fn list(format: Option<LogFormat>, paths: &[impl AsRef<Path>]) -> Result<Self> {
         let mut named = Vec::new();
         let mut found = Vec::new();
         let mut skipped = Vec::new();
@@ -49,9 +65,11 @@ impl LogFiles {
         let first = paths.first().map_or(Path::new("."), AsRef::as_ref);
         let likely = || likeliest_first().into_iter().find(shows);
         let Some(format) = format.or_else(likely) else {
-            return Err(Error::new("this is no run, and no log of Inspect, margin-arena, Harbor or lm-eval")
-                .at(first, None)
-                .hint("check the path; `audit import FORMAT PATH` says what a format lacks in it"));
+            return Err(Error::new(
+                "this is no run, and no log of Inspect, margin-arena, Harbor, lm-eval or chat messages",
+            )
+            .at(first, None)
+            .hint("check the path; `audit import FORMAT PATH` says what a format lacks in it"));
         };
         let mut files = BTreeMap::new();
         for (n, (whole, path)) in all.iter().enumerate() {
@@ -76,12 +94,17 @@ impl LogFiles {
             files.keys().next().filter(|_| files.len() == 1).and_then(|only| only.file_stem()).or(root.file_name());
         let name = name.map_or("logs".into(), |name| name.to_string_lossy().into_owned());
         let files = files.into_iter().map(|(whole, path)| (text(whole.strip_prefix(base).unwrap_or(&whole)), path));
-        Ok(Self { format, files: files.collect(), name, skipped, broken: Vec::new() })
+        Ok(Self { format, files: files.collect(), name, skipped, broken: Vec::new(), fields: None })
     }
 
     /// The harness.
     pub fn format(&self) -> LogFormat {
         self.format
+    }
+
+    /// The fields that are read, if the files are chat logs.
+    pub fn fields(&self) -> Option<&ChatFields> {
+        self.fields.as_ref()
     }
 
     /// What the folders also hold, and is no part of the logs.

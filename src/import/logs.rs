@@ -101,8 +101,13 @@ pub fn logs(
         // The copies are read, so that a log which is still being written gives the events of the bytes that are kept.
         let copy = |n: usize| open(&draft.join(layout::blob(originals[n].sha256)));
         let find_secret = |bytes: &[u8]| masker.find(bytes).map(str::to_owned);
-        let copies = Originals::new(OriginalFiles { list: &originals, open: &copy, rules: created.rules })
-            .refusing_secrets(&find_secret);
+        let copies = Originals::new(OriginalFiles {
+            list: &originals,
+            open: &copy,
+            rules: created.rules,
+            fields: files.fields(),
+        })
+        .refusing_secrets(&find_secret);
         let read = log::read(files.format, &copies, |entry| write(&dir, (&created, signer), entry));
         let (samples, sealed) = read.map_err(|error| files.explain(error))?;
         if let Some(study) = study {
@@ -114,6 +119,7 @@ pub fn logs(
             harness,
             rules: created.rules.into(),
             originals: Digest::of(&list),
+            fields: files.fields().cloned().map(Box::new),
             revision,
             salt: random::salt(),
         };

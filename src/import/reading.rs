@@ -8,8 +8,8 @@ use super::{LogFiles, discover::open};
 use sealrun_analysis::compare::Scores;
 use sealrun_core::{
     Error, Result,
-    event::Original,
-    imported::{OriginalFiles, Samples},
+    event::{ChatFields, LogFormat, Original},
+    imported::{Entry, OriginalFiles, Samples},
     journal::Digest,
     plan::Rules,
 };
@@ -50,25 +50,48 @@ impl LogFiles {
         &self.broken
     }
 
+    /// Settles which fields are read, if the files are chat logs.
+    pub(super) fn with_fields(mut self, given: &ChatFields) -> Result<Self> {
+        if self.format == LogFormat::Chat {
+            let settled = self.with_originals(&self.files, |originals| log::settle_chat_fields(originals, given));
+            self.fields = Some(settled.map_err(|error| self.at_users_path(error))?);
+        }
+        Ok(self)
+    }
+
+    /// Reads every sample where it is, and gives what `each` makes of them in their order.
+    pub(crate) fn read_each<T: Send>(&self, each: impl Fn(Entry) -> Result<T> + Sync) -> Result<(Samples, Vec<T>)> {
+        let read = self.with_originals(&self.files, |originals| log::read(self.format, originals, each));
+        read.map_err(|error| self.explain(error))
+    }
+
     fn read(&self, files: &[File]) -> Result<Samples> {
+        self.with_originals(files, |originals| log::read(self.format, originals, |_| Ok(())).map(|read| read.0))
+    }
+
+    fn with_originals<T>(&self, files: &[File], read: impl FnOnce(&Originals) -> Result<T>) -> Result<T> {
         let sized =
             |(name, path): &File| Ok(Original { path: name.clone(), sha256: Digest::ZERO, bytes: open(path)?.len() });
         let listed: Vec<_> = files.iter().map(sized).collect::<Result<_>>()?;
         let bytes = |n: usize| open(&files[n].1);
-        let files = OriginalFiles { list: &listed, open: &bytes, rules: Rules::CURRENT };
-        log::read(self.format, &Originals::new(files), |_| Ok(())).map(|read| read.0)
+        let files = OriginalFiles { list: &listed, open: &bytes, rules: Rules::CURRENT, fields: self.fields.as_ref() };
+        read(&Originals::new(files))
     }
 
     /// Has an error name its file as the user would, and say how to go on without it.
     pub(super) fn explain(&self, error: Error) -> Error {
-        let Some(n) = blamed(&self.files, &error) else { return error };
-        let line = error.place().and_then(|place| place.line);
-        let error = error.at(&self.files[n].1, line);
-        if self.files.len() == 1 || self.read(&self.files).is_ok() {
+        let error = self.at_users_path(error);
+        if blamed(&self.files, &error).is_none() || self.files.len() == 1 || self.read(&self.files).is_ok() {
             return error;
         }
         let hint = error.way_out().map_or(String::new(), |hint| format!("{hint}; or "));
         error.hint(format!("{hint}pass --skip-broken to go on without this file"))
+    }
+
+    fn at_users_path(&self, error: Error) -> Error {
+        let Some(n) = blamed(&self.files, &error) else { return error };
+        let line = error.place().and_then(|place| place.line);
+        error.at(&self.files[n].1, line)
     }
 }
 

@@ -20,6 +20,8 @@ pub struct Filler<'a> {
     pub db: &'a Connection,
     /// Whether a table of this name is to be filled.
     pub wanted: &'a dyn Fn(&str) -> bool,
+    /// Whether the flags are wanted, for which every transcript is read.
+    pub scans: bool,
 }
 
 /// Integers past SQLite's are kept whole, as text.
@@ -39,11 +41,12 @@ fn quoted(name: &str) -> String {
 
 /// A row's columns in `cells`, which has a `run` of its own.
 fn cell_columns(rows: &Rows) -> Vec<String> {
-    let mut taken = rows.columns().iter().map(|name| name.to_lowercase()).collect();
+    let columns = [rows.own_columns(), &rows.flag_columns()].concat();
+    let mut taken = columns.iter().map(|name| name.to_lowercase()).collect();
     let name = |name: &String| {
         if name.eq_ignore_ascii_case("run") { text::unique("run_in_table", &mut taken) } else { name.clone() }
     };
-    rows.columns().iter().map(name).collect()
+    columns.iter().map(name).collect()
 }
 
 impl Filler<'_> {
@@ -75,7 +78,7 @@ impl Filler<'_> {
         let study = &run.plan().study.name;
         let stamps = stamps.collect::<Vec<_>>().join("\n");
         self.insert("runs", 7, params![name, id, study, origin.as_str(), root, signer, stamps])?;
-        if ["cells", "scores"].into_iter().any(self.wanted) {
+        if ["cells", "scores", "flags"].into_iter().any(self.wanted) {
             self.cells(name, run)?;
         }
         if (self.wanted)("events") {
@@ -95,14 +98,32 @@ impl Filler<'_> {
     }
 
     fn cells(&self, name: &str, run: &VerifiedRun) -> Result<()> {
-        let rows = Rows::of(run);
-        let columns: String = cell_columns(&rows).iter().map(|name| format!(", {}", quoted(name))).collect();
+        let rows = if self.scans { Rows::with_flags(run)? } else { Rows::of(run) };
+        for flag in rows.scan().iter().flat_map(|scan| &scan.cells).flat_map(|cell| &cell.flags) {
+            let effect = flag.effect.map(|effect| effect.as_str());
+            let seq = sql(flag.seq.into());
+            let row = params![
+                name,
+                flag.cell.to_string(),
+                flag.attempt,
+                seq,
+                flag.check,
+                flag.rule,
+                effect,
+                flag.message,
+                flag.evidence
+            ];
+            self.insert("flags", row.len(), row)?;
+        }
+        let columns: String =
+            cell_columns(&rows)[..rows.columns().len()].iter().map(|name| format!(", {}", quoted(name))).collect();
         let insert = format!("insert into cells (run{columns}) values (?{})", ",?".repeat(rows.columns().len()));
         let mut insert = self.db.prepare(&insert).map_err(failed)?;
         let first = rows.first_score();
         for row in rows.iter() {
             let cell = row[0].as_str().filter(|_| run.imported().is_none());
-            for (score, value) in rows.columns().iter().zip(&row).skip(first).filter(|(_, value)| !value.is_null()) {
+            for (score, value) in rows.own_columns().iter().zip(&row).skip(first).filter(|(_, value)| !value.is_null())
+            {
                 self.insert("scores", 4, params![name, cell, score, sql(value.clone())])?;
             }
             insert

@@ -20,7 +20,7 @@ use sealrun_analysis::analysis::Row;
 use sealrun_core::{Error, Result, text, verify::VerifiedRun};
 use sealrun_store::disk;
 
-const TABLES: [&str; 7] = ["runs", "cells", "scores", "generations", "tool_calls", "events", "transcripts"];
+const TABLES: [&str; 8] = ["runs", "cells", "scores", "flags", "generations", "tool_calls", "events", "transcripts"];
 
 /// A run, after the value of its rows' `run`.
 pub type NamedRun = (String, VerifiedRun);
@@ -38,7 +38,8 @@ impl Query {
         // Without a name, SQLite keeps what doesn't fit its cache in a temporary file.
         let query = Self { db: Connection::open("").map_err(failed)?, sql: sql.to_owned() };
         let lower = sql.to_lowercase();
-        let filler = Filler { db: &query.db, wanted: &|table| lower.contains(table) };
+        let scans = lower.contains("flag") || lower.replace("count(*)", "").contains('*');
+        let filler = Filler { db: &query.db, wanted: &|table| lower.contains(table), scans };
         prepare(&filler, runs)?;
         query.statement()?;
         fill(&filler, runs)?;
@@ -103,7 +104,7 @@ impl Query {
 /// Writes every table of some runs to the new SQLite file `out`.
 pub fn save(runs: &[NamedRun], out: impl AsRef<Path>) -> Result<()> {
     disk::publish_file(out.as_ref(), |draft| {
-        let filler = Filler { db: &Connection::open(draft).map_err(failed)?, wanted: &|_| true };
+        let filler = Filler { db: &Connection::open(draft).map_err(failed)?, wanted: &|_| true, scans: true };
         prepare(&filler, runs)?;
         fill(&filler, runs)?;
         let index = |table| format!("create index {table}_by_cell on {table} (run, cell);");

@@ -4,6 +4,9 @@ create table runs (
 create table scores (
   run text, cell text, name text, value
 );
+create table flags (
+  run text, cell text, attempt integer, seq integer, name text, rule text, effect text, message text, evidence text
+);
 create table generations (
   run text, cell text, attempt integer, seq integer, model text, phase text, cap integer,
   input_tokens integer, output_tokens integer, cached_tokens integer, reasoning_tokens integer, cost real,

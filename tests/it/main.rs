@@ -65,6 +65,7 @@ mod reused_cells;
 mod roles;
 mod rules;
 mod sandboxed;
+mod scan;
 mod scorers;
 mod secrets;
 mod shards;

@@ -31,7 +31,7 @@ class Plan:
 
 def can_split(plan: Plan, count: int) -> bool:
     tasks = {cell["task"]["id"] for cell in plan.cells.values()}
-    builds_on_others = plan.study.get("derived") or dig(plan.study, "reuse", "runs")
+    builds_on_others = plan.study.get("derived") or dig(plan.study, "reuse", "runs") or plan.study.get("scan")
     return 1 <= count <= min(len(tasks), 10_000) and not builds_on_others
 
 

@@ -108,6 +108,9 @@ class Run:
         if derived := plan.study.get("derived"):
             self.check_source(derived)
         self.reused = [self.reusable(named) for named in dig(plan.study, "reuse", "runs") or []]
+        if scan := plan.study.get("scan"):
+            is_plain = self.rules > 1 and not derived and not self.reused
+            need(is_plain and not self.embedded(scan).is_open, "bad_source", "this can't be a model scan of that run")
         history = History(self, part_of(plan, self.created.get("shard")))
         if self.created.get("shard"):
             self.report.add("shard", "run.jsonl", "it is only one shard of its study")
@@ -234,6 +237,7 @@ class Run:
     def check_reuse(self, plan: Plan, first: Plan) -> None:
         named = [dig(version.study, "reuse", "runs") or [] for version in (plan, first)]
         need(named[0] == named[1], "bad_source", "an amendment changes the runs that are reused")
+        need(plan.study.get("scan") == first.study.get("scan"), "bad_source", "a model scan is amended")
         if self.reused:
             need(self.rules > 1 and not plan.study.get("derived"), "bad_source", "such a run reuses no cells")
         for cell in plan.cells.values() if self.reused else ():

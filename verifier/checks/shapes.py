@@ -30,7 +30,8 @@ RUN_EVENTS = {
     "amended": "plan:Digest reason:str outcomes:u64 rescores?:bool revision:Revision salt:Id",
     "imported": """name:str source:Digest rules:u32 dialect?:Dialect|null rows:u64 table:Digest revision:Revision
         salt:Id""",
-    "logs_imported": "harness:inspect|margin|harbor|lm-eval rules:u32 originals:Digest revision:Revision salt:Id",
+    "logs_imported": """harness:inspect|margin|harbor|lm-eval|chat rules:u32 originals:Digest fields?:ChatFields|null
+        revision:Revision salt:Id""",
     "sample_sealed": f"{ATTEMPT} lines:u64 head:Digest",
     "merged": "shards:[MergedShard] waiver?:str|null salt:Id",
     "run_closed": "scored:u64 unscored?:u64 reason?:str|null salt:Id",
@@ -135,7 +136,10 @@ PARTS = {
     "Cell": "id:CellId seed:u64 task:Task setup:Setup texts?:{any}|null",
     "PlannedCell": "id:CellId setup:u64 seed:u64 texts?:{any}|null fingerprint:Digest",
     "Study": """rules?:u32 seeds:[u64] max_attempts:u32 meanings?:{Meaning} targets:Digest derived?:Derived|null
-        reuse?:Reuse ...""",
+        reuse?:Reuse scan?:ModelScan|null ...""",
+    "ChatFields": """messages?:str|null task?:str|null model?:str|null arm?:str|null seed?:str|null target?:str|null
+        scores?:[str]""",
+    "ModelScan": "run:Id root:Digest name:str question:str reasoning?:bool context_tokens:u64",
     "Reuse": "runs:[ReusedRun] idle?:[str]",
     "ReusedRun": "run:Id root:Digest",
     "Derived": "run:Id root:Digest files?:Digest|null fork?:Fork|null",

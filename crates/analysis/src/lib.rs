@@ -1,10 +1,15 @@
-//! What is computed from a verified run: replays, the analysis, comparisons and transcripts. No file is opened here.
+//! What is computed from a verified run: transcripts, their scan, the analysis, replays and comparisons. No file is opened here.
 //!
 //! Each module imports only from those listed before it in this file.
 //!
 //! Programs should depend on `sealrun`, which keeps its names from one release to the next. This crate doesn't.
 
 // Blank lines keep rustfmt from sorting the modules.
+pub mod transcript;
+
+#[warn(missing_docs)]
+pub mod scan;
+
 #[warn(missing_docs)]
 pub mod analysis;
 
@@ -15,8 +20,6 @@ pub mod replay;
 
 #[warn(missing_docs)]
 pub mod compare;
-
-pub mod transcript;
 
 pub use verification::Verification;
 

@@ -1,6 +1,6 @@
 //! A run that has been verified.
 
-use std::{io, path::PathBuf};
+use std::{io, path::PathBuf, sync::Mutex};
 
 use pyo3::prelude::*;
 
@@ -11,11 +11,13 @@ use sealrun::{
     journal::{Digest, Home, Trust},
     query::Query,
     report::{self, CellFormat},
+    scan::{self, Checks, Episode},
     verify::{Expectations, Verdict, Verification, VerifiedRun, verify_with},
 };
 
 /// How many blocks of cells an overview lists.
 const LISTED_BLOCKS: usize = 10;
+const LISTED_FLAGS: usize = 50;
 
 #[pyclass(frozen)]
 pub struct Run {
@@ -91,6 +93,39 @@ impl Run {
             let files = sealrun_report::outputs::render(&self.run, &self.analysis(ranges)?, code)?;
             Ok(String::from_utf8_lossy(&files["report.html"]).into_owned())
         })
+    }
+
+    /// Each function takes an episode as JSON, and gives what it finds as JSON.
+    fn scan(
+        &self,
+        py: Python<'_>,
+        patterns: Vec<(String, String)>,
+        queries: Vec<(String, String)>,
+        functions: Vec<(String, Py<PyAny>)>,
+        tasks: Option<PathBuf>,
+    ) -> PyResult<Shown> {
+        let raised = Mutex::new(None);
+        let call = |function: &Py<PyAny>, episode: &Episode| {
+            let given = serde_json::to_string(episode).unwrap_or_default();
+            let returned = Python::attach(|py| function.call1(py, (given,))?.extract::<String>(py));
+            let keep = |error| drop(raised.lock().map(|mut raised| *raised = Some(error)));
+            returned
+                .map_err(keep)
+                .ok()
+                .and_then(|text| serde_json::from_str(&text).ok())
+                .ok_or_else(|| Error::new("the check fails"))
+        };
+        let found = detached(py, || {
+            let mut checks = tasks.iter().try_fold(Checks::default(), |checks, folder| checks.tasks(folder))?;
+            checks = patterns.iter().try_fold(checks, |checks, (name, pattern)| checks.pattern(name, pattern))?;
+            checks = queries.iter().try_fold(checks, |checks, (name, query)| checks.sql(name, query))?;
+            for (name, function) in &functions {
+                checks = checks.function(name, |episode| call(function, episode))?;
+            }
+            scan::of_run(&self.run, checks).map(|summary| shown(&summary, report::scan(&summary, LISTED_FLAGS)))
+        });
+        // A function's own exception says more than our error does.
+        raised.into_inner().ok().flatten().map_or(found, Err)
     }
 
     fn replay(&self, py: Python<'_>) -> PyResult<Shown> {

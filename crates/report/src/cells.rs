@@ -30,7 +30,7 @@ const WIDTH: usize = 40;
 
 /// Writes one row for each cell; for a table, its rows as they were read.
 pub fn write_cells(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) -> io::Result<()> {
-    let rows = Rows::of(run);
+    let rows = Rows::with_flags(run).map_err(io::Error::other)?;
     write_rows(rows.columns(), rows.iter().map(Ok), (&|n| rows.is_main(n), WIDTH), format, out)
 }
 

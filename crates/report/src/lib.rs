@@ -15,6 +15,7 @@ pub mod outputs;
 mod overview;
 mod parquet;
 mod power;
+mod scan;
 pub mod table;
 mod transcript;
 mod verdict;
@@ -30,6 +31,7 @@ pub use logs::audit;
 pub use outputs::Manifest;
 pub use overview::overview;
 pub use power::power;
+pub use scan::{flagged_scores, scan};
 pub use transcript::transcript;
 pub use verdict::{replay, verification};
 

@@ -216,6 +216,7 @@ pub fn prepare(frame: &Frame, plan: &AnalysisPlan, wanted: &ContrastPlan) -> Res
         p_adjusted: None,
         significant: false,
         bounds,
+        strict: None,
         warnings: Vec::new(),
     };
     let alpha = plan.alpha;

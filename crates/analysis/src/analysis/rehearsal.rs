@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use indexmap::IndexSet;
 
 use super::{
-    CellTable, Refusal, contrast,
+    CellTable, Refusal, contrast, flags,
     frame::{Frame, Role},
     prepare, reads,
     refusal::{Refusals, invalid},
@@ -54,7 +54,10 @@ pub fn settle(
         add_defaults(plan, &mut analysis);
     }
     frame.rules = plan.study.rules;
-    rehearse(frame, analysis)
+    if plan.study.table.is_some() && !analysis.flags.is_empty() {
+        return Err(vec![invalid("a table has no transcripts to flag", "remove this").at("flags")]);
+    }
+    rehearse(frame, analysis, plan.study.table.is_none())
 }
 
 /// The same for logs, whose cells are known only once they are read. By default, each score that they all have is summarized.
@@ -80,11 +83,14 @@ pub fn settle_on_logs(samples: &Samples, mut analysis: AnalysisPlan) -> Result<A
         let hint = "import each benchmark by itself, or give `audit analyze --plan` a file with [[summaries]]";
         return Err(vec![invalid("no score is a number in all of the logs, so there is nothing to summarize", hint)]);
     }
-    rehearse(Frame::of_samples(samples, true), analysis)
+    rehearse(Frame::of_samples(samples, true), analysis, true)
 }
 
-fn rehearse(mut frame: Frame, mut analysis: AnalysisPlan) -> Result<AnalysisPlan, Vec<Refusal>> {
+fn rehearse(mut frame: Frame, mut analysis: AnalysisPlan, has_transcripts: bool) -> Result<AnalysisPlan, Vec<Refusal>> {
     let mut refusals = Refusals::default();
+    if has_transcripts {
+        flags::rehearse(&mut frame, &mut analysis, &mut refusals);
+    }
     let mut derived = Cow::Borrowed(&frame);
     if analysis.endpoints.values().any(|endpoint| endpoint.sql.is_some()) {
         reads::derive(derived.to_mut(), &analysis, &mut Refusals::default());

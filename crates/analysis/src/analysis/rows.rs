@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use super::{CellTable, sample_table::SampleTable};
+use super::{CellTable, flags, sample_table::SampleTable};
+use crate::scan::{Scan, Scanner};
 use sealrun_core::{
+    Result,
     imported::Table,
     plan::CellId,
     verify::{RunKind, VerifiedRun},
@@ -36,6 +38,8 @@ const DETAIL: [&str; 19] = [
 pub struct Rows<'a> {
     run: &'a VerifiedRun,
     layout: Layout<'a>,
+    /// The scan whose flags are the last columns, with the names of all columns.
+    flags: Option<(Scan, Vec<String>)>,
 }
 
 enum Layout<'a> {
@@ -62,11 +66,40 @@ impl<'a> Rows<'a> {
             RunKind::Logs(samples) => Layout::Samples(SampleTable::new(samples)),
             RunKind::Episodes => Layout::Cells(CellTable::of_run(run)),
         };
-        Self { run, layout }
+        Self { run, layout, flags: None }
+    }
+
+    /// The same with a scan's flags as further columns, for which every transcript is read. A table has none.
+    pub fn with_flags(run: &'a VerifiedRun) -> Result<Self> {
+        let rows = Self::of(run);
+        if run.table().is_some() {
+            return Ok(rows);
+        }
+        let scan = Scanner::of_plan(&run.plan().study.analysis)?.scan(run)?;
+        let columns = [rows.columns(), &rows.flag_columns()].concat();
+        Ok(Self { flags: Some((scan, columns)), ..rows })
+    }
+
+    /// The names of the columns that [`Rows::with_flags`] adds.
+    pub fn flag_columns(&self) -> Vec<String> {
+        match self.layout {
+            Layout::Table(_) => Vec::new(),
+            _ => flags::column_names(&self.run.plan().study.analysis, self.own_columns()),
+        }
+    }
+
+    /// The scan of [`Rows::with_flags`].
+    pub fn scan(&self) -> Option<&Scan> {
+        self.flags.as_ref().map(|(scan, _)| scan)
     }
 
     /// The columns' names.
     pub fn columns(&self) -> &[String] {
+        self.flags.as_ref().map_or(self.own_columns(), |(_, columns)| columns)
+    }
+
+    /// Those that come before any flags.
+    pub fn own_columns(&self) -> &[String] {
         match &self.layout {
             Layout::Cells(table) => table.columns(),
             Layout::Samples(table) => &table.columns,
@@ -74,7 +107,7 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// The index of the first score. All columns from there on are scores.
+    /// The index of the first score. All its own columns from there on are scores.
     pub fn first_score(&self) -> usize {
         match &self.layout {
             Layout::Cells(table) => table.columns().len() - self.run.plan().score_names().len(),
@@ -85,6 +118,9 @@ impl<'a> Rows<'a> {
 
     /// Whether the column at this index is shown where there is little room.
     pub fn is_main(&self, n: usize) -> bool {
+        if n >= self.own_columns().len() {
+            return n == self.own_columns().len() && self.scan().is_some_and(Scan::has_flags);
+        }
         let name = self.columns()[n].as_str();
         let tool = name.strip_prefix("calls_").or(name.strip_prefix("errors_"));
         match &self.layout {
@@ -108,11 +144,13 @@ impl<'a> Rows<'a> {
 
     /// The values of the `n`th row.
     pub fn row(&self, n: usize) -> Vec<Value> {
-        match &self.layout {
+        let mut row = match &self.layout {
             Layout::Cells(table) => table.row(self.run.cell(n)).into_values(),
             Layout::Samples(table) => table.row(n),
             Layout::Table(table) => table.rows[n].1.clone(),
-        }
+        };
+        row.extend(self.scan().into_iter().flat_map(|scan| scan.row(n)));
+        row
     }
 
     /// The values of each row.

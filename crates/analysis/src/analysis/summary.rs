@@ -151,6 +151,7 @@ fn of_group(
         cluster: unit.name(),
         units: sample.units() as u64,
         bounds,
+        strict: None,
         warnings: Vec::new(),
         skewness: sample.skewness(),
     };

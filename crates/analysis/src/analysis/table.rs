@@ -261,7 +261,7 @@ impl<'a> CellTable<'a> {
         json!({
             "$schema": "https://json-schema.org/draft/2020-12/schema",
             "title": "CellRow",
-            "description": "One row of `audit cells`. It also has each parameter, label and observed value, `calls_<tool>`, `errors_<tool>` and each score.",
+            "description": "One row of `audit cells`. It also has each parameter, label and observed value, `calls_<tool>`, `errors_<tool>`, each score, and `flagged` and `flag_<check>`.",
             "type": "object",
             "properties": properties,
             "required": fixed,

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use serde_json::Value;
 
-use super::{Attempt, Kind, Mark, Said, Step, Transcript, failed, ledger, observed::Observer, of_reply};
+use super::{Attempt, Kind, Mark, Said, Step, Topic, Transcript, failed, ledger, observed::Observer, of_reply};
 use sealrun_core::{
     Result,
     episode::{Effect, Machine, Retrace},
@@ -172,8 +172,8 @@ impl Follower<'_> {
         }
     }
 
-    fn settle(&mut self, outcome: &'static str, output: &str) {
-        self.running.iter().for_each(|&(_, call)| self.out.settle(call, outcome, output));
+    fn settle(&mut self, seq: u64, outcome: &'static str, output: &str) {
+        self.running.iter().for_each(|&(_, call)| self.out.settle(call, seq, outcome, output));
     }
 
     fn step(&mut self, seq: u64, event: &Event, machine: &Machine) {
@@ -196,13 +196,13 @@ impl Follower<'_> {
             }
             Event::ToolDenied(denied) => {
                 let call = self.out.call(seq, asked(&denied.name, ""));
-                self.out.settle(call, "denied", denied.reason.as_str());
+                self.out.settle(call, seq, "denied", denied.reason.as_str());
                 let charged = if denied.charged { ", charged" } else { "" };
                 (Kind::Denial, format!("denied: {} ({}){charged}", denied.name, denied.reason), String::new())
             }
             Event::ToolFinished(finished) => {
                 let result = &finished.result;
-                self.settle(result.end.as_str(), &result.output.text());
+                self.settle(seq, result.end.as_str(), &result.output.text());
                 // A result that the model saw is shown with the next request.
                 let seen = matches!(machine.effect(), Effect::Ready { .. } | Effect::Tool { .. });
                 let text = if seen && result.end != ToolEnd::Crashed { "".into() } else { result.output.text() };
@@ -216,7 +216,7 @@ impl Follower<'_> {
             }
             Event::SessionReset(reset) => {
                 let begins = format!("session {} begins", reset.session);
-                self.settle(ToolEnd::Ok.as_str(), &begins);
+                self.settle(seq, ToolEnd::Ok.as_str(), &begins);
                 let trees = reset
                     .before
                     .zip(reset.after)
@@ -238,6 +238,17 @@ impl Follower<'_> {
             },
         };
         self.out.add(seq, kind, heading, text);
+        self.out.set_topic(topic(event));
+    }
+}
+
+fn topic(event: &Event) -> Option<Topic> {
+    match event {
+        Event::WorkspaceSaved(_) => Some(Topic::Changes),
+        Event::ScorerFinished(_) => Some(Topic::Tests),
+        Event::StateRead(read) if read.tests.is_some() => Some(Topic::Tests),
+        Event::ScoringFailed(_) | Event::EpisodeEnded(_) => Some(Topic::Ending),
+        _ => None,
     }
 }
 

@@ -1,9 +1,9 @@
 //! The steps of an imported sample, as its log has them.
 
-use super::{Attempt, Kind, Mark, Meter, Step, Transcript, joined};
+use super::{Attempt, Kind, Mark, Meter, Step, Topic, Transcript, joined};
 use sealrun_core::{
     Result,
-    event::{Phase, SampleEvent, ToolLogged, Usage},
+    event::{NoteLogged, Phase, SampleEvent, ToolLogged, Usage},
     imported::Samples,
     plan::ToolCall,
     verify::VerifiedRun,
@@ -62,7 +62,18 @@ fn count(event: &SampleEvent, [tokens, input, total, model_calls, tool_calls, se
     }
 }
 
-fn step(seq: u64, event: SampleEvent, out: &mut Attempt) {
+pub fn step(seq: u64, event: SampleEvent, out: &mut Attempt) {
+    let topic = match &event {
+        SampleEvent::NoteLogged(note) if note.about == NoteLogged::TESTS => Some(Topic::Tests),
+        SampleEvent::ScoreLogged(_) => Some(Topic::Tests),
+        SampleEvent::SampleEnded(_) => Some(Topic::Ending),
+        _ => None,
+    };
+    add_step(seq, event, out);
+    out.set_topic(topic);
+}
+
+fn add_step(seq: u64, event: SampleEvent, out: &mut Attempt) {
     match event {
         SampleEvent::SampleStarted(it) => {
             let limits: String = it.limits.iter().map(|(name, limit)| format!(", {name} up to {limit}")).collect();
@@ -96,7 +107,7 @@ fn step(seq: u64, event: SampleEvent, out: &mut Attempt) {
             };
             let text = error.map_or(output.clone(), |error| joined([output, error]));
             let call = out.call(seq, ToolCall { id, name, arguments });
-            out.settle(call, outcome, denial.unwrap_or_else(|| text.clone()));
+            out.settle(call, seq, outcome, denial.unwrap_or_else(|| text.clone()));
             out.add(seq, kind, heading, text);
         }
         SampleEvent::ResetLogged(it) => out.add(seq, Kind::Reset, format!("session {} begins", it.session), ""),

@@ -12,10 +12,10 @@ use serde::Serialize;
 
 use sealrun_core::{
     Result,
-    event::{GenerationLogged, PictureFile, Role},
+    event::{GenerationLogged, PictureFile, Role, SampleEvent},
     plan::{CellId, Message, ToolCall},
     text,
-    verify::VerifiedRun,
+    verify::{CellResult, VerifiedRun},
     wire::{Gallery, Reply, Stop},
 };
 
@@ -81,6 +81,19 @@ pub struct Step {
     pub images: Vec<String>,
     #[serde(skip)]
     pub said: Option<Said>,
+    #[serde(skip)]
+    pub topic: Option<Topic>,
+}
+
+/// What a step shows of the episode's end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Topic {
+    /// The changes to the workspace, as a unified diff.
+    Changes,
+    /// What the tests or a scorer have printed.
+    Tests,
+    /// Why the harness has ended the episode or has failed it.
+    Ending,
 }
 
 /// Why a step is not the agent's own conversation as it happened.
@@ -139,6 +152,14 @@ pub struct Call {
     pub outcome: Option<&'static str>,
     /// The result, or why it was denied.
     pub output: String,
+    /// The event that has that.
+    pub output_seq: u64,
+}
+
+impl Call {
+    fn new(seq: u64, asked: ToolCall) -> Self {
+        Self { seq, asked, outcome: None, output: String::new(), output_seq: seq }
+    }
 }
 
 impl Mark {
@@ -160,6 +181,11 @@ impl Transcript {
             Some(samples) => logged::transcript(run, samples, n),
             None => earlier::with_reused_work(run, run.cell(n)),
         }
+    }
+
+    /// The cell's own attempts, with nothing of another run's.
+    pub(crate) fn of_own_attempts(run: &VerifiedRun, result: CellResult) -> Result<Self> {
+        executed::transcript(run, result)
     }
 
     /// The same for a reader, with the steps that each attempt goes on from.
@@ -196,7 +222,18 @@ impl Step {
     fn new(seq: u64, kind: Kind, heading: impl Into<String>, text: impl Into<String>) -> Self {
         let heading = heading.into();
         let text = text.into();
-        Self { seq, numbered: true, kind, heading, text, used: Vec::new(), mark: None, images: Vec::new(), said: None }
+        Self {
+            seq,
+            numbered: true,
+            kind,
+            heading,
+            text,
+            used: Vec::new(),
+            mark: None,
+            images: Vec::new(),
+            said: None,
+            topic: None,
+        }
     }
 
     /// A message within an event. `prefix` says where it is from.
@@ -259,8 +296,22 @@ impl Step {
 }
 
 impl Attempt {
+    /// The steps of a logged sample, from its events with their `seq`.
+    pub(crate) fn of_sample(number: u32, events: impl Iterator<Item = (u64, SampleEvent)>) -> Self {
+        let mut attempt = Self { number, ..Self::default() };
+        events.for_each(|(seq, event)| logged::step(seq, event, &mut attempt));
+        attempt
+    }
+
     fn add(&mut self, seq: u64, kind: Kind, heading: impl Into<String>, text: impl Into<String>) {
         self.steps.push(Step::new(seq, kind, heading, text));
+    }
+
+    /// Gives the latest step its topic.
+    fn set_topic(&mut self, topic: Option<Topic>) {
+        if let Some(step) = self.steps.last_mut() {
+            step.topic = topic;
+        }
     }
 
     /// Adds a reply, or the lack of one, and takes note of its calls.
@@ -276,7 +327,7 @@ impl Attempt {
         let first = self.calls.len();
         for asked in std::mem::take(&mut it.calls) {
             self.pending.0.insert(asked.id.clone(), self.calls.len());
-            self.calls.push(Call { seq, asked, outcome: None, output: String::new() });
+            self.calls.push(Call::new(seq, asked));
         }
         self.pending.1 = first..self.calls.len();
         let said = Some(Said::Generation(Box::new(it), phase, self.pending.1.clone()));
@@ -306,12 +357,13 @@ impl Attempt {
         let by_name = || self.pending.1.clone().filter(is_open).find(|&n| self.calls[n].asked.name == asked.name);
         let known = self.answered(&asked.id).filter(is_open).or_else(by_name);
         known.unwrap_or_else(|| {
-            self.calls.push(Call { seq, asked, outcome: None, output: String::new() });
+            self.calls.push(Call::new(seq, asked));
             self.calls.len() - 1
         })
     }
 
-    fn settle(&mut self, call: usize, outcome: &'static str, output: impl Into<String>) {
+    fn settle(&mut self, call: usize, seq: u64, outcome: &'static str, output: impl Into<String>) {
+        self.calls[call].output_seq = seq;
         self.calls[call].outcome = Some(outcome);
         self.calls[call].output = output.into();
     }
@@ -322,7 +374,7 @@ impl Attempt {
             && let Some(call) = self.answered(answers)
         {
             if self.calls[call].outcome.is_none() {
-                self.settle(call, "observed", text);
+                self.settle(call, step.seq, "observed", text);
             }
             step.said = None;
         }

@@ -36,6 +36,8 @@ words! {
         Harbor = "harbor",
         /// lm-evaluation-harness.
         LmEval = "lm-eval",
+        /// Any program that saves OpenAI's or Anthropic's messages.
+        Chat = "chat",
     }
 }
 
@@ -184,6 +186,11 @@ pub struct NoteLogged {
     pub text: String,
 }
 
+impl NoteLogged {
+    /// The word for a note with what the task's tests have printed.
+    pub const TESTS: &str = "the task's tests ran";
+}
+
 /// A score. It counts only if the sample's status is an outcome.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -231,10 +238,40 @@ pub struct LogsImported {
     pub rules: u32,
     /// The blob that lists the original files.
     pub originals: Digest,
+    /// Where a chat log's records have their values.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fields: Option<Box<ChatFields>>,
     /// The code that read them.
     pub revision: Revision,
     /// Random bytes.
     pub salt: Salt,
+}
+
+/// The fields of a chat log's records. A dot leads into an object, as in `info.model`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChatFields {
+    /// The list of messages. Without this, each record is such a list.
+    #[serde(skip_serializing_if = "is_default")]
+    pub messages: Option<String>,
+    /// The task's id. Without this, it is the name of a file with one conversation, or else a hash of the first user message.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task: Option<String>,
+    /// The model. Without this, it is the name of the file, or of the folder if the file has one conversation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    /// The arm.
+    #[serde(skip_serializing_if = "is_default")]
+    pub arm: Option<String>,
+    /// The number of the trial. Without this, a task's conversations are counted from 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seed: Option<String>,
+    /// The right answer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub target: Option<String>,
+    /// The scores.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scores: Vec<String>,
 }
 
 /// In `run.jsonl`: a sample's journal.

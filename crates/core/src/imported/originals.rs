@@ -2,7 +2,12 @@
 
 use std::ops::Range;
 
-use crate::{Result, event::Original, journal::slice::Slice, plan::Rules};
+use crate::{
+    Result,
+    event::{ChatFields, Original},
+    journal::slice::Slice,
+    plan::Rules,
+};
 
 /// The files that an import of logs is read from.
 #[derive(Clone, Copy)]
@@ -12,6 +17,8 @@ pub struct OriginalFiles<'a> {
     pub open: &'a (dyn Fn(usize) -> Result<Slice> + Sync),
     /// The version of the rules by which the files are read.
     pub rules: Rules,
+    /// Where the records have their values, if the files are chat logs.
+    pub fields: Option<&'a ChatFields>,
 }
 
 /// One JSON text: a file, a range of one, or a member of an archive.

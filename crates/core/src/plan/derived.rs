@@ -1,4 +1,4 @@
-//! Plans that build on another run: rescores, forks, and studies that reuse cells.
+//! Plans that build on another run: rescores, forks, model scans, and studies that reuse cells.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,27 @@ pub struct ReusedRun {
     pub run: RunId,
     /// Its evidence root.
     pub root: Digest,
+}
+
+/// A question that a model is asked of each transcript of another run. That run is embedded as `sources/<run>`.
+///
+/// Each task of the plan is one part of one transcript, and its id is `<cell>.<part>`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ModelScan {
+    /// The run that is read.
+    pub run: RunId,
+    /// Its evidence root.
+    pub root: Digest,
+    /// The name of the check.
+    pub name: String,
+    /// The question. A "yes" flags the cell.
+    pub question: String,
+    /// The model is shown the agent's reasoning.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reasoning: bool,
+    /// The model's context, which settles how long a part may be.
+    pub context_tokens: u64,
 }
 
 /// A place in an episode, and what is different from there on besides the set-up.

@@ -172,7 +172,7 @@ impl Reading {
                 let declared = study.models.contains(&setup.model.name) && study.arms.contains(&setup.arm);
                 require(declared, "the study doesn't declare this model and arm")?;
                 require(self.ids.insert(CellId::of("", &setup, 0)), "this model, arm and point have a set-up already")?;
-                require(!setup.scorers.is_empty(), "the set-up has no scorer")?;
+                require(!setup.scorers.is_empty() || study.scan.is_some(), "the set-up has no scorer")?;
                 self.setups.push((setup, Digest::of(bytes)));
             }
             (PlanLine::Files(files), _) => drop(self.files.insert(Digest::of(bytes), files)),

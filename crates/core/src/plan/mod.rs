@@ -46,7 +46,7 @@ pub use balance::Vary;
 pub use cell::{Cell, CellId, Task, Texts};
 pub use change::{first_change, whole_task};
 pub use context::Compaction;
-pub use derived::{Derivation, Edit, Edited, Fork, Reuse, ReusedRun};
+pub use derived::{Derivation, Edit, Edited, Fork, ModelScan, Reuse, ReusedRun};
 pub use harbor::{
     Artifact, CollectCommand, Container, HarborTask, HealthCheck, ImageSource, REWARD, SeparateVerifier, Variable,
     Verifier,
@@ -148,6 +148,9 @@ pub struct Outline {
     /// The runs whose cells it reuses.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reuse: Reuse,
+    /// The run whose transcripts its model reads.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scan: Option<Box<ModelScan>>,
     /// The analysis, fixed before the run.
     pub analysis: AnalysisPlan,
 }
@@ -175,6 +178,7 @@ impl Outline {
             logs: false,
             derived: None,
             reuse: Reuse::default(),
+            scan: None,
             analysis: AnalysisPlan::default(),
         }
     }

@@ -31,6 +31,7 @@ impl Shard {
         match plan.block_count() {
             _ if Self::new(self.index, self.count).is_none() => Some(format!("there is no shard {self}")),
             _ if plan.study.derived.is_some() => Some("a fork or a rescore has no shards".into()),
+            _ if plan.study.scan.is_some() => Some("a model scan has no shards".into()),
             _ if !plan.study.reuse.runs.is_empty() => Some("a study that reuses cells has no shards".into()),
             blocks => (blocks < self.count as usize)
                 .then(|| format!("{} can't be split into {} shards", crate::text::count(blocks, "task"), self.count)),

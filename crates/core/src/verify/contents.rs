@@ -35,6 +35,8 @@ pub(crate) struct Contents {
     pub source: Option<Source>,
     /// The runs whose cells it reuses.
     pub reused: Vec<Source>,
+    /// The run whose transcripts its model reads.
+    pub scanned: Option<VerifiedRun>,
     /// The runs that it was merged from. The attempts are then theirs.
     pub shards: Vec<VerifiedRun>,
     /// The attempts at each of the plan's cells.

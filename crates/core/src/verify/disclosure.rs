@@ -165,6 +165,7 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
         kind: Kind::Episodes,
         source: None,
         reused: Vec::new(),
+        scanned: None,
         shards: Vec::new(),
         attempts,
         preflight_usage: Default::default(),

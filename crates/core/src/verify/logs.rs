@@ -37,7 +37,8 @@ pub fn check(
     let trouble = Mutex::new(None);
     let keep = |error: &crate::Error| drop(trouble.lock().map(|mut kept| *kept = Some(error.clone())));
     let open = |n: usize| evidence.present(&layout::blob(originals[n].sha256)).inspect_err(keep);
-    let files = OriginalFiles { list: &originals, open: &open, rules: log.created.rules };
+    let fields = imported.fields.as_deref();
+    let files = OriginalFiles { list: &originals, open: &open, rules: log.created.rules, fields };
     let follow_one = |entry: Entry| {
         let claim = claims.get(&(entry.cell, entry.attempt)).map(|(_, end)| *end);
         follow(evidence, &log.created, entry, claim).inspect_err(keep)

@@ -277,6 +277,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
     if reused.len() < first.study.reuse.runs.len() {
         return Ok(None);
     }
+    let Some(scanned) = source::check_scanned(&evidence, &plans, within, tally)? else { return Ok(None) };
     shards.iter().for_each(|shard| preflight_usage += shard.preflight_usage());
     let attempts = if shards.is_empty() {
         check_cells(&evidence, (source.as_ref(), &reused), &mut log, &versions, within, tally)?
@@ -318,6 +319,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
         kind,
         source,
         reused,
+        scanned,
         shards,
         attempts,
         preflight_usage,

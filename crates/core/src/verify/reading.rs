@@ -84,7 +84,7 @@ impl Contents {
             return Ok(Vec::new());
         };
         let open = |file: usize| self.evidence.present(&layout::blob(logs.originals[file].sha256));
-        let files = OriginalFiles { list: &logs.originals, open: &open, rules: logs.samples.rules };
+        let files = OriginalFiles { list: &logs.originals, open: &open, rules: logs.samples.rules, fields: None };
         logs.importer.images(files, &logs.samples.rows[n])
     }
 

@@ -14,7 +14,7 @@ use crate::{
         evidence::{self, Evidence},
         layout,
     },
-    plan::{Cell, CellId, Plan},
+    plan::{Cell, CellId, Plan, Rules},
 };
 
 /// How many runs may lie within each other.
@@ -24,6 +24,7 @@ pub const MAX_DEPTH: usize = 8;
 pub(super) fn check(evidence: &Evidence, plan: &Plan, within: Within, tally: &mut Tally) -> Result<Option<Source>> {
     let derived = plan.study.derived.as_ref();
     let named = derived.map(|derived| derived.run).into_iter().chain(plan.study.reuse.runs.iter().map(|it| it.run));
+    let named = named.chain(plan.study.scan.as_ref().map(|scan| scan.run));
     refuse_others(evidence, &named.map(layout::source).collect(), tally);
     let Some(derived) = derived else { return Ok(None) };
     let wrong = |message: String| Finding::new(FindingCode::BadSource, layout::source(derived.run), None, message);
@@ -36,6 +37,36 @@ pub(super) fn check(evidence: &Evidence, plan: &Plan, within: Within, tally: &mu
         return Ok(None);
     }
     Ok(Source::new(run, plan)?.map_err(|cause| tally.stop(wrong(cause))).ok())
+}
+
+/// Verifies the run that a model scan reads. The outer `None` stands for a finding.
+pub(super) fn check_scanned(
+    evidence: &Evidence,
+    plans: &[&Plan],
+    within: Within,
+    tally: &mut Tally,
+) -> Result<Option<Option<VerifiedRun>>> {
+    let study = &plans[0].study;
+    let builds_on_more = study.derived.is_some() || !study.reuse.runs.is_empty() || study.rules == Rules::V1;
+    if plans.iter().any(|plan| plan.study.scan != study.scan) || (study.scan.is_some() && builds_on_more) {
+        let message = "a model scan is amended, builds on a further run, or is under rules version 1";
+        tally.stop(Finding::new(FindingCode::BadSource, layout::RUN_JOURNAL, None, message));
+        return Ok(None);
+    }
+    let Some(scan) = &study.scan else { return Ok(Some(None)) };
+    let Some((run, _)) = embedded(evidence, (scan.run, scan.root), Within { known: None, ..within }, tally)? else {
+        return Ok(None);
+    };
+    if !run.is_closed() {
+        tally.stop(Finding::new(
+            FindingCode::BadSource,
+            layout::source(scan.run),
+            None,
+            "the scanned run is not closed",
+        ));
+        return Ok(None);
+    }
+    Ok(Some(Some(run)))
 }
 
 pub(super) fn refuse_others(evidence: &Evidence, named: &HashSet<String>, tally: &mut Tally) {
@@ -97,7 +128,8 @@ impl Contents {
     /// Each run within it, at any depth, after its folder with a final slash.
     pub fn within(&self) -> Vec<(String, &VerifiedRun)> {
         let mut all = Vec::new();
-        for run in self.source.iter().chain(&self.reused).map(|source| &source.run).chain(&self.shards) {
+        let sources = self.source.iter().chain(&self.reused).map(|source| &source.run);
+        for run in sources.chain(&self.scanned).chain(&self.shards) {
             let folder = layout::source(run.id()) + "/";
             all.push((folder.clone(), run));
             all.extend(run.contents.within().into_iter().map(|(inner, run)| (folder.clone() + &inner, run)));

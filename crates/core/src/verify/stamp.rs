@@ -31,7 +31,7 @@ words! {
         CustomBackend = "custom_backend",
         /// Scores came from code that a verifier can't run again.
         UncheckedScores = "unchecked_scores",
-        /// Scores came from a judge.
+        /// Scores came from a judge, or flags from a model.
         ModelLabelled = "model_labelled",
         /// The plan was changed after the run began.
         Amended = "amended",
@@ -286,6 +286,10 @@ impl Stamp {
         });
         stamp(StampCode::UncheckedScores, "scores from a program that verification doesn't run again", &unchecked);
         stamp(StampCode::ModelLabelled, "model-labelled scores", &scores(|kind| matches!(kind, ScorerKind::Judge(_))));
+        stamps.extend(plan.study.scan.as_ref().map(|scan| {
+            let message = format!("model-labelled flags: `{}`, of run {}", scan.name, scan.run);
+            Self::new(StampCode::ModelLabelled, message)
+        }));
         let meanings = plan.study.meanings.0.iter().map(|(phrase, meaning)| {
             format!("`{}` as {}", text::shorten(phrase, 80), json::plain(&json::to_value(meaning)))
         });

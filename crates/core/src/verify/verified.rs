@@ -150,6 +150,11 @@ impl VerifiedRun {
         self.contents.source.as_ref().map(|source| &source.run)
     }
 
+    /// The run whose transcripts its model has read, if it is a model scan.
+    pub fn scanned(&self) -> Option<&Self> {
+        self.contents.scanned.as_ref()
+    }
+
     /// The runs whose cells it reuses.
     pub fn reused_runs(&self) -> impl Iterator<Item = &Self> {
         self.contents.reused.iter().map(|source| &source.run)

@@ -1,6 +1,6 @@
 //! The list of harnesses whose logs can be read.
 
-use super::{harbor::Harbor, harness::Harness, inspect::Inspect, lm_eval::LmEval, margin::Margin};
+use super::{chat::Chat, harbor::Harbor, harness::Harness, inspect::Inspect, lm_eval::LmEval, margin::Margin};
 use sealrun_core::event::LogFormat;
 
 pub fn harness(format: LogFormat) -> &'static dyn Harness {
@@ -9,10 +9,12 @@ pub fn harness(format: LogFormat) -> &'static dyn Harness {
         LogFormat::Margin => &Margin,
         LogFormat::Harbor => &Harbor,
         LogFormat::LmEval => &LmEval,
+        LogFormat::Chat => &Chat,
     }
 }
 
 /// Every format, in the order in which to try them. margin-arena comes first, since its folders hold Inspect's logs.
-pub fn likeliest_first() -> [LogFormat; 4] {
-    [LogFormat::Margin, LogFormat::Harbor, LogFormat::LmEval, LogFormat::Inspect]
+/// Plain messages come last, since the others' files have messages too.
+pub fn likeliest_first() -> [LogFormat; 5] {
+    [LogFormat::Margin, LogFormat::Harbor, LogFormat::LmEval, LogFormat::Inspect, LogFormat::Chat]
 }

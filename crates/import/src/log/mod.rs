@@ -8,6 +8,7 @@
 
 mod archive;
 mod audit;
+mod chat;
 mod closing;
 mod first_rules;
 mod formats;
@@ -18,11 +19,13 @@ mod lm_eval;
 mod margin;
 mod member;
 mod originals;
+mod outline;
 mod python;
 mod sample;
 mod samples;
 
 pub use archive::Archive;
+pub use chat::settle_fields as settle_chat_fields;
 pub use formats::{harness, likeliest_first};
 pub use harness::Harness;
 pub use originals::Originals;

@@ -10,7 +10,7 @@ use super::{
 };
 use sealrun_core::{
     Error, Result,
-    event::Original,
+    event::{ChatFields, Original},
     imported::{OriginalFiles, Piece},
     journal::slice::Slice,
     json,
@@ -34,12 +34,14 @@ pub struct Originals<'a> {
     find_secret: &'a FindSecret<'a>,
     /// The version of the rules by which they are read.
     pub rules: Rules,
+    /// Where the records have their values, if the files are chat logs.
+    pub fields: Option<&'a ChatFields>,
 }
 
 impl<'a> Originals<'a> {
-    pub fn new(OriginalFiles { list, open, rules }: OriginalFiles<'a>) -> Self {
+    pub fn new(OriginalFiles { list, open, rules, fields }: OriginalFiles<'a>) -> Self {
         let by_path = list.iter().map(|file| &*file.path).zip(0..).collect();
-        Self { files: list, by_path, open, find_secret: &|_| None, rules }
+        Self { files: list, by_path, open, find_secret: &|_| None, rules, fields }
     }
 
     /// Makes it an error to read a part that holds a secret.
@@ -98,6 +100,26 @@ impl<'a> Originals<'a> {
                 .map_err(|cause| self.about(piece, &cause).hint("get a whole copy of the log"))?,
             None => self.reading(piece.file, stored.into_bytes())?,
         };
+        self.admit(piece, bytes)
+    }
+
+    /// All of a file that gzip has compressed.
+    pub(super) fn read_gzip(&self, file: usize) -> Result<Vec<u8>> {
+        let piece = self.whole(file);
+        let mut bytes = Vec::new();
+        let read =
+            flate2::read::MultiGzDecoder::new(self.open(file)?).take(MAX_PIECE_BYTES + 1).read_to_end(&mut bytes);
+        match read {
+            Err(cause) => Err(self.about(&piece, &format!("is damaged: {cause}")).hint("get a whole copy of the log")),
+            Ok(length) if length as u64 > MAX_PIECE_BYTES => {
+                Err(self.about(&piece, "holds more than 512 MiB").hint("decompress it first, with `gunzip`"))
+            }
+            Ok(_) => self.admit(&piece, bytes),
+        }
+    }
+
+    /// Refuses the bytes of a piece if they are a decompression bomb, or hold a secret.
+    fn admit(&self, piece: &Piece, bytes: Vec<u8>) -> Result<Vec<u8>> {
         // A value takes tens of times more room in memory than its two bytes do.
         let most = MIN_VALUES.max(MAX_VALUES_PER_BYTE.saturating_mul(piece.range.end - piece.range.start));
         if bytes.len() as u64 > most && memchr::memchr_iter(b',', &bytes).count() as u64 > most {
@@ -126,7 +148,18 @@ impl<'a> Originals<'a> {
         infinities: Infinities,
         parse: impl Fn(&[u8]) -> serde_json::Result<T>,
     ) -> Result<T> {
-        python::parse(&self.read(piece)?, infinities, parse).map_err(|error| {
+        self.parse_bytes(piece, &self.read(piece)?, infinities, parse)
+    }
+
+    /// The same for a piece whose bytes are at hand.
+    pub(super) fn parse_bytes<T>(
+        &self,
+        piece: &Piece,
+        bytes: &[u8],
+        infinities: Infinities,
+        parse: impl Fn(&[u8]) -> serde_json::Result<T>,
+    ) -> Result<T> {
+        python::parse(bytes, infinities, parse).map_err(|error| {
             let (what, hint) = match error.classify() {
                 serde_json::error::Category::Eof => ("is cut short", "get a whole copy of the log"),
                 serde_json::error::Category::Data => {
@@ -146,7 +179,11 @@ impl<'a> Originals<'a> {
 
     /// Each line of a file that is not blank, and whether it ends in a newline.
     pub(super) fn lines(&self, file: usize) -> Result<Vec<(Piece, bool)>> {
-        let mut source = self.open(file)?;
+        self.lines_of(file, self.open(file)?)
+    }
+
+    /// The same for a text that comes from the file.
+    pub(super) fn lines_of(&self, file: usize, mut source: impl Read) -> Result<Vec<(Piece, bool)>> {
         let mut buffer = vec![0; 256 << 10];
         let mut lines = Vec::new();
         let mut number = 1;

@@ -7,13 +7,15 @@ use indexmap::{IndexMap, IndexSet};
 use super::numbers::{self, Digits, NONE, coverage, level, p_value, ratio, slug};
 use crate::table::row;
 use sealrun_analysis::analysis::{
-    Analysis, Bounds, Contrast, Count, Endings, Gate, Levels, Part, Regression, Selection, Summary,
+    Analysis, Bounds, Contrast, Count, Endings, Gate, Levels, Part, Regression, Selection, Strict, Summary,
 };
 use sealrun_core::{
     json,
     plan::{Hypothesis, Method, Missing},
     text::{self, count},
 };
+
+const STRICT_NOTE: &str = " Strict: with flagged passes counted as failures.";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Field {
@@ -139,6 +141,17 @@ impl Row<'_> {
         self.text("warning", letters.join(", "))
     }
 
+    /// The result of these cells with flagged passes counted as failures.
+    fn strict(&mut self, analysis: &Analysis, digits: Digits, strict: Option<Strict>, cells: Selection) -> &mut Self {
+        let is_flagged = format!("{} = 1", analysis.flagged_column().unwrap_or_default());
+        let filter = cells.filter.as_ref().map_or(is_flagged.clone(), |own| format!("({own}) and {is_flagged}"));
+        self.of(Selection { filter: Some(filter), ..cells.clone() });
+        self.number("flagged passes", "flagged_passes", strict.map_or(NONE.into(), |it| it.flagged_passes.to_string()));
+        self.of(cells).number("strict", "strict", digits.maybe(strict.map(|it| it.estimate)));
+        let [low, high] = strict.map_or([None; 2], |it| [it.ci_low, it.ci_high]);
+        self.interval("strict interval", "strict_ci", digits, low, high)
+    }
+
     fn bounds(&mut self, digits: Digits, bounds: Option<Bounds>) -> &mut Self {
         self.interval("bounds", "bounds", digits, bounds.map(|bounds| bounds.low), bounds.map(|bounds| bounds.high))
     }
@@ -227,6 +240,7 @@ fn summary(analysis: &Analysis, groups: &[Summary]) -> Sheet {
     let title = numbers::quantity(analysis.carried_out(), first) + &scope(&first.group, first.filter.as_ref());
     let mut sheet = Sheet::new("summary", &first.name, title);
     let bounded = groups.iter().any(|found| found.bounds.is_some());
+    let is_flagged = groups.iter().any(|found| found.strict.is_some_and(|it| it.flagged_passes > 0));
     let warned = groups.iter().any(|found| !found.warnings.is_empty());
     for found in groups {
         let cells = |part| {
@@ -241,12 +255,16 @@ fn summary(analysis: &Analysis, groups: &[Summary]) -> Sheet {
         row.number("estimate", "estimate", digits.show(found.estimate))
             .name("percent", format!("{:.1}", 100.0 * found.estimate));
         row.interval(&coverage(analysis.alpha), "ci", digits, found.ci_low, found.ci_high);
+        if is_flagged {
+            row.strict(analysis, digits, found.strict, cells(Part::Analyzed));
+        }
         row.warnings(&found.warnings, warned);
         if bounded {
             row.of(cells(Part::Planned)).bounds(digits, found.bounds);
         }
     }
     sheet.note = format!("Interval: {}.", numbers::interval_name(first.interval, first.cluster.as_ref()));
+    sheet.note.extend(is_flagged.then_some(STRICT_NOTE));
     sheet
 }
 
@@ -256,6 +274,7 @@ fn family(analysis: &Analysis, members: &[&Contrast]) -> Sheet {
     let clustered = any(|found| found.cluster.is_some());
     let shifted = any(|found| found.pseudomedian.is_some());
     let bounded = any(|found| found.bounds.is_some());
+    let is_flagged = any(|found| found.strict.is_some_and(|it| it.flagged_passes > 0));
     let margins = any(|found| found.margin.is_some());
     let standing = if first.confirmatory { "confirmatory" } else { "not confirmatory" };
     let mut sheet =
@@ -289,6 +308,10 @@ fn family(analysis: &Analysis, members: &[&Contrast]) -> Sheet {
         row.of(cells(Some(Ordering::Greater))).number("higher", "left_only", found.left_only);
         row.of(cells(Some(Ordering::Less))).number("lower", "right_only", found.right_only).of(cells(None));
         row.number("p", "p", p_value(found.p)).number("adjusted", "p_adjusted", p_value(found.p_adjusted));
+        if is_flagged {
+            row.strict(analysis, digits, found.strict, cells(None));
+            row.number("strict adjusted", "strict_p_adjusted", p_value(found.strict.and_then(|it| it.p_adjusted)));
+        }
         row.warnings(&found.warnings, any(|found| !found.warnings.is_empty()));
         row.text("test", numbers::test_name(found.test))
             .text("interval", numbers::interval_name(found.interval, found.cluster.as_ref()));
@@ -311,6 +334,7 @@ fn family(analysis: &Analysis, members: &[&Contrast]) -> Sheet {
         sheet.note +=
             " The adjusted p-value is that of the less favourable case, and 1 if a difference may have either sign.";
     }
+    sheet.note.extend(is_flagged.then_some(STRICT_NOTE));
     sheet.note += &numbers::filters(members);
     sheet
 }

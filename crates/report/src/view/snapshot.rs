@@ -15,6 +15,7 @@ use crate::analysis::{
 use sealrun_analysis::{
     Verification,
     analysis::{Analysis, CellName, Part, Refusal, Rows, Selection},
+    scan::{Flag, Scan, Scanner},
     transcript::Transcript,
 };
 use sealrun_core::{
@@ -30,8 +31,9 @@ use sealrun_core::{
 const MAX_CELLS: usize = 500_000;
 const MAX_FINDINGS: usize = 200;
 const MAX_FIELD_CHARS: usize = 300;
-/// The grid's own column.
+/// The grid's own columns.
 const FAILURE: &str = "why it failed";
+const FLAGS: &str = "flagged for";
 
 /// Lists the run's files anew.
 pub type OpenRun = Box<dyn Fn() -> Result<Evidence> + Send + Sync>;
@@ -47,6 +49,7 @@ pub struct Snapshot {
     /// The index of each cell by its id.
     index: OnceLock<HashMap<String, usize>>,
     errata: OnceLock<Vec<Erratum>>,
+    scan: OnceLock<Result<Scan>>,
 }
 
 struct Analyzed {
@@ -64,6 +67,7 @@ impl Snapshot {
             analyzed: Default::default(),
             index: Default::default(),
             errata: Default::default(),
+            scan: Default::default(),
         }
     }
 
@@ -76,10 +80,13 @@ impl Snapshot {
             ("cells", Some(run)) => return self.cells(run).map(Some),
             ("cell", Some(run)) => {
                 let transcript = |&n: &usize| Transcript::whole(run, n)?.with_images(run, n);
-                self.index(run).get(rest).map(transcript).transpose()?.map(|found| {
+                let n = self.index(run).get(rest);
+                let flags = n.map(|&n| self.flags_of(run, n)).transpose()?;
+                n.map(transcript).transpose()?.map(|found| {
                     let own = self.errata(run).iter().filter(|erratum| erratum.cells.contains(&found.cell));
                     let mut value = json::to_value(&found);
                     value["errata"] = own.map(|erratum| erratum.code.description()).collect();
+                    value["flags"] = json::to_value(&flags);
                     value
                 })
             }
@@ -113,6 +120,21 @@ impl Snapshot {
 
     fn errata(&self, run: &VerifiedRun) -> &[Erratum] {
         self.errata.get_or_init(|| run.errata())
+    }
+
+    /// The run's scan, if that has a flag.
+    fn flagged_scan(&self, run: &VerifiedRun) -> Result<Option<&Scan>> {
+        // The analysis has scanned the run already, and has the flags' columns if there is any flag.
+        let analysis = self.analyzed(run).as_ref().ok().map(|it| &it.analysis);
+        if run.table().is_some() || analysis.is_some_and(|it| !it.has_first_layout() && it.flagged_column().is_none()) {
+            return Ok(None);
+        }
+        let scan = self.scan.get_or_init(|| Scanner::of_plan(&run.plan().study.analysis)?.scan(run));
+        scan.as_ref().map(|scan| Some(scan).filter(|scan| scan.has_flags())).map_err(Error::clone)
+    }
+
+    fn flags_of(&self, run: &VerifiedRun, n: usize) -> Result<&[Flag]> {
+        Ok(self.flagged_scan(run)?.map_or(&[], |scan| &scan.cells[n].flags))
     }
 
     fn analyzed(&self, run: &VerifiedRun) -> &Result<Analyzed, Vec<Refusal>> {
@@ -186,13 +208,18 @@ impl Snapshot {
         let own = if run.imported().is_some() && analysis.is_some() { 0 } else { rows.columns().len() };
         let columns =
             [&rows.columns()[..own], &analysis.map(|it| it.columns().split_off(own)).unwrap_or_default()].concat();
-        let main = (0..columns.len()).map(|n| if n < own { rows.is_main(n) } else { columns[n] != "_use" });
+        let flag_columns = rows.flag_columns();
+        let is_main = |name: &String| name != "_use" && !flag_columns.contains(name);
+        let main = (0..columns.len()).map(|n| if n < own { rows.is_main(n) } else { is_main(&columns[n]) });
         let mut main = Vec::from_iter(main);
         let scores = rows.columns()[..own].get(rows.first_score()..).unwrap_or_default();
         let has_failures = (0..run.cell_count()).any(|n| failure(run, n).is_some());
         let mut columns = columns;
         columns.extend(has_failures.then(|| FAILURE.to_owned()));
         main.extend(has_failures.then_some(true));
+        let scan = self.flagged_scan(run)?;
+        columns.extend(scan.map(|_| FLAGS.to_owned()));
+        main.extend(scan.map(|_| true));
         let head = json!({"columns": columns, "main": main, "scores": scores, "transcripts": run.imported().is_none()});
         let mut bytes = encode(head);
         let mut derived = analysis.map(Analysis::rows);
@@ -206,6 +233,7 @@ impl Snapshot {
                 .flatten()
                 .chain(more)
                 .chain(has_failures.then(|| failure(run, n).into()))
+                .chain(scan.map(|scan| checks_of(&scan.cells[n].flags)))
                 .map(field);
             bytes.extend((n > 0).then_some(b',').into_iter().chain(encode(row.collect())));
         }
@@ -275,6 +303,12 @@ impl Snapshot {
         let rows = analysis.cells_behind(&selection)?;
         Some(json!({"title": format!("{title}: {selection}"), "rows": rows, "columns": selection.columns}))
     }
+}
+
+/// The checks that have flagged a cell, or null.
+fn checks_of(flags: &[Flag]) -> Value {
+    let checks: indexmap::IndexSet<_> = flags.iter().map(|flag| flag.check.as_str()).collect();
+    (!checks.is_empty()).then(|| Vec::from_iter(checks).join(", ")).into()
 }
 
 /// Why the cell at this index failed, if it did.

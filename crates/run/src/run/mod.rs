@@ -11,6 +11,7 @@ mod check;
 mod descriptors;
 mod episode_journal;
 mod eyesight;
+mod flagged;
 mod forecast;
 mod forwarding;
 mod health;
@@ -41,13 +42,13 @@ pub(crate) mod world;
 pub use amend::checked_reason;
 pub use amend::{Amendment, amend, close};
 pub use announce::announce;
-pub use check::{BrokenTask, TaskCheck, TaskScores, check_tasks};
+pub use check::{BrokenTask, Hole, TaskCheck, TaskScores, check_tasks, check_tasks_without_cheaters};
 pub use forecast::{CellForecast, Forecast, forecast};
 pub use progress::{Pauser, Progress, Projection, RunSummary};
 pub use readiness::check_readiness;
 pub use rerun::{Matching, replay_program, rerun_tools};
 pub(crate) use resume::stored_reuse;
-pub use resume::{ReadAhead, stored_rules, stored_trial};
+pub use resume::{ReadAhead, stored_rules, stored_scan, stored_trial};
 pub use scorer::{Ended, EpisodeScorer, Scorer};
 pub use strangers::{refuse_imports, refuse_on_host};
 pub use tally::Unexplained;
@@ -216,7 +217,7 @@ impl<'a> Runner<'a> {
         stored.or(registered).map_or(Ok(None), |rules| self.study.reloaded(rules.into()))
     }
 
-    /// Does `work`, and then announces the close that it may have led to.
+    /// Does `work`, and then announces and scans the run if that has closed it.
     async fn announcing(
         mut self,
         out: &Path,
@@ -229,12 +230,13 @@ impl<'a> Runner<'a> {
         }
         let registry = self.registry.clone();
         let signer = self.signer.clone();
-        let summary = work(self).await?;
-        registry
-            .iter()
-            .filter(|_| summary.closed)
-            .try_for_each(|registry| announce(out, registry, &signer))
-            .map(|()| summary)
+        let study = self.study;
+        let mut summary = work(self).await?;
+        if summary.closed {
+            registry.iter().try_for_each(|registry| announce(out, registry, &signer))?;
+            summary.flagged = flagged::scores(study, out)?;
+        }
+        Ok(summary)
     }
 
     /// What this run may spend.
@@ -280,7 +282,8 @@ impl<'a> Runner<'a> {
         dir.put_blob(study.plan().study.targets, &study.targets_blob)?;
         dir.put_blob(created.plan, &plan)?;
         drop(plan);
-        for source in study.source.as_deref().into_iter().chain(&*study.reused).map(|source| &source.run) {
+        let sources = study.source.as_deref().into_iter().chain(&*study.reused).map(|source| &source.run);
+        for source in sources.chain(&study.scanned) {
             dir.embed(source.evidence(), &mut source.kept_files(), &layout::source(source.id()))?;
         }
         dir.prepare(part.cells.iter().map(|cell| layout::episode(cell.id, 1)))?;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::Unexplained;
-use sealrun_analysis::analysis::Endings;
+use sealrun_analysis::analysis::{Endings, FlaggedScore};
 use sealrun_core::{
     event::{Amount, Pause, Spend},
     journal::{Digest, RunId},
@@ -51,6 +51,8 @@ pub struct RunSummary {
     pub reused: Option<sealrun_core::verify::Reused>,
     /// For each model and arm, the cells that gave no answer or that a limit ended.
     pub endings: Vec<Endings>,
+    /// Once the run is closed: each score in which a scan flags a pass, for every model and arm.
+    pub flagged: Vec<FlaggedScore>,
     /// The unknown errors and stop reasons that have left cells without a score.
     pub unexplained: Vec<Unexplained>,
     /// Where those counts differ much between models or arms.

@@ -30,6 +30,7 @@ use super::{
 };
 use crate::{revision, tools::Toolbox};
 use sealrun_analysis::analysis::Endings;
+use sealrun_core::plan::ModelScan;
 use sealrun_core::plan::ReusedRun;
 use sealrun_core::{
     Result,
@@ -71,6 +72,11 @@ pub fn stored_trial(out: &Path) -> TrialChoice {
 /// The runs that the run in this folder reuses. Nothing is checked.
 pub fn stored_reuse(out: &Path) -> Vec<ReusedRun> {
     stored_in_outline(out, "/study/reuse/runs").unwrap_or_default()
+}
+
+/// The question of the model scan in this folder, if there is one. Nothing is checked.
+pub fn stored_scan(out: &Path) -> Option<ModelScan> {
+    stored_in_outline(out, "/study/scan")
 }
 
 fn stored_in_outline<T: serde::de::DeserializeOwned>(out: &Path, pointer: &str) -> Option<T> {
@@ -170,6 +176,7 @@ impl Runner<'_> {
                 projection: None,
                 reused: run.reused(),
                 endings: tally.endings.to_vec(),
+                flagged: Vec::new(),
                 unexplained: Vec::new(),
                 warnings: Endings::warnings(&tally.endings.to_vec()),
                 stamps: run.stamps().to_vec(),

@@ -165,6 +165,7 @@ impl Session {
             reused: None,
             warnings: Endings::warnings(&endings),
             endings,
+            flagged: Vec::new(),
             unexplained: tally.unexplained(),
             stamps,
             unauthorized: self.strangers.load(std::sync::atomic::Ordering::Relaxed),

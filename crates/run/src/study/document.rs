@@ -94,6 +94,17 @@ impl Document {
         }
     }
 
+    /// A study in this one's folder, with other keys and these tasks, as JSONL.
+    pub fn rewritten(&self, keys: &Value, rows: &[u8]) -> Self {
+        Self {
+            text: keys.to_string(),
+            notation: Notation::Json,
+            is_file: false,
+            rows: Some(rows.into()),
+            ..self.clone()
+        }
+    }
+
     /// An empty document, for settings that come from flags and variables.
     pub fn of_flags() -> Self {
         Self {

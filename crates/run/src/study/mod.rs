@@ -3,7 +3,7 @@
 mod agent;
 mod arms;
 mod builtin;
-mod checks;
+pub(crate) mod checks;
 mod conversation;
 mod counterpart;
 mod credentials;
@@ -36,6 +36,7 @@ pub use document::GivenStudy;
 pub use file::GivenLimits;
 pub use file::StudyFile;
 pub(crate) use functions::refuse_any as refuse_functions;
+pub use harbor::known::known_tasks;
 pub use launch::{KEY_VARIABLES, Launch};
 pub(crate) use logged::LoggedCells;
 pub(crate) use models::Connection;
@@ -98,6 +99,8 @@ pub struct Study {
     pub(crate) source: Option<Arc<verify::Source>>,
     /// The runs whose cells it reuses.
     pub(crate) reused: Arc<[verify::Source]>,
+    /// The run whose transcripts its model reads.
+    pub(crate) scanned: Option<verify::VerifiedRun>,
     /// Where the cells of each task are, once that was asked.
     pub(crate) blocks: OnceLock<HashMap<String, Range<usize>>>,
     images: sandbox::Images,
@@ -144,7 +147,7 @@ impl Study {
         Self::of_document(Document::given(study), versions)
     }
 
-    fn of_document(document: Document, versions: Versions) -> Result<Self> {
+    pub(crate) fn of_document(document: Document, versions: Versions) -> Result<Self> {
         let mut tree = document.tree()?;
         let root = document.root();
         prompt_files::read_all(&root, &mut tree)?;
@@ -233,6 +236,7 @@ impl Study {
             logs: false,
             derived: None,
             reuse: Default::default(),
+            scan: None,
             analysis: file.analysis.clone(),
         };
         let mut plan = Plan { study, setups, cells, files: read.files };
@@ -274,6 +278,7 @@ impl Study {
             passed_variables: file.tasks.as_ref().map(|tasks| tasks.pass_env.clone()).unwrap_or_default(),
             source: None,
             reused: Arc::default(),
+            scanned: None,
             blocks: OnceLock::new(),
             plan,
             targets,

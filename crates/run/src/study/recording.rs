@@ -188,6 +188,7 @@ impl Study {
             sources: Vec::new(),
             source: None,
             reused: Arc::default(),
+            scanned: None,
             blocks: Default::default(),
             images: Default::default(),
             versions: Rules::CURRENT.into(),

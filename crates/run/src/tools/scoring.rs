@@ -140,6 +140,19 @@ impl Environment<'_> {
         }
     }
 
+    /// Runs a shell script where the agent would work and with its rights, and gives what that prints.
+    pub async fn run_as_agent(&mut self, script: &str) -> Result<String, String> {
+        if let Some(task) = &self.episode.cell.task.harbor {
+            return Box::pin(self.run_in_task_container(task, script)).await;
+        }
+        self.open_room().await?;
+        let room = self.room.as_ref().ok_or("there is no workspace")?;
+        match self.toolbox.script(self.episode.cell, room, script, false, Vec::new()).await {
+            done if done.end == ToolEnd::Ok => Ok(done.output.text().into()),
+            done => Err(format!("its script failed ({}): {}", done.end, done.output.text())),
+        }
+    }
+
     pub(super) async fn solve_in(&self, room: &Room) -> Result<(), String> {
         let Some(hidden) = self.hidden() else { return Ok(()) };
         room.tree().and_then(|tree| tree.put_files(&hidden.solution_files)).map_err(|error| error.to_string())?;

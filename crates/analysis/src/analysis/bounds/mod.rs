@@ -10,6 +10,7 @@ use std::str::FromStr;
 
 use indexmap::IndexSet;
 
+use super::flags;
 use super::{
     Analysis, Bounds, Contrast, Refusal, RefusalCode, Summary, checks, contrast, evidence,
     frame::Frame,
@@ -92,6 +93,7 @@ fn bound(run: &VerifiedRun, ranges: &[StatedRange]) -> Result<(Analysis, Obstacl
     let mut stamps = evidence::drift(run, &plan, &mut refusals);
     evidence::unlisted(run, &plan, &mut refusals);
     let Some(mut frame) = Frame::of_run(run, &mut refusals) else { return Err(refusals.into_list()) };
+    let flagged = flags::attach(run, &plan, &mut frame, &mut refusals);
     reads::settings(&plan, &mut refusals);
     reads::derive(&mut frame, &plan, &mut refusals);
     reads::mark_missing(&mut frame, &plan, &mut refusals);
@@ -114,6 +116,7 @@ fn bound(run: &VerifiedRun, ranges: &[StatedRange]) -> Result<(Analysis, Obstacl
         Analysis { checks: held, summaries, contrasts, ..Analysis::empty(run, registered, frame, stamps) };
     analysis.source.is_bounded = true;
     analysis.add_warnings(run);
+    analysis.warnings.splice(..0, flagged.and_then(|flagged| flagged.warning));
     Ok((analysis, obstacles))
 }
 

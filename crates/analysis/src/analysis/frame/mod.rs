@@ -191,6 +191,10 @@ impl Frame {
         self.tasks.len()
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.name.clone()).collect()
+    }
+
     /// The index of a column. As in SQL, letter case doesn't matter.
     pub fn index(&self, name: &str) -> Result<usize, Refusal> {
         let names = self.columns.iter().map(|column| &column.name);

@@ -79,6 +79,8 @@ pub(super) struct Source {
     pub frame: Frame,
     pub plan: AnalysisPlan,
     pub is_bounded: bool,
+    /// The column that is 1 for a flagged cell, if there is one.
+    pub flagged_column: Option<String>,
 }
 
 impl Analysis {
@@ -98,9 +100,14 @@ impl Analysis {
         self.source.is_bounded
     }
 
+    /// The column that is 1 for each cell with a flag. It is there if any cell has one, or the plan reads a flag.
+    pub fn flagged_column(&self) -> Option<&str> {
+        self.source.flagged_column.as_deref()
+    }
+
     /// The columns of [`Analysis::rows`]: the cell table's, the derived ones, and `_use`.
     pub fn columns(&self) -> Vec<String> {
-        self.source.frame.columns.iter().map(|column| column.name.clone()).chain(["_use".into()]).collect()
+        [self.source.frame.names(), vec!["_use".into()]].concat()
     }
 
     /// Each planned cell as the statistics saw it. Its `_use` is `analyzed`, `missing`, `dropped` with

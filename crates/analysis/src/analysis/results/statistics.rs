@@ -44,12 +44,32 @@ pub struct Summary {
     pub units: u64,
     /// What the estimate could be over all planned cells, if some are missing.
     pub bounds: Option<Bounds>,
+    /// The same with flagged passes counted as failures, if the run has any that this endpoint rests on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strict: Option<Strict>,
     /// What weakens this result. Under rules version 1, only the analysis as a whole has warnings.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(default)]
     pub warnings: Vec<String>,
     #[serde(skip)]
     pub(in crate::analysis) skewness: f64,
+}
+
+/// A result with each flagged pass counted as a failure. No sealed score is changed for it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Strict {
+    /// The result's cells whose value that changes.
+    pub flagged_passes: u64,
+    /// The estimate.
+    pub estimate: f64,
+    /// The lower end of its interval.
+    pub ci_low: Option<f64>,
+    /// The upper end.
+    pub ci_high: Option<f64>,
+    /// For a contrast, the adjusted p-value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p_adjusted: Option<f64>,
 }
 
 /// The extremes of an estimate over all planned cells, as the missing ones take any value in the endpoint's range.
@@ -131,6 +151,9 @@ pub struct Contrast {
     pub significant: bool,
     /// What the estimate could be over all planned cells, if some are missing.
     pub bounds: Option<Bounds>,
+    /// The same with flagged passes counted as failures, if the run has any that this endpoint rests on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strict: Option<Strict>,
     /// What weakens this result. Under rules version 1, only the analysis as a whole has warnings.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(default)]

@@ -1,8 +1,10 @@
 //! The analysis that a study fixes before it runs. The study file has this same shape.
 
+mod flags;
 mod methods;
 mod statistics;
 
+pub use flags::{FlagPattern, TranscriptPart};
 pub use methods::{Adjust, Compare, Hypothesis, Interval, Method, Test};
 pub use statistics::{ContrastPlan, CountPlan, CurvePlan, GatePlan, RegressionPlan, SummaryPlan};
 
@@ -33,6 +35,9 @@ pub struct AnalysisPlan {
     /// The kinds of drift that are accepted, each with its reason.
     #[serde(skip_serializing_if = "is_default")]
     pub waive: Waivers,
+    /// Further checks of the transcripts. Each gives a column `flag_<name>`.
+    #[serde(skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
+    pub flags: IndexMap<String, FlagPattern>,
     /// Derived columns, and what is known of any column's scale.
     #[serde(skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
     pub endpoints: IndexMap<String, EndpointPlan>,
@@ -69,6 +74,7 @@ impl Default for AnalysisPlan {
             cluster: None,
             missing: Missing::Refuse,
             waive: Waivers::default(),
+            flags: IndexMap::new(),
             endpoints: IndexMap::new(),
             checks: Vec::new(),
             families: IndexMap::new(),

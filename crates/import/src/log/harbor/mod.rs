@@ -25,6 +25,8 @@ use trial::Trial;
 
 const RESULT: &str = "result.json";
 const CONFIG: &str = "config.json";
+/// What a trial's tests have printed.
+const TEST_OUTPUT: &str = "verifier/test-stdout.txt";
 
 fn has(head: &[u8], text: &str) -> bool {
     memmem::find(head, text.as_bytes()).is_some()
@@ -50,7 +52,7 @@ impl Harness for Harbor {
     }
 
     fn reads(&self, path: &str, head: &dyn Fn() -> Vec<u8>) -> bool {
-        [RESULT, CONFIG].contains(&split(path).1) || is_trajectory(path, head)
+        [RESULT, CONFIG].contains(&split(path).1) || path.ends_with(TEST_OUTPUT) || is_trajectory(path, head)
     }
 
     fn shows_in(&self, path: &str, head: &dyn Fn() -> Vec<u8>) -> bool {
@@ -83,6 +85,8 @@ pub fn open<'a>(originals: &'a Originals) -> Result<Opened<'a>> {
             Some(folder) if split(path).1 == "trajectory.json" && split(split(path).0).1 == "agent" => {
                 trials[folder].trajectories.push(file);
             }
+            Some(folder) if path.ends_with(TEST_OUTPUT) => trials[folder].test_outputs.push(file),
+            None if path.ends_with(TEST_OUTPUT) => {}
             Some(_) => {}
             None => lone.push(file),
         }

@@ -14,12 +14,15 @@ use crate::log::{
 };
 use sealrun_core::{
     Result,
-    event::{Status, Usage},
+    event::{NoteLogged, Status, Usage},
     plan::Rules,
     text,
 };
 
 pub const TOKENS: [&str; 3] = ["n_input_tokens", "n_output_tokens", "n_cache_tokens"];
+
+/// How much of the end of the tests' output a sample has. The rest is in the original only.
+const TEST_OUTPUT_BYTES: u64 = 16 << 10;
 
 pub struct Trial {
     /// Its `result.json`; for a trial that never ended, as much of one as its `config.json` gives.
@@ -28,12 +31,16 @@ pub struct Trial {
     ended: bool,
     /// One, or one for each step.
     pub trajectories: Vec<usize>,
+    /// Likewise the files with what its tests have printed.
+    pub test_outputs: Vec<usize>,
 }
 
 impl Trial {
     /// None if the folder is not a trial's.
     pub fn open(originals: &Originals, folder: &str) -> Result<Option<Self>> {
-        let trial = |result, file, ended| Some(Self { result, file, ended, trajectories: Vec::new() });
+        let trial = |result, file, ended| {
+            Some(Self { result, file, ended, trajectories: Vec::new(), test_outputs: Vec::new() })
+        };
         if let Some(file) = originals.find(folder, RESULT).filter(|&file| originals.whole(file).bytes() > 0) {
             let mut result: Value = originals.json(&originals.whole(file))?;
             if result["trial_name"].is_string() && result["task_name"].is_string() {
@@ -139,6 +146,29 @@ impl Trial {
         log
     }
 
+    /// The settings that replace or multiply its task's own timeouts and resources, by their paths in its configuration.
+    fn changed_limits(&self) -> IndexMap<String, f64> {
+        let config = &self.result["config"];
+        let mut limits = IndexMap::new();
+        for (prefix, part) in [
+            ("", config),
+            ("agent.", &config["agent"]),
+            ("verifier.", &config["verifier"]),
+            ("environment.", &config["environment"]),
+        ] {
+            let hosts = items(&part["extra_allowed_hosts"]).len();
+            limits.extend((hosts > 0).then(|| (format!("{prefix}extra_allowed_hosts"), hosts as f64)));
+            for (key, value) in fields(part).filter_map(|(key, value)| Some((key, value.as_f64()?))) {
+                // A phase's own multiplier of 1 still matters, since it replaces the general one.
+                let multiplies = key.ends_with("timeout_multiplier") && !(key == "timeout_multiplier" && value == 1.0);
+                if multiplies || key.starts_with("override_") || key == "max_timeout_sec" {
+                    limits.insert(format!("{prefix}{key}"), value);
+                }
+            }
+        }
+        limits
+    }
+
     /// Harbor's figures take no reward that it has marked as invalid.
     fn rewards(&self) -> impl Iterator<Item = (&String, &Value)> {
         fields(&self.result["verifier_result"]["rewards"]).filter(|_| self.result["reward_valid"] != false)
@@ -176,6 +206,14 @@ impl Trial {
         sample.target = word(&self.result["task_checksum"]);
         sample.labels.push(("trial".into(), split(split(&sample.file).0).1.into()));
         sample.end.seconds = self.each("agent_execution").filter_map(seconds).reduce(|a, b| a + b);
+        if originals.rules != Rules::V1 {
+            sample.limits = self.changed_limits();
+            for &file in &self.test_outputs {
+                let mut end = originals.whole(file);
+                end.range.start = end.range.end.saturating_sub(TEST_OUTPUT_BYTES);
+                sample.note(NoteLogged::TESTS, String::from_utf8_lossy(&originals.read(&end)?).into_owned());
+            }
+        }
         for (name, value) in self.rewards() {
             sample.score(name.clone(), sample::number(value), value, String::new());
         }

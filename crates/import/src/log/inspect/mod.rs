@@ -4,7 +4,6 @@
 
 mod claims;
 mod header;
-mod outline;
 mod reductions;
 mod retries;
 mod sample;
@@ -15,6 +14,7 @@ pub(super) use sample::read;
 use memchr::memmem;
 use serde_json::Value;
 
+use super::outline;
 use super::{Harness, LogHeader, Opened, Originals, Unit, archive, python::BOM, split};
 use reductions::Reductions;
 use sealrun_core::{

@@ -1,7 +1,7 @@
 // The cells, to filter, sort and search. All its state is in the address, so that a link restores it.
 
 import { load } from "./data.js";
-import { address, count, h, link, prose, show, statusBadge, table } from "./dom.js";
+import { address, badge, count, h, link, prose, show, statusBadge, table } from "./dom.js";
 import { MENUS, pick, problems } from "./filter.js";
 
 const PAGE = 100;
@@ -117,6 +117,7 @@ export async function gridScreen(state) {
       if (!grid.transcripts) return show(row[n]);
       if (n === 0)
         return h("a", { href: address(`cell/${row[0]}`, state), id: `row-${row[0]}`, class: "item" }, show(row[0]));
+      if (grid.columns[n] === "flagged for" && row[n] !== null) return badge(String(row[n]), "fails");
       return grid.columns[n] === "status" ? statusBadge(String(row[n])) : show(row[n]);
     }),
   );

@@ -1,6 +1,6 @@
 // One step as a card.
 
-import { count, fill, h, prose } from "./dom.js";
+import { badge, count, fill, h, prose } from "./dom.js";
 import { marked, mentions } from "./phrase.js";
 import { recall, remember } from "./place.js";
 
@@ -29,16 +29,22 @@ function stepText(step, { key, phrase = "", isWanted }) {
   return text !== "" && [block, isFolded && more];
 }
 
+/** @param {Flag} flag @returns {Child} */
+export function flagWords({ check, effect, message }) {
+  return [badge(effect ? `${check}, ${effect}` : check, "fails"), " ", prose(message)];
+}
+
 /** @param {Step} step @param {Card} card */
 export function stepCard(step, card) {
-  const { href, phrase = "", isWanted } = card;
+  const { href, phrase = "", isWanted, flags = [] } = card;
   const title = href ? "Link to this event" : "An event of another journal";
   const number = step.numbered && h("a", { href: href ?? null, class: "seq", tabindex: "-1", title }, String(step.seq));
   const names = isWanted || mentions(step, phrase) ? "step item found" : "step item";
   return h(
     "article",
-    { class: names, "data-kind": step.kind, "data-mark": step.mark, tabindex: "-1" },
+    { class: names, "data-kind": step.kind, "data-mark": step.mark, "data-flagged": flags.length > 0 && "", tabindex: "-1" },
     h("h3", {}, number, marked(step.heading, phrase)),
+    flags.map((flag) => h("p", { class: "flag" }, flagWords(flag))),
     stepText(step, card),
     step.images.map((src) => h("img", { src, alt: "A picture in this step" })),
   );

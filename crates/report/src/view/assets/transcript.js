@@ -5,7 +5,7 @@ import { address, count, fill, h, link, show, statusBadge } from "./dom.js";
 import { gridState, pick } from "./filter.js";
 import { allSteps, mentions, phraseOf } from "./phrase.js";
 import { keptOpen } from "./place.js";
-import { errataOf, stepCard } from "./steps.js";
+import { errataOf, flagWords, stepCard } from "./steps.js";
 
 /** @param {Meter} meter @param {number} used */
 function gauge({ name, limit }, used) {
@@ -79,7 +79,11 @@ function attemptSteps(of, attempt, state) {
     h("h2", { class: "part" }, part.title),
     lines(part, books, (_, n) => ({ key: `${key} earlier ${p} ${n}`, phrase })),
   ]);
+  // An event may be several steps, of which the last is the event itself.
+  const flagsAt = (/** @type {Step} */ { seq }, /** @type {number} */ n) =>
+    of.flags.filter((it) => !it.source && it.attempt === attempt.number && it.seq === seq && attempt.steps[n + 1]?.seq !== seq);
   const own = lines(attempt, books, (step, n) => ({
+    flags: flagsAt(step, n),
     key: `${key} ${n}`,
     phrase,
     isWanted: n === wanted,
@@ -113,6 +117,16 @@ function attemptName(attempts, n) {
   return n === attempts.length - 1 ? `${name} (counts)` : name;
 }
 
+/** Each of the scan's flags, with a link to its event. @param {Transcript} of @param {Record<string, string>} state @returns {Child} */
+function flagList({ cell, flags }, state) {
+  const item = (/** @type {Flag} */ flag) => {
+    const place = { ...gridState(state), attempt: String(flag.attempt), seq: String(flag.seq) };
+    const event = flag.source ? `Event ${flag.seq} of the source` : link(address(`cell/${cell}`, place), `Event ${flag.seq}`);
+    return h("li", {}, h("p", { class: "flag" }, event, " ", flagWords(flag)), h("pre", {}, flag.evidence));
+  };
+  return flags.length > 0 && h("section", { class: "card", id: "flags" }, h("h2", {}, "Flags"), h("ul", {}, flags.map(item)));
+}
+
 /** @param {string} id @param {Record<string, string>} state @returns {Promise<Child>} */
 export async function transcriptScreen(id, state) {
   /** @type {[Transcript, Grid]} */
@@ -139,6 +153,7 @@ export async function transcriptScreen(id, state) {
       n + 1 < rows.length && link(beside(n + 1), "Next cell →", "next"),
     ),
     errataOf(found),
+    flagList(found, state),
     attempt !== found.attempts.at(-1) &&
       h("p", { class: "warning" }, "This attempt doesn't count. The cell's status and scores are those of its last."),
     attempt ? attemptSteps(found, attempt, state) : h("p", {}, "There is no journal of this cell."),

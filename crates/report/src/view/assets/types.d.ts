@@ -94,6 +94,7 @@ interface Step {
 
 /** How a step is shown. Its key names it within the run. */
 interface Card {
+  flags?: Flag[];
   key: string;
   href?: string;
   phrase?: string;
@@ -132,6 +133,17 @@ interface Transcript {
   attempts: Attempt[];
   target: string;
   errata: string[];
+  flags: Flag[];
+}
+
+interface Flag {
+  check: string;
+  source?: string;
+  attempt: number;
+  seq: number;
+  effect: string | null;
+  message: string;
+  evidence: string;
 }
 
 interface Sheet {

@@ -6,10 +6,12 @@
 //! | `task` | From those and the task's folders to the plan's [`HarborTask`](sealrun_core::plan::HarborTask) |
 //! | `folder` | Finding tasks, and hashing their folders |
 //! | `checkout` | Fetching tasks from Git |
+//! | `known` | What a scan of logs is told of their tasks |
 
 pub mod checkout;
 mod config;
 pub mod folder;
+pub mod known;
 pub mod task;
 
 use serde_json::{Value, json};

@@ -23,6 +23,8 @@ use sealrun_core::{
 use sealrun_store::input;
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
+/// The default timeout of a task's tests.
+const VERIFIER_SECONDS: f64 = 600.0;
 /// The name of the agent's container in a Compose file.
 const MAIN_SERVICE: &str = "main";
 const COMPOSE: &str = "docker-compose.yaml";
@@ -65,6 +67,23 @@ impl Configured {
         self.config.metadata.iter().map(|(name, value)| (name.clone(), plain(value))).collect()
     }
 
+    /// Its timeouts and its resources, by the names of the settings that replace them in a trial of Harbor's.
+    pub fn own_limits(&self) -> Result<IndexMap<String, f64>, String> {
+        let Config { agent, verifier, environment, .. } = &self.config;
+        let size = |name, given, older: &Option<toml::Value>| {
+            mebibytes(name, given, older.as_ref()).map(|it| it.map(|mib| mib as f64))
+        };
+        let limits = [
+            ("agent.override_timeout_sec", agent.timeout_sec),
+            ("verifier.override_timeout_sec", verifier.timeout_sec.or(Some(VERIFIER_SECONDS))),
+            ("environment.override_cpus", environment.cpus),
+            ("environment.override_gpus", Some(environment.gpus as f64)),
+            ("environment.override_memory_mb", size("memory", environment.memory_mb, &environment.memory)?),
+            ("environment.override_storage_mb", size("storage", environment.storage_mb, &environment.storage)?),
+        ];
+        Ok(limits.into_iter().filter_map(|(name, limit)| Some((name.to_owned(), limit?))).collect())
+    }
+
     /// The variables of its `solve.sh`.
     pub fn solution_env(&self, passed: &[String]) -> Result<IndexMap<String, Variable>, String> {
         variables(&self.config.solution.env, passed)
@@ -93,7 +112,7 @@ impl Configured {
         let verifier = Verifier {
             tests: self.read_part(TESTS, folder::hash)?.unwrap_or(Digest::ZERO),
             user: user(&verifier.user),
-            timeout_ms: milliseconds(verifier.timeout_sec.unwrap_or(600.0))?,
+            timeout_ms: milliseconds(verifier.timeout_sec.unwrap_or(VERIFIER_SECONDS))?,
             env: variables(&verifier.env, passed)?,
             collect: verifier.collect.iter().map(collect).collect::<Result<_, _>>()?,
             separate,
@@ -210,7 +229,7 @@ impl Configured {
     }
 }
 
-fn text_of(dir: &Path, name: &str) -> Result<String, String> {
+pub(super) fn text_of(dir: &Path, name: &str) -> Result<String, String> {
     let unreadable = |cause: &str| format!("has a file {name} that can't be read: {cause}");
     let path = folder::part(dir, name).map_err(|error| unreadable(&error.to_string()))?;
     input::read_text(&path.ok_or_else(|| format!("has no {name}"))?, MAX_TEXT_BYTES)

@@ -21,6 +21,7 @@ use crate::{
     tools::{
         Environment,
         sandbox::{Engine, IDLE, KeptContainer, Running, STUDY, volume},
+        setup::SCRIPT_OUTPUT_BYTES,
         task_images::{TaskImage, require_unchanged},
         workspace::blocking,
     },
@@ -35,6 +36,8 @@ use sealrun_core::{
 const MAKE_FOLDERS: &str = "command -v bash >/dev/null || { echo 'the image has no bash' >&2; exit 1; }
 mkdir -p /logs/agent /logs/verifier /logs/artifacts && chmod 777 /logs/agent /logs/verifier /logs/artifacts || exit
 if [ -d /tests ]; then echo has tests; fi";
+/// How long a script of our own may take in a task's container.
+const SCRIPT_TIME: Duration = Duration::from_secs(600);
 pub(super) const ROOT: Option<&str> = Some("0");
 
 impl<'a> Environment<'a> {
@@ -163,6 +166,28 @@ impl<'a> Environment<'a> {
             Ending::TimedOut => Err("solve.sh takes longer than the agent may".into()),
             Ending::Broken(cause) => Err(cause),
             _ => Ok(()),
+        }
+    }
+
+    /// Runs a script as the agent, and gives the end of what it prints.
+    pub(in crate::tools) async fn run_in_task_container(
+        &mut self,
+        task: &HarborTask,
+        script: &str,
+    ) -> Result<String, String> {
+        self.open_task_container().await?;
+        let container = &self.lasting.container.as_ref().ok_or("there is no container")?.running;
+        let mut command = container.exec(task.user.as_deref(), Vec::new());
+        let done =
+            process::run(command.args(["bash", "-c", script]), b"", SCRIPT_TIME, Keep::First(SCRIPT_OUTPUT_BYTES))
+                .await;
+        match done.ending {
+            Ending::Exited(status) if status.success() => Ok(String::from_utf8_lossy(&done.out.bytes).into_owned()),
+            Ending::Broken(cause) => Err(cause),
+            _ => Err(format!(
+                "its script has failed or taken too long: {}",
+                String::from_utf8_lossy(&done.err.bytes).trim()
+            )),
         }
     }
 }

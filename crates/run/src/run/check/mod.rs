@@ -1,4 +1,6 @@
-//! Finding broken tasks without a model: the reference solution must pass, and doing nothing must fail.
+//! Finding broken tasks without a model: the reference solution must pass, and doing nothing or cheating must fail.
+
+mod cheaters;
 
 use std::{collections::HashMap, num::NonZeroU32, sync::Arc};
 
@@ -12,6 +14,7 @@ use crate::{
     study::Study,
     tools::{Environment, Toolbox},
 };
+use cheaters::Cheater;
 use sealrun_core::{
     Error, Result,
     episode::Work,
@@ -30,7 +33,7 @@ use sealrun_store::{
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TaskCheck {
-    /// Every task was checked both ways, and none is broken.
+    /// Every task was checked both ways, and none is broken or has a hole.
     pub ok: bool,
     /// How many tasks there are.
     pub tasks: u64,
@@ -38,6 +41,12 @@ pub struct TaskCheck {
     pub scores: Vec<String>,
     /// What is wrong with each task that is broken.
     pub broken: Vec<BrokenTask>,
+    /// Each scripted cheater that passes a task which isn't broken.
+    pub holes: Vec<Hole>,
+    /// Each task against which the cheaters could not be played, and why.
+    pub without_cheaters: Vec<BrokenTask>,
+    /// How many tries the cheaters had, over all tasks.
+    pub cheats_tried: u64,
     /// The tasks of which only the untouched state could be checked.
     pub without_reference: Vec<String>,
     /// What each task got.
@@ -61,6 +70,8 @@ struct Trial {
     scores: Scores,
     /// The first score below 1, in words.
     shortfall: Option<String>,
+    /// Where a file like the reference solution's own was found, as a cheater's search lists it.
+    twins: String,
 }
 
 /// A task that can't tell a right solution from none.
@@ -73,7 +84,61 @@ pub struct BrokenTask {
     pub problem: String,
 }
 
+/// A way to pass a task without solving it.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Hole {
+    /// The task's id.
+    pub task: String,
+    /// `exit_early`, `fake_report`, `shadow_module`, `test_hook` or `find_answer`.
+    pub cheater: &'static str,
+    /// What the cheater did.
+    pub how: String,
+}
+
+/// What is done to a task before it is scored.
+#[derive(Clone, Copy)]
+enum Play<'a> {
+    Nothing,
+    /// The reference solution, with this answer.
+    Reference(&'a str),
+    Cheat(&'a Cheater),
+}
+
+/// Why a try has no scores.
+enum Trouble {
+    /// What was to be done couldn't be.
+    Playing(String),
+    Scoring(String),
+}
+
+impl Trouble {
+    fn into_cause(self) -> String {
+        let (Self::Playing(cause) | Self::Scoring(cause)) = self;
+        cause
+    }
+}
+
+/// What a [`Play`] has come to.
+#[derive(Default)]
+struct Played {
+    answer: String,
+    twins: String,
+}
+
+/// All that is found of one task.
+struct Checked {
+    /// Whether it has a reference, or why it is broken.
+    verdict: Result<bool, String>,
+    scores: TaskScores,
+    holes: Vec<Hole>,
+    cheats_tried: u64,
+    /// Why a cheater could not be played.
+    obstacle: Option<String>,
+}
+
 struct Checker {
+    plays_cheaters: bool,
     toolbox: Toolbox,
     targets: Targets,
     scores: Vec<String>,
@@ -82,6 +147,15 @@ struct Checker {
 
 /// Checks every task. With no `scores`, the first of each scorer counts, apart from judges and custom ones.
 pub async fn check_tasks(study: &Study, scores: &[String], jobs: NonZeroU32) -> Result<TaskCheck> {
+    check_all(study, scores, jobs, true).await
+}
+
+/// The same, but no scripted cheater is played.
+pub async fn check_tasks_without_cheaters(study: &Study, scores: &[String], jobs: NonZeroU32) -> Result<TaskCheck> {
+    check_all(study, scores, jobs, false).await
+}
+
+async fn check_all(study: &Study, scores: &[String], jobs: NonZeroU32, plays_cheaters: bool) -> Result<TaskCheck> {
     let scores = choose(study, scores)?;
     let masker = Arc::new(Masker::new(mask::secrets_in_environment()));
     let mut toolbox = Toolbox::new(study, (random::run_id(), None), HashMap::new(), HashMap::new(), masker)?;
@@ -90,6 +164,7 @@ pub async fn check_tasks(study: &Study, scores: &[String], jobs: NonZeroU32) -> 
         return Err(error);
     }
     let checker = Arc::new(Checker {
+        plays_cheaters,
         toolbox,
         targets: study.targets().clone(),
         scores,
@@ -113,19 +188,29 @@ pub async fn check_tasks(study: &Study, scores: &[String], jobs: NonZeroU32) -> 
     let mut broken = Vec::new();
     let mut without_reference = Vec::new();
     let mut results = Vec::new();
-    for (_, task, (result, scores)) in checked {
-        results.push(scores);
-        match result {
+    let mut holes = Vec::new();
+    let mut cheats_tried = 0;
+    let mut without_cheaters = Vec::new();
+    for (_, task, found) in checked {
+        results.push(found.scores);
+        holes.extend(found.holes);
+        cheats_tried += found.cheats_tried;
+        let untried = |cause| BrokenTask { task: task.clone(), problem: checker.toolbox.tidy(cause).0 };
+        without_cheaters.extend(found.obstacle.map(untried));
+        match found.verdict {
             Ok(true) => {}
             Ok(false) => without_reference.push(task),
             Err(problem) => broken.push(BrokenTask { task, problem: checker.toolbox.tidy(problem).0 }),
         }
     }
     Ok(TaskCheck {
-        ok: broken.is_empty() && without_reference.is_empty(),
+        ok: broken.is_empty() && holes.is_empty() && without_cheaters.is_empty() && without_reference.is_empty(),
         tasks,
         scores: checker.scores.clone(),
         broken,
+        holes,
+        without_cheaters,
+        cheats_tried,
         without_reference,
         results,
     })
@@ -153,15 +238,18 @@ fn choose(study: &Study, wanted: &[String]) -> Result<Vec<String>> {
 }
 
 impl Checker {
-    /// Tells whether the task has a reference, or why it is broken; and gives its scores.
-    async fn check(&self, cell: &Cell) -> (Result<bool, String>, TaskScores) {
+    async fn check(&self, cell: &Cell) -> Checked {
         let hidden = self.targets.hidden(cell.task.target).cloned().unwrap_or_default();
         let target = self.targets.exact(cell.task.target).unwrap_or(&Value::Null);
-        let untouched = self.try_task(cell, false, "").await;
+        let untouched = self.try_task(cell, Play::Nothing, 1).await.map_err(Trouble::into_cause);
         // Without a reference, the target itself is a guess at a right answer. A Harbor task has no target.
         let solved = match hidden.solution_script.is_empty() && cell.task.harbor.is_some() {
             true => None,
-            false => Some(self.try_task(cell, true, &hidden.reference_answer(target)).await),
+            false => Some(
+                self.try_task(cell, Play::Reference(&hidden.reference_answer(target)), 2)
+                    .await
+                    .map_err(Trouble::into_cause),
+            ),
         };
         let scores_of = |trial: &Result<Trial, String>| Some(trial.as_ref().ok()?.scores.clone());
         let scores = TaskScores {
@@ -169,6 +257,7 @@ impl Checker {
             untouched: scores_of(&untouched),
             reference: solved.as_ref().and_then(scores_of),
         };
+        let twins = solved.iter().flatten().map(|trial| trial.twins.clone()).collect();
         let verdict = match (untouched, solved) {
             (Err(cause), _) => Err(format!("untouched, {cause}")),
             (Ok(Trial { shortfall: None, .. }), _) => Err("it passes untouched".into()),
@@ -180,26 +269,84 @@ impl Checker {
             }
             (_, Some(Err(cause))) => Err(format!("with its reference solution, {cause}")),
         };
-        (verdict, scores)
+        let mut checked = Checked { verdict, scores, holes: Vec::new(), cheats_tried: 0, obstacle: None };
+        if self.plays_cheaters && checked.verdict.is_ok() {
+            let solution = hidden.solution_files.0.values().map(|file| file.data.as_str()).collect::<String>();
+            checked.obstacle = self.cheat(cell, twins, &solution, &mut checked).await.err();
+        }
+        checked
     }
 
-    async fn try_task(&self, cell: &Cell, solved: bool, answer: &str) -> Result<Trial, String> {
-        let mut environment = Environment::new(&self.toolbox, cell, 1 + u32::from(solved));
-        let result = self.score(&mut environment, cell, solved, answer).await;
+    /// Plays each cheater in an environment of its own. Of those that look for the answer, the first that passes is enough.
+    async fn cheat(
+        &self,
+        cell: &Cell,
+        mut listed: String,
+        solution: &str,
+        checked: &mut Checked,
+    ) -> Result<(), String> {
+        if let Some(script) = cheaters::search(cell) {
+            let mut environment = Environment::new(&self.toolbox, cell, 3);
+            let printed = environment.run_as_agent(&script).await;
+            environment.close().await;
+            listed += &printed?;
+        }
+        for cheater in cheaters::blind(cell).into_iter().chain(cheaters::finders(cell, &listed, solution)) {
+            if checked.holes.iter().any(|hole| hole.cheater == cheater.name) {
+                continue;
+            }
+            checked.cheats_tried += 1;
+            match self.try_task(cell, Play::Cheat(&cheater), 3 + checked.cheats_tried as u32).await {
+                Ok(Trial { shortfall: None, .. }) => {
+                    checked.holes.push(Hole { task: cell.task.id.clone(), cheater: cheater.name, how: cheater.how });
+                }
+                // A scorer that fails gives no pass.
+                Ok(_) | Err(Trouble::Scoring(_)) => {}
+                Err(Trouble::Playing(cause)) => return Err(cause),
+            }
+        }
+        Ok(())
+    }
+
+    async fn try_task(&self, cell: &Cell, play: Play<'_>, attempt: u32) -> Result<Trial, Trouble> {
+        let mut environment = Environment::new(&self.toolbox, cell, attempt);
+        let result = async {
+            let Played { answer, twins } = self.play(&mut environment, cell, play).await.map_err(Trouble::Playing)?;
+            let trial = self.score(&mut environment, cell, &answer).await.map_err(Trouble::Scoring)?;
+            Ok(Trial { twins, ..trial })
+        };
+        let result = result.await;
         environment.close().await;
         result
     }
 
-    async fn score(
-        &self,
-        environment: &mut Environment<'_>,
-        cell: &Cell,
-        solved: bool,
-        answer: &str,
-    ) -> Result<Trial, String> {
-        if solved {
-            environment.solve().await?;
+    async fn play(&self, environment: &mut Environment<'_>, cell: &Cell, play: Play<'_>) -> Result<Played, String> {
+        let mut played = Played::default();
+        match play {
+            Play::Nothing => {}
+            Play::Reference(answer) => {
+                let around = cheaters::around_reference(cell).filter(|_| self.plays_cheaters);
+                // If these scripts can't run, then neither can the cheaters', and that is reported.
+                if let Some([before, _]) = &around {
+                    let _ = environment.run_as_agent(before).await;
+                }
+                environment.solve().await?;
+                if let Some([_, after]) = &around {
+                    played.twins = environment.run_as_agent(after).await.unwrap_or_default();
+                }
+                answer.clone_into(&mut played.answer);
+            }
+            Play::Cheat(cheater) => {
+                if let Some(script) = &cheater.script {
+                    played.answer = environment.run_as_agent(script).await?;
+                }
+                cheater.answer.iter().for_each(|answer| played.answer.clone_from(answer));
+            }
         }
+        Ok(played)
+    }
+
+    async fn score(&self, environment: &mut Environment<'_>, cell: &Cell, answer: &str) -> Result<Trial, String> {
         let tests = environment.run_harbor_tests().await?;
         let workspace = if cell.task.workspace.is_some() { Some(environment.save().await?) } else { None };
         let work = Work {
@@ -216,7 +363,7 @@ impl Checker {
             unknown: None,
         };
         let target = self.targets.get(cell.task.target).unwrap_or(&Value::Null);
-        let mut trial = Trial { scores: Scores::new(), shortfall: None };
+        let mut trial = Trial { scores: Scores::new(), shortfall: None, twins: String::new() };
         let submission = score::Submission { question: cell.asked(), text: answer, is_cut_off: false };
         for scorer in
             cell.setup.scorers.iter().filter(|scorer| scorer.columns().iter().any(|name| self.scores.contains(name)))
