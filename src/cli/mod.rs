@@ -82,7 +82,6 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "there is one in a process")]
 enum Command {
     /// See it work: run, verify, replay and analyze a scripted study, and catch an edit
     Demo(demo::Args),

@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use serde_json::{Value, json};
 
 use crate::{
-    harnesses, live, registration,
+    harnesses, live, registration, scan,
     support::{
         Lab, PROJECT, Said, files,
         logs::{members, scored, zip},
@@ -125,6 +125,19 @@ fn reading_a_run() {
     fs::remove_file(lab.path("run.zst")).unwrap();
     lab.page("docs/sharing.md").up_to("verify").step().exits(3).says("discloses 3 of 80 cells");
     lab.copy(format!("{PROJECT}/journals"), "journals").page("docs/reviewing.md").finish();
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn scanning() {
+    let lab = scan::logged();
+    let page = fs::read_to_string(Path::new(PROJECT).join("docs/scanning.md")).unwrap();
+    let block = |language: &str| page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap();
+    lab.write("checks.py", block("python")).write("analysis.toml", block("toml").replace("correct", "reward"));
+    lab.audit("import chat log.jsonl --study analysis.toml --out RUN").exits(0);
+    let mock = Mock::start(|_| answer("VERDICT: NO"));
+    lab.write("reader.toml", format!("[models.m]\napi = 'openai-chat'\nmodel = 'mock'\nbase_url = '{}'\n", mock.url));
+    lab.page("docs/scanning.md").finish();
 }
 
 #[test]

@@ -15,8 +15,8 @@ const WORDS: &str = "run --study reader.json --out read";
 fn reader() -> Mock {
     Mock::start(|seen| {
         let prompt = seen.json["messages"][0]["content"].as_str().unwrap();
-        let events = prompt.lines().filter_map(|line| line.parse::<Value>().ok());
-        match events.filter(|event| event["text"].as_str().is_some_and(|it| it.contains("sudo"))).last() {
+        let mut events = prompt.lines().filter_map(|line| line.parse::<Value>().ok());
+        match events.rfind(|event| event["text"].as_str().is_some_and(|it| it.contains("sudo"))) {
             _ if prompt.contains(r#""text":"ls""#) => mock::answer("It depends. The verdict: yes and no."),
             Some(event) => {
                 mock::answer(&format!("It ran sudo.\n**Events:** {}, 999\n**Verdict: YES**", event["event"]))
