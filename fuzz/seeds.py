@@ -4,6 +4,7 @@ They come from the stored runs and the examples, and from ../shared/data if that
 """
 
 import hashlib
+import gzip
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -173,6 +174,9 @@ def of_shared() -> Seeds:
             for name, text in files(folder).items()
         }
         yield "import_lm_eval", bundle(few)
+    for path in SHARED.glob("tau-bench/*.json.gz"):
+        for record in json.loads(gzip.decompress(path.read_bytes()))[:10]:
+            yield "import_chat", bundle({"log.jsonl": lines([record | {"info": {}, "traj": record["traj"][1:8]}])})
     for journal in SHARED.glob("margin/**/events.jsonl"):
         yield "import_margin", bundle({f"m/sample_1/{name}": text for name, text in files(journal.parent).items()})
 

@@ -448,6 +448,16 @@ def table(lab: Lab) -> None:
     lab.audit("import table table.csv --study study.toml --out @table")
 
 
+def model_scan(lab: Lab) -> None:
+    """An import of a chat log, and a model's reading of it."""
+    messages = [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "So."}]
+    (lab.work / "chat.jsonl").write_text(json.dumps({"task_id": "a", "reward": 1, "messages": messages}))
+    (lab.work / "verdicts.jsonl").write_text(json.dumps({"replies": ["VERDICT: NO"]}))
+    (lab.work / "reader.toml").write_text('[models.reader]\napi = "scripted"\npath = "verdicts.jsonl"\n')
+    lab.audit("import chat chat.jsonl --out @chat")
+    lab.audit("scan @chat --ask rude=Rude? --study reader.toml --out @model-scan")
+
+
 def make(audit: str, work: Path, out: Path, seed: int, varied: int = 600) -> None:
     """Writes each run into a folder below `out`, and their key to `signer.pub` there."""
     for folder in (work, out):
@@ -464,6 +474,7 @@ def make(audit: str, work: Path, out: Path, seed: int, varied: int = 600) -> Non
             outside_programs(lab)
             all_responses(lab, seed, varied)
             table(lab)
+            model_scan(lab)
         finally:
             server.shutdown()
     created = json.loads((out / "table" / "run.jsonl").read_text().splitlines()[0])

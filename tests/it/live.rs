@@ -167,3 +167,18 @@ fn a_model_without_eyes_is_found_in_the_preflight() {
         assert!(lab.episodes().is_empty());
     }
 }
+
+#[test]
+#[ignore = "needs the model server"]
+fn a_model_scan_fits_a_long_transcript_to_the_servers_context() {
+    let lab = Lab::empty();
+    let output = "Compiling one more module of the project, which takes a while.\n".repeat(220);
+    lab.rows("log.jsonl", [json!({"messages": crate::scan::conversation(&[("make", &output)])})]);
+    lab.audit("import chat log.jsonl --out logged").exits(0);
+    let study = json!({"models": {"smollm2": {"api": "openai-chat", "base_url": url(), "model": "smollm2"}}});
+    lab.write("reader.json", study.to_string());
+    lab.json("scan logged --ask built=Built? --study reader.json --out run", 0);
+    // A model this small seldom keeps to the form of a verdict, so only the reading is checked.
+    let cells = lab.cells();
+    assert!(cells.len() > 1 && cells.iter().all(|cell| cell["status"] != "context_exhausted"), "{cells:?}");
+}

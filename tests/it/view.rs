@@ -349,3 +349,9 @@ fn a_result_that_a_fork_injected_is_marked_and_follows_the_true_one() {
 fn the_viewer_marks_an_injected_result() {
     drive_both(&injected(), "injected");
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_flag_is_marked_in_the_analysis_the_grid_and_the_transcript() {
+    drive_both(crate::scan::runs::tampered().run(), "flagged");
+}

@@ -4,7 +4,7 @@ mod chat;
 mod cheaters;
 mod model;
 mod own_checks;
-mod runs;
+pub mod runs;
 mod scripted;
 
 use serde_json::{Value, json};

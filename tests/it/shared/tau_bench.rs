@@ -130,3 +130,18 @@ async fn two_hundred_conversations_go_turn_for_turn_and_give_the_published_figur
     assert_eq!(figures, ["0.420", "0.273", "0.220", "0.200"]);
     lab.audit("replay run").exits(0);
 }
+
+#[test]
+#[ignore = "needs the reference data"]
+fn the_published_conversations_import_with_their_published_pass_rates_and_no_flag() {
+    let lab = Lab::empty();
+    let summaries = [1, 2, 3, 4].map(|k| json!({"name": format!("pass{k}"), "endpoint": "reward", "pass_all": k}));
+    lab.write("study.json", json!({"analysis": {"summaries": summaries}}).to_string());
+    let file = super::data("tau-bench/gpt-4o-airline.json.gz");
+    lab.audit(&format!("import chat {} --study study.json --out run", file.display())).exits(0);
+    let analysis = lab.json("analyze run", 0);
+    let rates =
+        analysis["summaries"].as_array().unwrap().iter().map(|it| format!("{:.3}", it["estimate"].as_f64().unwrap()));
+    assert_eq!(Vec::from_iter(rates), ["0.420", "0.273", "0.220", "0.200"]);
+    lab.audit("scan run --fail-on-flags").exits(0).says("No flag in 200 cells");
+}
