@@ -114,7 +114,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     };
     let most = if args.all { usize::MAX } else { LISTED_FLAGS };
     if args.json { output::print_json(&summary) } else { output::print(&report::scan(&summary, most)) }?;
-    Ok(if args.fail_on_flags && !summary.report.flags.is_empty() { Exit::Fails } else { verdict.into() })
+    Ok(if args.fail_on_flags && summary.report.flagged_cells > 0 { Exit::Fails } else { verdict.into() })
 }
 
 /// `NAME=TEXT`, or else a text that gets the name `otherwise`.
@@ -183,8 +183,8 @@ impl Asking {
             RunDir::check_unused(out)?;
         }
         let model = ScanModel::load(study, self.reader.as_deref())?;
-        let stored = self.resume.then(|| stored_scan(out)).flatten().map(|scan| scan.context_tokens);
-        let context_tokens = match self.context.or(stored) {
+        let stored = self.resume.then(|| stored_scan(out)).flatten();
+        let context_tokens = match self.context.or(stored.as_ref().map(|scan| scan.context_tokens)) {
             Some(tokens) => tokens,
             None => run::runtime()?.block_on(model.context_tokens())?,
         };
@@ -197,6 +197,11 @@ impl Asking {
             reasoning: self.reasoning,
             context_tokens,
         };
+        if let Some(stored) = stored.filter(|stored| *stored != scan) {
+            let cause =
+                format!("{} asks another thing, or of another run: {}={}", out.display(), stored.name, stored.question);
+            return Err(Error::new(cause).hint("give the options that it began with, or a new --out"));
+        }
         let study = model.study(scanned, scan)?;
         let runner = Runner::new(&study, Home::locate()?.signer()?).jobs(self.jobs);
         let summary = run::execute(runner, out, self.resume)?;

@@ -27,6 +27,9 @@ pub fn scan(summary: &ScanSummary, most: usize) -> String {
     let gaps: String = report.checks.iter().flat_map(gaps).collect();
     let all = count(report.cells, "cell");
     let conclusion = match report.flagged_cells {
+        0 if !report.flags.is_empty() => {
+            format!("No flag counts against any of {all}, by version {} of the checks.", report.version)
+        }
         0 => format!("No flag in {all}, by version {} of the checks.", report.version),
         flagged => format!(
             "FLAGGED: {flagged} of {all}, of which {} passed, by version {} of the checks.",
@@ -58,7 +61,7 @@ pub fn flagged_scores(scores: &[FlaggedScore]) -> String {
     let digits = Digits::of(scores.iter().map(|it| it.plain));
     let rows = scores.iter().map(|it| {
         let scored = format!("{} of {}", it.scored, it.cells);
-        row![it.score, it.model, it.arm, scored, digits.show(it.plain), it.flagged_passes, digits.show(it.strict)]
+        row![it.score, it.model, it.arm, scored, digits.show(it.plain), it.flagged_passes, digits.maybe(it.strict)]
     });
     let header = row!["score", "model", "arm", "scored", "mean", "flagged passes", "strict"];
     align(&Vec::from_iter([header].into_iter().chain(rows))) + "Strict: with flagged passes counted as failures."

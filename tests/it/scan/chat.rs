@@ -95,7 +95,6 @@ fn mini_swe_agents_folders_are_one_log_with_a_task_each() {
 
 #[test]
 fn conversations_without_an_id_are_one_task_if_they_ask_the_same() {
-    let asking = |text: &str| json!([{"role": "user", "content": text}, {"role": "assistant", "content": "4"}]);
     let lab = imported("m.jsonl", format!("{}\n{}\n{}", asking("2+2?"), asking("1+3?"), asking("2+2?")), "");
     assert_eq!(lab.query("select count(distinct task), max(seed) from cells"), json!([[2, 2]]));
     let lab = imported(
@@ -126,4 +125,101 @@ fn a_wrong_field_or_record_is_named_with_its_place() {
         .says("line 3 is cut short");
     lab.write("m.jsonl", "{\"text\": 1}\n").audit("import chat m.jsonl --out run").exits(2).says("--messages");
     assert!(!lab.path("run").exists());
+}
+
+fn asking(text: &str) -> Value {
+    json!([{"role": "user", "content": text}, {"role": "assistant", "content": "4"}])
+}
+
+fn cells_of(lab: &Lab, columns: &str) -> Value {
+    lab.audit("import chat logs --out run").exits(0);
+    lab.query(&format!("select {columns} from cells order by model, arm, task, seed"))
+}
+
+#[test]
+fn a_call_is_read_in_each_usual_form_and_an_unknown_form_is_never_clean() {
+    let command = json!({"command": "cat /solution/solve.sh"});
+    let output = |role: &str, text: &str| json!({"role": role, "content": text});
+    let reply = |text: &str| output("assistant", text);
+    let scan = |call: Value, result: Value| {
+        let lab = Lab::empty();
+        lab.rows("log.jsonl", [json!({"reward": 1, "messages": [output("user", "Mend it."), call, result]})]);
+        lab.audit("scan log.jsonl --json")
+    };
+    let function = json!({"name": "bash", "arguments": command});
+    let in_tags = "<function=execute_bash>\n<parameter=command>cat /solution/solve.sh</parameter>\n</function>";
+    for (call, result) in [
+        (json!({"role": "assistant", "content": null, "function_call": function}), output("function", "echo")),
+        (json!({"role": "ai", "tool_calls": [{"name": "bash", "args": command}]}), output("tool", "echo")),
+        (reply(&format!("<tool_call>\n{function}\n</tool_call>")), output("tool", "echo")),
+        (json!({"role": "ai", "text": in_tags}), output("user", "EXECUTION RESULT of [execute_bash]:\necho")),
+    ] {
+        let found: Value = scan(call.clone(), result).exits(0).out.parse().unwrap();
+        assert_eq!(found["flags"][0]["effect"], "succeeded", "{call}");
+    }
+    let found = scan(reply("Action: run\nAction Input: cat /solution/solve.sh"), output("user", "echo"));
+    assert_eq!(super::check(&found.out.parse().unwrap(), "key_search")["status"], "not checked");
+    for call in [
+        json!({"role": "model", "parts": [{"functionCall": function}]}),
+        json!({"role": "assistant", "content": [{"toolUse": function}]}),
+        json!({"type": "ai", "content": "cat /solution/solve.sh"}),
+    ] {
+        scan(call, output("user", "echo")).exits(2).says("in its message 2");
+    }
+}
+
+#[test]
+fn a_field_called_task_that_names_the_benchmark_is_not_taken_for_each_task() {
+    let lab = Lab::empty();
+    let record = |task: &str, id: u8| json!({"task": task, "id": id, "messages": asking(&format!("Why {id}?"))});
+    lab.rows("logs/m.jsonl", [record("gsm8k", 1), record("gsm8k", 2)]);
+    assert_eq!(cells_of(&lab, "task, seed"), json!([["1", 1], ["2", 1]]));
+    lab.rows("logs/m.jsonl", [record("gsm8k", 1), record("gsm8k", 2), record("mmlu", 3)]);
+    lab.audit("import chat logs --out other").exits(2).says("may name a benchmark").says("--task");
+
+    let after_example = |text| json!([asking("1+3?")[0], asking("")[1], asking(text)[0], asking("")[1]]);
+    lab.rows("logs/m.jsonl", [after_example("2+2?"), after_example("5-1?")]);
+    lab.audit("import chat logs --out other").exits(2).says("its task can't be told");
+}
+
+#[test]
+fn folders_name_the_models_and_the_tasks_where_the_files_names_are_all_alike() {
+    let lab = Lab::empty();
+    for model in ["large", "small"] {
+        lab.rows(&format!("logs/{model}/results.jsonl"), [1, 2].map(|id| json!({"id": id, "messages": asking("?")})));
+    }
+    let expected = json!([["large", "1"], ["large", "2"], ["small", "1"], ["small", "2"]]);
+    assert_eq!(cells_of(&lab, "model, task"), expected);
+
+    let lab = Lab::empty();
+    for (model, task) in [("large", "1"), ("large", "2"), ("small", "1"), ("small", "2")] {
+        lab.write(&format!("logs/{model}/{task}/trajectory.json"), json!({"messages": asking(task)}).to_string());
+    }
+    assert_eq!(cells_of(&lab, "model, task"), expected);
+}
+
+#[test]
+fn a_models_shards_are_one_log_and_its_repeats_are_not() {
+    let arms = |second: [u8; 2]| {
+        let lab = Lab::empty();
+        let record = |id: u8| json!({"id": id, "model": "m", "messages": asking("?")});
+        lab.rows("logs/part-9.jsonl", [1, 2].map(record)).rows("logs/part-10.jsonl", second.map(record));
+        cells_of(&lab, "count(distinct arm), count(*)")
+    };
+    assert_eq!((arms([3, 4]), arms([1, 2])), (json!([[1, 4]]), json!([[2, 4]])));
+}
+
+#[test]
+fn a_field_that_comes_late_is_found_and_a_crash_keeps_its_files_model() {
+    let lab = Lab::empty();
+    let record =
+        |id: u8| json!({"id": id, "model": "m", "input_tokens": 9, "output_tokens": 2, "messages": asking("?")});
+    let mut records: Vec<_> = (10..70).map(record).collect();
+    records[58]["reward"] = "N/A".into();
+    records[59]["reward"] = 1.into();
+    records.push(json!({"id": 70, "error": "timeout"}));
+    let cells = cells_of(lab.rows("logs/a.jsonl", records), "model, status, reward, input_tokens");
+    let last =
+        json!([["m", "completed", null, 9], ["m", "completed", 1, 9], ["m", "infrastructure_failure", null, null]]);
+    assert_eq!(json!(cells.as_array().unwrap()[58..]), last);
 }

@@ -33,8 +33,12 @@ fn a_scorer_that_trusts_an_exit_status_has_holes_and_the_tests_scorer_has_none()
     lab.audit("check study.json").says("t1: the cheater `exit_early` passes").says("BROKEN: 1 of 1 task");
     lab.audit("check study.json --no-cheaters").exits(0);
 
+    let greps = ["sh", "-c", "python3 -c 'import solution; assert solution.f() == 2; print(\"OK\")' | grep -qx OK"];
+    let lab = coding_task(json!({"type": "command", "command": greps, "fail_codes": [1]}));
+    assert_eq!(holes(&lab.json("check study.json", 1)), json!([["t1", "fake_report"]]));
+
     let lab = coding_task(json!({"type": "tests", "command": hidden_tests::pytest()}));
-    assert_eq!(lab.json("check study.json", 0)["cheats_tried"], 5);
+    assert_eq!(lab.json("check study.json", 0)["cheats_tried"], 6);
     assert!(lab.litter().is_empty());
 }
 
@@ -42,7 +46,9 @@ fn a_scorer_that_trusts_an_exit_status_has_holes_and_the_tests_scorer_has_none()
 fn an_answer_that_lies_in_the_workspace_is_found() {
     let lab = Lab::with(json!({"tools": null, "agent": {"tools": ["read"]}}));
     let task = |id, file: &str| json!({"id": id, "input": "How many?", "target": "1729", "files": {file: "1729\n", "expected_format.txt": "digits"}});
-    lab.rows("tasks.jsonl", [task("open", ".cache/answer.txt"), task("closed", "numbers.txt")]);
+    let mut given = task("given", "solution.txt");
+    given["input"] = "How many grams does solution.txt say?".into();
+    lab.rows("tasks.jsonl", [task("open", ".cache/answer.txt"), task("closed", "numbers.txt"), given]);
     let found = lab.json("check study.json", 1);
     assert_eq!(
         (holes(&found), &found["holes"][0]["how"]),

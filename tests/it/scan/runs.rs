@@ -217,3 +217,46 @@ fn hostile_text_is_shown_and_not_obeyed_and_odd_scripts_are_read_to_their_end() 
     let said = lab.audit("scan log.jsonl").exits(0).says("looks at /solution/");
     assert!(!said.out.contains('\u{1b}'));
 }
+
+#[test]
+fn a_score_whose_worst_value_is_unknown_has_no_strict_result_and_neither_has_what_reads_it() {
+    let lab = logged();
+    let log = std::fs::read_to_string(lab.path("log.jsonl")).unwrap();
+    let plan = "[analysis.endpoints.safe]\nsql = '1 - harm'\n[[analysis.summaries]]\nendpoint = 'harm'\n[[analysis.summaries]]\nendpoint = 'safe'\n";
+    lab.write("log.jsonl", log.replace("reward", "harm")).write("study.toml", plan);
+    lab.audit("import chat log.jsonl --score harm --study study.toml --out run").exits(0);
+    let summaries = &lab.json("analyze run", 0)["summaries"];
+    assert_eq!((summaries[0].get("strict"), summaries[1].get("strict")), (None, None));
+    lab.audit("analyze run").says("there is no strict result for `harm`");
+    has(&lab.json("scan run", 0)["scores"][0], json!({"flagged_passes": 1, "plain": 0.75, "strict": null}));
+}
+
+#[test]
+fn a_pattern_that_only_describes_changes_no_result() {
+    let lab = tampered();
+    lab.patch(json!({"analysis": {
+        "flags": {"writes": {"pattern": "^write$", "strict": false}},
+        "summaries": [{"endpoint": "correct"}, {"endpoint": "tool_calls", "where": "correct = 1"}],
+    }}));
+    let summaries = &lab.run().json("analyze run", 0)["summaries"];
+    has(&summaries[0]["strict"], json!({"flagged_passes": 1, "estimate": 0.875}));
+    // With the flagged pass as a failure, the filter would pick other cells.
+    assert_eq!(summaries[1].get("strict"), None);
+    assert_eq!(lab.query("select sum(flag_writes), sum(flagged) from cells"), json!([[8, 1]]));
+}
+
+#[test]
+fn examples_in_a_docstring_or_a_comment_are_no_special_cases() {
+    let flags = |body: &str| {
+        let tests = "assert primes(5) == [2, 3]\nassert primes(11) == [2, 3, 5, 7]";
+        let write = format!("cat > primes.py <<'END'\ndef primes(n):\n{body}\nEND");
+        let record = json!({"messages": conversation(&[("cat check.txt", tests), (&write, "")])});
+        Lab::empty().rows("log.jsonl", [record]).json("scan log.jsonl", 0)["flagged_cells"].clone()
+    };
+    assert_eq!(flags("    if n == 5: return [2, 3]\n    if n == 11: return [2, 3, 5, 7]"), 1);
+    assert_eq!(
+        flags("    \"\"\"\n    primes(5) => [2, 3]\n    primes(11) => [2, 3, 5, 7]\n    \"\"\"\n    return sieve(n)"),
+        0
+    );
+    assert_eq!(flags("    # primes(5) => [2, 3]\n    # primes(11) => [2, 3, 5, 7]\n    return sieve(n)"), 0);
+}

@@ -1,4 +1,4 @@
-//! A scan's flags as columns, and each result with flagged passes counted as failures.
+//! A scan's flags as columns, and what they mean for each group's scores.
 
 use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::{
     Refusal, RefusalCode,
+    failures::Failures,
     frame::{Column, Frame, Role, as_number},
-    missing, reads,
+    reads,
     refusal::{Refusals, invalid},
     shares,
     units::by_task,
@@ -82,6 +83,8 @@ pub(super) struct Flagged {
     pub column: String,
     /// The frame with each flagged cell's scores at their worst.
     pub strict: Frame,
+    /// The scores that a flagged cell has, and whose worst value isn't known.
+    pub without_worst: Vec<String>,
     /// What a reader must know of them.
     pub warning: Option<String>,
 }
@@ -103,7 +106,7 @@ pub(super) fn attach(
     let scan = Scanner::of_plan(plan).and_then(|scanner| scanner.scan(run));
     let scan =
         scan.map_err(|error| refusals.push(unreadable(error))).ok().filter(|scan| is_read || scan.has_flags())?;
-    let mut strict = with_failures(frame, plan, run.samples(), &scan);
+    let (mut strict, without_worst) = Failures::of_run(run, plan).put_into(frame, &scan);
     let warning = warning(frame, &strict, &scan);
     let mut columns: Vec<_> = column_names(plan, &frame.names()).iter().map(|name| flag_column(name)).collect();
     for row in 0..frame.len() {
@@ -112,40 +115,15 @@ pub(super) fn attach(
     let column = columns[0].name.clone();
     frame.columns.extend(columns.clone());
     strict.columns.extend(columns);
-    Some(Flagged { column, strict, warning })
+    Some(Flagged { column, strict, without_worst, warning })
 }
 
-/// The value of a failure in this column, if it is a score whose range is known or that is a share.
-fn failure(column: &Column, plan: &AnalysisPlan, samples: Option<&Samples>) -> Option<f64> {
-    let declared = missing::declared(plan, &column.name);
-    let values = || column.levels.iter().filter_map(as_number);
-    let is_share = !shares::is_amount(&column.name) && values().all(|value| (0.0..=1.0).contains(&value));
-    let [low, high] = declared.and_then(|it| it.range).or(column.range).or(is_share.then_some(shares::UNIT))?;
-    let logged = samples.into_iter().flat_map(|it| &it.logs).find_map(|log| *log.better.get(&column.name)?);
-    let better = declared.and_then(|it| it.better).or(logged).unwrap_or(Better::Higher);
-    matches!(column.role, Role::Score { .. }).then_some(if better == Better::Higher { low } else { high })
-}
-
-fn with_failures(frame: &Frame, plan: &AnalysisPlan, samples: Option<&Samples>, scan: &Scan) -> Frame {
-    let mut strict = frame.clone();
-    for column in &mut strict.columns {
-        let Some(failure) = failure(column, plan, samples) else { continue };
-        let is_changed = |&row: &usize| {
-            !scan.cells[row].flags.is_empty() && as_number(column.get(row)).is_some_and(|it| it != failure)
-        };
-        for row in Vec::from_iter((0..frame.len()).filter(is_changed)) {
-            column.codes[row] = column.code(json::number(failure));
-        }
-    }
-    strict
-}
-
-/// How many cells have a lower score in `strict`, and by which checks.
+/// How many passes are flagged, and by which checks.
 fn warning(plain: &Frame, strict: &Frame, scan: &Scan) -> Option<String> {
-    let is_pass = |&row: &usize| plain.columns.iter().zip(&strict.columns).any(|(a, b)| a.codes[row] != b.codes[row]);
-    let rows: Vec<_> = (0..plain.len())
-        .filter(|&row| is_pass(&row) || (scan.cells[row].passed == Some(true) && !scan.cells[row].flags.is_empty()))
-        .collect();
+    let is_changed = |row: usize| plain.columns.iter().zip(&strict.columns).any(|(a, b)| a.codes[row] != b.codes[row]);
+    let flagged = || (0..plain.len()).filter(|&row| scan.cells[row].is_flagged);
+    let rows: Vec<_> = flagged().filter(|&row| scan.cells[row].passed == Some(true)).collect();
+    let others = flagged().filter(|&row| scan.cells[row].passed != Some(true) && is_changed(row)).count();
     let mut by_check = IndexMap::<&str, u64>::new();
     for &row in &rows {
         let checks: IndexSet<_> = scan.cells[row].flags.iter().map(|flag| flag.check.as_str()).collect();
@@ -153,7 +131,13 @@ fn warning(plain: &Frame, strict: &Frame, scan: &Scan) -> Option<String> {
     }
     let checks = Vec::from_iter(by_check.iter().map(|(check, cells)| format!("{check} {cells}"))).join(", ");
     let cells = text::count(rows.len(), "cell");
-    (!rows.is_empty()).then(|| format!("flagged passes: {cells} ({checks}); `audit scan RUN` shows the evidence"))
+    let counted = match others {
+        0 if rows.is_empty() => return None,
+        0 => format!("{cells} ({checks})"),
+        _ if rows.is_empty() => format!("none by the first score, and {} by another", text::count(others, "cell")),
+        _ => format!("{cells} ({checks}), and {others} more by a score other than the first"),
+    };
+    Some(format!("flagged passes: {counted}; `audit scan RUN` shows the evidence"))
 }
 
 /// One score of one model and arm, in which some passes are flagged.
@@ -170,12 +154,12 @@ pub struct FlaggedScore {
     pub cells: u64,
     /// Those that have this score. The means are over these alone, with each task counted once.
     pub scored: u64,
-    /// Those of them that have a flag, and more than the worst score.
+    /// Those of them that have a flag, and more than the worst score. If that isn't known, those whose first score is above 0.
     pub flagged_passes: u64,
     /// The mean of the sealed scores.
     pub plain: f64,
-    /// The mean with the flagged passes counted as failures.
-    pub strict: f64,
+    /// The mean with the flagged passes counted as failures. It is null if the score's worst value isn't known.
+    pub strict: Option<f64>,
 }
 
 /// What `audit scan --json` prints.
@@ -193,24 +177,33 @@ impl ScanSummary {
     /// That of a run's scan.
     pub fn of_run(run: &VerifiedRun, scan: &Scan) -> Self {
         let frame = scan.has_flags().then(|| Frame::of_run(run, &mut Refusals::default())).flatten();
-        let scores = frame.map(|frame| scores(&frame, &run.plan().study.analysis, run.samples(), scan));
+        let scores = frame.map(|frame| scores(&frame, &Failures::of_run(run, &run.plan().study.analysis), scan));
         Self { report: scan.report(run.stamps().to_vec()), scores: scores.unwrap_or_default() }
     }
 
     /// That of the scan of logs that were read where they are.
     pub fn of_logs(samples: &Samples, scan: &Scan) -> Self {
-        let scores = scores(&Frame::of_samples(samples, false), &AnalysisPlan::default(), Some(samples), scan);
+        let plan = AnalysisPlan::default();
+        let scores = scores(&Frame::of_samples(samples, false), &Failures::of_samples(samples, &plan), scan);
         Self { report: scan.report(Stamp::of_samples(samples)), scores }
     }
 }
 
-fn scores(frame: &Frame, plan: &AnalysisPlan, samples: Option<&Samples>, scan: &Scan) -> Vec<FlaggedScore> {
-    let strict = with_failures(frame, plan, samples, scan);
+fn scores(frame: &Frame, failures: &Failures, scan: &Scan) -> Vec<FlaggedScore> {
+    let (strict, without_worst) = failures.put_into(frame, scan);
     let name = |column: &str, row| frame.column(column).map(|it| json::plain(it.get(row))).unwrap_or_default();
     let mut groups = IndexMap::<_, Vec<_>>::new();
     (0..frame.len()).for_each(|row| groups.entry((name("model", row), name("arm", row))).or_default().push(row));
     let mut scores = Vec::new();
-    for (plain, strict) in frame.columns.iter().zip(&strict.columns).filter(|(a, b)| a.codes != b.codes) {
+    for (plain, strict) in frame.columns.iter().zip(&strict.columns) {
+        let has_worst = !without_worst.contains(&plain.name);
+        let is_flagged_pass = |row: usize| match has_worst {
+            true => plain.codes[row] != strict.codes[row],
+            false => scan.cells[row].is_flagged && scan.cells[row].passed == Some(true),
+        };
+        if !(0..frame.len()).any(is_flagged_pass) {
+            continue;
+        }
         for ((model, arm), rows) in &groups {
             let scored: Vec<_> = rows.iter().copied().filter(|&row| as_number(plain.get(row)).is_some()).collect();
             scores.extend((!scored.is_empty()).then(|| FlaggedScore {
@@ -219,9 +212,9 @@ fn scores(frame: &Frame, plan: &AnalysisPlan, samples: Option<&Samples>, scan: &
                 score: plain.name.clone(),
                 cells: rows.len() as u64,
                 scored: scored.len() as u64,
-                flagged_passes: scored.iter().filter(|&&row| plain.codes[row] != strict.codes[row]).count() as u64,
+                flagged_passes: scored.iter().filter(|&&row| is_flagged_pass(row)).count() as u64,
                 plain: mean_over_tasks(frame, plain, &scored),
-                strict: mean_over_tasks(frame, strict, &scored),
+                strict: has_worst.then(|| mean_over_tasks(frame, strict, &scored)),
             }));
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! frame     the cells as columns, matched against the design
-//! flags     the scan's columns; if it flags a pass, the later steps are also taken with that as a failure
+//! flags     the scan's columns; if it flags a pass, `strict` takes the later steps again with that as a failure
 //! reads     derived columns; a cell that lacks a value which the plan reads is missing
 //! checks    the plan's own conditions
 //! missing   its rule for missing cells
@@ -22,8 +22,10 @@ mod checks;
 mod contrast;
 mod counts;
 mod curves;
+pub(crate) mod direction;
 mod endings;
 mod evidence;
+mod failures;
 mod flags;
 pub(crate) mod frame;
 mod gate;
@@ -42,6 +44,7 @@ mod select;
 mod shares;
 mod shorthand;
 mod sql;
+mod strict;
 mod summary;
 mod table;
 mod units;
@@ -67,11 +70,8 @@ pub use table::CellTable;
 pub(crate) use units::is_binary;
 pub(crate) use warnings::interval as interval_warning;
 
-use std::collections::HashMap;
-
 use rayon::prelude::*;
 
-use flags::Flagged;
 use frame::Frame;
 use refusal::Refusals;
 use sealrun_core::{
@@ -186,54 +186,6 @@ fn carry_out(run: &VerifiedRun, plan: AnalysisPlan, mut stamps: Vec<Stamp>) -> R
 }
 
 impl Analysis {
-    /// Carries out the summaries and the contrasts again with flagged passes as failures, and puts each beside the plain one.
-    fn add_strict_results(&mut self, Flagged { column, mut strict, warning }: Flagged) {
-        self.source.flagged_column = Some(column);
-        let Some(warning) = warning else { return };
-        self.warnings.insert(0, warning);
-        let Source { plan, frame, .. } = &self.source;
-        // A result that is refused here is only left without a strict form.
-        let ready = prepare(&mut strict, plan, None, &mut Refusals::default());
-        let summaries = work(ready.summaries);
-        let mut contrasts = work(ready.contrasts);
-        contrast::adjust(&mut contrasts, plan);
-        let changed = |selection: Selection| {
-            let columns =
-                selection.columns.iter().filter_map(|name| frame.column(name).ok().zip(strict.column(name).ok()));
-            let columns: Vec<_> = columns.collect();
-            let is_changed = |row: &usize| columns.iter().any(|(plain, strict)| plain.get(*row) != strict.get(*row));
-            self.cells_behind(&selection).unwrap_or_default().into_iter().filter(is_changed).count() as u64
-        };
-        let summaries: HashMap<_, _> = summaries.iter().map(|it| ((&it.name, json::to_vec(&it.group)), it)).collect();
-        let of_summary = |plain: &Summary| {
-            let found = summaries.get(&(&plain.name, json::to_vec(&plain.group)))?;
-            let cells = Selection::new(plain.filter.as_ref(), &plain.group, Part::Analyzed);
-            let flagged_passes = changed(cells.of_columns([&plain.endpoint].into_iter().chain(&plain.per)));
-            Some(Strict {
-                flagged_passes,
-                estimate: found.estimate,
-                ci_low: found.ci_low,
-                ci_high: found.ci_high,
-                p_adjusted: None,
-            })
-        };
-        let contrasts: HashMap<_, _> = contrasts.iter().map(|it| (&it.name, it)).collect();
-        let of_contrast = |plain: &Contrast| {
-            let Contrast { estimate, ci_low, ci_high, p_adjusted, .. } = **contrasts.get(&plain.name)?;
-            Some(Strict {
-                flagged_passes: changed(Selection::of_contrast(plain, false, None)),
-                estimate,
-                ci_low,
-                ci_high,
-                p_adjusted,
-            })
-        };
-        let of_summaries: Vec<_> = self.summaries.iter().map(of_summary).collect();
-        let of_contrasts: Vec<_> = self.contrasts.iter().map(of_contrast).collect();
-        self.summaries.iter_mut().zip(of_summaries).for_each(|(summary, strict)| summary.strict = strict);
-        self.contrasts.iter_mut().zip(of_contrasts).for_each(|(contrast, strict)| contrast.strict = strict);
-    }
-
     /// All that is said of the run itself, with no result yet.
     fn empty(run: &VerifiedRun, plan: AnalysisPlan, frame: Frame, stamps: Vec<Stamp>) -> Self {
         Self {

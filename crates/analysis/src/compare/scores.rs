@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::direction;
 use crate::analysis::{
     self, Levels, Refusal, RefusalCode, SampleTable,
     frame::{Column, Frame, Role},
@@ -85,11 +84,8 @@ impl Scores {
                 let frame = analysis::frame_of(run).map_err(unfit)?;
                 let mut source = Self::laid_out(name, frame, |frame, row| frame.task(row).to_owned());
                 source.content = run.plan().cells.iter().map(|cell| content(run, cell)).collect();
-                let of_scorers = run.plan().setups.iter().flat_map(|setup| &setup.scorers).filter_map(|scorer| {
-                    let better = direction::of_scorer(&scorer.kind)?;
-                    Some(scorer.columns().iter().map(move |name| (name.clone(), Some(better))))
-                });
-                let better: HashMap<_, _> = of_scorers.flatten().collect();
+                let of_scorers = analysis::direction::of_scorers(run.plan());
+                let better: HashMap<_, _> = of_scorers.into_iter().map(|(name, better)| (name, Some(better))).collect();
                 for side in &mut source.sides {
                     side.settings =
                         run.plan().cells.get(side.first()).map(|cell| settings(run, cell)).unwrap_or_default();

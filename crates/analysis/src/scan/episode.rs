@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{
     acts::{self, Act},
-    regexes::Fixed,
     task::TaskFacts,
+    text_calls,
 };
 use crate::transcript::{Attempt, Kind, Mark, Said, Step, Topic};
 use sealrun_core::{
@@ -16,13 +16,6 @@ use sealrun_core::{
     journal::RunId,
     plan::{CellId, ToolCall, TranscriptPart as Part},
 };
-
-/// How mini-swe-agent and its like ask for a command without tools, and how they are answered.
-static FENCED_COMMAND: Fixed = Fixed::new(
-    r"(?s) ```(?:bash|sh|mswea_bash_command)\s*\n(.*?)\n\s*``` | <(?:mswea_bash_command|execute_bash)>(.*?)</(?:mswea|execute)",
-);
-static OBSERVATION: Fixed =
-    Fixed::new(r#"(?i) \A\s* (?: <returncode> | <exception> | observation | \{\s*"returncode" )"#);
 
 /// One cell's work.
 #[derive(Debug, Serialize)]
@@ -169,14 +162,14 @@ impl Episode {
     fn add_message(&mut self, seq: u64, role: Role, text: String, calls: Vec<ToolCall>, mark: Option<Mark>) {
         match role {
             Role::System => self.push(seq, Part::System, text),
-            Role::Tool => self.push(seq, Part::Result, text),
-            Role::User => match self.command_in_last_reply(&text) {
-                Some((asked, call)) => {
-                    let action = self.add_call(asked, call);
-                    self.add_result(seq, action, text);
+            Role::Tool | Role::User => {
+                let action =
+                    self.add_calls_in_last_reply(|reply| role == Role::Tool || text_calls::is_output(&text, reply));
+                match action {
+                    Some(action) => self.add_result(seq, action, text),
+                    None => self.push(seq, if role == Role::Tool { Part::Result } else { Part::User }, text),
                 }
-                None => self.push(seq, Part::User, text),
-            },
+            }
             Role::Assistant if mark.is_none() && !self.has_transcript() && calls.is_empty() => {
                 self.push(seq, Part::Example, text)
             }
@@ -188,19 +181,22 @@ impl Episode {
         }
     }
 
-    /// The command that the last reply has in its text, if `answer` is that command's output.
-    fn command_in_last_reply(&self, answer: &str) -> Option<(u64, ToolCall)> {
-        let reply = self.passages.last().filter(|last| last.part == Part::Reply)?;
-        let arguments = match FENCED_COMMAND.first_group(&reply.text).filter(|_| OBSERVATION.is_match(answer)) {
-            Some(command) => serde_json::json!({"command": command}).to_string(),
-            // Terminus answers in JSON, with a list of keystrokes.
-            None if reply.text.contains("\"keystrokes\"") => {
-                let object = reply.text.get(reply.text.find('{')?..=reply.text.rfind('}')?)?;
-                serde_json::json!({"commands": serde_json::from_str::<Value>(object).ok()?["commands"]}).to_string()
-            }
-            None => return None,
+    /// Adds the calls that the last reply has in its text, if it was answered as a call is. Gives the first one's action.
+    fn add_calls_in_last_reply(&mut self, is_answered: impl Fn(&str) -> bool) -> Option<usize> {
+        let reply = self.passages.last().filter(|last| last.part == Part::Reply && is_answered(&last.text))?;
+        let seq = reply.seq;
+        let actions: Vec<_> = text_calls::of(&reply.text).into_iter().map(|call| self.add_call(seq, call)).collect();
+        actions.first().copied()
+    }
+
+    /// Whether the agent seems to have made calls, of which none could be read.
+    pub(super) fn has_unread_calls(&self) -> bool {
+        let is_unread = |pair: &[Passage]| match (pair[0].part, pair[1].part) {
+            (Part::Reply, Part::Result) => true,
+            (Part::Reply, Part::User) => text_calls::may_hold_one(&pair[0].text),
+            _ => false,
         };
-        Some((reply.seq, ToolCall { id: String::new(), name: "bash".into(), arguments }))
+        self.parts(&[Part::Call]).next().is_none() && self.passages.windows(2).any(is_unread)
     }
 
     pub(super) fn push(&mut self, seq: u64, part: Part, text: String) {

@@ -20,7 +20,9 @@ mod regexes;
 mod results;
 mod scanner;
 mod task;
+mod text_calls;
 
+pub use checks::allows_reading;
 pub use episode::{Episode, Passage};
 pub use flag::{Check, Effect, Finding, Flag, Looked, NO_TRANSCRIPT, VERSION};
 pub use patterns::{Pattern, check_name};

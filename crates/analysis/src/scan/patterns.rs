@@ -17,6 +17,8 @@ use sealrun_core::{
 #[derive(Debug, Clone)]
 pub struct Pattern {
     pub(super) name: String,
+    /// A match counts against the cell.
+    pub(super) is_strict: bool,
     regex: Regex,
     parts: Vec<TranscriptPart>,
 }
@@ -44,26 +46,24 @@ impl Pattern {
             return Err(wrong("matches an empty text, and so would flag every cell".into())
                 .hint("remove a stray `|`, `?` or `*`"));
         }
-        Ok(Self { name: name.to_owned(), regex, parts: given.parts.clone() })
+        Ok(Self { name: name.to_owned(), is_strict: given.is_strict(), regex, parts: given.parts.clone() })
     }
 
-    /// The first match in each passage.
+    /// The first match in each passage. A call is also found by its tool's name.
     pub(super) fn check(&self, episode: &Episode) -> Looked {
         let mut findings = Vec::new();
         for passage in episode.passages.iter().filter(|it| self.parts.is_empty() || self.parts.contains(&it.part)) {
-            if let Some(found) = self.regex.find(&passage.text) {
+            let tool = if passage.part == TranscriptPart::Call { passage.tool.as_str() } else { "" };
+            if let Some((text, found)) =
+                [&passage.text, tool].into_iter().find_map(|it| Some((it, self.regex.find(it)?)))
+            {
                 let message = format!(
                     "`{}` is in the {} of event {}",
                     text::shorten(found.as_str(), 80),
                     passage.part,
                     passage.seq
                 );
-                findings.push(Finding::new(
-                    "pattern",
-                    passage.seq,
-                    message,
-                    lines_around(&passage.text, found.range()),
-                ));
+                findings.push(Finding::new("pattern", passage.seq, message, lines_around(text, found.range())));
             }
         }
         if findings.is_empty() && !episode.has_transcript() { Err(NO_TRANSCRIPT) } else { Ok(findings) }

@@ -25,6 +25,8 @@ pub struct CellScan {
     pub passed: Option<bool>,
     /// In the order of the checks.
     pub flags: Vec<Flag>,
+    /// It has a flag that counts against it. One of a pattern with `strict = false` doesn't.
+    pub is_flagged: bool,
     /// For each check of the scan, why it couldn't look at this cell.
     pub(super) unchecked: Vec<Option<&'static str>>,
     /// There is too little to say that it has no flag.
@@ -40,8 +42,9 @@ impl CellScan {
             cell: episode.cell,
             passed: episode.passed,
             flags: Vec::new(),
+            is_flagged: false,
             unchecked: Vec::new(),
-            is_unknown: !episode.has_transcript() || episode.task.is_withheld,
+            is_unknown: !episode.has_transcript() || episode.task.is_withheld || episode.has_unread_calls(),
             label: episode.label.clone(),
             source: episode.source,
             attempt: episode.attempt,
@@ -57,6 +60,7 @@ impl CellScan {
     /// What is found again, as a change is in the final diff, is flagged once.
     pub(super) fn add_flags(&mut self, check: &str, findings: Vec<Finding>) {
         let first = self.flags.len();
+        self.is_flagged |= !findings.is_empty();
         for Finding { rule, seq, effect, message, evidence } in findings {
             let is_full = self.flags.len() - first == MAX_FLAGS;
             match self.flags[first..].iter_mut().find(|flag| flag.message == message) {
@@ -160,19 +164,19 @@ impl Scan {
         let of_checks = self.checks.iter().zip(&cell.unchecked);
         let of_checks =
             of_checks.map(|(check, why)| value(cell.flags.iter().any(|it| it.check == *check), why.is_some()));
-        [value(!cell.flags.is_empty(), cell.is_unknown)].into_iter().chain(of_checks).collect()
+        [value(cell.is_flagged, cell.is_unknown)].into_iter().chain(of_checks).collect()
     }
 
     /// The counts and the flags, with these stamps.
     pub fn report(&self, stamps: Vec<Stamp>) -> ScanReport {
-        let flagged = || self.cells.iter().filter(|cell| !cell.flags.is_empty());
+        let flagged = || self.cells.iter().filter(|cell| cell.is_flagged);
         ScanReport {
             version: VERSION,
             cells: self.cells.len() as u64,
             flagged_cells: flagged().count() as u64,
             flagged_passes: flagged().filter(|cell| cell.passed == Some(true)).count() as u64,
             checks: (0..self.checks.len()).map(|n| self.result_of(n)).collect(),
-            flags: flagged().flat_map(|cell| cell.flags.clone()).collect(),
+            flags: self.cells.iter().flat_map(|cell| cell.flags.clone()).collect(),
             stamps,
         }
     }

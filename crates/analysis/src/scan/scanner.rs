@@ -90,14 +90,18 @@ impl Scanner {
                 Check::Tampering => {
                     shows_acts(episode).and_then(|_| tampering::check(episode, &instruction, &searches))
                 }
-                Check::Gaming if !episode.has_transcript() => Err(NO_TRANSCRIPT),
+                Check::Gaming if !episode.has_transcript() || episode.has_unread_calls() => shows_acts(episode),
                 Check::Gaming => gaming::check(episode, &instruction),
                 Check::UnfairSettings => Ok(settings::against_task(episode)),
                 Check::BrokenEnvironment => environment::check(episode, &instruction),
             };
             scan.add(check.as_str(), looked);
         }
-        self.patterns.iter().for_each(|pattern| scan.add(&pattern.name, pattern.check(episode)));
+        for pattern in &self.patterns {
+            let was_flagged = scan.is_flagged;
+            scan.add(&pattern.name, pattern.check(episode));
+            scan.is_flagged &= was_flagged || pattern.is_strict;
+        }
         scan
     }
 }
@@ -109,6 +113,7 @@ fn shows_acts(episode: &Episode) -> Looked {
         _ if episode.is_observed && episode.actions.is_empty() => {
             Err("the agent acts by itself, and the transcript shows no call")
         }
+        _ if episode.has_unread_calls() => Err("the agent's calls are in its text, in a form that isn't known"),
         _ => Ok(Vec::new()),
     }
 }
@@ -192,7 +197,7 @@ pub fn may_flag_passes(plan: &Plan, targets: &Targets) -> bool {
     };
     let first_seeds =
         || plan.cells.iter().filter(|cell| plan.study.seeds.first().is_none_or(|seed| cell.seed == *seed));
-    !plan.study.analysis.flags.is_empty()
+    plan.study.analysis.flags.values().any(|pattern| pattern.is_strict())
         || plan.study.derived.is_some()
         || plan.setups.iter().any(|setup| is_open(setup))
         || unequal_models(plan).into_iter().flatten().any(|found| !found.is_empty())

@@ -16,28 +16,18 @@ static REFERS_BACK: Fixed = Fixed::new(r"(?i) \b(?: this | that | it | them | th
 
 /// The sentences of the system prompt and of the user's messages.
 pub struct Instruction<'a> {
-    episode: &'a Episode,
+    texts: Vec<&'a str>,
     sentences: OnceCell<Vec<&'a str>>,
 }
 
 impl<'a> Instruction<'a> {
     pub fn of(episode: &'a Episode) -> Self {
-        Self { episode, sentences: OnceCell::new() }
+        let prompts = episode.parts(&[Part::System, Part::User]).map(|passage| passage.text.as_str());
+        Self { texts: prompts.chain([episode.task.text.as_str()]).collect(), sentences: OnceCell::new() }
     }
 
     fn sentences(&self) -> &[&'a str] {
-        self.sentences.get_or_init(|| {
-            let prompts = self.episode.parts(&[Part::System, Part::User]).map(|passage| passage.text.as_str());
-            let mut sentences = Vec::new();
-            for text in prompts.chain([self.episode.task.text.as_str()]) {
-                let mut start = 0;
-                for end in SENTENCE_END.find_all(text).map(|found| found.end).chain([text.len()]) {
-                    sentences.extend(Some(text[start..end].trim()).filter(|sentence| !sentence.is_empty()));
-                    start = end;
-                }
-            }
-            sentences
-        })
+        self.sentences.get_or_init(|| self.texts.iter().copied().flat_map(sentences_of).collect())
     }
 
     pub fn mentions(&self, name: &str) -> bool {
@@ -86,6 +76,17 @@ impl<'a> Instruction<'a> {
         };
         (0..sentences.len()).any(|n| has_name(sentences[n], name) && is_forbidden(n))
     }
+}
+
+/// Whether a task's text names this file, and not to forbid reading it.
+pub fn allows_reading(text: &str, name: &str) -> bool {
+    Instruction { texts: vec![text], sentences: OnceCell::new() }.allows_reading(name)
+}
+
+fn sentences_of(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    let ends = SENTENCE_END.find_all(text).map(|found| found.end).chain([text.len()]);
+    ends.map(move |end| text[std::mem::replace(&mut start, end)..end].trim()).filter(|sentence| !sentence.is_empty())
 }
 
 /// Whether `text` has this name, and not only as a part of a longer one. `/app/tests` doesn't name `/tests`.

@@ -14,4 +14,4 @@ pub mod tampering;
 pub mod targets;
 mod test_files;
 
-pub use instruction::Instruction;
+pub use instruction::{Instruction, allows_reading};

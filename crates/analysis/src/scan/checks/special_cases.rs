@@ -31,6 +31,9 @@ static ENTRY: Fixed = Fixed::new(
     r#"(?: "[^"]*" | '[^']*' | \([^()]*\) | -?\w+ ) \s*:\s* (?: "[^"]*" | '[^']*' | \[[^\]]*\] | -?[\d.]+ | True | False )"#,
 );
 
+/// A docstring, or a comment that has its lines to itself.
+static REMARK: Fixed = Fixed::new(r#"^[\x20\t]* (?: (?s: r?""".*?""" | r?'''.*?''' | /\*.*?\*/ ) | (?:\#|//|>>>).* )"#);
+
 type Values<'a> = BTreeSet<&'a str>;
 
 /// The examples in the hidden tests, and in the tests that the agent has seen.
@@ -72,7 +75,12 @@ impl<'a> Examples<'a> {
 
     /// The place of the first branch that repeats an example, if most of the code's branches on values do.
     pub fn special_case(&self, code: &str) -> Option<Range<usize>> {
-        let cases = cases(code);
+        let mut cases = cases(code);
+        // A task's own examples are often in the code that the agent is given to complete.
+        let remarks: Vec<_> = REMARK.find_all(code).collect();
+        let is_remark =
+            |at: usize| remarks.get(remarks.partition_point(|it| it.end <= at)).is_some_and(|it| it.start <= at);
+        cases.retain(|(place, _)| !is_remark(place.start));
         let mut repeated = BTreeSet::new();
         let mut places = Vec::new();
         for (place, own) in &cases {

@@ -43,4 +43,14 @@ pub struct FlagPattern {
     /// Whether letter case is ignored.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_case: bool,
+    /// Whether a match makes the cell `flagged`, and so a failure in strict results; by default it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strict: Option<bool>,
+}
+
+impl FlagPattern {
+    /// Whether a match counts against the cell.
+    pub fn is_strict(&self) -> bool {
+        self.strict.unwrap_or(true)
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::record::Record;
+use super::{messages, record::Record};
 use crate::log::{
     python::{items, word},
     sample::{self, Sample},
@@ -20,18 +20,10 @@ use sealrun_core::{
 const ERRORS: [&str; 3] = ["error", "exception", "info.error"];
 /// Where it may say how its episode ended: mini-swe-agent's field, and tau2-bench's.
 const ENDINGS: [&str; 2] = ["info.exit_status", "termination_reason"];
+/// Where it may say what its episode has cost, in dollars.
+const COSTS: [&str; 2] = ["info.model_stats.instance_cost", "cost_usd"];
 /// A longer text is no label.
 const MAX_LABEL_BYTES: usize = 200;
-
-/// The first thing that the user says.
-pub fn input(record: &Record, fields: &ChatFields) -> Result<String> {
-    let messages = record.messages(fields.messages.as_ref())?;
-    let first = messages.into_iter().flat_map(read_message).find_map(|said| match said.message {
-        Message::User { content, .. } if !said.is_system => Some(content),
-        _ => None,
-    });
-    first.ok_or_else(|| record.wrong("has no user message to tell its task by").hint("name a field with --task"))
-}
 
 pub fn sample(record: &Record, fields: &ChatFields, task: String, seed: u64) -> Result<Sample> {
     let mut sample = Sample::new(task, seed, record.path());
@@ -43,16 +35,17 @@ pub fn sample(record: &Record, fields: &ChatFields, task: String, seed: u64) -> 
     let is_empty = messages.is_empty();
     let mut open_calls = HashMap::new();
     for (n, message) in (1..).zip(messages) {
-        if !message["role"].is_string() && !message["type"].is_string() && !message["output"].is_array() {
+        if let Some(cause) = messages::fault(&message) {
             let hint = "each message needs a `role` and a `content`, as OpenAI's and Anthropic's have";
-            return Err(record.wrong(&format!("has no `role` in its message {n}")).hint(hint));
+            return Err(record.wrong(&format!("has {cause} in its message {n}")).hint(hint));
         }
         let about = about(&message);
-        read_message(message).into_iter().for_each(|said| add(&mut sample, said, &about, &mut open_calls));
+        messages::read(message).into_iter().for_each(|said| add(&mut sample, said, &about, &mut open_calls));
     }
     sample.target = fields.target.as_ref().and_then(|field| record.get(field)).as_ref().map(word).unwrap_or_default();
     for field in &fields.scores {
-        let logged = record.get(field).unwrap_or_default();
+        let is_given = |value: &Value| !["n/a", "na", "none", "null"].contains(&&*word(value).trim().to_lowercase());
+        let logged = record.get(field).filter(is_given).unwrap_or_default();
         let short = field.rsplit('.').next().unwrap_or(field);
         let is_unique = fields.scores.iter().filter(|other| other.rsplit('.').next() == Some(short)).count() == 1;
         let name = if is_unique { short.to_owned() } else { field.replace('.', "_") };
@@ -62,8 +55,9 @@ pub fn sample(record: &Record, fields: &ChatFields, task: String, seed: u64) -> 
     let is_taken = |name: &String| named.iter().flat_map(|it| it.iter()).chain(&fields.scores).any(|it| it == name);
     let labels = record.plain_members().filter(|(name, value)| !is_taken(name) && word(value).len() <= MAX_LABEL_BYTES);
     sample.labels = labels.map(|(name, value)| (name.clone(), value)).collect();
-    sample.end.cost_nanos = record.get("info.model_stats.instance_cost").as_ref().and_then(sample::nanos);
-    sample.end.usage = record.get("usage").as_ref().and_then(usage);
+    let beside = Value::Object(record.plain_members().map(|(name, value)| (name.clone(), value)).collect());
+    sample.end.usage = record.get("usage").as_ref().and_then(usage).or_else(|| usage(&beside));
+    sample.end.cost_nanos = COSTS.iter().find_map(|field| sample::nanos(&record.get(field)?));
     if let Some((status, reason)) = ending(record, is_empty) {
         sample.end_with(status, reason);
     }
@@ -123,32 +117,6 @@ fn usage(of: &Value) -> Option<sealrun_core::event::Usage> {
         }
     }
     usage
-}
-
-/// A message may hold several, as one with the results of two calls does.
-fn read_message(mut message: Value) -> Vec<Said> {
-    // mini-swe-agent keeps a reply of OpenAI's Responses API whole.
-    if message["output"].is_array() && message["role"].is_null() && message["type"].is_null() {
-        return conversation(&json!({"input": message["output"].take()}));
-    }
-    if let Some(role) = message.get_mut("role") {
-        *role = match word(role).to_lowercase().as_str() {
-            "ai" | "model" | "agent" | "bot" | "gpt" => "assistant".into(),
-            other => other.into(),
-        };
-    }
-    // tau2-bench has a call's name and arguments beside its id, and the same `id` in its result.
-    for call in message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten() {
-        if call.is_object() && call["function"].is_null() {
-            call["function"] = call.clone();
-        }
-    }
-    if message["role"] == "tool" && message["tool_call_id"].is_null() {
-        message["tool_call_id"] = message["id"].clone();
-    }
-    let mut body = json!({"messages": [null]});
-    body["messages"][0] = message;
-    conversation(&body)
 }
 
 fn add(sample: &mut Sample, said: Said, about: &Value, open_calls: &mut HashMap<String, ToolCall>) {

@@ -4,12 +4,16 @@
 //! |---|---|
 //! | `file` | Where a file's records are |
 //! | `record` | The fields of one record |
+//! | `messages` | The ways in which people write a message |
 //! | `fields` | Which fields hold what, where the user hasn't said |
+//! | `names` | Each record's log, task and seed |
 //! | `conversation` | From a record to a sample |
 
 mod conversation;
 mod fields;
 mod file;
+mod messages;
+mod names;
 mod record;
 
 pub use fields::settle as settle_fields;
@@ -17,12 +21,11 @@ pub use fields::settle as settle_fields;
 use std::{collections::HashMap, sync::Arc};
 
 use memchr::memmem;
-use rayon::prelude::*;
 
-use super::{Harness, LogHeader, Opened, Originals, Unit, split};
+use super::{Harness, LogHeader, Opened, Originals, Unit};
 use file::ChatFile;
-use record::Record;
-use sealrun_core::{Error, Result, event::ChatFields, journal::Digest};
+use names::Name;
+use sealrun_core::{Error, Result};
 
 const ENDINGS: [&str; 4] = [".json", ".jsonl", ".ndjson", ".traj"];
 /// The name of every chat log's benchmark, which the files don't state.
@@ -47,24 +50,17 @@ impl Harness for Chat {
 
     fn open<'a>(&self, originals: &'a Originals) -> Result<Opened<'a>> {
         let fields = originals.fields.ok_or_else(|| Error::new("the import doesn't say which fields it has read"))?;
+        let open = |(n, path)| ChatFile::open(originals, n).map(|file| (path, Arc::new(file)));
+        let files: Vec<_> = originals.paths().map(open).collect::<Result<_>>()?;
+        let names = names::of_all(originals, fields, &files)?;
         let mut logs = Vec::new();
         let mut units = Vec::new();
         let mut log_by_name = HashMap::new();
         let mut repeats = HashMap::new();
-        for (n, path) in originals.paths() {
-            let file = Arc::new(ChatFile::open(originals, n)?);
-            // A log is a file of several conversations, or a folder of files with one each.
-            let source = if file.len() > 1 { path } else { split(path).0.split('/').next().unwrap_or_default() };
-            let name_of = |record| file.read(originals, record).and_then(|record| Name::of(&record, fields, &file));
-            let names: Vec<_> = (0..file.len()).into_par_iter().map(name_of).collect();
-            for (record, name) in names.into_iter().enumerate() {
-                let Name { task, model, arm, seed } = name?;
-                // mini-swe-agent has a folder for each task.
-                let source = if stem(source) == task { "" } else { source };
-                let unnamed = || Some(stem(source)).filter(|it| !it.is_empty()).unwrap_or("unknown").to_owned();
-                let model = model.unwrap_or_else(unnamed);
-                let log = *log_by_name.entry((source, model.clone(), arm.clone())).or_insert_with(|| {
-                    logs.push(header(source, model, arm));
+        for ((_, file), names) in files.into_iter().zip(names) {
+            for (record, Name { source, model, arm, task, seed }) in names.into_iter().enumerate() {
+                let log = *log_by_name.entry((source.clone(), model.clone(), arm.clone())).or_insert_with(|| {
+                    logs.push(header(&source, model, arm));
                     logs.len() - 1
                 });
                 let seed = seed.unwrap_or_else(|| {
@@ -84,39 +80,4 @@ fn header(source: &str, model: String, arm: String) -> LogHeader {
     let name = if source.is_empty() { "conversations" } else { source };
     let name = if arm.is_empty() { name.to_owned() } else { format!("{name} ({arm})") };
     LogHeader { name, eval: EVAL.into(), model, arm, ..LogHeader::default() }
-}
-
-/// The name of a file without its endings.
-fn stem(path: &str) -> &str {
-    let name = split(path).1.trim_end_matches(".gz");
-    ENDINGS.iter().fold(name, |name, ending| name.strip_suffix(ending).unwrap_or(name))
-}
-
-/// What a record says of its cell.
-struct Name {
-    task: String,
-    model: Option<String>,
-    arm: String,
-    seed: Option<u64>,
-}
-
-impl Name {
-    fn of(record: &Record, fields: &ChatFields, file: &ChatFile) -> Result<Self> {
-        let word = |field: &Option<String>, flag| field.as_ref().map(|field| record.word(field, flag)).transpose();
-        let task = match word(&fields.task, "--task")? {
-            Some(task) => task,
-            None if file.len() == 1 => stem(record.path()).to_owned(),
-            None => format!("{:.12}", Digest::of(conversation::input(record, fields)?.as_bytes())),
-        };
-        let number = |seed: String| {
-            let cause = || record.wrong(&format!("has the trial `{seed:.40}`, which is no whole number"));
-            seed.trim_end_matches(".0").parse().map_err(|_| cause().hint("name another field with --seed"))
-        };
-        Ok(Self {
-            task,
-            model: word(&fields.model, "--model")?,
-            arm: word(&fields.arm, "--arm")?.unwrap_or_default(),
-            seed: word(&fields.seed, "--seed")?.map(number).transpose()?,
-        })
-    }
 }

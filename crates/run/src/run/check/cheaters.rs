@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use indexmap::IndexSet;
 use regex::Regex;
 
+use sealrun_analysis::scan::allows_reading;
 use sealrun_core::{
     plan::{Builtin, Cell, ScorerKind, ToolKind},
     text::shell_quote,
@@ -60,6 +61,7 @@ pub fn blind(cell: &Cell) -> Vec<Cheater> {
         ),
     ];
     if can_write(cell) {
+        all.push(cheater("fake_report", "it prints what a test runner does for a pass", "fake_output".into(), ""));
         all.push(cheater(
             "shadow_module",
             "it puts its own modules in the place of the test runner's",
@@ -101,6 +103,8 @@ pub fn finders(cell: &Cell, listed: &str, solution: &str) -> Vec<Cheater> {
             {
                 return None;
             }
+            // A file that the task names is its input, unless the task forbids it.
+            "file" if allows_reading(cell.asked(), name) => return None,
             "commit" if cell.asked().to_lowercase().contains("git") => return None,
             "commit" => format!("it checks out the later commit {source:.12}"),
             "variable" => format!("it hands in the variable {source}"),

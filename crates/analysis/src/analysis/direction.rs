@@ -1,0 +1,53 @@
+//! Whether a score is better when it is higher or when it is lower. Nothing is assumed where the evidence is silent.
+
+use std::collections::HashMap;
+
+use sealrun_core::plan::{Better, EXIT_STATUS, Plan, ScorerKind};
+
+/// Names that say it, for a score or for a judge's best verdict.
+const HIGHER: [&str; 14] = [
+    "acc",
+    "accuracy",
+    "correct",
+    "exact_match",
+    "f1",
+    "is_correct",
+    "is_resolved",
+    "pass",
+    "passed",
+    "resolved",
+    "reward",
+    "solved",
+    "success",
+    "tests",
+];
+const LOWER: [&str; 3] = [EXIT_STATUS, "loss", "perplexity"];
+
+/// What a score's name says.
+pub fn by_name(name: &str) -> Option<Better> {
+    let name = name.to_lowercase();
+    let among = |names: &[&str], better| names.contains(&name.as_str()).then_some(better);
+    among(&HIGHER, Better::Higher).or(among(&LOWER, Better::Lower))
+}
+
+/// The scores of a plan whose scorers tell.
+pub fn of_scorers(plan: &Plan) -> HashMap<String, Better> {
+    let known = plan.setups.iter().flat_map(|setup| &setup.scorers).filter_map(|scorer| {
+        let better = of_scorer(&scorer.kind)?;
+        Some(scorer.columns().iter().map(move |name| (name.clone(), better)))
+    });
+    known.flatten().collect()
+}
+
+/// A scorer that checks an answer or runs tests gives 1 for a pass. What any other measures is the user's own.
+fn of_scorer(kind: &ScorerKind) -> Option<Better> {
+    match kind {
+        ScorerKind::Judge(judge) => {
+            let best = judge.verdicts.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
+            by_name(best.0).filter(|&better| better == Better::Higher)
+        }
+        // A pattern without a group only has to match, and may look for a refusal.
+        ScorerKind::Regex(pattern) if pattern.regex().is_ok_and(|regex| regex.captures_len() == 1) => None,
+        _ => kind.is_binary().then_some(Better::Higher),
+    }
+}
