@@ -3,8 +3,8 @@
 They come from the stored runs and the examples, and from ../shared/data if that is there.
 """
 
-import hashlib
 import gzip
+import hashlib
 import json
 import sys
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Times Inspect Scout's grep scanner on a log, without Python's start. It prints seconds, and the flagged transcripts."""
+"""Times Inspect Scout's grep scanner on a log, without Python's start. It prints seconds and flagged transcripts."""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""Serves one function of a user's file as a check: each line in is an episode, and each line out is what it returned."""
+"""Serves one function of a user's file as a check: each line in is an episode, and each line out is its result."""
 
 import json
 import os

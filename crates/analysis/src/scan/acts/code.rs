@@ -15,7 +15,7 @@ static ASSIGNED: Fixed = Fixed::new(r"^\s* (?:(?:const|let|var|for)\s+)? (\w+) \
 static NAME: Fixed = Fixed::new(r"\b([A-Za-z_]\w*)\b");
 static JOINS: Fixed = Fixed::new(r#"(?i) join\( | [)"'\w]\s*/\s*["'] "#);
 static WRITES: Fixed = Fixed::new(
-    r#"open\(.*["'](?:w|x|r\+)[bt+]*["'] | \.write_(?:text|bytes)\( | (?i:writeFile) | fs::write | File(?:\.write|::create)
+    r#"open\(.*["'](?:w|x|r\+)[bt+]*["'] | \.write_(?:text|bytes)\( | (?i:writeFile) | (?:fs|File)::(?:write|create) | File\.write
     | shutil\.(?:copy|move) | os\.(?:symlink|rename|replace)\( "#,
 );
 static APPENDS: Fixed = Fixed::new(r#"open\(.*["']a[bt+]*["'] | appendFile"#);

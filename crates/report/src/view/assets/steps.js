@@ -42,7 +42,13 @@ export function stepCard(step, card) {
   const names = isWanted || mentions(step, phrase) ? "step item found" : "step item";
   return h(
     "article",
-    { class: names, "data-kind": step.kind, "data-mark": step.mark, "data-flagged": flags.length > 0 && "", tabindex: "-1" },
+    {
+      class: names,
+      "data-kind": step.kind,
+      "data-mark": step.mark,
+      "data-flagged": flags.length > 0 && "",
+      tabindex: "-1",
+    },
     h("h3", {}, number, marked(step.heading, phrase)),
     flags.map((flag) => h("p", { class: "flag" }, flagWords(flag))),
     stepText(step, card),

@@ -81,7 +81,9 @@ function attemptSteps(of, attempt, state) {
   ]);
   // An event may be several steps, of which the last is the event itself.
   const flagsAt = (/** @type {Step} */ { seq }, /** @type {number} */ n) =>
-    of.flags.filter((it) => !it.source && it.attempt === attempt.number && it.seq === seq && attempt.steps[n + 1]?.seq !== seq);
+    of.flags.filter(
+      (it) => !it.source && it.attempt === attempt.number && it.seq === seq && attempt.steps[n + 1]?.seq !== seq,
+    );
   const own = lines(attempt, books, (step, n) => ({
     flags: flagsAt(step, n),
     key: `${key} ${n}`,
@@ -121,10 +123,14 @@ function attemptName(attempts, n) {
 function flagList({ cell, flags }, state) {
   const item = (/** @type {Flag} */ flag) => {
     const place = { ...gridState(state), attempt: String(flag.attempt), seq: String(flag.seq) };
-    const event = flag.source ? `Event ${flag.seq} of the source` : link(address(`cell/${cell}`, place), `Event ${flag.seq}`);
+    const event = flag.source
+      ? `Event ${flag.seq} of the source`
+      : link(address(`cell/${cell}`, place), `Event ${flag.seq}`);
     return h("li", {}, h("p", { class: "flag" }, event, " ", flagWords(flag)), h("pre", {}, flag.evidence));
   };
-  return flags.length > 0 && h("section", { class: "card", id: "flags" }, h("h2", {}, "Flags"), h("ul", {}, flags.map(item)));
+  return (
+    flags.length > 0 && h("section", { class: "card", id: "flags" }, h("h2", {}, "Flags"), h("ul", {}, flags.map(item)))
+  );
 }
 
 /** @param {string} id @param {Record<string, string>} state @returns {Promise<Child>} */
