@@ -102,6 +102,33 @@ fn a_judge_can_see_the_trajectory_and_give_several_numbers() {
 }
 
 #[test]
+fn a_judge_gets_a_tasks_own_fields_and_the_agent_does_not() {
+    let mock = Mock::start(|_| answer("verdict: correct"));
+    let lab = judged(&mock.url, json!({"prompt": "{{ topic }}: {{ grading.rubric }}\n{{ answer }}"}));
+    let task = |rubric: &str| json!({"id": "t1", "topic": "Sums", "target": 42, "grading": {"rubric": rubric}});
+    lab.patch(json!({"tasks": {"template": "Tell me of {{ topic }}."}})).script(json!(["42"]));
+    lab.rows("tasks.jsonl", [task("Names {{ answer }} once.")]).run();
+    holds(&mock.seen()[0].json["messages"][0]["content"], "Sums: Names {{ answer }} once.\n42");
+    lab.audit("verify run").exits(0);
+    lab.audit("pack run --out public.audit --public --withhold-targets").exits(2).says("quote them");
+
+    lab.rows("tasks.jsonl", [task("Is brief.")]).audit("run study.json --out again --reuse run").exits(0);
+    holds(&mock.seen()[1].json["messages"][0]["content"], "Sums: Is brief.");
+    lab.audit("rescore run --study study.json --out rescored").exits(0);
+    holds(&mock.seen()[2].json["messages"][0]["content"], "Sums: Is brief.");
+
+    let refused = |says| lab.audit("run study.json --dry-run").exits(2).says(says);
+    lab.patch(json!({"tasks": {"template": "{{ topic }} {{ row.grading | tojson }}"}}));
+    refused("a judge's `grading.rubric`");
+    lab.patch(json!({"tasks": {"template": "{{ topic }}"}})).rows("tasks.jsonl", [task(" ")]);
+    refused("has an empty `grading.rubric`");
+    lab.patch(json!({"scorers": {"s": {"prompt": "{{ answer }} {{ targte }}"}}}));
+    refused("did you mean `target`?");
+    lab.patch(json!({"scorers": {"s": {"prompt": "{{ answer }} {{ topic | upper }}"}}}));
+    refused("no template logic");
+}
+
+#[test]
 fn a_judge_without_a_verdict_fails_the_scoring_and_one_that_is_away_pauses_it() {
     let mock = Mock::start(|seen| if seen.n == 0 { Act::error(401, "later") } else { answer("verdict: maybe") });
     let lab = judged(&mock.url, json!({}));

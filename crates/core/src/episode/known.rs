@@ -1,6 +1,6 @@
 //! What the machine knows of a cell from outside the cell.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
@@ -20,6 +20,8 @@ pub struct Known {
     pub meanings: Meanings,
     /// The task's target, with the exact digits of its numbers. Only scorers are given it.
     pub target: Value,
+    /// The task's fields that only judges are given.
+    pub fields: BTreeMap<String, String>,
     /// The target is not known, so a built-in score is taken as it was recorded.
     pub blind: bool,
     /// What the preflight found of the cell's live models.
@@ -45,6 +47,7 @@ impl Known {
         let found = |model: &Model| Some((model.name.clone(), models.get(&model.name)?.clone()));
         Self {
             target: targets.exact(cell.task.target).cloned().unwrap_or_default(),
+            fields: targets.hidden(cell.task.target).map(|hidden| hidden.fields.clone()).unwrap_or_default(),
             blind: targets.are_withheld(),
             models: cell.setup.models().filter_map(found).collect(),
             ..self

@@ -130,6 +130,10 @@ impl Machine {
         for part in &judge.prompt {
             let (text, shown) = match part {
                 PromptPart::Text(text) => (text.clone(), Vec::new()),
+                PromptPart::Field(name) => match self.known.fields.get(name) {
+                    Some(text) => (text.clone(), Vec::new()),
+                    None => return self.fail_scoring(scoring, format!("the task has no field `{name}`"), false, false),
+                },
                 PromptPart::Insert(material) => self.material(*material, &scoring.work, judge.sees_pictures()),
             };
             let start = content.len() as u64;

@@ -281,9 +281,11 @@ impl Plan {
         distinct(self.setups.iter().flat_map(|setup| &setup.scorers).flat_map(ScorerSpec::columns).map(String::as_str))
     }
 
-    /// Whether the journals quote targets, as a judge's requests may.
+    /// Whether the journals quote targets or what is kept with them, as a judge's requests may.
     pub(crate) fn quotes_targets(&self) -> bool {
-        let quotes = |judge: &Judge| judge.prompt.contains(&PromptPart::Insert(Material::Target));
+        let quotes = |judge: &Judge| {
+            judge.prompt.contains(&PromptPart::Insert(Material::Target)) || judge.fields().next().is_some()
+        };
         self.setups
             .iter()
             .flat_map(|setup| &setup.scorers)

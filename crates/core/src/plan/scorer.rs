@@ -222,6 +222,11 @@ pub struct Judge {
 }
 
 impl Judge {
+    /// The names of the task's fields that it is shown.
+    pub fn fields(&self) -> impl Iterator<Item = &String> {
+        self.prompt.iter().filter_map(|part| if let PromptPart::Field(name) = part { Some(name) } else { None })
+    }
+
     /// Whether it is shown the pictures that the agent was.
     pub fn sees_pictures(&self) -> bool {
         let has = |material| self.prompt.contains(&PromptPart::Insert(material));
@@ -237,6 +242,8 @@ pub enum PromptPart {
     Text(String),
     /// Something of the episode.
     Insert(Material),
+    /// The task's field of this name, which is kept with its target.
+    Field(String),
 }
 
 /// Something of an episode that a scorer can be given.

@@ -1,7 +1,11 @@
 //! The right answers and the hidden tests. They are stored apart from the plan, which names each by a salted hash, so
 //! that a published copy can withhold them and a hash doesn't give away a "yes" or a "42".
 
-use std::{collections::HashMap, io::BufRead, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::BufRead,
+    sync::Arc,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,6 +49,9 @@ pub struct Hidden {
     /// The reference solution's answer, if it is not the target itself.
     #[serde(skip_serializing_if = "is_default")]
     pub solution_answer: Option<String>,
+    /// The fields that a judge's prompt names, such as a rubric, as text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fields: BTreeMap<String, String>,
 }
 
 impl Hidden {

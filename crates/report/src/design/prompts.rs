@@ -77,6 +77,7 @@ fn example(message: &Message) -> String {
 fn template(part: &PromptPart) -> String {
     match part {
         PromptPart::Text(text) => text.clone(),
+        PromptPart::Field(name) => format!("{{{{ {name} }}}}"),
         PromptPart::Insert(material) => format!("{{{{ {} }}}}", json::plain(&json::to_value(material))),
     }
 }

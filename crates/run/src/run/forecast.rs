@@ -165,7 +165,7 @@ fn worst(cell: &Cell, rules: Rules, reused: Option<&Source>) -> Amount {
             PromptPart::Insert(Material::Answer) => tokens,
             PromptPart::Insert(Material::Trajectory) => said.saturating_add(first),
             PromptPart::Insert(Material::Target) => FRAME_TOKENS,
-            PromptPart::Insert(Material::Diff | Material::State) => UNKNOWN_TOKENS,
+            PromptPart::Insert(Material::Diff | Material::State) | PromptPart::Field(_) => UNKNOWN_TOKENS,
         };
         let input = judge.prompt.iter().map(size).fold(FRAME_TOKENS, u64::saturating_add);
         let [input_tokens, tokens] = [input, judge.tokens].map(|amount| amount.saturating_mul(SCORING_TRIES));

@@ -123,6 +123,7 @@ impl Configured {
             solution_files: self.read_part(SOLUTION, folder::small_files)?.unwrap_or_default(),
             solution_script: if self.has(SOLUTION, "solve.sh") { "/solution/solve.sh".into() } else { String::new() },
             solution_answer: None,
+            ..Hidden::default()
         };
         Ok(Loaded { instruction, task: HarborTask { container, user: user(&agent.user), time_ms, verifier }, hidden })
     }

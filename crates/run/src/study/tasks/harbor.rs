@@ -9,7 +9,7 @@ use std::{
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use super::{Context, Draft, Tasks, row::Row, sample, templates::Templates, texts};
+use super::{Context, Draft, Tasks, judged, row::Row, sample, templates::Templates, texts};
 use crate::study::{
     document::Key,
     file::TasksFile,
@@ -65,9 +65,10 @@ pub fn read(root: &Key, context: &Context, file: &TasksFile, place: &str) -> Res
     let count = usable.len().saturating_mul(context.setups.len()).saturating_mul(context.file.seeds.len());
     key.require(count <= MAX_CELLS, &format!("make {count} cells, above the limit of {MAX_CELLS}"), "split the study")?;
 
+    let judged: Rc<[String]> = judged::names(context.setups).into();
     let mut folders = HashMap::new();
     let mut tasks = Vec::new();
-    for (id, (Loaded { instruction, task, hidden }, configured)) in usable {
+    for (id, (Loaded { instruction, task, mut hidden }, configured)) in usable {
         let config = configured.dir.join(CONFIG);
         let mut row = row(&key, &config, &id, &configured, &templates);
         row.fields.insert("input".into(), instruction.as_str().into());
@@ -75,6 +76,8 @@ pub fn read(root: &Key, context: &Context, file: &TasksFile, place: &str) -> Res
         for name in &file.labels {
             task.labels.insert(name.clone(), RawJson::new(row.required(name, "labels")?));
         }
+        row.for_judges = judged.clone();
+        hidden.fields = judged::texts(&row, &judged)?;
         let texts = texts::render(root, &row, &task, None, context.setups)?;
         tasks.push(Draft {
             task,

@@ -3,6 +3,7 @@
 mod expected_tests;
 mod harbor;
 mod hub;
+mod judged;
 mod overlooked;
 mod row;
 mod source;
@@ -116,15 +117,6 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
         "is the target's field, which the agent must not see",
         hint,
     )?;
-    let commanded =
-        |setup: &Setup| matches!(setup.intervention.as_ref().map(|given| &given.by), Some(Intervener::Command { .. }));
-    if let Some(label) = file.labels.iter().find(|label| row::is_secret(label, target)) {
-        key.at("labels").require(
-            !context.setups.iter().any(|setup| commanded(setup)),
-            &format!("has `{label}`, which an intervention's command must not see"),
-            "the command gets every label, so leave that one out",
-        )?;
-    }
     let (paths, dataset) =
         context.file.tasks.as_ref().map(|file| locate(&key, file, context.versions)).transpose()?.unwrap_or_default();
     let plain_templates = Rc::new(Templates::plain());
@@ -133,12 +125,28 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
     };
     let variables = file.template.as_ref().map(|text| plain_templates.variables(text));
     let variables = variables.transpose().map_err(|error| syntax("template", error))?.unwrap_or_default();
+    let judged = judged::names(context.setups);
+    // What the task's own question is made of is no secret.
+    let is_asked =
+        |field: &String| variables.iter().map(String::as_str).chain([input]).any(|it| row::overlaps(it, field));
+    let for_judges: Rc<[String]> = judged.iter().filter(|field| !is_asked(field)).cloned().collect();
+    let is_secret =
+        |name: &&String| row::is_secret(name, target) || for_judges.iter().any(|it| row::overlaps(it, name));
+    let commanded =
+        |setup: &Setup| matches!(setup.intervention.as_ref().map(|given| &given.by), Some(Intervener::Command { .. }));
+    if let Some(label) = file.labels.iter().find(is_secret) {
+        key.at("labels").require(
+            !context.setups.iter().any(|setup| commanded(setup)),
+            &format!("has `{label}`, which an intervention's command must not see"),
+            "the command gets every label, so leave that one out",
+        )?;
+    }
     let named = [input, target, file.id.as_deref().unwrap_or("id")].into_iter();
     let named = named.chain(file.labels.iter().chain(&file.ignore).chain(file.image_fields()).map(String::as_str));
     let of_users = user::fields(context.setups);
     let named = named.chain(of_users.iter().map(String::as_str));
     let shown = variables.iter().map(String::as_str);
-    let wanted: Vec<_> = named.clone().chain(shown.clone()).collect();
+    let wanted: Vec<_> = named.clone().chain(shown.clone()).chain(judged.iter().map(String::as_str)).collect();
     // A prompt may quote a task's files, and the agent still gets them.
     let mut plain: Vec<_> = named
         .clone()
@@ -164,6 +172,7 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
         let filter = filter.transpose().map_err(|error| syntax("filter", error))?;
         for SourceRow { spot, fields, exact, spellings } in read {
             let mut row = Row::new(key.of_row(path, spot), fields, &templates, target);
+            row.for_judges = for_judges.clone();
             if let Some(fields) = exact {
                 row.exact_target = Row::new(row.key.clone(), fields, &templates, target).field(target)?.cloned();
             }
@@ -224,6 +233,9 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
     let draft = |(id, row)| {
         let mut draft = task(&key, context, &mut workspaces, pictures, id, &row)?;
         overlooked.refuse(&row, pictures)?;
+        if !judged.is_empty() {
+            draft.secret.hidden.get_or_insert_default().fields = judged::texts(&row, &judged)?;
+        }
         draft.task.tests = expected_tests::of(root, context.file, &row)?;
         draft.texts =
             texts::render(root, &row, &draft.task, file.template.as_deref().filter(|_| varies), context.setups)?;

@@ -20,9 +20,12 @@ const HIDDEN: [&str; 4] = ["hidden_files", "solution_files", "solution_script", 
 
 /// Whether the field at this dotted path is, holds or is part of one that the agent must not see.
 pub fn is_secret(name: &str, target: &str) -> bool {
-    let overlaps =
-        |secret: &&str| secret.split('.').zip(name.split('.')).all(|(a, b)| a.trim().eq_ignore_ascii_case(b.trim()));
-    HIDDEN.iter().chain([&target]).any(overlaps)
+    HIDDEN.iter().chain([&target]).any(|secret| overlaps(secret, name))
+}
+
+/// Whether the fields at two dotted paths are the same, or one is a part of the other.
+pub fn overlaps(one: &str, other: &str) -> bool {
+    one.split('.').zip(other.split('.')).all(|(a, b)| a.trim().eq_ignore_ascii_case(b.trim()))
 }
 
 pub struct Row<'a> {
@@ -31,6 +34,8 @@ pub struct Row<'a> {
     pub fields: Object,
     /// Its target as built-in scorers and judges get it, if that may differ from the field's value.
     pub exact_target: Option<Value>,
+    /// The fields that only judges may see.
+    pub for_judges: Rc<[String]>,
     templates: Rc<Templates>,
     /// The target's field.
     target: &'a str,
@@ -40,7 +45,15 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     pub fn new(key: Key<'a>, fields: Object, templates: &Rc<Templates>, target: &'a str) -> Self {
-        Self { key, fields, exact_target: None, templates: templates.clone(), target, contexts: OnceCell::new() }
+        Self {
+            key,
+            fields,
+            exact_target: None,
+            for_judges: Rc::default(),
+            templates: templates.clone(),
+            target,
+            contexts: OnceCell::new(),
+        }
     }
 
     /// The field of this name, or at this dotted path. Letter case and outer spaces matter only
@@ -77,7 +90,7 @@ impl<'a> Row<'a> {
 
     /// Whether the agent must not see the field of this name.
     pub fn hides(&self, name: &str) -> bool {
-        is_secret(name, self.target)
+        is_secret(name, self.target) || self.for_judges.iter().any(|field| overlaps(field, name))
     }
 
     /// `setting` is the key under `[tasks]` that names the field.
@@ -109,7 +122,8 @@ impl<'a> Row<'a> {
     fn contexts(&self) -> &[minijinja::Value; 2] {
         self.contexts.get_or_init(|| {
             let mut visible = Value::Object(self.fields.clone());
-            for pointer in HIDDEN.iter().chain([&self.target]).filter_map(|name| self.locate(name).ok()?) {
+            let hidden = HIDDEN.into_iter().chain([self.target]).chain(self.for_judges.iter().map(String::as_str));
+            for pointer in hidden.filter_map(|name| self.locate(name).ok()?) {
                 remove(&mut visible, &pointer);
             }
             [self.fields.clone().into(), visible].map(|mut fields: Value| {
@@ -156,7 +170,10 @@ impl<'a> Row<'a> {
         };
         let text = render(&self.contexts()[0]).map_err(|error| self.failed(source, &error))?;
         let blind = render(&self.contexts()[1]);
-        let problem = format!("would show the agent the target `{}` or a hidden field", self.target);
+        let mut problem = format!("would show the agent the target `{}` or a hidden field", self.target);
+        if !self.for_judges.is_empty() {
+            problem += &format!(", such as a judge's {}", text::list(self.for_judges.iter()));
+        }
         source.require(blind.is_ok_and(|blind| blind == text), &problem, "only scorers may see those").map(|()| text)
     }
 

@@ -57,6 +57,7 @@ impl Workspaces<'_> {
             solution_files: self.gather(row, "solution_", &file.solution_copy, &file.solution_files)?,
             solution_script: self.script(row, "solution_script", &file.solution_script)?,
             solution_answer: self.either(row, "solution_answer", &file.solution_answer)?,
+            ..Hidden::default()
         };
         let files = Arc::new(self.gather(row, "", &file.copy, &file.files)?);
         let image = self.either(row, "image", &file.image)?;
