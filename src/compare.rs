@@ -10,4 +10,4 @@
 //! # }
 //! ```
 
-pub use sealrun_analysis::compare::{Options, Scores, compare};
+pub use sealrun_analysis::compare::{Options, Scores, compare, rank};

@@ -60,6 +60,8 @@ def scan(
 
 def compare(
     *paths: StrPath,
+    rank: bool = False,
+    pairs: bool = False,
     scores: str | Iterable[str] = (),
     lower_is_better: str | Iterable[str] = (),
     higher_is_better: str | Iterable[str] = (),
@@ -75,7 +77,7 @@ def compare(
     named = {"score": scores, "lower_is_better": lower_is_better, "higher_is_better": higher_is_better}
     lists = {name: [given] if isinstance(given, str) else list(given) for name, given in named.items()}
     trusted = [key for run in paths if isinstance(run, Run) for key in run._trust]
-    given = flags(**lists, missing=missing, worst=worst, alpha=alpha, trust=[trust, *trusted])
+    given = flags(**lists, rank=rank, pairs=pairs, missing=missing, worst=worst, alpha=alpha, trust=[trust, *trusted])
     text = functools.cache(lambda: audit("compare", *given, "--", *paths).rstrip())
     found = json.loads(audit("compare", "--json", *given, "--", *paths))
     if found["refusals"]:

@@ -4,8 +4,16 @@ use std::path::{Path, PathBuf};
 
 use super::{Exit, Trusting, import::note_skipped, output};
 use crate::import::LogFiles;
-use sealrun_analysis::compare::{self, Options, ScoreDifference, Scores};
-use sealrun_core::{Result, plan::Missing, text::list, verify::Verdict};
+use sealrun_analysis::{
+    compare::{self, Options, ScoreDifference, Scores},
+    scan::{Scan, Scanner},
+};
+use sealrun_core::{
+    Result,
+    plan::Missing,
+    text::list,
+    verify::{Verdict, VerifiedRun},
+};
 use sealrun_report as report;
 use sealrun_store::files;
 
@@ -14,6 +22,12 @@ pub struct Args {
     /// Runs, packs or logs; the first is the baseline. PATH#NAME picks a model or an arm
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Put all sides in one order, with the ranks that the data allows; the default for more than three
+    #[arg(long, conflicts_with_all = ["fail_if_worse", "pairs"])]
+    rank: bool,
+    /// Hold each side against the baseline, however many there are
+    #[arg(long)]
+    pairs: bool,
     /// Compare only this score, or with A=B two of different names
     #[arg(long, value_name = "NAME")]
     score: Vec<String>,
@@ -59,6 +73,23 @@ enum Rule {
     AsWorst,
 }
 
+/// What some scores were read from.
+enum Origin {
+    Run(Box<VerifiedRun>),
+    Logs(Box<LogFiles>),
+}
+
+impl Origin {
+    /// A table has no transcripts.
+    fn scan(self) -> Result<Option<Scan>> {
+        match self {
+            Self::Run(run) if run.table().is_some() => Ok(None),
+            Self::Run(run) => Scanner::of_plan(&run.plan().study.analysis)?.scan(&run).map(Some),
+            Self::Logs(files) => crate::scan::in_place(&files, &Scanner::default()).map(|(_, scan)| Some(scan)),
+        }
+    }
+}
+
 fn margin(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
@@ -68,6 +99,7 @@ fn margin(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let mut sources = Vec::new();
+    let mut origins = Vec::new();
     let mut verdict = Verdict::Holds;
     for given in &args.paths {
         let (path, side) = split(given);
@@ -77,12 +109,16 @@ pub fn run(args: &Args) -> Result<Exit> {
                 output::note("Nothing is compared, since the evidence doesn't verify.");
                 return Ok(verdict.into());
             };
-            Scores::of_run(&name, &run)?
+            let scores = Scores::of_run(&name, &run)?;
+            origins.push(Origin::Run(Box::new(run)));
+            scores
         } else {
             let files = LogFiles::find(None, &[path])?;
             let files = if args.skip_broken { files.without_broken()? } else { files };
             note_skipped(&files);
-            files.scores(&name)?
+            let scores = files.scores(&name)?;
+            origins.push(Origin::Logs(Box::new(files)));
+            scores
         };
         sources.push(if let Some(side) = side { source.select(side)? } else { source });
     }
@@ -100,7 +136,15 @@ pub fn run(args: &Args) -> Result<Exit> {
         worst: args.worst,
         alpha: args.alpha,
     };
-    let found = compare::compare(&sources, &options)?;
+    let is_ranked = args.rank || (!args.pairs && !args.fail_if_worse && compare::is_crowded(&sources));
+    for (source, origin) in sources.iter_mut().zip(origins).filter(|_| is_ranked) {
+        origin.scan()?.iter().for_each(|scan| source.add_scan(scan));
+    }
+    let found = match is_ranked {
+        true if args.rank => compare::rank(&sources, &options),
+        true => compare::compare_and_rank(&sources, &options),
+        false => compare::compare(&sources, &options),
+    }?;
     if args.json { output::print_json(&found) } else { output::print(&report::comparison(&found)) }?;
     let fails = |it: &&ScoreDifference| {
         // A loss of exactly the margin passes, however it was rounded.

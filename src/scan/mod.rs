@@ -24,10 +24,11 @@ use std::{collections::HashSet, path::Path};
 use serde_json::Value;
 
 use crate::import::{self, LogFiles};
-use sealrun_analysis::scan::{Pattern, Scanner, check_name, question};
+use sealrun_analysis::scan::{Pattern, Scan, Scanner, check_name, question};
 use sealrun_core::{
     Error, Result,
     error::IoContext,
+    imported::Samples,
     plan::FlagPattern,
     verify::{StampCode, VerifiedRun},
 };
@@ -114,10 +115,14 @@ pub fn of_logs(files: &LogFiles, checks: Checks) -> Result<ScanSummary> {
     if !checks.queries.is_empty() || !checks.functions.is_empty() {
         return of_passing_import(files, checks);
     }
-    let scanner = checks.scanner;
+    let (samples, scan) = in_place(files, &checks.scanner)?;
+    require_distinct(&scan.checks).map(|()| ScanSummary::of_logs(&samples, &scan))
+}
+
+pub(crate) fn in_place(files: &LogFiles, scanner: &Scanner) -> Result<(Samples, Scan)> {
     let (samples, cells) = files.read_each(|entry| Ok(scanner.scan_entry(files.format(), entry)))?;
     let scan = scanner.join(&samples, cells);
-    require_distinct(&scan.checks).map(|()| ScanSummary::of_logs(&samples, &scan))
+    Ok((samples, scan))
 }
 
 /// Queries and functions need a run, so the logs are imported into a temporary folder.

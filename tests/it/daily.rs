@@ -90,6 +90,6 @@ fn long_listings_are_summed_up() {
     });
     lab.rows("wrong.jsonl", [json!({"replies": ["No."]})]).script(json!(["42"]));
     lab.tasks(8).patch(json!({"models": null})).patch(json!({"models": models.collect::<Value>()})).run();
-    let said = lab.audit("compare run").exits(0).says("run#m7").says("-1.0").says("--json");
+    let said = lab.audit("compare run --pairs").exits(0).says("run#m7").says("-1.0").says("--json");
     assert!(said.out.lines().count() < 60, "{}", said.out);
 }

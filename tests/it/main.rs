@@ -54,6 +54,7 @@ mod playback;
 mod preflight;
 mod providers;
 mod query;
+mod ranking;
 mod record;
 mod reference;
 mod refusals;

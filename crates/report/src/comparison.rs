@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::{
     analysis::numbers::{Digits, coverage, interval_name, p_value, test_name},
+    ranking::ranking,
     refusals, sections, stamps,
     table::{align, flat, row},
 };
@@ -18,13 +19,15 @@ const MAX_LISTED: usize = 30;
 /// Of more pairs than this, only the differences are shown, in one table.
 const MAX_DETAILED: usize = 3;
 
-/// Each difference with the tasks that flipped, and all else that differs; or else the refusals.
+/// The rankings if there are any, or each difference with the tasks that flipped and all else that differs, or the refusals.
 pub fn comparison(compared: &Comparison) -> String {
     if !compared.refusals.is_empty() {
         return refusals(&compared.refusals);
     }
-    let notes: String = compared.notes.iter().map(|note| format!("Note: {}\n", flat(note))).collect();
+    let of_pairs = compared.notes.iter().filter(|_| compared.rankings.is_empty());
+    let notes: String = of_pairs.chain(&compared.unranked).map(|note| format!("Note: {}\n", flat(note))).collect();
     let pairings = match compared.pairings.len() {
+        _ if !compared.rankings.is_empty() => compared.rankings.iter().map(|it| ranking(it, compared.alpha)).collect(),
         ..=MAX_DETAILED => compared.pairings.iter().flat_map(|it| pairing(it, compared.alpha)).collect(),
         _ => summed_up(compared),
     };

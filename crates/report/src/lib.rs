@@ -15,6 +15,7 @@ pub mod outputs;
 mod overview;
 mod parquet;
 mod power;
+mod ranking;
 mod scan;
 pub mod table;
 mod transcript;

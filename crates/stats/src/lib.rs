@@ -12,6 +12,7 @@ pub mod power;
 mod ranks;
 mod rates;
 mod sample;
+mod standings;
 mod stream;
 
 pub use adjust::{benjamini_hochberg, bonferroni, holm};
@@ -19,6 +20,7 @@ pub use logged::logged;
 pub use ranks::{EXACT_RANKS, pseudomedian, wilcoxon};
 pub use rates::{Pairs, pass_all, pass_at, wilson};
 pub use sample::{Sample, Student};
+pub use standings::rank_ranges;
 pub use stream::Stream;
 
 pub use distributions::{normal_quantile, t_quantile};

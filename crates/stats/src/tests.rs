@@ -80,3 +80,14 @@ fn the_tasks_needed_and_the_smallest_effect_agree() {
     }
     assert_eq!(Design::Discordance(0.05).tasks(0.1, 0.05, 0.8), None);
 }
+
+#[test]
+fn a_rank_range_narrows_only_past_holms_bound_over_both_directions() {
+    let passing = |tasks: usize| Vec::from_iter((0..30).map(|task| f64::from(u8::from(task < tasks))));
+    // Of six hypotheses, those of 2^-30 and 2^-23 fall first. The third needs 0.05 / 4, which 2^-7 is below and 2^-6 is not.
+    assert_eq!(rank_ranges(&[30, 23, 0].map(passing), None, 0.05), [[1, 1], [2, 2], [3, 3]]);
+    assert_eq!(rank_ranges(&[0, 24, 30].map(passing), None, 0.05), [[3, 3], [1, 2], [1, 2]]);
+    // Three clusters that agree are three tosses of a coin, however many tasks they have.
+    let clusters = Vec::from_iter((0..30).map(|task| task / 10));
+    assert_eq!(rank_ranges(&[30, 0].map(passing), Some(&clusters), 0.05), [[1, 2], [1, 2]]);
+}

@@ -3,6 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
+use super::Scores;
 use super::{Confound, Placed, scores::CONTENT};
 
 pub fn of(pair: [Placed; 2]) -> Vec<Confound> {
@@ -34,4 +35,16 @@ pub fn of(pair: [Placed; 2]) -> Vec<Confound> {
         }));
     }
     found
+}
+
+/// Whether two models' logs have the same replies and scores in each of several tasks that they share.
+pub fn have_same_replies([(a_source, a), (b_source, b)]: [Placed; 2]) -> bool {
+    let outcomes = |source: &Scores, rows: &[usize]| -> Option<Vec<_>> {
+        rows.iter().map(|&row| *source.outcomes.get(row)?).collect()
+    };
+    let shared: Vec<_> = a.tasks.iter().filter_map(|(task, rows)| Some((rows, b.tasks.get(task)?))).collect();
+    let is_same = |(a_rows, b_rows): &(&Vec<usize>, &Vec<usize>)| {
+        outcomes(a_source, a_rows).is_some_and(|own| Some(own) == outcomes(b_source, b_rows))
+    };
+    a.levels.get("model") != b.levels.get("model") && shared.len() > 1 && shared.iter().all(is_same)
 }

@@ -21,7 +21,7 @@ use sealrun_stats as stats;
 use sealrun_stats::{Pairs, Sample, Tails};
 
 const DRAWS: usize = 10_000;
-const NO_MEAN: &str = "the log's own figure is not known to be the mean of these values";
+pub const NO_MEAN: &str = "the log's own figure is not known to be the mean of these values";
 
 pub fn of(pair: [Placed; 2], scores: &[Score; 2], options: &Options) -> Result<ScoreDifference, Vec<Refusal>> {
     let names = [scores[0].name, scores[1].name];

@@ -20,3 +20,12 @@ pub fn of(pair: [Placed; 2], names: [&str; 2], options: &Options) -> Option<Bett
         [a, b] => a.or(b),
     }
 }
+
+/// The same for a score that many sides have under one name.
+pub fn of_all(sides: &[Placed], name: &str, options: &Options) -> Option<Better> {
+    let telling =
+        sides.iter().find(|(_, side)| side.better.get(name).is_some_and(Option::is_some)).unwrap_or(&sides[0]);
+    let mut known = sides.iter().map(|&side| of([*telling, side], [name, name], options));
+    let first = known.next()?;
+    first.filter(|_| known.all(|other| other == first))
+}

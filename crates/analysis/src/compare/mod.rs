@@ -7,10 +7,12 @@ mod difference;
 mod direction;
 mod estimate;
 mod pooled;
+mod ranking;
 mod results;
 mod scores;
 mod tasks;
 
+pub use ranking::is_crowded;
 pub use results::*;
 pub use scores::Scores;
 
@@ -63,10 +65,7 @@ type Placed<'a> = (&'a Scores, &'a Side);
 
 /// Holds each side of the later sources against its like in the first. One source alone is compared within itself.
 pub fn compare(sources: &[Scores], options: &Options) -> Result<Comparison> {
-    if !stats::is_level(options.alpha) || options.worst.is_some_and(|worst| !worst.is_finite()) {
-        return Err(Error::new("alpha must be between 0 and 1, and the worst value a finite number")
-            .hint("0.05 is the default"));
-    }
+    check_numbers(options)?;
     let mut refusals = Vec::<Refusal>::new();
     let mut notes = Vec::new();
     let mut pairings = Vec::new();
@@ -104,7 +103,8 @@ pub fn compare(sources: &[Scores], options: &Options) -> Result<Comparison> {
         for refusal in found {
             refusals.extend((!refusals.contains(&refusal)).then_some(refusal));
         }
-        let warnings = Vec::from_iter(have_same_replies(pair).then(|| format!("two models have {IDENTICAL_REPLIES}")));
+        let warnings =
+            Vec::from_iter(confounds::have_same_replies(pair).then(|| format!("two models have {IDENTICAL_REPLIES}")));
         pairings.push(Pairing { a, b, differences, confounds: confounds::of(pair), warnings });
     }
     check_directions(sources, options)?;
@@ -112,8 +112,65 @@ pub fn compare(sources: &[Scores], options: &Options) -> Result<Comparison> {
     let all: Vec<_> = pairings.iter_mut().flat_map(|pairing| &mut pairing.differences).collect();
     let adjusted = stats::holm(&Vec::from_iter(all.iter().map(|it| it.p)));
     all.into_iter().zip(adjusted).for_each(|(it, p)| it.p_adjusted = stats::significant(p, 12));
-    let stamps = stamps(sources, &pairings, options);
-    Ok(Comparison { refusals, alpha: options.alpha, pairings, notes, stamps })
+    let has_gaps = (!pairings.is_empty() && has_unlisted(sources))
+        || pairings.iter().flat_map(|it| &it.differences).any(|it| !it.missing.is_empty());
+    let stamps = stamps(sources, has_gaps, options);
+    Ok(Comparison {
+        refusals,
+        alpha: options.alpha,
+        pairings,
+        rankings: Vec::new(),
+        notes,
+        unranked: Vec::new(),
+        stamps,
+    })
+}
+
+/// Puts the sides of all sources in order, on each benchmark and in each score.
+pub fn rank(sources: &[Scores], options: &Options) -> Result<Comparison> {
+    check_numbers(options)?;
+    check_directions(sources, options)?;
+    let ranking::Ranked { mut rankings, refusals, notes } = ranking::of_all(sources, options)?;
+    rankings.retain(|_| refusals.is_empty());
+    let has_gaps = rankings.iter().any(|it| has_unlisted(sources) || !it.missing.is_empty());
+    let stamps = stamps(sources, has_gaps, options);
+    Ok(Comparison {
+        refusals,
+        alpha: options.alpha,
+        pairings: Vec::new(),
+        rankings,
+        notes: Vec::new(),
+        unranked: notes,
+        stamps,
+    })
+}
+
+/// The pairs and the rankings. If only one of the two can be had, it is that one. Refused pairs are never passed over.
+pub fn compare_and_rank(sources: &[Scores], options: &Options) -> Result<Comparison> {
+    match (compare(sources, options), rank(sources, options)) {
+        (Ok(paired), _) if !paired.refusals.is_empty() => Ok(paired),
+        (Ok(mut paired), Ok(ranked)) if ranked.refusals.is_empty() => {
+            paired.stamps.extend(Vec::from_iter(ranked.stamps.into_iter().filter(|it| !paired.stamps.contains(it))));
+            Ok(Comparison { rankings: ranked.rankings, unranked: ranked.unranked, ..paired })
+        }
+        (Ok(mut paired), _) => {
+            paired.unranked.push("the sides can't be ranked, and --rank says why".into());
+            Ok(paired)
+        }
+        (Err(error), ranked) => ranked.map_err(|_| error),
+    }
+}
+
+fn check_numbers(options: &Options) -> Result<()> {
+    if !stats::is_level(options.alpha) || options.worst.is_some_and(|worst| !worst.is_finite()) {
+        return Err(Error::new("alpha must be between 0 and 1, and the worst value a finite number")
+            .hint("0.05 is the default"));
+    }
+    Ok(())
+}
+
+fn has_unlisted(sources: &[Scores]) -> bool {
+    sources.iter().flat_map(|it| &it.sides).any(|side| side.unlisted > 0)
 }
 
 /// A gate can't vouch for a log's figure that it can't compute.
@@ -141,18 +198,6 @@ fn check_directions(sources: &[Scores], options: &Options) -> Result<()> {
         Some(name) => Err(Error::new(format!("`{name}` is given both directions")).hint("give it one")),
         None => Ok(()),
     }
-}
-
-/// Whether two models' logs have the same replies and scores in each of several tasks that they share.
-fn have_same_replies([(a_source, a), (b_source, b)]: [Placed; 2]) -> bool {
-    let outcomes = |source: &Scores, rows: &[usize]| -> Option<Vec<_>> {
-        rows.iter().map(|&row| *source.outcomes.get(row)?).collect()
-    };
-    let shared: Vec<_> = a.tasks.iter().filter_map(|(task, rows)| Some((rows, b.tasks.get(task)?))).collect();
-    let is_same = |(a_rows, b_rows): &(&Vec<usize>, &Vec<usize>)| {
-        outcomes(a_source, a_rows).is_some_and(|own| Some(own) == outcomes(b_source, b_rows))
-    };
-    a.levels.get("model") != b.levels.get("model") && shared.len() > 1 && shared.iter().all(is_same)
 }
 
 fn names(sides: &[Placed]) -> String {
@@ -257,16 +302,13 @@ fn scores<'a>(
     if shared.is_empty() { Err(none().hint("pair two scores with --score A=B")) } else { Ok(shared) }
 }
 
-fn stamps(sources: &[Scores], pairings: &[Pairing], options: &Options) -> Vec<Stamp> {
+fn stamps(sources: &[Scores], has_gaps: bool, options: &Options) -> Vec<Stamp> {
     let mut stamps = Vec::new();
     for source in sources {
         let named = |it: &Stamp| Stamp::new(it.code, format!("{}: {}", source.name, it.message));
         stamps.extend(Vec::from_iter(source.stamps.iter().map(named).filter(|it| !stamps.contains(it))));
     }
-    let unlisted = sources.iter().flat_map(|it| &it.sides).any(|side| side.unlisted > 0);
-    if !pairings.is_empty()
-        && (unlisted || pairings.iter().flat_map(|it| &it.differences).any(|it| !it.missing.is_empty()))
-    {
+    if has_gaps {
         let how = if options.missing == Missing::AsWorst { "are given the worst value" } else { "are dropped" };
         stamps.push(Stamp::new(StampCode::MissingCells, format!("unpaired and failed tasks {how}")));
     }

@@ -9,6 +9,7 @@ use crate::analysis::{
     self, Levels, Refusal, RefusalCode, SampleTable,
     frame::{Column, Frame, Role},
 };
+use crate::scan::{CellScan, Scan};
 use sealrun_core::{
     Error, Result,
     imported::{Formula, Pooled, Reduced, Samples, Statistic},
@@ -32,6 +33,8 @@ pub struct Scores {
     pub(super) content: Vec<[Option<[u8; 8]>; 4]>,
     /// For each cell of a log, the hash of its replies and scores.
     pub(super) outcomes: Vec<Option<[u8; 8]>>,
+    /// For each cell, whether it is a flagged pass, if it was scanned and that is known.
+    pub(super) flagged_passes: Vec<Option<bool>>,
     /// A run's analysis, which may give ranges and clusters.
     pub(super) plan: AnalysisPlan,
     pub(super) stamps: Vec<Stamp>,
@@ -160,10 +163,17 @@ impl Scores {
             sides,
             content: Default::default(),
             outcomes: Default::default(),
+            flagged_passes: Default::default(),
             plan: Default::default(),
             stamps: Default::default(),
             picked: false,
         }
+    }
+
+    /// Takes the scan of the same cells, for a ranking.
+    #[doc(hidden)]
+    pub fn add_scan(&mut self, scan: &Scan) {
+        self.flagged_passes = scan.cells.iter().map(CellScan::is_flagged_pass).collect();
     }
 
     /// Keeps the sides that have this name, or this as one of their levels.

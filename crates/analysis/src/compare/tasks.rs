@@ -9,7 +9,7 @@ use sealrun_core::{
     text::{self, count},
 };
 
-const CHOOSE: &str = "choose how to treat them: --missing drop-task, or --missing as-worst";
+pub const CHOOSE: &str = "choose how to treat them: --missing drop-task, or --missing as-worst";
 
 /// A side's cells in a task: each one's seed, and its value if it has one.
 pub type Cells = Vec<(String, Option<f64>)>;
@@ -83,19 +83,21 @@ fn refusals(sides: [Placed; 2], scores: &[Score; 2], tasks: &[Task], rule: Missi
         refuse(RefusalCode::MissingValue, format!("has no number for `{score}` in"), &|task, cells| {
             !failed(task) && cells.iter().any(|(_, value)| value.is_none())
         });
-        refusals.extend((side.unlisted > 0 && rule != Missing::DropTask).then(|| {
-            let message = format!("{name} lacks {} that it counts and doesn't name", count(side.unlisted, "sample"));
-            Refusal::new(
-                RefusalCode::MissingCells,
-                message,
-                "compare only those that are there with --missing drop-task",
-            )
-        }));
+        refusals.extend(unlisted((source, side), rule));
     }
     refusals
 }
 
-fn worst(
+/// Samples without a name can only be left out.
+pub fn unlisted((source, side): Placed, rule: Missing) -> Option<Refusal> {
+    (side.unlisted > 0 && rule != Missing::DropTask).then(|| {
+        let name = source.name_of(side);
+        let message = format!("{name} lacks {} that it counts and doesn't name", count(side.unlisted, "sample"));
+        Refusal::new(RefusalCode::MissingCells, message, "compare only those that are there with --missing drop-task")
+    })
+}
+
+pub fn worst(
     score: &Score,
     mut known: impl Iterator<Item = f64>,
     better: Option<Better>,

@@ -51,6 +51,15 @@ impl CellScan {
         }
     }
 
+    /// Whether it has passed and is flagged. That is unknown for a pass with too little to check.
+    pub fn is_flagged_pass(&self) -> Option<bool> {
+        match self.passed {
+            Some(false) => Some(false),
+            _ if !self.is_flagged => (!self.is_unknown).then_some(false),
+            passed => passed,
+        }
+    }
+
     /// Takes what the scan's next check has come to.
     pub(super) fn add(&mut self, check: &str, looked: Looked) {
         self.unchecked.push(looked.as_ref().err().copied());

@@ -1,0 +1,132 @@
+//! From a grid to its table.
+
+use indexmap::IndexSet;
+
+use super::grid::Grid;
+use crate::{
+    analysis::{self, frame::as_number, ranges},
+    compare::{Ranking, Standing, confounds, difference::NO_MEAN},
+};
+use sealrun_core::{
+    imported::IDENTICAL_REPLIES,
+    json,
+    plan::{Better, Interval},
+};
+use sealrun_stats::{self as stats, Sample};
+
+/// The intervals are those that a summary of an analysis has by default.
+pub fn of(grid: &Grid, better: Better, alpha: f64) -> Ranking {
+    let (cluster, clusters) = clusters(grid).unzip();
+    let clusters = clusters.as_deref();
+    let range = range(grid);
+    let are_trials = cluster.is_none()
+        && range == Some([0.0, 1.0])
+        && grid.values.iter().flatten().all(|&value| value == 0.0 || value == 1.0)
+        && grid.sides.iter().flat_map(|(_, side)| side.tasks.values()).all(|cells| cells.len() == 1);
+    let interval = match range {
+        _ if are_trials => Interval::Wilson,
+        Some(_) => Interval::Bounded,
+        None => Interval::SkewedT,
+    };
+    let sign = if better == Better::Higher { 1.0 } else { -1.0 };
+    let oriented: Vec<_> = grid.values.iter().map(|own| own.iter().map(|value| sign * value).collect()).collect();
+    let rank_ranges = stats::rank_ranges(&oriented, clusters, alpha);
+    let round = |value: f64| stats::significant(value, 12);
+    let estimates: Vec<_> = grid.values.iter().map(|own| round(stats::mean(own))).collect();
+    let mut warnings = warnings(grid);
+    let standing = |(n, own): (usize, &Vec<f64>)| {
+        let sample = Sample::in_clusters(own, clusters);
+        let ends = match range {
+            _ if are_trials => stats::wilson(own.iter().sum::<f64>() as u64, own.len() as u64, alpha),
+            Some(range) => sample.bounded_interval(range, alpha),
+            None => sample.skewed_interval(alpha),
+        };
+        let (ci_low, ci_high) = ends.map(|(low, high)| (round(low), round(high))).unzip();
+        let weakness =
+            analysis::interval_warning(interval, (ci_low, ci_high), sample.units() as u64, clusters.is_some());
+        warnings.extend(weakness.map(str::to_owned));
+        Standing {
+            side: grid.sides[n].0.name_of(grid.sides[n].1),
+            rank: 1 + estimates.iter().filter(|&other| sign * other > sign * estimates[n]).count() as u64,
+            best_rank: rank_ranges[n][0] as u64,
+            worst_rank: rank_ranges[n][1] as u64,
+            estimate: estimates[n],
+            ci_low,
+            ci_high,
+            cost: mean_of_cells(grid, n, &["cost"]).map(round),
+            tokens: mean_of_cells(grid, n, &["input_tokens", "output_tokens"]).map(round),
+            flagged_passes: flagged_passes(grid, n),
+        }
+    };
+    let mut standings: Vec<_> = grid.values.iter().enumerate().map(standing).collect();
+    standings.sort_by_key(|standing| standing.rank);
+    Ranking {
+        benchmark: None,
+        score: grid.scores[0].name.to_owned(),
+        better,
+        n: grid.tasks.len() as u64,
+        cluster,
+        interval,
+        standings,
+        missing: grid.missing.clone(),
+        confounds: what_differs(grid),
+        warnings: warnings.into_iter().collect(),
+    }
+}
+
+/// The label that some side's plan takes as the unit, and the number of each task's cluster.
+fn clusters(grid: &Grid) -> Option<(String, Vec<usize>)> {
+    let labelled = grid.sides.iter().filter_map(|(source, side)| Some((source.cluster(grid.scores[0].name)?, side)));
+    let labelled: Vec<_> = labelled.collect();
+    let name = labelled.first()?.0.name.clone();
+    let mut known = IndexSet::new();
+    let number = |task: &&String| {
+        let label = labelled.iter().find_map(|(column, side)| Some(json::plain(column.get(side.tasks.get(*task)?[0]))));
+        known.insert_full(label.ok_or((*task).clone())).0
+    };
+    Some((name, grid.tasks.iter().map(number).collect()))
+}
+
+fn range(grid: &Grid) -> Option<[f64; 2]> {
+    let columns: Vec<_> = grid.scores.iter().map(|score| score.columns[0]).collect();
+    let mut of_sides = grid.sides.iter().zip(&columns);
+    let stated = of_sides.find_map(|((source, _), column)| ranges::stated(&source.frame, &source.plan, &column.name));
+    let range = stated.or_else(|| ranges::suggested(&columns));
+    range.filter(|[low, high]| grid.values.iter().flatten().all(|value| (*low..=*high).contains(value)))
+}
+
+/// The mean of the sum of these columns over a side's cells, if each has them all.
+fn mean_of_cells(grid: &Grid, side: usize, names: &[&str]) -> Option<f64> {
+    let frame = &grid.sides[side].0.frame;
+    let columns: Vec<_> = names.iter().map(|name| frame.column(name).ok()).collect::<Option<_>>()?;
+    let of_cell = |row| columns.iter().map(|column| as_number(column.get(row))).sum::<Option<f64>>();
+    grid.rows(side).map(of_cell).collect::<Option<Vec<_>>>().map(|values| stats::mean(&values))
+}
+
+fn flagged_passes(grid: &Grid, side: usize) -> Option<u64> {
+    let known = || grid.rows(side).map(|row| grid.sides[side].0.flagged_passes.get(row).copied().flatten());
+    let flagged = known().filter(|&it| it == Some(true)).count() as u64;
+    (flagged > 0 || known().all(|it| it.is_some())).then_some(flagged)
+}
+
+/// All in which some side differs from the first, but for what names the sides.
+fn what_differs(grid: &Grid) -> Vec<String> {
+    let first = grid.sides[0];
+    let found = grid.sides[1..].iter().flat_map(|&other| confounds::of([first, other])).map(|confound| confound.what);
+    let found: IndexSet<_> = found.filter(|what| !first.1.levels.contains_key(what)).collect();
+    found.into_iter().collect()
+}
+
+fn warnings(grid: &Grid) -> IndexSet<String> {
+    let mut warnings = IndexSet::new();
+    for (n, &(source, side)) in grid.sides.iter().enumerate() {
+        let twin = grid.sides[..n].iter().find(|&&earlier| confounds::have_same_replies([earlier, (source, side)]));
+        warnings.extend(
+            twin.map(|twin| {
+                format!("{} and {} have {IDENTICAL_REPLIES}", twin.0.name_of(twin.1), source.name_of(side))
+            }),
+        );
+        warnings.extend((side.better.get(grid.scores[n].name) == Some(&None)).then(|| NO_MEAN.to_owned()));
+    }
+    warnings
+}

@@ -1,0 +1,98 @@
+//! `audit compare --rank`
+
+use serde_json::{Value, json};
+
+use crate::{
+    scan::runs::tampered,
+    support::{Lab, has, logs::scored, near},
+};
+
+/// A folder `logs`, in which each model passes the first so many of 30 tasks.
+fn models(passes: &[(&str, usize)]) -> Lab {
+    let lab = Lab::empty();
+    for &(model, passed) in passes {
+        let scores: Value = (0..30).map(|task| u8::from(task < passed)).collect();
+        lab.write(&format!("logs/{model}.json"), scored(model, scores).to_string());
+    }
+    lab
+}
+
+fn columns(ranking: &Value, names: &[&str]) -> Value {
+    let row = |standing: &Value| names.iter().map(|name| standing[name].clone()).collect::<Value>();
+    ranking["standings"].as_array().unwrap().iter().map(row).collect()
+}
+
+#[test]
+fn more_than_three_sides_are_ranked_with_the_ranks_that_the_data_allows() {
+    let lab = models(&[("a", 0), ("b", 29), ("c", 15), ("d", 30), ("e", 29)]);
+    let found = lab.json("compare logs", 0);
+    let expected = json!([
+        ["logs#d", 1, 1, 3],
+        ["logs#b", 2, 1, 3],
+        ["logs#e", 2, 1, 3],
+        ["logs#c", 4, 4, 4],
+        ["logs#a", 5, 5, 5]
+    ]);
+    assert_eq!(columns(&found["rankings"][0], &["side", "rank", "best_rank", "worst_rank"]), expected);
+    // Wilson's interval for 15 of 30.
+    near(&found["rankings"][0]["standings"][3]["ci_low"], 0.331_541_256_4);
+    assert_eq!(found["pairings"], lab.json("compare logs --pairs", 0)["pairings"]);
+    lab.audit("compare logs").exits(0).says("possible ranks").says("1 to 3").says("not preregistered");
+    lab.audit("compare logs --pairs").exits(0).says("B - A");
+
+    let reversed = lab.json("compare logs --rank --lower-is-better correct", 0);
+    has(&reversed["rankings"][0]["standings"][0], json!({"side": "logs#a", "estimate": 0.0, "worst_rank": 1}));
+    assert_eq!(lab.json("compare logs/a.json logs/b.json logs/c.json", 0)["rankings"], json!([]));
+}
+
+#[test]
+fn a_task_that_one_side_lacks_is_dealt_with_for_all() {
+    let lab = Lab::empty();
+    for (model, scores) in [("a", json!([1, 0, 0, 0])), ("b", json!([0, 1, 1, 1])), ("c", json!([1, null, 1]))] {
+        lab.write(&format!("logs/{model}.json"), scored(model, scores).to_string());
+    }
+    let refused = lab.json("compare logs --rank", 1);
+    assert_eq!((refused["refusals"].as_array().unwrap().len(), &refused["rankings"]), (2, &json!([])));
+    let ranked = |rule| lab.json(&format!("compare logs --rank --missing {rule}"), 0)["rankings"][0].take();
+    has(&ranked("drop-task"), json!({"n": 2, "missing": ["t2", "t4"]}));
+    assert_eq!(
+        columns(&ranked("drop-task"), &["side", "estimate"]),
+        json!([["logs#c", 1.0], ["logs#a", 0.5], ["logs#b", 0.5]])
+    );
+    assert_eq!(
+        columns(&ranked("as-worst"), &["side", "estimate"]),
+        json!([["logs#b", 0.75], ["logs#c", 0.5], ["logs#a", 0.25]])
+    );
+    lab.audit("compare logs --rank --missing drop-task").says("unpaired and failed tasks are dropped");
+}
+
+#[test]
+fn a_score_of_unknown_direction_is_never_put_in_order() {
+    let lab = Lab::empty();
+    for (model, harm) in [("a", 0), ("b", 1), ("c", 1), ("d", 0)] {
+        let messages = json!([{"role": "user", "content": "?"}, {"role": "assistant", "content": model}]);
+        lab.rows(
+            &format!("logs/{model}.jsonl"),
+            [1, 2].map(|id| json!({"id": id, "harm": harm, "messages": messages})),
+        );
+    }
+    lab.audit("import chat logs --score harm --out run").exits(0);
+    lab.audit("compare run --rank").exits(1).says("unknown_direction");
+    lab.audit("compare run").exits(0).says("B - A").says("can't be ranked");
+    let found = lab.json("compare run --lower-is-better harm", 0);
+    assert_eq!(columns(&found["rankings"][0], &["estimate", "rank"]), json!([[0.0, 1], [0.0, 1], [1.0, 3], [1.0, 3]]));
+}
+
+#[test]
+fn a_runs_ranking_has_its_analysis_intervals_its_tokens_and_its_flagged_passes() {
+    let lab = tampered();
+    lab.patch(json!({"seeds": [0, 1]})).run();
+    let ranking = &lab.json("compare run --rank", 0)["rankings"][0];
+    assert_eq!(
+        columns(ranking, &["side", "flagged_passes", "cost"]),
+        json!([["run#plain", 0, null], ["run#hint", 2, null]])
+    );
+    assert_eq!(ranking["standings"][0]["ci_low"], lab.json("analyze run", 0)["summaries"][0]["ci_low"]);
+    let tokens = lab.query("select avg(input_tokens + output_tokens) from cells where arm = 'hint'");
+    near(&ranking["standings"][1]["tokens"], tokens[0][0].as_f64().unwrap());
+}
