@@ -92,7 +92,7 @@ impl<'a> Packer<'a> {
             }
             _ if with_sources(run).any(|run| run.quotes_targets()) => {
                 return refuse(
-                    "the requests to its judge quote them",
+                    "the requests to its judge quote them, or a field that is kept with them",
                     "pack it whole, or share some cells with `audit disclose`",
                 );
             }

@@ -96,3 +96,27 @@ fn a_runs_ranking_has_its_analysis_intervals_its_tokens_and_its_flagged_passes()
     let tokens = lab.query("select avg(input_tokens + output_tokens) from cells where arm = 'hint'");
     near(&ranking["standings"][1]["tokens"], tokens[0][0].as_f64().unwrap());
 }
+
+#[test]
+fn different_tasks_under_one_id_are_not_ranked_together() {
+    let lab = models(&[("a", 30), ("b", 20)]);
+    let mut other = scored("c", json!(vec![1; 30]));
+    other["samples"][0]["input"] = "Another question.".into();
+    other["samples"][1]["input"] = "And another.".into();
+    other["samples"][1]["target"] = "7".into();
+    lab.write("logs/c.json", other.to_string());
+    lab.audit("compare logs --rank").exits(1).says("logs#c has another input and another target under 1 id: `t2`");
+    lab.audit("compare logs --rank --missing as-worst").exits(1);
+    lab.audit("compare logs --rank --missing drop-task")
+        .exits(0)
+        .says("on 29 tasks")
+        .says("the task input is not that of");
+}
+
+#[test]
+fn a_side_without_a_baseline_is_ranked_and_one_that_is_given_twice_is_not() {
+    let lab = models(&[("a", 0), ("b", 10), ("c", 20), ("d", 30)]);
+    lab.write("new.json", scored("a", json!(vec![1; 30])).to_string());
+    assert_eq!(lab.json("compare logs new.json", 0)["rankings"][0]["standings"].as_array().unwrap().len(), 5);
+    lab.audit("compare logs logs --rank").exits(2).says("given twice");
+}

@@ -120,6 +120,11 @@ fn a_judge_gets_a_tasks_own_fields_and_the_agent_does_not() {
     let refused = |says| lab.audit("run study.json --dry-run").exits(2).says(says);
     lab.patch(json!({"tasks": {"template": "{{ topic }} {{ row.grading | tojson }}"}}));
     refused("a judge's `grading.rubric`");
+    lab.patch(json!({"tasks": {"template": "{{ topic }} {{ grading }}"}}));
+    refused("a judge's `grading.rubric`");
+    lab.patch(json!({"tasks": {"template": "{{ topic }} {{ grading.rubric }}"}}))
+        .audit("run study.json --dry-run")
+        .exits(0);
     lab.patch(json!({"tasks": {"template": "{{ topic }}"}})).rows("tasks.jsonl", [task(" ")]);
     refused("has an empty `grading.rubric`");
     lab.patch(json!({"scorers": {"s": {"prompt": "{{ answer }} {{ targte }}"}}}));

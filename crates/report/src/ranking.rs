@@ -14,6 +14,12 @@ use sealrun_core::{
 pub fn ranking(ranking: &Ranking, alpha: f64) -> String {
     let all = &ranking.standings;
     let digits = Digits::of(all.iter().map(|it| it.estimate));
+    let digits = all.iter().fold(digits, |digits, it| digits.resolving(it.ci_low, it.ci_high));
+    let digits = all.windows(2).fold(digits, |digits, pair| {
+        let [low, high] = [f64::min, f64::max].map(|pick| pick(pair[0].estimate, pair[1].estimate));
+        // Sides whose order is certain must not look equal.
+        digits.resolving(Some(low).filter(|_| pair[0].worst_rank < pair[1].best_rank), Some(high))
+    });
     let costs = Digits::of(all.iter().filter_map(|it| it.cost));
     let whole = |value: Option<f64>| value.map_or("-".into(), |value| format!("{value:.0}"));
     let of_standing = |it: &Standing| {

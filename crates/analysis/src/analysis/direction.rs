@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sealrun_core::plan::{Better, EXIT_STATUS, Plan, ScorerKind};
 
 /// Names that say it, for a score or for a judge's best verdict.
-const HIGHER: [&str; 14] = [
+const HIGHER: [&str; 15] = [
     "acc",
     "accuracy",
     "correct",
@@ -13,6 +13,7 @@ const HIGHER: [&str; 14] = [
     "f1",
     "is_correct",
     "is_resolved",
+    "ok",
     "pass",
     "passed",
     "resolved",

@@ -3,8 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::Scores;
-use super::{Confound, Placed, scores::CONTENT};
+use super::{Confound, Placed, Scores, scores::CONTENT};
 
 pub fn of(pair: [Placed; 2]) -> Vec<Confound> {
     let [a, b] = pair.map(|(source, side)| {
@@ -17,15 +16,11 @@ pub fn of(pair: [Placed; 2]) -> Vec<Confound> {
         (a != b).then(|| Confound { what: what.clone(), a, b, tasks: Vec::new() })
     };
     let mut found: Vec<_> = a.keys().chain(b.keys()).collect::<IndexSet<_>>().into_iter().filter_map(setting).collect();
-    let differs = |task: &String, part: usize| {
-        let hash =
-            |(source, side): Placed| side.tasks.get(task)?.iter().find_map(|&row| source.content.get(row)?[part]);
-        hash(pair[0]).zip(hash(pair[1])).is_some_and(|(a, b)| a != b)
-    };
     for (part, what) in CONTENT.into_iter().enumerate() {
         // A log's prompt holds its input, whose change is listed already.
-        let is_news =
-            |task: &&String| differs(task, part) && !(what == "prompt" && pair[0].0.frame.imported && differs(task, 0));
+        let is_news = |task: &&String| {
+            differs(pair, task, part) && !(what == "prompt" && pair[0].0.frame.imported && differs(pair, task, 0))
+        };
         let tasks: Vec<_> = pair[0].1.tasks.keys().filter(is_news).cloned().collect();
         found.extend((!tasks.is_empty()).then(|| Confound {
             what: format!("task {what}"),
@@ -35,6 +30,17 @@ pub fn of(pair: [Placed; 2]) -> Vec<Confound> {
         }));
     }
     found
+}
+
+/// Whether a task is known to differ in the part of [`CONTENT`] at this index.
+fn differs(pair: [Placed; 2], task: &String, part: usize) -> bool {
+    let hash = |(source, side): Placed| side.tasks.get(task)?.iter().find_map(|&row| source.content.get(row)?[part]);
+    hash(pair[0]).zip(hash(pair[1])).is_some_and(|(a, b)| a != b)
+}
+
+/// Whether two sides have different tasks under this id, with another input and another target.
+pub fn is_other_task(pair: [Placed; 2], task: &String) -> bool {
+    differs(pair, task, 0) && differs(pair, task, 1)
 }
 
 /// Whether two models' logs have the same replies and scores in each of several tasks that they share.

@@ -145,9 +145,11 @@ pub fn rank(sources: &[Scores], options: &Options) -> Result<Comparison> {
     })
 }
 
-/// The pairs and the rankings. If only one of the two can be had, it is that one. Refused pairs are never passed over.
+/// The pairs and the rankings. If only one of the two can be had, it is that one.
 pub fn compare_and_rank(sources: &[Scores], options: &Options) -> Result<Comparison> {
     match (compare(sources, options), rank(sources, options)) {
+        // A ranking needs no baseline for each side, and has its own refusals for tasks.
+        (Ok(paired), Ok(ranked)) if ranked.refusals.is_empty() && is_only_unpaired(&paired) => Ok(ranked),
         (Ok(paired), _) if !paired.refusals.is_empty() => Ok(paired),
         (Ok(mut paired), Ok(ranked)) if ranked.refusals.is_empty() => {
             paired.stamps.extend(Vec::from_iter(ranked.stamps.into_iter().filter(|it| !paired.stamps.contains(it))));
@@ -159,6 +161,10 @@ pub fn compare_and_rank(sources: &[Scores], options: &Options) -> Result<Compari
         }
         (Err(error), ranked) => ranked.map_err(|_| error),
     }
+}
+
+fn is_only_unpaired(paired: &Comparison) -> bool {
+    !paired.refusals.is_empty() && paired.refusals.iter().all(|refusal| refusal.code == RefusalCode::UnpairedTasks)
 }
 
 fn check_numbers(options: &Options) -> Result<()> {

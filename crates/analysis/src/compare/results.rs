@@ -152,7 +152,7 @@ pub struct Ranking {
     pub standings: Vec<Standing>,
     /// The tasks that some side lacks or failed, and that were dropped for all or given the worst value.
     pub missing: Vec<String>,
-    /// The settings, and the parts of the tasks, in which the sides are known to differ.
+    /// The settings in which the sides are known to differ.
     pub confounds: Vec<String>,
     /// What weakens these numbers.
     pub warnings: Vec<String>,

@@ -35,7 +35,7 @@ impl Digits {
     }
 
     /// Enough of them to show two digits of an interval's width.
-    fn resolving(self, low: Option<f64>, high: Option<f64>) -> Self {
+    pub fn resolving(self, low: Option<f64>, high: Option<f64>) -> Self {
         let width = low.zip(high).map(|(low, high)| high - low).filter(|&width| width > 0.0);
         let steps = [10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6];
         Self(self.0.max(width.map_or(0, |width| steps.iter().take_while(|&&step| width < step).count())))

@@ -6,6 +6,7 @@ use crate::{
     analysis::{Refusal, RefusalCode, frame::as_number},
     compare::{
         Options, Placed,
+        confounds::is_other_task,
         scores::Score,
         tasks::{self, CHOOSE},
     },
@@ -40,7 +41,8 @@ impl<'a> Grid<'a> {
         if !refusals.is_empty() {
             return Err(refusals);
         }
-        let is_whole = |task: &&String| (0..sides.len()).all(|side| grid.is_whole(side, task));
+        let is_whole =
+            |task: &&String| (0..sides.len()).all(|side| grid.is_whole(side, task) && !grid.is_other(side, task));
         let (whole, missing): (Vec<_>, Vec<_>) = grid.tasks.iter().copied().partition(is_whole);
         // With no whole task, the sides may have nothing in common, and the worst value would make up all of the ranking.
         if whole.is_empty() {
@@ -80,6 +82,12 @@ impl<'a> Grid<'a> {
         self.sides[side].1.tasks.contains_key(task) && self.cells(side, task).all(|value| value.is_some())
     }
 
+    /// Whether a side has another task under this id than the first that has it.
+    fn is_other(&self, side: usize, task: &String) -> bool {
+        let first = self.sides.iter().find(|(_, first)| first.tasks.contains_key(task));
+        first.is_some_and(|&first| is_other_task([first, self.sides[side]], task))
+    }
+
     fn value(&self, side: usize, task: &String, worst: f64) -> f64 {
         let values: Vec<_> = self.cells(side, task).map(|value| value.unwrap_or(worst)).collect();
         if values.is_empty() {
@@ -105,6 +113,20 @@ impl<'a> Grid<'a> {
         let of_tasks = kinds.into_iter().filter(|(.., tasks)| !tasks.is_empty()).map(|(code, what, tasks)| {
             Refusal::new(code, format!("{name} {what} {}: {}", count(tasks.len(), "task"), text::list(tasks)), CHOOSE)
         });
-        of_tasks.chain(tasks::unlisted(self.sides[n], rule)).collect()
+        let others: Vec<_> =
+            self.tasks.iter().filter(|task| rule != Missing::DropTask && self.is_other(n, task)).collect();
+        let of_others = (!others.is_empty()).then(|| {
+            let message = format!(
+                "{name} has another input and another target under {}: {}",
+                count(others.len(), "id"),
+                text::list(others)
+            );
+            Refusal::new(
+                RefusalCode::UnpairedTasks,
+                message,
+                "leave that side out, or those tasks with --missing drop-task",
+            )
+        });
+        of_tasks.chain(of_others).chain(tasks::unlisted(self.sides[n], rule)).collect()
     }
 }

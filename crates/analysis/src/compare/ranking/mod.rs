@@ -53,6 +53,12 @@ pub fn of_all(sources: &[Scores], options: &Options) -> Result<Ranked> {
             return Err(Error::new(format!("{} sides are more than the 1,000 that can be ranked", sides.len()))
                 .hint("pick sides by writing a path as PATH#NAME"));
         }
+        let mut names = IndexSet::new();
+        if let Some(twice) =
+            sides.iter().map(|(source, side)| source.name_of(side)).find(|it| !names.insert(it.clone()))
+        {
+            return Err(Error::new(format!("{twice} is given twice")).hint("name each run or log once"));
+        }
         let mut unfit = Vec::new();
         let before = ranked.rankings.len() + ranked.refusals.len();
         for scores in scores(&sides, options, &mut ranked.notes)? {

@@ -1,16 +1,21 @@
 //! From a grid to its table.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::grid::Grid;
 use crate::{
-    analysis::{self, frame::as_number, ranges},
-    compare::{Ranking, Standing, confounds, difference::NO_MEAN},
+    analysis::{
+        self,
+        frame::{Role, as_number},
+        ranges,
+    },
+    compare::{Confound, Placed, Ranking, Standing, confounds, difference::NO_MEAN},
 };
 use sealrun_core::{
     imported::IDENTICAL_REPLIES,
     json,
     plan::{Better, Interval},
+    text::{self, count},
 };
 use sealrun_stats::{self as stats, Sample};
 
@@ -95,10 +100,13 @@ fn range(grid: &Grid) -> Option<[f64; 2]> {
     range.filter(|[low, high]| grid.values.iter().flatten().all(|value| (*low..=*high).contains(value)))
 }
 
-/// The mean of the sum of these columns over a side's cells, if each has them all.
+/// The mean of the sum of these columns over a side's cells, if each has them all. A table's own have no known unit.
 fn mean_of_cells(grid: &Grid, side: usize, names: &[&str]) -> Option<f64> {
     let frame = &grid.sides[side].0.frame;
-    let columns: Vec<_> = names.iter().map(|name| frame.column(name).ok()).collect::<Option<_>>()?;
+    let columns: Vec<_> = names
+        .iter()
+        .map(|name| frame.column(name).ok().filter(|it| it.role == Role::Measure))
+        .collect::<Option<_>>()?;
     let of_cell = |row| columns.iter().map(|column| as_number(column.get(row))).sum::<Option<f64>>();
     grid.rows(side).map(of_cell).collect::<Option<Vec<_>>>().map(|values| stats::mean(&values))
 }
@@ -109,16 +117,45 @@ fn flagged_passes(grid: &Grid, side: usize) -> Option<u64> {
     (flagged > 0 || known().all(|it| it.is_some())).then_some(flagged)
 }
 
-/// All in which some side differs from the first, but for what names the sides.
+/// Each setting in which some side differs from the first, but for what names the sides.
 fn what_differs(grid: &Grid) -> Vec<String> {
     let first = grid.sides[0];
-    let found = grid.sides[1..].iter().flat_map(|&other| confounds::of([first, other])).map(|confound| confound.what);
-    let found: IndexSet<_> = found.filter(|what| !first.1.levels.contains_key(what)).collect();
+    let is_in_names = |level: &str| {
+        let has = |&(source, side): &Placed| {
+            side.levels.get(level).is_some_and(|it| source.name_of(side).contains(&json::plain(it)))
+        };
+        grid.sides.iter().all(has)
+    };
+    let found = grid.sides[1..].iter().flat_map(|&other| confounds::of([first, other]));
+    let found: IndexSet<_> =
+        found.filter(|it| it.tasks.is_empty() && !is_in_names(&it.what)).map(|it| it.what).collect();
     found.into_iter().collect()
 }
 
+/// For each part of the tasks, the sides that differ in it from the first.
+fn of_task_contents(grid: &Grid) -> IndexSet<String> {
+    let first = grid.sides[0];
+    let mut by_part = IndexMap::<_, Vec<_>>::new();
+    for &(source, side) in &grid.sides[1..] {
+        for Confound { what, tasks, .. } in
+            confounds::of([first, (source, side)]).into_iter().filter(|it| !it.tasks.is_empty())
+        {
+            by_part.entry(what).or_default().push(format!(
+                "{} in {}",
+                source.name_of(side),
+                count(tasks.len(), "task")
+            ));
+        }
+    }
+    let first = first.0.name_of(first.1);
+    by_part
+        .into_iter()
+        .map(|(what, sides)| format!("the {what} is not that of {first} for {}", text::list(sides)))
+        .collect()
+}
+
 fn warnings(grid: &Grid) -> IndexSet<String> {
-    let mut warnings = IndexSet::new();
+    let mut warnings = of_task_contents(grid);
     for (n, &(source, side)) in grid.sides.iter().enumerate() {
         let twin = grid.sides[..n].iter().find(|&&earlier| confounds::have_same_replies([earlier, (source, side)]));
         warnings.extend(

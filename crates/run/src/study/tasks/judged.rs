@@ -1,10 +1,13 @@
 //! The fields of a task that judges' prompts name, such as a rubric. They are kept with its target.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, rc::Rc, sync::Arc};
 
 use indexmap::IndexSet;
 
-use super::{row::Row, unused::is_empty};
+use super::{
+    row::{Row, overlaps},
+    unused::is_empty,
+};
 use crate::study::scorers::MATERIALS;
 use sealrun_core::{
     Result, json,
@@ -19,6 +22,13 @@ pub fn names(setups: &[Arc<Setup>]) -> Vec<String> {
         _ => None,
     });
     judges.flat_map(|judge| judge.fields()).cloned().collect::<IndexSet<_>>().into_iter().collect()
+}
+
+/// Those that the task's question isn't made of. `asked` are the fields that it names, and naming `meta` is not naming `meta.rubric`.
+pub fn kept_from_agent(names: &[String], asked: &[String]) -> Rc<[String]> {
+    let depth = |path: &str| path.split('.').count();
+    let is_asked = |name: &String| asked.iter().any(|path| overlaps(path, name) && depth(path) >= depth(name));
+    names.iter().filter(|name| !is_asked(name)).cloned().collect()
 }
 
 /// Their text in this task. An empty one is refused, since the judge would give a verdict all the same.

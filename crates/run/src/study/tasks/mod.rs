@@ -126,10 +126,8 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
     let variables = file.template.as_ref().map(|text| plain_templates.variables(text));
     let variables = variables.transpose().map_err(|error| syntax("template", error))?.unwrap_or_default();
     let judged = judged::names(context.setups);
-    // What the task's own question is made of is no secret.
-    let is_asked =
-        |field: &String| variables.iter().map(String::as_str).chain([input]).any(|it| row::overlaps(it, field));
-    let for_judges: Rc<[String]> = judged.iter().filter(|field| !is_asked(field)).cloned().collect();
+    let in_template = file.template.iter().filter_map(|text| plain_templates.paths(text).ok()).flatten();
+    let for_judges = judged::kept_from_agent(&judged, &Vec::from_iter(in_template.chain([input.to_owned()])));
     let is_secret =
         |name: &&String| row::is_secret(name, target) || for_judges.iter().any(|it| row::overlaps(it, name));
     let commanded =

@@ -67,6 +67,11 @@ impl Templates {
         Ok(self.environment.template_from_str(template)?.undeclared_variables(false))
     }
 
+    /// The same with the parts that it names of each, as in `meta.topic`.
+    pub fn paths(&self, template: &str) -> Result<HashSet<String>, Error> {
+        Ok(self.environment.template_from_str(template)?.undeclared_variables(true))
+    }
+
     pub fn render(&self, template: &str, context: Value) -> Result<String, Error> {
         let Some(converted) = &self.converted else { return self.environment.render_str(template, context) };
         let mut converted = converted.borrow_mut();
