@@ -20,3 +20,5 @@ ldd $programs "/usr/lib/${python##*/}"/lib-dynload/*.so | grep -oP '\s\K/\S+' | 
 done
 chmod 755 "$root"
 tar -C "$root" -c . | "$@" import --change 'ENV PATH=/usr/bin' --change "LABEL script=${version%% *}" - localhost/sealrun-test
+# A task's image is kept by the hash of its own files. Those that tests built on an earlier base have this script's label.
+"$@" images --filter label=script --format '{{.Repository}}:{{.Tag}}' | grep '^localhost/sealrun-task:' | xargs -r "$@" rmi >/dev/null || true
