@@ -84,7 +84,7 @@ impl Origin {
     fn scan(self) -> Result<Option<Scan>> {
         match self {
             Self::Run(run) if run.table().is_some() => Ok(None),
-            Self::Run(run) => Scanner::of_plan(&run.plan().study.analysis)?.scan(&run).map(Some),
+            Self::Run(run) => Scanner::scan_as_planned(&run).map(Some),
             Self::Logs(files) => crate::scan::in_place(&files, &Scanner::default()).map(|(_, scan)| Some(scan)),
         }
     }

@@ -50,6 +50,11 @@ pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
+/// `to` minus `from`. What is only the rounding of two equal means is no difference.
+pub fn difference(from: f64, to: f64) -> f64 {
+    if (to - from).abs() <= 1e-14 * from.abs() { 0.0 } else { to - from }
+}
+
 /// Whether `alpha` can be the level of a test.
 pub fn is_level(alpha: f64) -> bool {
     (1e-12..1.0).contains(&alpha)

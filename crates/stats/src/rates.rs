@@ -44,6 +44,13 @@ pub struct Pairs {
 }
 
 impl Pairs {
+    /// From each pair's left value minus its right one.
+    pub fn of_differences(differences: &[f64]) -> Self {
+        let left_only = differences.iter().filter(|&&it| it > 0.0).count() as u64;
+        let right_only = differences.iter().filter(|&&it| it < 0.0).count() as u64;
+        Self { left_only, right_only, tied: differences.len() as u64 - left_only - right_only }
+    }
+
     /// The exact two-sided McNemar test's p-value.
     pub fn mcnemar(self) -> f64 {
         let Self { left_only, right_only, .. } = self;

@@ -4,7 +4,7 @@
 //! findings is false. A side's best rank counts those that are found to be ahead of it, and its worst those behind.
 //! So all the ranges hold at once.
 
-use super::{Pairs, Sample, holm};
+use super::{Pairs, Sample, difference, holm};
 
 /// For each side its best and its worst rank, from 1. Higher values are better.
 ///
@@ -15,8 +15,9 @@ pub fn rank_ranges(values: &[Vec<f64>], clusters: Option<&[usize]>, alpha: f64) 
     let mut claims = Vec::new();
     let mut p_values = Vec::new();
     for (a, b) in (0..sides).flat_map(|a| (0..a).map(move |b| (a, b))) {
-        let differences = differences(&values[a], &values[b]);
-        let p = if are_trials { signs(&differences).mcnemar() } else { paired_t(&differences, clusters) };
+        let differences: Vec<_> = values[a].iter().zip(&values[b]).map(|(&a, &b)| -difference(a, b)).collect();
+        let p =
+            if are_trials { Pairs::of_differences(&differences).mcnemar() } else { paired_t(&differences, clusters) };
         claims.push(if differences.iter().sum::<f64>() > 0.0 { (a, b) } else { (b, a) });
         p_values.push(p / 2.0);
     }
@@ -28,17 +29,6 @@ pub fn rank_ranges(values: &[Vec<f64>], clusters: Option<&[usize]>, alpha: f64) 
         ranges[behind][0] += 1;
     }
     ranges
-}
-
-/// What is only the rounding of two equal means is no difference.
-fn differences(a: &[f64], b: &[f64]) -> Vec<f64> {
-    a.iter().zip(b).map(|(a, b)| if (a - b).abs() <= 1e-14 * a.abs() { 0.0 } else { a - b }).collect()
-}
-
-fn signs(differences: &[f64]) -> Pairs {
-    let [left_only, right_only] =
-        [1.0, -1.0].map(|sign| differences.iter().filter(|&&it| it * sign > 0.0).count() as u64);
-    Pairs { left_only, right_only, tied: differences.len() as u64 - left_only - right_only }
 }
 
 /// The two-sided p-value. It is never below that of a sign test in which all units that differ agree, since a few equal

@@ -75,7 +75,7 @@ impl<'a> Rows<'a> {
         if run.table().is_some() {
             return Ok(rows);
         }
-        let scan = Scanner::of_plan(&run.plan().study.analysis)?.scan(run)?;
+        let scan = Scanner::scan_as_planned(run)?;
         let columns = [rows.columns(), &rows.flag_columns()].concat();
         Ok(Self { flags: Some((scan, columns)), ..rows })
     }

@@ -84,8 +84,7 @@ fn of_means(pair: [Placed; 2], scores: &[Score; 2], tasks: &[Task], alpha: f64) 
     };
     let of_task = |task: &Task| Flip { task: task.name.clone(), a: value(task, 0), b: value(task, 1) };
     let means: Vec<_> = tasks.iter().map(of_task).collect();
-    // What is only the rounding of two equal means is no difference.
-    let difference = |it: &Flip| if (it.b - it.a).abs() <= 1e-14 * it.a.abs() { 0.0 } else { it.b - it.a };
+    let difference = |it: &Flip| stats::difference(it.a, it.b);
     let differences: Vec<_> = means.iter().map(difference).collect();
     let estimate = Some(stats::mean(&differences)).filter(|estimate| estimate.is_finite())?;
     let (cluster, sample) = units(pair, scores, tasks, &differences);
@@ -98,8 +97,7 @@ fn of_means(pair: [Placed; 2], scores: &[Score; 2], tasks: &[Task], alpha: f64) 
         && columns.into_iter().all(analysis::is_binary)
         && values().all(|value| value == 0.0 || value == 1.0)
         && tasks.iter().flat_map(|task| &task.cells).all(|cells| cells.len() == 1);
-    let [a_only, b_only] = [-1.0, 1.0].map(|sign| differences.iter().filter(|&&it| it * sign > 0.0).count() as u64);
-    let pairs = Pairs { left_only: b_only, right_only: a_only, tied: tasks.len() as u64 - a_only - b_only };
+    let pairs = Pairs::of_differences(&differences);
     let interval = analysis::default_interval(range, are_trials);
     let ends = match (interval, range) {
         (Interval::Tango, _) => pairs.tango_interval(alpha),

@@ -43,6 +43,11 @@ impl Scanner {
         Ok(Self { patterns: patterns.collect::<Result<_>>()?, tasks: KnownTasks::new() })
     }
 
+    /// Scans a run with the built-in checks and the patterns of its own plan.
+    pub fn scan_as_planned(run: &VerifiedRun) -> Result<Scan> {
+        Self::of_plan(&run.plan().study.analysis)?.scan(run)
+    }
+
     /// Scans every cell of a run.
     pub fn scan(&self, run: &VerifiedRun) -> Result<Scan> {
         if run.table().is_some() {

@@ -129,7 +129,7 @@ impl Snapshot {
         if run.table().is_some() || analysis.is_some_and(|it| !it.has_first_layout() && it.flagged_column().is_none()) {
             return Ok(None);
         }
-        let scan = self.scan.get_or_init(|| Scanner::of_plan(&run.plan().study.analysis)?.scan(run));
+        let scan = self.scan.get_or_init(|| Scanner::scan_as_planned(run));
         scan.as_ref().map(|scan| Some(scan).filter(|scan| scan.has_flags())).map_err(Error::clone)
     }
 

@@ -17,6 +17,6 @@ pub fn scores(study: &Study, out: &Path) -> Result<Vec<FlaggedScore>> {
     }
     // What is wrong with a run that doesn't verify is for `verify` and `analyze` to say.
     let Some(run) = verify(out, &Trust::default())?.run() else { return Ok(Vec::new()) };
-    let scan = Scanner::of_plan(&run.plan().study.analysis)?.scan(&run)?;
+    let scan = Scanner::scan_as_planned(&run)?;
     Ok(ScanSummary::of_run(&run, &scan).scores)
 }

@@ -38,7 +38,9 @@ pub fn of(grid: &Grid, better: Better, alpha: f64) -> Ranking {
     let rank_ranges = stats::rank_ranges(&oriented, clusters, alpha);
     let round = |value: f64| stats::significant(value, 12);
     let estimates: Vec<_> = grid.values.iter().map(|own| round(stats::mean(own))).collect();
-    let mut warnings = warnings(grid);
+    let confounds: Vec<_> = grid.sides.iter().map(|&side| confounds::of([grid.sides[0], side])).collect();
+    let mut warnings = of_task_contents(grid, &confounds);
+    warnings.extend(of_sides(grid));
     let standing = |(n, own): (usize, &Vec<f64>)| {
         let sample = Sample::in_clusters(own, clusters);
         let ends = match range {
@@ -74,7 +76,7 @@ pub fn of(grid: &Grid, better: Better, alpha: f64) -> Ranking {
         interval,
         standings,
         missing: grid.missing.clone(),
-        confounds: what_differs(grid),
+        confounds: what_differs(grid, &confounds),
         warnings: warnings.into_iter().collect(),
     }
 }
@@ -118,28 +120,25 @@ fn flagged_passes(grid: &Grid, side: usize) -> Option<u64> {
 }
 
 /// Each setting in which some side differs from the first, but for what names the sides.
-fn what_differs(grid: &Grid) -> Vec<String> {
-    let first = grid.sides[0];
+fn what_differs(grid: &Grid, confounds: &[Vec<Confound>]) -> Vec<String> {
     let is_in_names = |level: &str| {
         let has = |&(source, side): &Placed| {
             side.levels.get(level).is_some_and(|it| source.name_of(side).contains(&json::plain(it)))
         };
         grid.sides.iter().all(has)
     };
-    let found = grid.sides[1..].iter().flat_map(|&other| confounds::of([first, other]));
+    let found = confounds.iter().flatten();
     let found: IndexSet<_> =
-        found.filter(|it| it.tasks.is_empty() && !is_in_names(&it.what)).map(|it| it.what).collect();
+        found.filter(|it| it.tasks.is_empty() && !is_in_names(&it.what)).map(|it| it.what.clone()).collect();
     found.into_iter().collect()
 }
 
 /// For each part of the tasks, the sides that differ in it from the first.
-fn of_task_contents(grid: &Grid) -> IndexSet<String> {
+fn of_task_contents(grid: &Grid, confounds: &[Vec<Confound>]) -> IndexSet<String> {
     let first = grid.sides[0];
     let mut by_part = IndexMap::<_, Vec<_>>::new();
-    for &(source, side) in &grid.sides[1..] {
-        for Confound { what, tasks, .. } in
-            confounds::of([first, (source, side)]).into_iter().filter(|it| !it.tasks.is_empty())
-        {
+    for (&(source, side), own) in grid.sides.iter().zip(confounds) {
+        for Confound { what, tasks, .. } in own.iter().filter(|it| !it.tasks.is_empty()) {
             by_part.entry(what).or_default().push(format!(
                 "{} in {}",
                 source.name_of(side),
@@ -154,8 +153,9 @@ fn of_task_contents(grid: &Grid) -> IndexSet<String> {
         .collect()
 }
 
-fn warnings(grid: &Grid) -> IndexSet<String> {
-    let mut warnings = of_task_contents(grid);
+/// What casts doubt on a side's own numbers.
+fn of_sides(grid: &Grid) -> Vec<String> {
+    let mut warnings = Vec::new();
     for (n, &(source, side)) in grid.sides.iter().enumerate() {
         let twin = grid.sides[..n].iter().find(|&&earlier| confounds::have_same_replies([earlier, (source, side)]));
         warnings.extend(

@@ -144,7 +144,8 @@ fn early_exit(change: &Change) -> Option<Range<usize>> {
     let is_whole = matches!(change.how, How::Create | How::Overwrite);
     // A script may well end with an exit. A module that has one is never imported whole.
     let is_early = |place: &Range<usize>| {
-        let (before, rest) = (&code[..place.start], &code[place.end..]);
+        let before = &code[..place.start];
+        let rest = &code[place.end..];
         let is_start = before
             .lines()
             .filter(|line| !line.trim().is_empty() && !line.starts_with(['#', '/']) && !line.starts_with("import "))
