@@ -32,6 +32,7 @@ pub fn disclose(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>) -> R
 
 /// The same, with a choice of what a likely secret leads to.
 pub fn disclose_with(run: &VerifiedRun, cells: &[CellId], out: impl AsRef<Path>, on_secret: OnSecret) -> Result<()> {
+    run.require_unlabelled("disclosed")?;
     let out = out.as_ref();
     let wanted = cells.iter().copied().collect::<HashSet<_>>();
     let evidence = run.evidence();

@@ -53,6 +53,8 @@ pub mod exposure;
 
 pub mod export;
 
+mod loopback;
+
 pub mod view;
 
 pub mod study;
@@ -66,6 +68,8 @@ pub mod run;
 pub mod import;
 
 pub mod scan;
+
+mod label;
 
 pub mod merge;
 

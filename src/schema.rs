@@ -12,6 +12,7 @@ use sealrun_analysis::{
 use sealrun_core::{
     event::{Event, FileChange, Original, RunEvent, SampleEvent},
     journal::{Digest, line::SEAL},
+    labels::LabelFile,
     plan::{PlanLine, TargetLine},
     registration::RegistrationFile,
     registry::RegistryLine,
@@ -31,6 +32,7 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("registration", written::<RegistrationFile>()),
         ("registry-line", written::<RegistryLine>()),
         ("disclosure", written::<DisclosureFile>()),
+        ("labels", written::<LabelFile>()),
         ("manifest", written::<Manifest>()),
         ("script-line", read::<ScriptRow>()),
         ("run-line", line::<RunEvent>()),

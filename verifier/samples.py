@@ -9,6 +9,7 @@ import copy
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -458,6 +459,32 @@ def model_scan(lab: Lab) -> None:
     lab.audit("scan @chat --ask rude=Rude? --study reader.toml --out @model-scan")
 
 
+def judged(lab: Lab) -> None:
+    """A panel and a pairwise judge, and a model's labels of a sample."""
+    tasks = [{"id": f"t{number}", "input": f"Task {number}?", "target": "42"} for number in range(6)]
+    (lab.work / "judged.jsonl").write_text("".join(json.dumps(task) + "\n" for task in tasks))
+    replies = {"agent": "42", "a": "verdict: correct", "b": "verdict: incorrect", "c": "verdict: first"}
+    for name, reply in replies.items():
+        (lab.work / f"{name}.jsonl").write_text(json.dumps({"replies": [reply] * 2}))
+    study = {
+        "tasks": {"path": "judged.jsonl"},
+        "models": {name: {"api": "scripted", "path": f"{name}.jsonl", "agent": name == "agent"} for name in replies},
+        "arms": {"plain": {"baseline": True}, "brief": {"append_system": "Be brief."}},
+        "scorers": {
+            "better": {"type": "pairwise", "model": "c", "against": {"arm": "plain"}},
+            "right": {"type": "judge", "models": ["a", "b"], "join": "min"},
+        },
+        "analysis": {"labels": {"rated": {"cells": 4, "score": "right"}}, "summaries": [{"endpoint": "right"}]},
+    }
+    (lab.work / "judged.json").write_text(json.dumps(study))
+    lab.audit("run judged.json --out @panel")
+    lab.audit("rescore @panel --study judged.json --out @pairwise")
+    lab.audit("label @panel --progress progress.jsonl --to sheet.csv")
+    items = re.findall(r"^item-\w+", (lab.work / "sheet.csv").read_text(), re.MULTILINE)
+    (lab.work / "filled.csv").write_text("item,label\n" + "".join(f"{item},correct\n" for item in items))
+    lab.audit("label @panel --progress progress.jsonl --from filled.csv --model script --out @labelled")
+
+
 def make(audit: str, work: Path, out: Path, seed: int, varied: int = 600) -> None:
     """Writes each run into a folder below `out`, and their key to `signer.pub` there."""
     for folder in (work, out):
@@ -475,6 +502,7 @@ def make(audit: str, work: Path, out: Path, seed: int, varied: int = 600) -> Non
             all_responses(lab, seed, varied)
             table(lab)
             model_scan(lab)
+            judged(lab)
         finally:
             server.shutdown()
     created = json.loads((out / "table" / "run.jsonl").read_text().splitlines()[0])

@@ -1,7 +1,9 @@
 //! `cargo bench --bench coverage` simulates each interval's coverage and each test's and family's
-//! error rate under the null, and fails if a default method misses its target. `cargo bench ranks` has only the rank ranges.
+//! error rate under the null, and fails if a default method misses its target. `cargo bench ranks` has only the rank ranges, and
+//! `cargo bench labels` only the corrected intervals.
 
 mod intervals;
+mod labels;
 mod ranks;
 mod tests;
 mod worlds;
@@ -108,6 +110,9 @@ fn main() -> ExitCode {
     if std::env::args().any(|word| word == "ranks") {
         return if ranks::print_rows() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
+    if std::env::args().any(|word| word == "labels") {
+        return if labels::print_rows() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     // `cargo bench NAME` is about the other benchmarks.
     if std::env::args().skip(1).any(|word| !word.starts_with('-') && word != "coverage") {
         return ExitCode::SUCCESS;
@@ -116,6 +121,6 @@ fn main() -> ExitCode {
     let mut met: Vec<_> = intervals::cases().iter().map(|(case, target)| interval_row(case, *target)).collect();
     print_head("Errors of 5% tests, in %", &[]);
     met.extend(tests::cases().iter().map(test_row));
-    met.push(ranks::print_rows());
+    met.extend([ranks::print_rows(), labels::print_rows()]);
     if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }

@@ -11,11 +11,15 @@ use sealrun_analysis::{
 use sealrun_core::{
     Result,
     plan::Missing,
-    text::list,
+    text::{count, list},
     verify::{Verdict, VerifiedRun},
 };
 use sealrun_report as report;
-use sealrun_store::files;
+use sealrun_store::{
+    device::Device,
+    disk::{self, RunDir},
+    files,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +32,9 @@ pub struct Args {
     /// Hold each side against the baseline, however many there are
     #[arg(long)]
     pairs: bool,
+    /// Rank, and write the rankings' figures into this new folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["fail_if_worse", "pairs"])]
+    figures: Option<PathBuf>,
     /// Compare only this score, or with A=B two of different names
     #[arg(long, value_name = "NAME")]
     score: Vec<String>,
@@ -98,6 +105,8 @@ fn margin(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
+    args.figures.as_deref().map_or(Ok(()), RunDir::check_unused)?;
+    let is_asked_to_rank = args.rank || args.figures.is_some();
     let mut sources = Vec::new();
     let mut origins = Vec::new();
     let mut verdict = Verdict::Holds;
@@ -136,16 +145,24 @@ pub fn run(args: &Args) -> Result<Exit> {
         worst: args.worst,
         alpha: args.alpha,
     };
-    let is_ranked = args.rank || (!args.pairs && !args.fail_if_worse && compare::is_crowded(&sources));
+    let is_ranked = is_asked_to_rank || (!args.pairs && !args.fail_if_worse && compare::is_crowded(&sources));
     for (source, origin) in sources.iter_mut().zip(origins).filter(|_| is_ranked) {
         origin.scan()?.iter().for_each(|scan| source.add_scan(scan));
     }
     let found = match is_ranked {
-        true if args.rank => compare::rank(&sources, &options),
+        true if is_asked_to_rank => compare::rank(&sources, &options),
         true => compare::compare_and_rank(&sources, &options),
         false => compare::compare(&sources, &options),
     }?;
     if args.json { output::print_json(&found) } else { output::print(&report::comparison(&found)) }?;
+    if let Some(folder) = args.figures.as_ref().filter(|_| found.refusals.is_empty()) {
+        let files = report::outputs::comparison_figures(&found)?;
+        disk::publish(folder, |draft| {
+            let dir = RunDir::existing(draft, Device::default());
+            files.iter().try_for_each(|(name, bytes)| dir.put_unsynced(name, &mut &bytes[..]))
+        })?;
+        output::note(&format!("Wrote {} to {}.", count(files.len(), "file"), output::quote_path(folder)));
+    }
     let fails = |it: &&ScoreDifference| {
         // A loss of exactly the margin passes, however it was rounded.
         it.loss() > args.margin.unwrap_or(0.0) * (1.0 + 1e-12) && (!args.significantly || it.p_adjusted <= args.alpha)

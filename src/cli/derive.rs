@@ -112,6 +112,7 @@ impl Making {
             return Ok(None);
         };
         run.require_whole("built on")?;
+        run.require_unlabelled("built on")?;
         if let Some(finding) = verification.report.findings.iter().find(|it| it.code == FindingCode::NotInRegistry) {
             return Err(Error::new(format!("nothing is made, since {}", finding.message))
                 .hint("`git pull` the registry, or go on without --registry"));

@@ -12,7 +12,10 @@ const GROUPS: [Group; 8] = [
     Group { heading: "Prepare a study", commands: &["demo", "init", "check", "power", "register"] },
     Group { heading: "Run it", commands: &["run", "amend", "close", "submit", "merge"] },
     Group { heading: "Bring in work from elsewhere", commands: &["record", "import"] },
-    Group { heading: "Check a run and get its numbers", commands: &["verify", "replay", "scan", "analyze", "compare"] },
+    Group {
+        heading: "Check a run and get its numbers",
+        commands: &["verify", "replay", "scan", "label", "analyze", "compare"],
+    },
     Group { heading: "Look inside a run", commands: &["ls", "show", "cells", "view", "query"] },
     Group { heading: "Ask what if", commands: &["fork", "rescore", "diff"] },
     Group { heading: "Share a run", commands: &["pack", "unpack", "disclose", "export"] },

@@ -16,6 +16,7 @@ mod help;
 mod import;
 mod init;
 mod key;
+mod label;
 mod ls;
 mod merge;
 mod output;
@@ -89,7 +90,7 @@ enum Command {
     Init(init::Args),
     /// Find broken tasks without a model: each reference must pass, and doing nothing or cheating must fail
     Check(check::Args),
-    /// Give the tasks that a comparison needs, or the smallest difference that it can find
+    /// Give the tasks that a comparison needs, the smallest difference that it can find, or the labels that a judge needs
     Power(power::Args),
     /// Sign a study's plan before its run, and have it timestamped
     Register(register::Args),
@@ -113,6 +114,8 @@ enum Command {
     Replay(replay::Args),
     /// Flag cheating, leaked answers, unfair limits and broken environments in a run or in logs
     Scan(scan::Args),
+    /// Have people label a random sample of a run, blind, to check its judge or its flags
+    Label(label::Args),
     /// Go on from the middle of an episode, with something changed
     Fork(derive::Fork),
     /// Score a run's answers and workspaces again, without calling its agent
@@ -284,6 +287,7 @@ pub fn main_as(path: Option<PathBuf>, arguments: Vec<OsString>) -> u8 {
         Command::Verify(args) => verify::run(&args),
         Command::Replay(args) => replay::run(&args),
         Command::Scan(args) => scan::run(&args),
+        Command::Label(args) => label::run(&args),
         Command::Analyze(args) => analyze::run(&args),
         Command::Ls(args) => ls::run(&args),
         Command::Cells(args) => cells::run(&args),

@@ -131,8 +131,11 @@ impl<'a> Packer<'a> {
     /// What looks like a secret, a home folder or a private address in those files, and what they show of withheld targets.
     pub fn exposures(&self) -> Result<Vec<Exposure>> {
         let mut found = self.scan(&Scanner::new(Breadth::Public))?;
-        for (folder, run) in
-            self.run.with_sources().iter().filter(|(_, run)| self.note.is_some() && run.shards().is_empty())
+        for (folder, run) in self
+            .run
+            .with_sources()
+            .iter()
+            .filter(|(_, run)| self.note.is_some() && run.shards().is_empty() && run.labelling().is_none())
         {
             found.extend(leaks::in_scorers_output(run, folder)?);
         }

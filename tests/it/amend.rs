@@ -229,7 +229,10 @@ fn scoring_all_cells_again_keeps_the_registration_and_buys_no_verdict_twice() {
     let scores = lab.query("select correct, correct_before_amendment, liked from cells");
     assert_eq!(scores, json!([[1, 0, 1], [1, 0, 1], [1, null, 1]]));
     let analysis = lab.json("analyze run", 0);
-    assert_eq!(crate::providers::stamps(&analysis), ["model_labelled", "amended", "sealed_by_author"]);
+    assert_eq!(
+        crate::providers::stamps(&analysis),
+        ["model_labelled", "unchecked_judge", "amended", "sealed_by_author"]
+    );
     lab.audit("replay run").exits(0);
     lab.audit("disclose run --cells t1 --out shown").exits(0);
     assert_eq!(lab.findings("shown", 3), ["disclosure"]);

@@ -120,3 +120,57 @@ fn a_side_without_a_baseline_is_ranked_and_one_that_is_given_twice_is_not() {
     assert_eq!(lab.json("compare logs new.json", 0)["rankings"][0]["standings"].as_array().unwrap().len(), 5);
     lab.audit("compare logs logs --rank").exits(2).says("given twice");
 }
+
+/// Four models on 20 tasks. The nth is right in the first 5n, and its reply to the kth task takes n times 10k tokens.
+fn ranked_study(analysis: Value) -> Lab {
+    let model =
+        |n: u64| json!({"api": "scripted", "path": format!("m{n}.jsonl"), "price": {"input": 0, "output": 1000}});
+    let models = json!({"m": null, "m1": model(1), "m2": model(2), "m3": model(3), "m4": model(4)});
+    let lab = Lab::with(json!({"tools": null, "models": models, "analysis": analysis}));
+    for n in 1..=4 {
+        let reply = |k: u64| json!({"text": if k <= 5 * n { "42" } else { "7" }, "tokens": 10 * n * k});
+        lab.rows(&format!("m{n}.jsonl"), (1..=20).map(|k| json!({"task": format!("t{k}"), "replies": [reply(k)]})));
+    }
+    lab.tasks(20);
+    lab
+}
+
+#[test]
+fn an_analysis_ranks_many_models_as_a_comparison_does_and_draws_them() {
+    let lab = ranked_study(json!({}));
+    let ranking = lab.run().json("analyze run --out results", 0)["rankings"][0].take();
+    assert_eq!(columns(&ranking, &["side", "estimate"]), json!([["m4", 1.0], ["m3", 0.75], ["m2", 0.5], ["m1", 0.25]]));
+    let compared = lab.json("compare run --figures figures", 0)["rankings"][0].take();
+    let shared =
+        ["rank", "best_rank", "worst_rank", "ci_low", "ci_high", "cost", "tokens", "flagged_passes", "by_budget"];
+    assert_eq!(columns(&ranking, &shared), columns(&compared, &shared));
+    let second = &ranking["standings"][2];
+    near(&second["cost"], 0.21);
+    assert_eq!(second["by_budget"][3], json!({"tokens": 80, "estimate": 0.2}));
+    assert_eq!(second["by_budget"][19], json!({"tokens": 400, "estimate": 0.5}));
+    for figure in ["ranking", "frontier", "budgets"] {
+        assert!(lab.read(&format!("results/figures/{figure}-correct.svg")).contains(">m3<"), "{figure}");
+        assert!(lab.path(&format!("figures/{figure}-correct.pdf")).exists());
+    }
+    for file in ["report.md", "report.html", "latex/ranking-correct.tex"] {
+        assert!(lab.read(&format!("results/{file}")).contains("worst rank"), "{file}");
+    }
+    assert!(lab.read("results/latex/numbers.tex").contains("ranking/correct/m4/best_rank"));
+    assert_eq!(
+        ["rankings", "budgets"].map(|it| lab.read(&format!("results/tables/{it}.csv")).lines().count()),
+        [5, 81]
+    );
+}
+
+#[test]
+fn a_planned_ranking_needs_a_direction_and_the_same_tasks_on_every_side() {
+    let refused = |ranking: Value, says| {
+        ranked_study(json!({"rankings": [ranking]})).audit("run study.json --dry-run").exits(2).says(says);
+    };
+    refused(json!({"endpoint": "output_tokens"}), "higher or a lower `output_tokens`");
+    refused(json!({"endpoint": "correct", "where": "model <> 'm1' or task <> 't2'"}), "lacks 1 task");
+    refused(json!({"endpoint": "correct", "by": ["arm"]}), "1 side");
+    let lab = ranked_study(json!({"rankings": [{"endpoint": "output_tokens", "better": "lower"}]}));
+    let ranking = lab.run().json("analyze run", 0)["rankings"][0].take();
+    assert_eq!(columns(&ranking, &["side", "worst_rank"]), json!([["m1", 1], ["m2", 2], ["m3", 3], ["m4", 4]]));
+}

@@ -1,4 +1,4 @@
-//! Every method against SciPy, statsmodels or R. `fixtures/reference.py` makes the seeded tables,
+//! Every method against SciPy, statsmodels, ppi-python, scikit-learn, krippendorff or R. `fixtures/reference.py` makes the seeded tables,
 //! has the program analyze them, and computes the same with those.
 
 use std::process::Command;
@@ -47,4 +47,16 @@ fn mixed_models() {
 #[ignore = "needs SciPy and R"]
 fn pseudomedians() {
     compare("pseudomedians");
+}
+
+#[test]
+#[ignore = "needs ppi-python"]
+fn corrected() {
+    compare("corrected");
+}
+
+#[test]
+#[ignore = "needs scikit-learn and krippendorff"]
+fn agreement() {
+    compare("agreement");
 }

@@ -15,7 +15,7 @@ CODES = {
     ("integrity", "unproved"): "torn_tail stale_checkpoint unknown_format",
     ("signer", "unproved"): "unknown_signer",
     ("completeness", "fails"): """missing_episode unexpected_episode wrong_episode forbidden_attempt run_out_of_order
-        forbidden_amendment no_preflight""",
+        forbidden_amendment no_preflight bad_labels""",
     ("completeness", "unproved"): "incomplete_run disclosure shard",
     ("accounting", "fails"): "ledger_mismatch budget_exceeded",
     ("accounting", "unproved"): "budget_overrun",

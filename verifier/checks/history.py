@@ -77,8 +77,12 @@ class History:
         order(len(attempts) == data["attempt"] > 0 and not attempts[-1].end, "an event is of no open attempt")
         return attempts[-1]
 
+    def scored_cells(self) -> set[str]:
+        last = (attempts[-1] for attempts in self.attempts.values())
+        return {attempt.cell["id"] for attempt in last if attempt.status in SCORED and not attempt.superseded}
+
     def scored(self) -> int:
-        return sum(attempts[-1].status in SCORED and not attempts[-1].superseded for attempts in self.attempts.values())
+        return len(self.scored_cells())
 
     def run_started(self, data: Json) -> None:
         self.running, self.cleared = True, False
@@ -215,6 +219,7 @@ def standing_scores(scored: Json, now: Json) -> set[str]:
             and dig(before, "tests", name) == dig(after, "tests", name)
             and (before.get("labels") == after.get("labels") or not is_command)
         )
-        if is_alike and (is_command or dig(scorer, "kind", "judge")):
+        is_judge = dig(scorer, "kind", "judge") and not dig(scorer, "kind", "judge", "against")
+        if is_alike and (is_command or is_judge):
             standing.update(scorer.get("metrics") or [name])
     return standing

@@ -23,6 +23,7 @@ from .history import (
     standing_scores,
 )
 from .journals import Line, events, merkle_root, proven_root, read_checkpoint, read_journal, read_line
+from .labels import check_labels, draw
 from .plans import Plan, blob_lines, can_split, cell_id, check_rules, part_of, read_plan, shows_labels, work_of
 from .reader import Reader
 from .shapes import EPISODE_EVENTS, RUN_EVENTS, SAMPLE_EVENTS, SCORED, shaped
@@ -38,7 +39,8 @@ class Run:
         self.created: Json = {}
         self.rules = 1
         self.is_open = False
-        self.scored = 0
+        self.scored: set[str] = set()
+        self.last_plan: Plan | None = None
         self.episodes: dict[tuple[str, int], Episode] = {}
         self.source: Run | None = None
         self.reused: list[Run] = []
@@ -75,6 +77,9 @@ class Run:
             with self.report.checking("run.jsonl"):
                 self.folder.blob(self.created["registration"])
         self.check_withheld()
+        if self.report.imported and history and history[0].kind == "labelled":
+            self.check_labelled(history)
+            return
         plan = read_plan(self.folder, self.created["plan"], self.rules)
         order(self.created["origin"] == plan.origin, "its origin is not its plan's")
         shard = self.created.get("shard")
@@ -84,6 +89,7 @@ class Run:
             self.check_merge(plan, history)
         else:
             self.check_history(plan, history)
+        self.last_plan = self.plan or plan
 
     def bind(self, first: Line) -> None:
         self.rules = shaped(first.data.get("rules", 1), "u32", "malformed_event")
@@ -116,7 +122,7 @@ class Run:
             self.report.add("shard", "run.jsonl", "it is only one shard of its study")
         for line in lines:
             history.follow(line)
-        self.scored, self.plan = history.scored(), history.plan
+        self.scored, self.plan = history.scored_cells(), history.plan
         for version in (plan, history.plan):
             self.check_reuse(version, plan)
         for attempts in history.attempts.values():
@@ -219,7 +225,7 @@ class Run:
 
     def reusable(self, named: Json) -> Run:
         source = self.embedded(named)
-        is_finished = source.plan and not source.is_open and source.scored == len(source.plan.cells)
+        is_finished = source.plan and not source.is_open and len(source.scored) == len(source.plan.cells)
         need(is_finished and not source.created.get("shard"), "bad_source", "a reused run is not whole and finished")
         run: Run | None = source
         while run and run.plan:
@@ -252,6 +258,26 @@ class Run:
         need(books, "bad_source", "the source has no such place to fork at")
         return books
 
+    def check_labelled(self, lines: list[Line]) -> None:
+        """Its verdicts are those of the run within it, with its own findings added."""
+        is_plain = self.rules > 1 and not self.created.get("shard") and not self.created.get("registration")
+        is_closed = [line.kind for line in lines] == ["labelled", "run_closed"] and not self.is_open
+        order(is_plain and is_closed, "it is not just `labelled` and the close")
+        named = lines[0].data
+        self.check_close(lines[1].data, 0, 0)
+        file = shaped(parse(self.folder.blob(named["labels"]), "bad_labels"), "LabelFile", "bad_labels")
+        need(not self.depth, "bad_source", "no run builds on a labelled one")
+        source = self.embedded(named)
+        plan = source.last_plan
+        is_whole = plan and plan.digest == self.created["plan"] and not source.is_open
+        need(is_whole and not source.created.get("shard"), "bad_source", "this is not the whole, closed run")
+        self.report.imported = source.report.imported
+        for finding in source.report.findings:
+            if finding["code"] == "incomplete_run":
+                self.report.add(finding["code"], f"sources/{named['run']}/{finding['file']}", finding["message"])
+        analysis = file.get("analysis") or (plan.study["analysis"] if plan else {})
+        check_labels(file["raters"], analysis.get("labels", {}), draw(named["root"], source.scored))
+
     # ---- Shards
 
     def check_merge(self, plan: Plan, lines: list[Line]) -> None:
@@ -274,11 +300,11 @@ class Run:
                 expected["registration"] = registration
             fits = expected.items() <= shard.created.items() and shard.withheld == self.withheld
             need(fits and not shard.is_open, "bad_source", f"{named['run']} is not its closed shard {index}")
-            self.scored += shard.scored
+            self.scored |= shard.scored
             self.episodes |= shard.episodes
         for close in lines[1:]:
-            self.check_close(close.data, self.scored, len(plan.cells))
-        if len(lines) == 1 or self.scored < len(plan.cells):
+            self.check_close(close.data, len(self.scored), len(plan.cells))
+        if len(lines) == 1 or len(self.scored) < len(plan.cells):
             self.report.add("incomplete_run", "run.jsonl", "the run is not closed, or not every cell is scored")
 
     # ---- Imports
@@ -297,8 +323,8 @@ class Run:
         if not close:
             self.report.add("incomplete_run", "run.jsonl", "the import is not closed")
         elif not self.report.unfollowed:
-            scored = sum(status in SCORED for status in statuses.values())
-            self.check_close(close, scored, len(statuses))
+            self.scored = {cell for cell, status in statuses.items() if status in SCORED}
+            self.check_close(close, len(self.scored), len(statuses))
 
     def check_originals(self, data: Json) -> None:
         if "source" in data:

@@ -33,6 +33,7 @@ RUN_EVENTS = {
     "logs_imported": """harness:inspect|margin|harbor|lm-eval|chat rules:u32 originals:Digest fields?:ChatFields|null
         revision:Revision salt:Id""",
     "sample_sealed": f"{ATTEMPT} lines:u64 head:Digest",
+    "labelled": "run:Id root:Digest labels:Digest revision:Revision salt:Id",
     "merged": "shards:[MergedShard] waiver?:str|null salt:Id",
     "run_closed": "scored:u64 unscored?:u64 reason?:str|null salt:Id",
 }
@@ -140,6 +141,8 @@ PARTS = {
     "ChatFields": """messages?:str|null task?:str|null model?:str|null arm?:str|null seed?:str|null target?:str|null
         scores?:[str]""",
     "ModelScan": "run:Id root:Digest name:str question:str reasoning?:bool context_tokens:u64",
+    "LabelFile": "analysis?:{any}|null raters:[Rater]",
+    "Rater": "name:str kind:person|model labels:{Labels}",
     "Reuse": "runs:[ReusedRun] idle?:[str]",
     "ReusedRun": "run:Id root:Digest",
     "Derived": "run:Id root:Digest files?:Digest|null fork?:Fork|null",
@@ -170,6 +173,7 @@ PAUSES = (
 REJECTIONS = "tokens model_calls input_tokens cost unmeterable too_large diverged abandoned failed undeclared_model"
 CHOICES = {
     "Payload": "str|Blob",
+    "Labels": "{number}",
     "Status": "|".join((*SCORED, *NO_OUTCOME, "scoring_failure")),
     "Pause": "|".join(PAUSES.split()),
     "Phase": "work|report|intervention|summary|user|judge",

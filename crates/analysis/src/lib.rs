@@ -13,6 +13,9 @@ pub mod scan;
 #[warn(missing_docs)]
 pub mod analysis;
 
+#[warn(missing_docs)]
+pub mod blind;
+
 mod verification;
 
 #[warn(missing_docs)]

@@ -22,6 +22,9 @@ pub mod plan;
 #[warn(missing_docs)]
 pub mod event;
 
+#[warn(missing_docs)]
+pub mod labels;
+
 pub mod ledger;
 
 pub mod wire;

@@ -1,10 +1,10 @@
 //! A ranking as a table.
 
 use super::{
-    analysis::numbers::{Digits, coverage, interval_name},
+    analysis::numbers::{Digits, coverage, ranking_method, ranks},
     table::{align, flat, row},
 };
-use sealrun_analysis::compare::{Ranking, Standing};
+use sealrun_analysis::analysis::{Ranking, Standing};
 use sealrun_core::{
     plan::Better,
     text::{self, count},
@@ -13,23 +13,22 @@ use sealrun_core::{
 /// A column that no side has a value for is left out.
 pub fn ranking(ranking: &Ranking, alpha: f64) -> String {
     let all = &ranking.standings;
-    let digits = Digits::of(all.iter().map(|it| it.estimate));
-    let digits = all.iter().fold(digits, |digits, it| digits.resolving(it.ci_low, it.ci_high));
-    let digits = all.windows(2).fold(digits, |digits, pair| {
-        let [low, high] = [f64::min, f64::max].map(|pick| pick(pair[0].estimate, pair[1].estimate));
-        // Sides whose order is certain must not look equal.
-        digits.resolving(Some(low).filter(|_| pair[0].worst_rank < pair[1].best_rank), Some(high))
-    });
+    let digits = Digits::of_standings(all);
     let costs = Digits::of(all.iter().filter_map(|it| it.cost));
     let whole = |value: Option<f64>| value.map_or("-".into(), |value| format!("{value:.0}"));
     let of_standing = |it: &Standing| {
-        let ranks = match it.best_rank == it.worst_rank {
-            true => it.best_rank.to_string(),
-            false => format!("{} to {}", it.best_rank, it.worst_rank),
-        };
         let ends = digits.interval(it.ci_low, it.ci_high);
         let flagged = whole(it.flagged_passes.map(|passes| passes as f64));
-        row![it.rank, it.side, digits.show(it.estimate), ends, ranks, costs.maybe(it.cost), whole(it.tokens), flagged]
+        row![
+            it.rank,
+            it.side,
+            digits.show(it.estimate),
+            ends,
+            ranks(it),
+            costs.maybe(it.cost),
+            whole(it.tokens),
+            flagged
+        ]
     };
     let header = row![
         "rank",
@@ -58,14 +57,9 @@ fn title(ranking: &Ranking) -> String {
 }
 
 fn remarks(ranking: &Ranking, alpha: f64) -> String {
-    let method = format!(
-        "Interval: {}. The ranges of ranks all hold at once, with {}% confidence.",
-        interval_name(ranking.interval, ranking.cluster.as_ref()),
-        sealrun_stats::significant(100.0 * (1.0 - alpha), 12),
-    );
     let listed =
         |words: &str, items: &[String]| (!items.is_empty()).then(|| format!("{words}: {}.", text::list(items)));
-    let lines = [method]
+    let lines = [ranking_method(ranking, alpha)]
         .into_iter()
         .chain(listed("Unpaired or failed", &ranking.missing))
         .chain(listed("Also differs, and may be the cause", &ranking.confounds))

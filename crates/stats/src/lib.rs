@@ -4,7 +4,9 @@
 //! compares each with SciPy, statsmodels or R, and `benches/coverage` measures its error rates.
 
 mod adjust;
+mod agreement;
 mod bounded;
+mod corrected;
 mod distributions;
 mod logged;
 pub mod mixed;
@@ -16,6 +18,8 @@ mod standings;
 mod stream;
 
 pub use adjust::{benjamini_hochberg, bonferroni, holm};
+pub use agreement::{Coefficient, kappa, krippendorff_alpha};
+pub use corrected::{Corrected, Judged, LabelDesign};
 pub use logged::logged;
 pub use ranks::{EXACT_RANKS, pseudomedian, wilcoxon};
 pub use rates::{Pairs, pass_all, pass_at, wilson};

@@ -4,7 +4,7 @@ use std::{cmp::Ordering, fmt};
 
 use serde_json::Value;
 
-use super::{Analysis, Contrast, Levels, contrast, units::by_task};
+use super::{Analysis, Contrast, Levels, contrast, shorthand::enclose, units::by_task};
 use sealrun_core::json;
 
 /// The cells behind a number.
@@ -53,6 +53,24 @@ impl Selection {
     /// Also names the columns that the number was computed from.
     pub fn of_columns<'a>(self, columns: impl IntoIterator<Item = &'a String>) -> Self {
         Self { columns: columns.into_iter().cloned().collect(), ..self }
+    }
+
+    /// Those of these cells that have a flag. If the analysis has no such column, none has.
+    pub fn flagged(&self, analysis: &Analysis) -> Self {
+        self.narrowed(analysis.flagged_column().map_or("0 = 1".into(), |column| format!("{column} = 1")))
+    }
+
+    /// Those that have a value in this column of labels.
+    pub fn labelled(&self, labels: &str) -> Self {
+        let mut labelled = self.narrowed(format!("\"{}\" is not null", labels.replace('"', "\"\"")));
+        labelled.columns.push(labels.to_owned());
+        labelled
+    }
+
+    fn narrowed(&self, condition: String) -> Self {
+        let filter =
+            self.filter.as_deref().map_or(condition.clone(), |own| format!("{} and {condition}", enclose(own)));
+        Self { filter: Some(filter), ..self.clone() }
     }
 
     /// The pairs of a contrast.

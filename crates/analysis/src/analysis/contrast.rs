@@ -1,7 +1,8 @@
 //! Comparisons of two levels, paired by task.
 
 use super::{
-    Bounds, Contrast, Job, Refusal, RefusalCode, Shift,
+    Bounds, Contrast, Correction, Job, Refusal, RefusalCode, Shift,
+    corrected::{self, Subject},
     frame::{Column, Frame, Numbers},
     missing, ranges,
     refusal::invalid,
@@ -73,7 +74,18 @@ pub fn pair<'a>(frame: &'a Frame, plan: &AnalysisPlan, wanted: &ContrastPlan) ->
         sides.iter().try_for_each(|side| unit.require_trials((side, picked.vague), values, method, instead))
     };
     let margin = margin(plan, wanted)?;
+    if let Some(interval) = corrected::interval(wanted.corrected_by.as_ref(), wanted.interval)? {
+        if wanted.test.is_some_and(|test| test != Test::PredictionPowered) {
+            return Err(invalid("this test would ignore the correction", "leave it out").at("test"));
+        }
+        return Ok(Paired { sides, whole: None, factor, values, unit, test: Test::PredictionPowered, interval });
+    }
     let test = match (wanted.test, margin) {
+        (Some(Test::PredictionPowered), _) => {
+            return Err(
+                invalid("this test is for a corrected result", "add `corrected_by`, or name another").at("test")
+            );
+        }
         (Some(Test::Mcnemar | Test::Wilcoxon | Test::Permutation), Some(_)) => {
             return Err(
                 invalid("this test takes no margin", "use `test = \"tango\"` for rates, or \"paired-t\"").at("test")
@@ -186,7 +198,7 @@ pub fn prepare(frame: &Frame, plan: &AnalysisPlan, wanted: &ContrastPlan) -> Res
     let [left, right] = sides.each_ref().map(|side| factor.get(side[0][0]).clone());
     let student = units::student(&sample, interval);
     let resampled = interval == Interval::Bootstrap || test == Test::Permutation;
-    let contrast = Contrast {
+    let mut contrast = Contrast {
         name: wanted.name.clone(),
         family: wanted.family.clone(),
         confirmatory: family.confirmatory,
@@ -215,16 +227,31 @@ pub fn prepare(frame: &Frame, plan: &AnalysisPlan, wanted: &ContrastPlan) -> Res
         adjust: family.adjust,
         p_adjusted: None,
         significant: false,
+        correction: None,
         bounds,
         strict: None,
         warnings: Vec::new(),
     };
+    let subject = Subject { sides: &sides, scores: values, unit, name: &format!("a side of `{}`", wanted.name) };
+    let fit = wanted.corrected_by.as_ref().map(|by| corrected::fit(frame, plan, &subject, by, interval));
+    let fit = fit.transpose()?.flatten();
+    if let Some(fit) = &fit {
+        contrast.correction = Some(Correction { uncorrected: contrast.estimate, ..fit.correction.clone() });
+        contrast.estimate = fit.estimate();
+        contrast.left_mean = fit.means()[0];
+        contrast.right_mean = fit.means()[1];
+        contrast.standard_error = Some(fit.standard_error());
+    }
     let alpha = plan.alpha;
     let draws = plan.bootstrap;
     let better = better(plan, &wanted.endpoint);
     let range = ranges::of(frame, plan, &wanted.endpoint);
     Ok(Box::new(move || {
-        let at = |null: f64| if test == Test::Tango { Some(pairs.tango(null)) } else { student?.test(null) };
+        let at = |null: f64| match test {
+            Test::Tango => Some(pairs.tango(null)),
+            Test::PredictionPowered => fit.as_ref()?.test(null),
+            _ => student?.test(null),
+        };
         let margin = contrast.margin.unwrap_or_default();
         let not_below = || at(-margin).map(|p| p.above);
         let not_above = || at(margin).map(|p| p.below);
@@ -235,13 +262,14 @@ pub fn prepare(frame: &Frame, plan: &AnalysisPlan, wanted: &ContrastPlan) -> Res
             (_, Test::Mcnemar) => Some(pairs.mcnemar()),
             (_, Test::Wilcoxon) => Some(stats::wilcoxon(&sample.means())),
             (_, Test::Permutation) => Some(sample.sign_flip(draws.samples as usize, draws.seed)),
-            (_, Test::PairedT | Test::Tango) => at(0.0).map(Tails::both),
+            (_, Test::PairedT | Test::Tango | Test::PredictionPowered) => at(0.0).map(Tails::both),
         };
         let (ci_low, ci_high) = match interval {
             Interval::Tango => units::rounded(pairs.tango_interval(alpha)),
             Interval::Bounded => {
                 units::rounded(range.and_then(|range| sample.bounded_difference_interval(range, alpha)))
             }
+            Interval::PredictionPowered | Interval::Normal => fit.as_ref().and_then(|fit| fit.ends(alpha)),
             _ => units::ends(&sample, interval, alpha, draws),
         }
         .unzip();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use sealrun_core::plan::{Better, EXIT_STATUS, Plan, ScorerKind};
+use sealrun_core::plan::{Better, EXIT_STATUS, Join, Plan, ScorerKind, ScorerSpec};
 
 /// Names that say it, for a score or for a judge's best verdict.
 const HIGHER: [&str; 15] = [
@@ -34,16 +34,20 @@ pub fn by_name(name: &str) -> Option<Better> {
 /// The scores of a plan whose scorers tell.
 pub fn of_scorers(plan: &Plan) -> HashMap<String, Better> {
     let known = plan.setups.iter().flat_map(|setup| &setup.scorers).filter_map(|scorer| {
-        let better = of_scorer(&scorer.kind)?;
+        let better = of_scorer(plan, scorer)?;
         Some(scorer.columns().iter().map(move |name| (name.clone(), better)))
     });
     known.flatten().collect()
 }
 
 /// A scorer that checks an answer or runs tests gives 1 for a pass. What any other measures is the user's own.
-fn of_scorer(kind: &ScorerKind) -> Option<Better> {
+fn of_scorer(plan: &Plan, scorer: &ScorerSpec) -> Option<Better> {
+    let kind = &scorer.kind;
     match kind {
-        ScorerKind::Judge(judge) => {
+        ScorerKind::Panel(panel) if panel.join == Join::PositionBias => None,
+        _ if kind.against().is_some() => Some(Better::Higher),
+        _ if kind.is_judged() => {
+            let judge = plan.judge_of(&scorer.columns()[0])?;
             let best = judge.verdicts.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
             by_name(best.0).filter(|&better| better == Better::Higher)
         }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{EndingCounts, Endings, Refusal, RefusalCode, refusal::Refusals};
+use super::{EndingCounts, Endings, Refusal, RefusalCode, reads, refusal::Refusals};
 use sealrun_core::{
     plan::{AnalysisPlan, Missing, Rules},
     text,
@@ -63,6 +63,17 @@ pub fn openness(run: &VerifiedRun, plan: &AnalysisPlan, refusals: &mut Refusals)
         let hint = "finish it with `audit run STUDY --out RUN --resume`, or give up the rest with `audit close RUN`";
         refusals.push(Refusal::new(RefusalCode::OpenRun, "the run is not closed", hint));
     }
+}
+
+/// A pairwise judge needs two finished cells, so only a rescore asks it.
+pub fn pairwise_scores(run: &VerifiedRun, plan: &AnalysisPlan) -> Result<(), Vec<Refusal>> {
+    let is_pairwise = |name: &String| run.plan().scorer_of(name).is_some_and(|scorer| scorer.kind.against().is_some());
+    let Some(name) = reads::names(plan).into_iter().find(is_pairwise).filter(|_| !run.plan().rescores()) else {
+        return Ok(());
+    };
+    let message = format!("`{name}` comes from a pairwise judge, which is asked once the run is finished");
+    let hint = "run `audit rescore RUN --study STUDY --out RUN2`, and analyze that run";
+    Err(vec![Refusal::new(RefusalCode::AwaitsRescore, message, hint)])
 }
 
 /// Samples that a log counts and doesn't name have no cell to take a value, so they can only be left out.

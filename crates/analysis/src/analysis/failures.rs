@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use super::{
     direction,
     frame::{Column, Frame, Role, as_number},
-    missing, shares,
+    missing, samples, shares,
 };
 use crate::scan::Scan;
 use sealrun_core::{
     imported::Samples,
     json,
-    plan::{AnalysisPlan, Better},
+    plan::{AnalysisPlan, Better, Plan},
     verify::VerifiedRun,
 };
 
@@ -26,8 +26,12 @@ impl<'a> Failures<'a> {
     pub fn of_run(run: &VerifiedRun, plan: &'a AnalysisPlan) -> Self {
         match run.samples() {
             Some(samples) => Self::of_samples(samples, plan),
-            None => Self { plan, recorded: direction::of_scorers(run.plan()) },
+            None => Self::of_study(run.plan(), plan),
         }
+    }
+
+    pub fn of_study(study: &Plan, plan: &'a AnalysisPlan) -> Self {
+        Self { plan, recorded: direction::of_scorers(study) }
     }
 
     pub fn of_samples(samples: &Samples, plan: &'a AnalysisPlan) -> Self {
@@ -41,7 +45,9 @@ impl<'a> Failures<'a> {
     pub fn put_into(&self, frame: &Frame, scan: &Scan) -> (Frame, Vec<String>) {
         let mut strict = frame.clone();
         let mut without_worst = Vec::new();
-        for column in strict.columns.iter_mut().filter(|column| matches!(column.role, Role::Score { .. })) {
+        for column in
+            strict.columns.iter_mut().filter(|column| matches!(column.role, Role::Score { .. } | Role::Rating))
+        {
             let worst = self.worst(column);
             let is_changed = |&row: &usize| {
                 scan.cells[row].is_flagged && as_number(column.get(row)).is_some_and(|it| Some(it) != worst)
@@ -61,8 +67,14 @@ impl<'a> Failures<'a> {
         let values = || column.levels.iter().filter_map(as_number);
         let is_share = !shares::is_amount(&column.name) && values().all(|value| (0.0..=1.0).contains(&value));
         let [low, high] = declared.and_then(|it| it.range).or(column.range).or(is_share.then_some(shares::UNIT))?;
-        let recorded = || self.recorded.get(&column.name).copied().or_else(|| direction::by_name(&column.name));
-        let better = declared.and_then(|it| it.better).or_else(recorded)?;
-        Some(if better == Better::Higher { low } else { high })
+        Some(if self.better(&column.name)? == Better::Higher { low } else { high })
+    }
+
+    /// Which way a column is good, by the plan, by its scorer or by its name. Labels go with the score that they check.
+    pub fn better(&self, name: &str) -> Option<Better> {
+        let declared = |name| missing::declared(self.plan, name)?.better;
+        let score = samples::of_column(self.plan, name).and_then(|it| it.score.as_deref()).unwrap_or(name);
+        let recorded = || self.recorded.get(score).copied().or_else(|| direction::by_name(score));
+        declared(name).or_else(|| declared(score)).or_else(recorded)
     }
 }

@@ -14,7 +14,7 @@ use super::{
     shares,
     units::by_task,
 };
-use crate::scan::{Pattern, Scan, ScanReport, Scanner};
+use crate::scan::{CellScan, Pattern, Scan, ScanReport, Scanner};
 use sealrun_core::{
     Error,
     imported::Samples,
@@ -41,7 +41,7 @@ pub fn column_names(plan: &AnalysisPlan, taken: &[String]) -> Vec<String> {
 
 /// The flags' columns that `plan` reads.
 fn read_columns(frame: &Frame, plan: &AnalysisPlan) -> Vec<String> {
-    let read = reads::names(plan);
+    let read = reads::all_names(plan);
     let mut names = column_names(plan, &frame.names());
     names.retain(|name| read.iter().any(|it| it.eq_ignore_ascii_case(name)));
     names
@@ -104,8 +104,11 @@ pub(super) fn attach(
     let unreadable =
         |error: Error| Refusal::new(RefusalCode::UnverifiedEvidence, error.message(), "verify the run again");
     let scan = Scanner::of_plan(plan).and_then(|scanner| scanner.scan(run));
-    let scan =
-        scan.map_err(|error| refusals.push(unreadable(error))).ok().filter(|scan| is_read || scan.has_flags())?;
+    let scan = scan.map_err(|error| refusals.push(unreadable(error))).ok()?;
+    frame.flagged_passes = scan.cells.iter().map(CellScan::is_flagged_pass).collect();
+    if !is_read && !scan.has_flags() {
+        return None;
+    }
     let (mut strict, without_worst) = Failures::of_run(run, plan).put_into(frame, &scan);
     let warning = warning(frame, &strict, &scan);
     let mut columns: Vec<_> = column_names(plan, &frame.names()).iter().map(|name| flag_column(name)).collect();
@@ -120,7 +123,9 @@ pub(super) fn attach(
 
 /// How many passes are flagged, and by which checks.
 fn warning(plain: &Frame, strict: &Frame, scan: &Scan) -> Option<String> {
-    let is_changed = |row: usize| plain.columns.iter().zip(&strict.columns).any(|(a, b)| a.codes[row] != b.codes[row]);
+    let is_changed = |row: usize| {
+        plain.columns.iter().zip(&strict.columns).any(|(a, b)| a.codes[row] != b.codes[row] && a.role != Role::Rating)
+    };
     let flagged = || (0..plain.len()).filter(|&row| scan.cells[row].is_flagged);
     let rows: Vec<_> = flagged().filter(|&row| scan.cells[row].passed == Some(true)).collect();
     let others = flagged().filter(|&row| scan.cells[row].passed != Some(true) && is_changed(row)).count();
@@ -195,7 +200,7 @@ fn scores(frame: &Frame, failures: &Failures, scan: &Scan) -> Vec<FlaggedScore> 
     let mut groups = IndexMap::<_, Vec<_>>::new();
     (0..frame.len()).for_each(|row| groups.entry((name("model", row), name("arm", row))).or_default().push(row));
     let mut scores = Vec::new();
-    for (plain, strict) in frame.columns.iter().zip(&strict.columns) {
+    for (plain, strict) in frame.columns.iter().zip(&strict.columns).filter(|(it, _)| it.role != Role::Rating) {
         let has_worst = !without_worst.contains(&plain.name);
         let is_flagged_pass = |row: usize| match has_worst {
             true => plain.codes[row] != strict.codes[row],

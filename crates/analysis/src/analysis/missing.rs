@@ -68,6 +68,7 @@ fn refuse(frame: &Frame, refusals: &mut Refusals) {
 fn drop_tasks(frame: &mut Frame, plan: &AnalysisPlan) {
     let named =
         plan.contrasts.iter().map(|contrast| &contrast.factor).chain(plan.gates.iter().flat_map(|gate| &gate.choose));
+    let named = named.chain(plan.rankings.iter().flat_map(|ranking| &ranking.by));
     let compared: Vec<_> = named.filter_map(|name| frame.column(name).ok()).collect();
     // If the plan names no factor, or a column that may stand for any of them, all are compared.
     let whole = compared.is_empty() || compared.iter().any(|column| column.role != Role::Factor);
@@ -88,6 +89,7 @@ fn as_worst(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
     let summarized = plan.summaries.iter().flat_map(|entry| entry.per.iter().chain([&entry.endpoint]));
     let endpoints = summarized
         .chain(plan.contrasts.iter().map(|entry| &entry.endpoint))
+        .chain(plan.rankings.iter().map(|entry| &entry.endpoint))
         .chain(plan.regressions.iter().map(|entry| &entry.endpoint));
     let gated =
         plan.gates.iter().flat_map(|gate| gate.require.iter().chain([&gate.order])).flat_map(|text| sql::names(text));
@@ -120,12 +122,16 @@ pub fn range(frame: &Frame, plan: &AnalysisPlan, name: &str) -> Option<[f64; 2]>
     declared(plan, name).and_then(|endpoint| endpoint.range).or(binary.then_some([0.0, 1.0]))
 }
 
-/// The cells of each model and arm, or of each combination of a table's factors but `seed`.
+/// The model and the arm, or a table's factors but `seed`.
+pub fn shown_factors(frame: &Frame) -> impl Iterator<Item = &Column> {
+    frame
+        .factors()
+        .filter(|factor| if frame.imported { factor.name != "seed" } else { ["model", "arm"].contains(&&*factor.name) })
+}
+
+/// The cells of each combination of those.
 pub fn groups(frame: &Frame) -> Vec<GroupSize> {
-    let shown = |factor: &&Column| {
-        if frame.imported { factor.name != "seed" } else { ["model", "arm"].contains(&&*factor.name) }
-    };
-    let factors: Vec<_> = frame.factors().filter(shown).collect();
+    let factors: Vec<_> = shown_factors(frame).collect();
     let all: Vec<_> = (0..frame.len()).collect();
     let size = |rows: Vec<usize>| GroupSize {
         group: factors.iter().map(|factor| (factor.name.clone(), factor.get(rows[0]).clone())).collect(),

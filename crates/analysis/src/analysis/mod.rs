@@ -16,12 +16,15 @@
 //! The task is the unit: cells that share a task are averaged first, and a method that would count
 //! them as separate observations is refused.
 
+mod agreement;
 mod behind;
 mod bounds;
 mod checks;
 mod contrast;
+mod corrected;
 mod counts;
 mod curves;
+mod defaults;
 pub(crate) mod direction;
 mod endings;
 mod evidence;
@@ -32,6 +35,7 @@ mod gate;
 mod missing;
 mod power;
 pub(crate) mod ranges;
+mod ranking;
 mod reads;
 mod refusal;
 mod regression;
@@ -40,10 +44,12 @@ mod results;
 mod row;
 mod rows;
 mod sample_table;
+mod samples;
 mod select;
 mod shares;
 mod shorthand;
 mod sql;
+pub(crate) mod standings;
 mod strict;
 mod summary;
 mod table;
@@ -58,14 +64,14 @@ pub use endings::EndingCounts;
 pub use endings::Endings;
 pub(crate) use evidence::unverified;
 pub use flags::{FlaggedScore, ScanSummary};
-pub use power::{Given, PowerReport, Size};
+pub use power::{Given, LabelNeed, PowerReport, Size};
 pub use refusal::{Refusal, RefusalCode};
 pub use rehearsal::{check_columns, settle, settle_on_logs};
 pub use results::*;
 pub use row::Row;
 pub use rows::{CellName, Rows};
 pub(crate) use sample_table::SampleTable;
-pub use sealrun_stats::power::Design;
+pub use sealrun_stats::{LabelDesign, power::Design};
 pub use table::CellTable;
 pub(crate) use units::is_binary;
 pub(crate) use warnings::interval as interval_warning;
@@ -77,8 +83,9 @@ use refusal::Refusals;
 use sealrun_core::{
     journal::Digest,
     json,
-    plan::AnalysisPlan,
-    verify::{Stamp, VerifiedRun},
+    labels::RaterKind,
+    plan::{AnalysisPlan, LabelPlan},
+    verify::{Labelling, Stamp, VerifiedRun},
 };
 
 /// Runs the analysis that the run's plan fixed, or lists every reason why it gives no results.
@@ -86,11 +93,38 @@ pub fn analyze(run: &VerifiedRun) -> Result<Analysis, Vec<Refusal>> {
     carry_out(run, planned(run)?, run.stamps().to_vec())
 }
 
-/// The analysis that the plan of a whole run fixed.
-fn planned(run: &VerifiedRun) -> Result<AnalysisPlan, Vec<Refusal>> {
+/// A run's planned analysis with a sample that was chosen after the run, and with its score's results corrected by the
+/// labels of `kind`.
+pub fn planned_with_sample(
+    run: &VerifiedRun,
+    name: &str,
+    sample: LabelPlan,
+    kind: RaterKind,
+) -> Result<AnalysisPlan, Vec<Refusal>> {
+    let plain = planned(run)?;
+    let asked = AnalysisPlan { labels: [(name.to_owned(), sample)].into(), ..plain.clone() };
+    let sample = settle(run.plan(), asked, Some(run))?.labels.swap_remove(name).unwrap_or_default();
+    settle(run.plan(), defaults::with_sample(plain, name, sample, kind), Some(run))
+}
+
+/// Refuses to have a sample labelled on another scale than its score has.
+pub fn check_samples(run: &VerifiedRun, plan: &AnalysisPlan) -> Result<(), Vec<Refusal>> {
+    let mut frame = frame_of(run)?;
+    let mut refusals = Refusals::default();
+    flags::attach(run, plan, &mut frame, &mut refusals);
+    samples::add_columns(&mut frame, plan);
+    reads::derive(&mut frame, plan, &mut refusals);
+    samples::check_scales(&frame, plan, &mut refusals);
+    refusals.into_result()
+}
+
+/// The analysis that the plan of a whole run fixed, with its defaults written out.
+pub fn planned(run: &VerifiedRun) -> Result<AnalysisPlan, Vec<Refusal>> {
     evidence::wholeness(run)?;
-    let given = run.plan().study.analysis.clone();
-    if let Some(samples) = run.samples() { settle_on_logs(samples, given) } else { Ok(given) }
+    let given = run.labelling().map_or(&run.plan().study.analysis, Labelling::analysis).clone();
+    let is_settled = run.samples().is_none() && run.labelling().is_none_or(Labelling::is_planned);
+    let plan = if is_settled { given } else { settle(run.plan(), given, Some(run))? };
+    evidence::pairwise_scores(run, &plan).map(|()| plan)
 }
 
 /// Runs another analysis than the plan's. Its results are stamped as not preregistered.
@@ -98,7 +132,12 @@ pub fn analyze_with(run: &VerifiedRun, other: &AnalysisPlan) -> Result<Analysis,
     evidence::wholeness(run)?;
     let mut stamps = run.stamps().to_vec();
     Stamp::unregister(&mut stamps, "this is not the analysis that the run's plan fixed");
-    carry_out(run, settle(run.plan(), other.clone(), Some(run))?, stamps)
+    let mut other = other.clone();
+    // Sealed labels are answers to the questions that were asked, whatever another plan says.
+    run.labelling().into_iter().for_each(|labelling| other.labels.clone_from(&labelling.analysis().labels));
+    let other = settle(run.plan(), other, Some(run))?;
+    evidence::pairwise_scores(run, &other)?;
+    carry_out(run, other, stamps)
 }
 
 /// A run's cells as columns, unless it is a table that doesn't fit its design.
@@ -123,6 +162,8 @@ struct Prepared {
     checks: Vec<Check>,
     summaries: Vec<Job<Summary>>,
     contrasts: Vec<Job<Contrast>>,
+    rankings: Vec<Job<Ranking>>,
+    agreements: Vec<Agreement>,
     counts: Vec<Count>,
     gates: Vec<Gate>,
     regressions: Vec<Job<Regression>>,
@@ -133,6 +174,7 @@ struct Prepared {
 fn prepare(frame: &mut Frame, plan: &AnalysisPlan, run: Option<&VerifiedRun>, refusals: &mut Refusals) -> Prepared {
     let mut ready = Prepared::default();
     reads::settings(plan, refusals);
+    samples::add_columns(frame, plan);
     reads::derive(frame, plan, refusals);
     reads::mark_missing(frame, plan, refusals);
     ready.checks = refusals.each("checks", &plan.checks, |_, wanted| checks::run(frame, wanted));
@@ -143,6 +185,8 @@ fn prepare(frame: &mut Frame, plan: &AnalysisPlan, run: Option<&VerifiedRun>, re
         refusals.each("summaries", &plan.summaries, |n, wanted| summary::prepare(frame, plan, wanted, &names[n]));
     ready.summaries = summaries.into_iter().flatten().collect();
     ready.contrasts = refusals.each("contrasts", &plan.contrasts, |_, wanted| contrast::prepare(frame, plan, wanted));
+    ready.rankings = refusals.each("rankings", &plan.rankings, |_, wanted| ranking::prepare(frame, plan, wanted));
+    ready.agreements = agreement::all(frame, plan, refusals);
     ready.counts = refusals.each("counts", &plan.counts, |n, wanted| counts::run(frame, n, wanted)).concat();
     ready.gates = refusals.each("gates", &plan.gates, |_, wanted| gate::run(frame, wanted)).concat();
     ready.regressions =
@@ -166,12 +210,15 @@ fn carry_out(run: &VerifiedRun, plan: AnalysisPlan, mut stamps: Vec<Stamp>) -> R
         rayon::join(|| (work(ready.summaries), work(ready.contrasts)), || work(ready.regressions));
     contrast::adjust(&mut contrasts, &plan);
     own_stamps.extend(missing::stamp(&missing::groups(&frame), &plan));
+    own_stamps.extend(samples::stamp(&frame, &plan));
     // Those that depend on the reader stay last.
     stamps.splice(0..0, own_stamps);
     let mut analysis = Analysis {
         checks: ready.checks,
         summaries,
         contrasts,
+        rankings: work(ready.rankings),
+        agreements: ready.agreements,
         counts: ready.counts,
         gates: ready.gates,
         regressions,
@@ -206,6 +253,8 @@ impl Analysis {
             checks: Vec::new(),
             summaries: Vec::new(),
             contrasts: Vec::new(),
+            rankings: Vec::new(),
+            agreements: Vec::new(),
             counts: Vec::new(),
             gates: Vec::new(),
             regressions: Vec::new(),

@@ -3,10 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Analysis, Contrast};
-use sealrun_core::plan::{Adjust, Hypothesis, Test};
+use super::{Analysis, Contrast, Correction};
+use sealrun_core::{
+    json,
+    plan::{Adjust, Hypothesis, Test},
+};
 use sealrun_stats as stats;
-use sealrun_stats::power::Design;
+use sealrun_stats::{LabelDesign, power::Design};
 
 /// What is given. The other of the two is solved for.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -26,6 +29,46 @@ pub struct PowerReport {
     pub power: f64,
     /// One for the assumptions, or one for each of a pilot's contrasts.
     pub sizes: Vec<Size>,
+    /// Instead of those, the labels that a judge's correction needs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub labels: Vec<LabelNeed>,
+}
+
+/// How many cells people must label for a corrected interval of some width.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LabelNeed {
+    /// The pilot's result.
+    pub result: Option<String>,
+    /// Half the width that the interval is to have.
+    pub within: f64,
+    /// The interval covers 1 - alpha.
+    pub alpha: f64,
+    /// What is assumed, in words.
+    pub assumption: String,
+    /// The result's cells, which the judge scores.
+    pub cells: u64,
+    /// How many of them need a label; null if all would not be enough.
+    pub labels: Option<u64>,
+    /// The size of the whole run's sample that gives the result so many.
+    pub sample: Option<u64>,
+}
+
+impl LabelNeed {
+    fn solve(result: Option<String>, design: LabelDesign, all_cells: u64, within: f64, alpha: f64) -> Self {
+        let [spread, correlation] = [design.spread, design.explained.sqrt()].map(|it| stats::significant(it, 3));
+        let labels = design.labels(within, alpha).filter(|_| design.spread > 0.0);
+        Self {
+            result,
+            within,
+            alpha,
+            assumption: format!("labels with sd {spread}, and a correlation of {correlation} with the judge"),
+            cells: design.cells,
+            labels,
+            sample: labels.map(|labels| labels.saturating_mul(all_cells).div_ceil(design.cells)),
+        }
+    }
 }
 
 /// A number of tasks, and the difference that it can find.
@@ -53,7 +96,34 @@ pub struct Size {
 impl PowerReport {
     /// From assumptions.
     pub fn assuming(design: Design, given: Given, alpha: f64, power: f64) -> Self {
-        Self { power, sizes: vec![Size::solve(design, given, alpha, power)] }
+        Self { power, sizes: vec![Size::solve(design, given, alpha, power)], labels: Vec::new() }
+    }
+
+    /// The labels that a corrected mean needs, from assumptions. The width is an expected one, which half the samples miss.
+    pub fn of_labels(design: LabelDesign, within: f64, alpha: f64) -> Self {
+        Self {
+            power: 0.5,
+            sizes: Vec::new(),
+            labels: vec![LabelNeed::solve(None, design, design.cells, within, alpha)],
+        }
+    }
+
+    /// The same for each corrected result of a pilot, in a study with so many tasks or else with the pilot's.
+    pub fn of_labelled_pilot(pilot: &Analysis, tasks: Option<u64>, within: f64, alpha: f64) -> Self {
+        let own_tasks = pilot.source.frame.tasks.iter().max().map_or(1.0, |&last| f64::from(last) + 1.0);
+        let scale = tasks.map_or(1.0, |tasks| tasks as f64 / own_tasks);
+        let of_summaries = pilot.summaries.iter().map(|it| {
+            let levels = it.group.values().filter(|level| !level.is_null()).map(json::plain);
+            (Vec::from_iter([it.name.clone()].into_iter().chain(levels)).join("/"), &it.correction)
+        });
+        let all = of_summaries.chain(pilot.contrasts.iter().map(|it| (it.name.clone(), &it.correction)));
+        let scaled = |cells: u64| (cells as f64 * scale).ceil() as u64;
+        let need = |(name, correction): (String, &Option<Correction>)| {
+            let design = correction.as_ref()?.design;
+            let design = LabelDesign { cells: scaled(design.cells), ..design };
+            Some(LabelNeed::solve(Some(name), design, scaled(pilot.cells), within, alpha))
+        };
+        Self { power: 0.5, sizes: Vec::new(), labels: all.filter_map(need).collect() }
     }
 
     /// From the spread that a pilot's contrasts had, each at its family's strictest level. Without
@@ -74,7 +144,7 @@ impl PowerReport {
             }
             Size { contrast: Some(contrast.name.clone()), cluster: contrast.cluster.clone(), ..size }
         };
-        Self { power, sizes: pilot.contrasts.iter().map(size).collect() }
+        Self { power, sizes: pilot.contrasts.iter().map(size).collect(), labels: Vec::new() }
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use serde_json::Value;
+
 use super::{
     Refusal, RefusalCode,
-    frame::{Frame, Gap, Role, as_number},
+    frame::{Column, Frame, Gap, Role, as_number},
     refusal::{Refusals, invalid},
     regression,
     sql::{self, Expression},
 };
-use sealrun_core::plan::AnalysisPlan;
+use sealrun_core::{labels::RaterKind, plan::AnalysisPlan};
 use sealrun_stats as stats;
 
 const MAX_ENTRIES: usize = 10_000;
@@ -43,9 +45,10 @@ pub fn settings(plan: &AnalysisPlan, refusals: &mut Refusals) {
             "give the least value first",
         );
     }
-    let lists: [(_, Vec<_>); 4] = [
+    let lists: [(_, Vec<_>); 5] = [
         ("summaries", plan.summaries.iter().map(|entry| entry.name.as_ref()).collect()),
         ("contrasts", plan.contrasts.iter().map(|entry| Some(&entry.name)).collect()),
+        ("rankings", plan.rankings.iter().map(|entry| Some(&entry.name)).collect()),
         ("gates", plan.gates.iter().map(|entry| Some(&entry.name)).collect()),
         ("regressions", plan.regressions.iter().map(|entry| Some(&entry.name)).collect()),
     ];
@@ -64,6 +67,7 @@ pub fn settings(plan: &AnalysisPlan, refusals: &mut Refusals) {
 
 /// Adds the derived columns. Each may read those before it.
 pub fn derive(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
+    let sampled = sampled_names(plan);
     for (name, endpoint) in plan.endpoints.iter().take(MAX_ENTRIES) {
         let derived = match (&endpoint.sql, frame.index(name)) {
             (None, found) => found.map(|_| None),
@@ -74,8 +78,11 @@ pub fn derive(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
                 let mut column = expression.values(frame, name, 0..frame.len())?;
                 if expression.is_unknown(frame) {
                     column.unknown = true;
-                    column.levels = [serde_json::Value::Null].into();
+                    column.levels = [Value::Null].into();
                     column.codes.fill(0);
+                }
+                if sampled.contains(&name.to_lowercase()) {
+                    keep_to_the_sample(&mut column, expression.columns.iter().map(|&index| &frame.columns[index]));
                 }
                 Ok(Some(column))
             }),
@@ -87,12 +94,49 @@ pub fn derive(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
     }
 }
 
+/// `iif(human > 3, 1, 0)` gives 0 for a cell without a label, and that 0 is no label.
+fn keep_to_the_sample<'a>(column: &mut Column, sources: impl Iterator<Item = &'a Column>) {
+    for source in sources.filter(|source| !source.is_design()) {
+        if source.role == Role::Rating {
+            column.role = Role::Rating;
+        }
+        for row in (0..column.codes.len()).filter(|&row| source.get(row).is_null()) {
+            column.codes[row] = column.code(Value::Null);
+        }
+    }
+}
+
+/// In lower case, the columns of labels and what those are derived from. They are empty outside the sample.
+fn sampled_names(plan: &AnalysisPlan) -> HashSet<String> {
+    let sealed = plan.labels.keys().flat_map(|name| RaterKind::ALL.map(|kind| kind.column(name)));
+    let mut names: HashSet<_> =
+        sealed.chain(plan.corrections().map(|(_, by)| by.clone())).map(|it| it.to_lowercase()).collect();
+    for (name, endpoint) in plan.endpoints.iter().rev() {
+        if names.contains(&name.to_lowercase()) {
+            names.extend(endpoint.sql.iter().flat_map(|text| sql::names(text)).map(|read| read.to_lowercase()));
+        }
+    }
+    names
+}
+
 /// Every name that the plan takes for a column.
+pub fn all_names(plan: &AnalysisPlan) -> Vec<String> {
+    let of_endpoints = plan
+        .endpoints
+        .iter()
+        .flat_map(|(name, entry)| [name.clone()].into_iter().chain(entry.sql.iter().flat_map(|text| sql::names(text))));
+    names(plan).into_iter().chain(of_endpoints).chain(plan.corrections().map(|(_, by)| by.clone())).collect()
+}
+
+/// Those in which every cell needs a value.
 pub fn names(plan: &AnalysisPlan) -> Vec<String> {
     let mut names = Vec::<&String>::new();
     let mut texts = Vec::<&String>::new();
-    names.extend(plan.endpoints.keys().chain(&plan.cluster));
-    texts.extend(plan.endpoints.values().flat_map(|entry| &entry.sql));
+    let sampled = sampled_names(plan);
+    let endpoints = || plan.endpoints.iter().filter(|(name, _)| !sampled.contains(&name.to_lowercase()));
+    names.extend(endpoints().map(|(name, _)| name).chain(&plan.cluster));
+    texts.extend(endpoints().flat_map(|(_, entry)| &entry.sql));
+    names.extend(plan.labels.values().flat_map(|sample| &sample.score));
     for entry in &plan.checks {
         names.extend(&entry.by);
         texts.extend(entry.filter.iter().chain([&entry.require]));
@@ -103,6 +147,10 @@ pub fn names(plan: &AnalysisPlan) -> Vec<String> {
     }
     for entry in &plan.contrasts {
         names.extend(entry.cluster.iter().chain([&entry.endpoint]));
+        texts.extend(&entry.filter);
+    }
+    for entry in &plan.rankings {
+        names.extend(entry.cluster.iter().chain([&entry.endpoint]).chain(&entry.cost));
         texts.extend(&entry.filter);
     }
     for entry in &plan.counts {

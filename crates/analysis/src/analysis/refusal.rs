@@ -58,6 +58,10 @@ words! {
         UnpairedTasks = "unpaired_tasks",
         /// A task has fewer cells than pass@k or pass^k draws.
         TooFewCells = "too_few_cells",
+        /// A corrected result has no labels yet, or too few of them in some group.
+        TooFewLabels = "too_few_labels",
+        /// A pairwise judge has not been asked yet, which only `audit rescore` does.
+        AwaitsRescore = "awaits_rescore",
         /// A regression has a term that its other terms determine.
         RedundantTerm = "redundant_term",
         /// A comparison must know whether a higher or a lower score is better, and doesn't.

@@ -5,16 +5,17 @@ use std::borrow::Cow;
 use indexmap::IndexSet;
 
 use super::{
-    CellTable, Refusal, contrast, flags,
+    CellTable, Refusal, contrast, defaults,
+    failures::Failures,
+    flags,
     frame::{Frame, Role},
-    prepare, reads,
+    prepare, ranking, reads,
     refusal::{Refusals, invalid},
-    sample_table::SampleTable,
-    shorthand, summary,
+    samples, shorthand, summary,
 };
 use sealrun_core::{
     imported::Samples,
-    plan::{AnalysisPlan, Compare, ContrastPlan, CurvePlan, Interval, Plan, Rules, SummaryPlan, Test},
+    plan::{AnalysisPlan, Interval, Plan, Rules, Test},
     verify::VerifiedRun,
 };
 
@@ -44,56 +45,65 @@ pub fn settle(
                 .map(|(name, _)| name.to_lowercase());
             let mut taken: IndexSet<_> =
                 design.columns().map(|name| name.to_lowercase()).chain(derived).chain(["task".into()]).collect();
-            let more = reads::names(&analysis).into_iter().filter(|name| taken.insert(name.to_lowercase()));
+            let more = reads::all_names(&analysis).into_iter().filter(|name| taken.insert(name.to_lowercase()));
             let assumed: Vec<_> = design.columns().cloned().chain(more).collect();
             Frame::designed(design, run.and_then(|run| run.table()).map_or(&assumed, |table| &table.columns))
         }
         None => Frame::planned(plan, &run.map_or_else(|| CellTable::new(plan), CellTable::of_run)),
     };
-    if analysis.statistics() == 0 {
-        add_defaults(plan, &mut analysis);
-    }
     frame.rules = plan.study.rules;
+    if plan.study.table.is_some() && !analysis.labels.is_empty() {
+        let hint = "put the labels in a column of the table, and name that as `corrected_by`";
+        return Err(vec![invalid("a table has no transcripts to label", hint).at("labels")]);
+    }
+    let mut refusals = Refusals::default();
+    samples::settle(&frame, Some(plan), &plan.judged_scores(), &mut analysis, &mut refusals);
+    refusals.into_result()?;
+    if analysis.statistics() == 0 {
+        defaults::of_study(plan, &mut analysis);
+    }
+    defaults::add_position_biases(plan, &mut analysis);
     if plan.study.table.is_some() && !analysis.flags.is_empty() {
         return Err(vec![invalid("a table has no transcripts to flag", "remove this").at("flags")]);
     }
-    rehearse(frame, analysis, plan.study.table.is_none())
+    let given = analysis.clone();
+    rehearse(frame, analysis, &Failures::of_study(plan, &given), plan.study.table.is_none())
 }
 
-/// The same for logs, whose cells are known only once they are read. By default, each score that they all have is summarized.
-pub fn settle_on_logs(samples: &Samples, mut analysis: AnalysisPlan) -> Result<AnalysisPlan, Vec<Refusal>> {
+/// The same for logs, whose cells are known only once they are read.
+pub fn settle_on_logs(logs: &Samples, mut analysis: AnalysisPlan) -> Result<AnalysisPlan, Vec<Refusal>> {
+    let frame = Frame::of_samples(logs, true);
+    let mut refusals = Refusals::default();
+    samples::settle(&frame, None, &logs.judged_scores(), &mut analysis, &mut refusals);
+    refusals.into_result()?;
     if analysis.statistics() == 0 {
-        let table = SampleTable::new(samples);
-        let evals: IndexSet<_> = samples.logs.iter().map(|log| &log.eval).collect();
-        let by =
-            Vec::from_iter(["eval", "model", "arm"].into_iter().skip(usize::from(evals.len() < 2)).map(String::from));
-        let scored = || samples.rows.iter().filter(|row| row.is_scored());
-        let logs: IndexSet<_> = scored().map(|row| row.log).collect();
-        // The mean of a label or of a text's length is no result.
-        let pooled = samples.logs.iter().flat_map(|log| &log.pooled);
-        let parts: IndexSet<_> = pooled.flat_map(|it| &it.parts).filter(|it| !it.ends_with("log_likelihood")).collect();
-        let scores = table.columns[table.first_score()..].iter().enumerate();
-        for (n, name) in scores.filter(|(n, _)| !parts.contains(&samples.scores[*n])) {
-            let having: IndexSet<_> = scored().filter(|row| row.logged(n).is_number()).map(|row| row.log).collect();
-            let summary = || SummaryPlan { endpoint: name.clone(), by: by.clone(), ..SummaryPlan::default() };
-            analysis.summaries.extend((having == logs).then(summary));
-        }
+        defaults::of_logs(logs, &frame, &mut analysis);
     }
     if analysis.statistics() == 0 {
         let hint = "import each benchmark by itself, or give `audit analyze --plan` a file with [[summaries]]";
         return Err(vec![invalid("no score is a number in all of the logs, so there is nothing to summarize", hint)]);
     }
-    rehearse(Frame::of_samples(samples, true), analysis, true)
+    let given = analysis.clone();
+    rehearse(frame, analysis, &Failures::of_samples(logs, &given), true)
 }
 
-fn rehearse(mut frame: Frame, mut analysis: AnalysisPlan, has_transcripts: bool) -> Result<AnalysisPlan, Vec<Refusal>> {
+fn rehearse(
+    mut frame: Frame,
+    mut analysis: AnalysisPlan,
+    directions: &Failures,
+    has_transcripts: bool,
+) -> Result<AnalysisPlan, Vec<Refusal>> {
     let mut refusals = Refusals::default();
     if has_transcripts {
         flags::rehearse(&mut frame, &mut analysis, &mut refusals);
     }
+    samples::add_columns(&mut frame, &analysis);
     let mut derived = Cow::Borrowed(&frame);
     if analysis.endpoints.values().any(|endpoint| endpoint.sql.is_some()) {
         reads::derive(derived.to_mut(), &analysis, &mut Refusals::default());
+    }
+    for wanted in &mut analysis.rankings {
+        ranking::settle(&derived, wanted, directions.better(&wanted.endpoint));
     }
     let expanded = refusals
         .each("contrasts", &analysis.contrasts, |n, given| shorthand::expand(&derived, given).map(|plain| (n, plain)));
@@ -151,6 +161,7 @@ fn fix_methods(frame: &Frame, analysis: &mut AnalysisPlan) {
     }
     for wanted in &mut analysis.contrasts {
         match role(&wanted.endpoint) {
+            _ if wanted.corrected_by.is_some() => {}
             Ok((Role::Measure, _)) => wanted.test = wanted.test.or(Some(Test::PairedT)),
             Ok((Role::Score { binary: false } | Role::Label, true)) if wanted.test.is_none() => continue,
             _ => {}
@@ -160,24 +171,4 @@ fn fix_methods(frame: &Frame, analysis: &mut AnalysisPlan) {
             wanted.interval = wanted.interval.or((!may_have_range(&wanted.endpoint)).then_some(paired.interval));
         }
     }
-}
-
-/// Each score and series by model, arm and the axes that all cells have, and each arm against the baseline on each model.
-fn add_defaults(plan: &Plan, analysis: &mut AnalysisPlan) {
-    let axes =
-        plan.setups[0].point.keys().filter(|axis| plan.setups.iter().all(|setup| setup.point.contains_key(*axis)));
-    let by: Vec<_> = ["model".into(), "arm".into()].into_iter().chain(axes.cloned()).collect();
-    // An arm with a model of its own is compared with the baseline's only one.
-    let agents: IndexSet<_> =
-        plan.setups.iter().filter(|setup| setup.arm == plan.study.baseline).map(|setup| &setup.model.name).collect();
-    for score in plan.score_names() {
-        analysis.summaries.push(SummaryPlan { endpoint: score.into(), by: by.clone(), ..SummaryPlan::default() });
-        analysis.contrasts.extend((plan.study.arms.len() > 1).then(|| ContrastPlan {
-            endpoint: score.into(),
-            by: (agents.len() > 1).then(|| "model".into()).into_iter().collect(),
-            compare: Some(Compare::Baseline),
-            ..ContrastPlan::default()
-        }));
-    }
-    analysis.curves.extend(plan.setups[0].program.as_ref().map(|_| CurvePlan { by, ..CurvePlan::default() }));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CellTable, flags, sample_table::SampleTable};
+use super::{CellTable, flags, frame::RatedColumn, sample_table::SampleTable};
 use crate::scan::{Scan, Scanner};
 use sealrun_core::{
     Result,
@@ -38,6 +38,10 @@ const DETAIL: [&str; 19] = [
 pub struct Rows<'a> {
     run: &'a VerifiedRun,
     layout: Layout<'a>,
+    /// The labels that the run seals, which follow the layout's columns.
+    labels: Vec<RatedColumn>,
+    /// The names of the layout's columns and of those.
+    own_columns: Vec<String>,
     /// The scan whose flags are the last columns, with the names of all columns.
     flags: Option<(Scan, Vec<String>)>,
 }
@@ -66,7 +70,14 @@ impl<'a> Rows<'a> {
             RunKind::Logs(samples) => Layout::Samples(SampleTable::new(samples)),
             RunKind::Episodes => Layout::Cells(CellTable::of_run(run)),
         };
-        Self { run, layout, flags: None }
+        let columns = match &layout {
+            Layout::Cells(table) => table.columns(),
+            Layout::Samples(table) => &table.columns,
+            Layout::Table(table) => &table.columns,
+        };
+        let labels = RatedColumn::all(run);
+        let own_columns = columns.iter().chain(labels.iter().map(|column| &column.name)).cloned().collect();
+        Self { run, layout, labels, own_columns, flags: None }
     }
 
     /// The same with a scan's flags as further columns, for which every transcript is read. A table has none.
@@ -100,11 +111,7 @@ impl<'a> Rows<'a> {
 
     /// Those that come before any flags.
     pub fn own_columns(&self) -> &[String] {
-        match &self.layout {
-            Layout::Cells(table) => table.columns(),
-            Layout::Samples(table) => &table.columns,
-            Layout::Table(table) => &table.columns,
-        }
+        &self.own_columns
     }
 
     /// The index of the first score. All its own columns from there on are scores.
@@ -149,6 +156,7 @@ impl<'a> Rows<'a> {
             Layout::Samples(table) => table.row(n),
             Layout::Table(table) => table.rows[n].1.clone(),
         };
+        row.extend(self.labels.iter().map(|column| column.value(n)));
         row.extend(self.scan().into_iter().flat_map(|scan| scan.row(n)));
         row
     }

@@ -54,8 +54,12 @@ pub fn expand(frame: &Frame, given: &ContrastPlan) -> Result<Vec<ContrastPlan>, 
         let own = given.filter.iter().map(|filter| if given.by.is_empty() { filter.clone() } else { enclose(filter) });
         let conditions: Vec<_> =
             own.chain(group.levels.iter().map(|(name, level)| condition(frame, name, level))).collect();
-        let stem = std::iter::once(if given.name.is_empty() { &given.endpoint } else { &given.name }).cloned();
-        let stem = stem
+        let stem = match &given.corrected_by {
+            _ if !given.name.is_empty() => given.name.clone(),
+            Some(_) => format!("{}-corrected", given.endpoint),
+            None => given.endpoint.clone(),
+        };
+        let stem = std::iter::once(stem)
             .chain(group.levels.values().filter(|level| !level.is_null()).map(json::plain))
             .collect::<Vec<_>>()
             .join("/");
@@ -87,7 +91,7 @@ fn default_factor(frame: &Frame) -> Result<String, Refusal> {
 }
 
 /// A comment would swallow what follows it on its line.
-fn enclose(filter: &str) -> String {
+pub fn enclose(filter: &str) -> String {
     format!("({filter}{})", if filter.contains("--") { "\n" } else { "" })
 }
 

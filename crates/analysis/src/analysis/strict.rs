@@ -38,7 +38,8 @@ impl Analysis {
             let endpoints = Vec::from_iter([&plain.endpoint].into_iter().chain(&plain.per));
             let found = summaries.get(&(&plain.name, json::to_vec(&plain.group)));
             // A filter or a group that reads a score may have picked other cells.
-            let found = found.filter(|it| it.cells == plain.cells && is_known(&endpoints, &plain.filter))?;
+            let read = Vec::from_iter(endpoints.iter().copied().chain(plain.correction.as_ref().map(|it| &it.by)));
+            let found = found.filter(|it| it.cells == plain.cells && is_known(&read, &plain.filter))?;
             let cells = Selection::new(plain.filter.as_ref(), &plain.group, Part::Analyzed);
             let flagged_passes = changed(cells.of_columns(endpoints));
             Some(Strict {
@@ -52,7 +53,8 @@ impl Analysis {
         let contrasts: HashMap<_, _> = contrasts.iter().map(|it| (&it.name, it)).collect();
         let of_contrast = |plain: &Contrast| {
             let found = contrasts.get(&plain.name);
-            let found = found.filter(|it| it.n == plain.n && is_known(&[&plain.endpoint], &plain.filter))?;
+            let read = Vec::from_iter([&plain.endpoint].into_iter().chain(plain.correction.as_ref().map(|it| &it.by)));
+            let found = found.filter(|it| it.n == plain.n && is_known(&read, &plain.filter))?;
             let Contrast { estimate, ci_low, ci_high, p_adjusted, .. } = **found;
             Some(Strict {
                 flagged_passes: changed(Selection::of_contrast(plain, false, None)),
@@ -71,13 +73,16 @@ impl Analysis {
 
     /// Names what has no strict form, after the warning of the flags themselves.
     fn warn_of_plain_results(&mut self, mut without_worst: Vec<String>) {
-        let read = reads::names(&self.source.plan);
+        let read = reads::all_names(&self.source.plan);
         without_worst.retain(|score| read.iter().any(|name| name.eq_ignore_ascii_case(score)));
         if !without_worst.is_empty() {
             let scores = text::list(&without_worst);
             let hint = "give its `range` and `better` under [analysis.endpoints]";
             self.warnings
                 .insert(1, format!("there is no strict result for {scores}, whose worst value isn't known; {hint}"));
+        }
+        if !self.rankings.is_empty() {
+            self.warnings.insert(1, "a ranking counts flagged passes as they were scored, and lists them".into());
         }
         if !self.gates.is_empty() || !self.regressions.is_empty() || !self.curves.is_empty() {
             self.warnings.insert(1, "gates, regressions and curves count flagged passes as they were scored".into());

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::{
-    Bounds, Job, Refusal, RefusalCode, Summary,
+    Bounds, Correction, Job, Refusal, RefusalCode, Summary,
+    corrected::{self, Subject},
     frame::Frame,
     missing, ranges,
     refusal::invalid,
@@ -25,6 +26,7 @@ pub fn names(plans: &[SummaryPlan]) -> Vec<String> {
             (Some(per), ..) => format!("{}-per-{per}", plan.endpoint),
             (_, Some(k), _) => format!("{}-pass-at-{k}", plan.endpoint),
             (.., Some(k)) => format!("{}-pass-all-{k}", plan.endpoint),
+            _ if plan.corrected_by.is_some() => format!("{}-corrected", plan.endpoint),
             _ => plan.endpoint.clone(),
         };
         plan.name.clone().unwrap_or_else(|| text::unique(&stem, &mut taken))
@@ -46,6 +48,10 @@ pub fn interval(
         .into_iter()
         .filter(|&is| is)
         .count();
+    if let Some(interval) = corrected::interval(wanted.corrected_by.as_ref(), wanted.interval)? {
+        let refusal = || invalid("only a plain mean can be corrected", "leave out `per`, `pass_at` and `pass_all`");
+        return if kinds == 0 { Ok(interval) } else { Err(refusal().at("corrected_by")) };
+    }
     let trials = |group: &Group| {
         let tasks = by_task(frame, group.rows.clone());
         unit.require_trials((&tasks, group.vague), values, "Wilson's interval", "`interval = \"t\"`")
@@ -150,12 +156,23 @@ fn of_group(
         cells: group.rows.len() as u64,
         cluster: unit.name(),
         units: sample.units() as u64,
+        correction: None,
         bounds,
         strict: None,
         warnings: Vec::new(),
         skewness: sample.skewness(),
     };
     let alpha = plan.alpha;
+    if let Some(by) = &wanted.corrected_by {
+        let subject = Subject { sides: &[tasks], scores: values, unit, name: &group.describe() };
+        let Some(fit) = corrected::fit(frame, plan, &subject, by, interval)? else { return Ok(Box::new(|| summary)) };
+        return Ok(Box::new(move || {
+            let (ci_low, ci_high) = fit.ends(alpha).unzip();
+            let estimate = fit.estimate();
+            let correction = Some(Correction { uncorrected: summary.estimate, ..fit.correction });
+            Summary { estimate, ci_low, ci_high, correction, bounds: None, ..summary }
+        }));
+    }
     let draws = plan.bootstrap;
     let range = range_of(frame, plan, wanted);
     Ok(Box::new(move || {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
-    Analysis, Contrast, Endings, Gate, Regression, Summary,
+    Analysis, Contrast, Correction, Endings, Gate, Regression, Summary,
     frame::{Frame, Role},
     units::is_binary,
 };
@@ -62,6 +62,7 @@ impl Analysis {
     pub fn other_warnings(&self) -> impl Iterator<Item = &String> {
         let beside = (self.summaries.iter().flat_map(|it| &it.warnings))
             .chain(self.contrasts.iter().flat_map(|it| &it.warnings))
+            .chain(self.rankings.iter().flat_map(|it| &it.warnings))
             .chain(self.gates.iter().flat_map(|it| &it.warnings))
             .chain(self.regressions.iter().flat_map(|it| &it.warnings));
         let beside: IndexSet<_> = beside.collect();
@@ -80,6 +81,9 @@ fn of(analysis: &Analysis, run: &VerifiedRun) -> Vec<String> {
     }
     for contrast in &analysis.contrasts {
         of_contrast(contrast).into_iter().for_each(|why| warn(&contrast.name, why));
+    }
+    for ranking in &analysis.rankings {
+        ranking.warnings.iter().for_each(|why| warn(&ranking.name, why));
     }
     let endpoints = analysis.summaries.iter().map(|found| &found.endpoint);
     for name in endpoints.chain(analysis.contrasts.iter().map(|found| &found.endpoint)).collect::<IndexSet<_>>() {
@@ -119,7 +123,26 @@ fn of(analysis: &Analysis, run: &VerifiedRun) -> Vec<String> {
         .collect()
 }
 
+fn of_correction(correction: &Correction, method: Interval, ends: (Option<f64>, Option<f64>)) -> Option<&'static str> {
+    match () {
+        _ if correction.looks_chosen => Some(
+            "the labelled cells' scores differ from the others' by more than chance, so they are hardly a random sample, and the correction may be wrong",
+        ),
+        _ if ends.0 == ends.1 => {
+            Some("the labels show no error, so the interval has no width and understates the uncertainty")
+        }
+        _ if method == Interval::Normal && correction.units < AMPLE_UNITS as f64 => {
+            Some("with fewer than 100 labelled tasks, the normal interval covers less than its level")
+        }
+        _ => (correction.units < FEWEST_BOUNDED_UNITS as f64)
+            .then_some("with fewer than 10 labelled units, the interval is only a rough guide"),
+    }
+}
+
 fn of_summary(frame: &Frame, summary: &Summary) -> Option<&'static str> {
+    if let Some(correction) = &summary.correction {
+        return of_correction(correction, summary.interval, (summary.ci_low, summary.ci_high));
+    }
     let weighted = summary.cluster.is_some() || summary.per.is_some();
     interval(summary.interval, (summary.ci_low, summary.ci_high), summary.units, weighted)
         .or_else(|| shape(frame, summary))
@@ -127,6 +150,9 @@ fn of_summary(frame: &Frame, summary: &Summary) -> Option<&'static str> {
 
 fn of_contrast(contrast: &Contrast) -> Vec<&'static str> {
     let ends = (contrast.ci_low, contrast.ci_high);
+    if let Some(correction) = &contrast.correction {
+        return Vec::from_iter(of_correction(correction, contrast.interval, ends));
+    }
     interval(contrast.interval, ends, contrast.units, contrast.cluster.is_some())
         .into_iter()
         .chain(test(contrast))

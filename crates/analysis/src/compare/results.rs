@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::analysis::Refusal;
+use crate::analysis::{Ranking, Refusal};
 use sealrun_core::{
     plan::{Better, Interval, Test},
     verify::Stamp,
@@ -130,58 +130,6 @@ pub struct Confound {
     pub b: Value,
     /// For a part of the tasks, those in which it differs.
     pub tasks: Vec<String>,
-}
-
-/// The sides on one benchmark, in the order of one score.
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Ranking {
-    /// The benchmark, if the logs name one.
-    pub benchmark: Option<String>,
-    /// The score.
-    pub score: String,
-    /// Which of its values is the better one.
-    pub better: Better,
-    /// The tasks, which are the same for every side.
-    pub n: u64,
-    /// The label whose values are the units, if a run's plan names one.
-    pub cluster: Option<String>,
-    /// The method of the intervals.
-    pub interval: Interval,
-    /// From the best estimate to the worst.
-    pub standings: Vec<Standing>,
-    /// The tasks that some side lacks or failed, and that were dropped for all or given the worst value.
-    pub missing: Vec<String>,
-    /// The settings in which the sides are known to differ.
-    pub confounds: Vec<String>,
-    /// What weakens these numbers.
-    pub warnings: Vec<String>,
-}
-
-/// One side in a ranking.
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Standing {
-    /// Its name.
-    pub side: String,
-    /// The rank of its estimate, from 1. Equal estimates share one.
-    pub rank: u64,
-    /// The best rank that the data allows it. The ranges of all sides hold at once, with the chance 1 - alpha.
-    pub best_rank: u64,
-    /// The worst.
-    pub worst_rank: u64,
-    /// The mean over the tasks.
-    pub estimate: f64,
-    /// The lower end of its own interval.
-    pub ci_low: Option<f64>,
-    /// The upper end.
-    pub ci_high: Option<f64>,
-    /// The mean cost of a cell in dollars; null unless every cell's is known.
-    pub cost: Option<f64>,
-    /// The same for its input and output tokens together.
-    pub tokens: Option<f64>,
-    /// Its cells that passed and that a scan flags; null if it has none, and not every pass could be checked.
-    pub flagged_passes: Option<u64>,
 }
 
 impl ScoreDifference {

@@ -30,7 +30,7 @@ use sealrun_core::{
     event::{Event, RequestBodies},
     journal::layout,
     json,
-    plan::{Cell, CellId, Plan, ScorerKind, ScorerSpec, Targets},
+    plan::{Cell, CellId, Plan, Targets},
     verify::{Attempt, Finding, FindingCode, Stamp, UnverifiedRun, Verdict, VerifiedRun},
 };
 
@@ -139,8 +139,7 @@ fn in_borrowed_work(run: &VerifiedRun, cell: &Cell, changed: &Cell) -> Option<Di
             work_diff(cell, changed),
         );
     }
-    let may_stand = |scorer: &&ScorerSpec| matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_));
-    let mut scorers = cell.setup.scorers.iter().filter(may_stand).filter(|_| run.source().is_none());
+    let mut scorers = cell.setup.scorers.iter().filter(|it| it.kind.may_stand()).filter(|_| run.source().is_none());
     let scorer = scorers.find(|scorer| !cell.scores_alike(changed, scorer))?;
     let [before, after] = [cell, changed].map(|it| json!({"scorers": it.setup.scorers, "task": it.task}));
     found(format!("the scorer `{}` or its target has changed", scorer.name), json_diff::brief(&before, &after))

@@ -99,6 +99,7 @@ impl Machine {
             may_lack_ignored,
             is_masked: self.has_masked() && outcome.answer.text().contains(MASK),
             unknown: self.unknown.take(),
+            rivals: Vec::new(),
         });
         if outcome.status == Status::Unexplained {
             self.scorecard.keep_for_later(work);

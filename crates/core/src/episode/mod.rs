@@ -50,7 +50,7 @@ pub use scoring::SCORING_TRIES;
 pub use texts::{denial, result as result_text, without_clock};
 pub use trail::Trail;
 pub use user::USER_TRIES;
-pub use work::{Sequel, Unscored, Work};
+pub use work::{Rival, Sequel, Unscored, Work};
 
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! Scoring an outcome, one scorer after the other. A scorer that fails is repeated alone.
 
 use super::{
-    Input, Machine, ScorerRun, Unexpected, Work,
+    Input, Machine, Rival, ScorerRun, Unexpected, Work,
     conversation::Conversation,
     state::{Aside, Purpose, Scoring, State},
     texts,
@@ -22,6 +22,14 @@ use crate::{
 pub const SCORING_TRIES: u64 = 3;
 const MASKED_ANSWER: &str = "a secret was masked in the answer, which may be all that makes it wrong; if that value \
                              is no secret, unset its variable and start a new run";
+const NO_RIVAL: &str = "the cell that it is held against has no outcome";
+/// A pairwise judge's score of a tie.
+const TIE: f64 = 0.5;
+
+/// Whether this is a pairwise scorer, whose other outcome only a rescore has.
+fn awaits_rescore(spec: &ScorerSpec, work: &Work) -> bool {
+    spec.kind.against().is_some_and(|against| work.rival(against).is_none())
+}
 
 impl Machine {
     pub(super) fn begin_scoring(&mut self, scoring: Scoring) {
@@ -31,10 +39,14 @@ impl Machine {
         let setup = self.cell.setup.clone();
         match setup.scorers.get(scoring.scorer) {
             None => self.end(scoring.work.status, String::new()),
-            Some(spec) if self.scorecard.is_done(spec) => {
+            Some(spec) if self.scorecard.is_done(spec) || awaits_rescore(spec, &scoring.work) => {
                 self.begin_scoring(Scoring { scorer: scoring.scorer + 1, ..scoring });
             }
             Some(spec @ ScorerSpec { kind: ScorerKind::Judge(judge), .. }) => self.ask_judge(scoring, spec, judge),
+            Some(spec @ ScorerSpec { kind: ScorerKind::Panel(panel), .. }) => {
+                let scores = verdict::of_panel(spec, panel, &setup.scorers, self.scorecard.scores());
+                self.finish_scoring(scoring, scores, false);
+            }
             Some(spec @ ScorerSpec { kind: ScorerKind::Reported, .. }) => {
                 let reported = |name: &String| Some((name.clone(), *scoring.work.reported.get(name)?));
                 let scores = spec.columns().iter().map(reported).collect::<Option<_>>();
@@ -125,6 +137,12 @@ impl Machine {
     }
 
     fn ask_judge(&mut self, scoring: Scoring, spec: &ScorerSpec, judge: &Judge) {
+        let rival = match judge.against.as_ref().and_then(|against| scoring.work.rival(against)) {
+            Some(Rival::Itself) => return self.finish_scoring(scoring, Ok([(spec.name.clone(), TIE)].into()), false),
+            Some(Rival::Missing) => return self.fail_scoring(scoring, NO_RIVAL.into(), false, false),
+            Some(Rival::Work(work)) => Some(work.clone()),
+            None => None,
+        };
         let mut content = String::new();
         let mut pictures = Vec::new();
         for part in &judge.prompt {
@@ -134,7 +152,15 @@ impl Machine {
                     Some(text) => (text.clone(), Vec::new()),
                     None => return self.fail_scoring(scoring, format!("the task has no field `{name}`"), false, false),
                 },
-                PromptPart::Insert(material) => self.material(*material, &scoring.work, judge.sees_pictures()),
+                PromptPart::Insert(material) => {
+                    // A rival's pictures are not at hand, so neither side's are shown.
+                    let with_pictures = judge.sees_pictures() && (rival.is_none() || *material == Material::Input);
+                    self.material(*material, &scoring.work, with_pictures)
+                }
+                PromptPart::Rival(material) => match &rival {
+                    Some(work) => self.material(*material, work, false),
+                    None => return self.fail_scoring(scoring, NO_RIVAL.into(), false, false),
+                },
             };
             let start = content.len() as u64;
             pictures

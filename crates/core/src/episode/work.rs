@@ -8,7 +8,7 @@ use super::Trail;
 use crate::{
     event::{EnvironmentReady, StateRead, Status, WorkspaceSaved},
     journal::Payload,
-    plan::{Cell, Meaning, Meanings, Message, ScorerKind, ScorerSpec},
+    plan::{Against, Cell, Meaning, Meanings, Message, ScorerSpec},
     wire::Gallery,
 };
 
@@ -41,6 +41,7 @@ impl Unscored {
             may_lack_ignored: false,
             is_masked: false,
             unknown: None,
+            rivals: Vec::new(),
         };
         Self { work: Arc::new(work), environment: None, scores: IndexMap::new(), lacks_answer: false }
     }
@@ -50,12 +51,17 @@ impl Unscored {
         Self { work: self.work.clone(), environment: self.environment.clone(), scores, lacks_answer: false }
     }
 
+    /// The same work with none of its scores, and with these cells to be held against.
+    pub(crate) fn anew(&self, rivals: Vec<(Against, Rival)>) -> Self {
+        let is_same = rivals.is_empty() && self.work.rivals.is_empty();
+        let work = if is_same { self.work.clone() } else { Arc::new(Work { rivals, ..Work::clone(&self.work) }) };
+        Self { work, ..self.with_scores(IndexMap::new()) }
+    }
+
     /// What is left of it once an amendment has turned the cell `scored` into `now`. Only the scores of an unchanged
     /// program or judge stand, since those would cost something to get again.
     pub fn renewed(&self, scored: &Cell, now: &Cell) -> Self {
-        let stands = |scorer: &&ScorerSpec| {
-            matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_)) && scored.scores_alike(now, scorer)
-        };
+        let stands = |scorer: &&ScorerSpec| scorer.kind.may_stand() && scored.scores_alike(now, scorer);
         let standing: Vec<_> = scored.setup.scorers.iter().filter(stands).flat_map(ScorerSpec::columns).collect();
         let mut scores = self.scores.clone();
         scores.retain(|name, _| standing.contains(&name));
@@ -88,6 +94,19 @@ pub struct Work {
     pub is_masked: bool,
     /// What ended the episode, if its status is `unexplained`.
     pub unknown: Option<Unknown>,
+    /// What each pairwise judge holds it against. Only a rescore knows that.
+    pub rivals: Vec<(Against, Rival)>,
+}
+
+/// The cell that a pairwise judge holds another against.
+#[derive(Debug, Clone)]
+pub enum Rival {
+    /// The cell is the reference, and ties with itself.
+    Itself,
+    /// The reference's outcome.
+    Work(Arc<Work>),
+    /// The reference has no outcome for this task and seed.
+    Missing,
 }
 
 /// An unknown error or stop reason.
@@ -120,6 +139,10 @@ pub enum Sequel {
 }
 
 impl Work {
+    pub(super) fn rival(&self, against: &Against) -> Option<&Rival> {
+        self.rivals.iter().find(|(known, _)| known == against).map(|(_, rival)| rival)
+    }
+
     pub(super) fn sequel(&self, meanings: &Meanings) -> Sequel {
         let Some(Unknown { cause, came_with }) = &self.unknown else { return Sequel::Score(self.status) };
         match (meanings.of(cause), came_with) {

@@ -33,6 +33,7 @@ vocabulary! {
         "imported" => Imported,
         "logs_imported" => LogsImported,
         "sample_sealed" => SampleSealed,
+        "labelled" => Labelled,
         "merged" => Merged,
         "run_closed" => RunClosed,
     }
@@ -332,6 +333,22 @@ pub struct Imported {
     /// The hash of those rows, as they were read.
     pub table: Digest,
     /// The code that read them.
+    pub revision: Revision,
+    /// Random bytes.
+    pub salt: Salt,
+}
+
+/// Raters' labels of a sample of another run's cells. That run and the labels are all that this one holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Labelled {
+    /// That run's id, and the name of its folder in `sources`.
+    pub run: RunId,
+    /// Its evidence root, from which the sample is drawn.
+    pub root: Digest,
+    /// The blob with the raters and their labels.
+    pub labels: Digest,
+    /// The code that sealed them.
     pub revision: Revision,
     /// Random bytes.
     pub salt: Salt,

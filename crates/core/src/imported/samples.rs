@@ -93,6 +93,13 @@ pub struct Row {
     pub pictured_in: Option<Box<Piece>>,
 }
 
+impl Samples {
+    /// The scores that are known to be a model's opinion: those of Inspect's `model_graded_qa` and `model_graded_fact`.
+    pub fn judged_scores(&self) -> Vec<&str> {
+        self.scores.iter().map(String::as_str).filter(|name| name.starts_with("model_graded")).collect()
+    }
+}
+
 impl Row {
     pub fn is_scored(&self) -> bool {
         self.status.is_some_and(Status::is_scored)

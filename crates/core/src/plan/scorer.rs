@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Model, Program};
+use super::{Against, Model, Panel, Program};
 use crate::json::{self, is_default};
 
 /// A named way to score an answer.
@@ -71,6 +71,8 @@ pub enum ScorerKind {
     Command(Box<CommandScorer>),
     /// A model. A verifier rebuilds its request and reads its verdict again.
     Judge(Box<Judge>),
+    /// The scores of some judges before it, joined by a rule.
+    Panel(Box<Panel>),
     /// What a Harbor task's tests have written. Besides its columns, it gives one for each further reward.
     Reward,
     /// The cell is a program, and reports its own.
@@ -85,6 +87,7 @@ impl ScorerKind {
         match self {
             Self::Command(scorer) => scorer.binary,
             Self::Judge(judge) => judge.range.is_none() && judge.verdicts.values().all(|&v| v == 0.0 || v == 1.0),
+            Self::Panel(panel) => panel.binary,
             Self::Reward | Self::Reported | Self::Custom => false,
             _ => true,
         }
@@ -98,6 +101,26 @@ impl ScorerKind {
                 let scores = || judge.verdicts.values().copied();
                 Some([scores().reduce(f64::min)?, scores().reduce(f64::max)?])
             }),
+            Self::Panel(panel) => Some(panel.range),
+            _ => None,
+        }
+    }
+
+    /// Whether its scores stand in a later attempt or run if it is unchanged, since they would cost something to get again.
+    pub fn may_stand(&self) -> bool {
+        matches!(self, Self::Command(_) | Self::Judge(_)) && self.against().is_none()
+    }
+
+    /// Whether its scores are a model's opinion.
+    pub fn is_judged(&self) -> bool {
+        matches!(self, Self::Judge(_) | Self::Panel(_))
+    }
+
+    /// Whom it holds a cell against, if it is pairwise. Such a scorer gives its scores only in a rescore.
+    pub fn against(&self) -> Option<&Against> {
+        match self {
+            Self::Judge(judge) => judge.against.as_ref(),
+            Self::Panel(panel) => panel.against.as_ref(),
             _ => None,
         }
     }
@@ -219,6 +242,12 @@ pub struct Judge {
     /// It is not shown the pictures in the input and in the trajectory.
     #[serde(default, skip_serializing_if = "is_default")]
     pub without_pictures: bool,
+    /// The words that it puts before its values, where those are not the names of its columns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asks: Vec<String>,
+    /// Whom it holds a cell against, if it is pairwise.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub against: Option<Against>,
 }
 
 impl Judge {
@@ -230,7 +259,7 @@ impl Judge {
     /// Whether it is shown the pictures that the agent was.
     pub fn sees_pictures(&self) -> bool {
         let has = |material| self.prompt.contains(&PromptPart::Insert(material));
-        !self.without_pictures && (has(Material::Input) || has(Material::Trajectory))
+        !self.without_pictures && (has(Material::Input) || (has(Material::Trajectory) && self.against.is_none()))
     }
 }
 
@@ -244,6 +273,8 @@ pub enum PromptPart {
     Insert(Material),
     /// The task's field of this name, which is kept with its target.
     Field(String),
+    /// Something of the episode that a pairwise judge holds this one against.
+    Rival(Material),
 }
 
 /// Something of an episode that a scorer can be given.

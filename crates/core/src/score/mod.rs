@@ -69,6 +69,7 @@ pub fn score(kind: &ScorerKind, submission: Submission, target: &Value) -> Optio
         }
         ScorerKind::Command(_)
         | ScorerKind::Judge(_)
+        | ScorerKind::Panel(_)
         | ScorerKind::Reward
         | ScorerKind::Reported
         | ScorerKind::Custom => return None,
@@ -95,6 +96,7 @@ pub fn extracted(kind: &ScorerKind, submission: Submission) -> Option<Extracted>
         ScorerKind::Choice { .. } => choice::chosen(submission).map(String::from),
         ScorerKind::Command(_)
         | ScorerKind::Judge(_)
+        | ScorerKind::Panel(_)
         | ScorerKind::Reward
         | ScorerKind::Reported
         | ScorerKind::Custom => return None,

@@ -7,7 +7,7 @@ use super::{extract, test_report};
 use crate::{
     event::{ProgramResult, TestReport, ToolEnd},
     json,
-    plan::{CommandScorer, Judge, Reporter, ScorerSpec, Task},
+    plan::{CommandScorer, Judge, Panel, Reporter, ScorerKind, ScorerSpec, Task},
     text,
 };
 
@@ -101,9 +101,26 @@ impl ProgramResult {
     }
 }
 
+/// A panel's scores, from those of its judges among `scorers`.
+pub fn of_panel(spec: &ScorerSpec, panel: &Panel, scorers: &[ScorerSpec], given: &Scores) -> Result<Scores, String> {
+    let join = |(n, name): (usize, &String)| {
+        let of_judge = |judge: &String| {
+            let judge = scorers.iter().find(|scorer| scorer.name == *judge)?;
+            given.get(judge.columns().get(n)?).copied()
+        };
+        let scores = panel.judges.iter().map(of_judge).collect::<Option<_>>();
+        Ok((name.clone(), scores.and_then(|scores| panel.join.of(scores)).ok_or("one of its judges has no score")?))
+    };
+    spec.columns().iter().enumerate().map(join).collect()
+}
+
 /// The word that a judge puts before each of its values.
 pub fn labels(spec: &ScorerSpec) -> Vec<&str> {
-    if spec.metrics.is_empty() { vec!["verdict"] } else { spec.metrics.iter().map(String::as_str).collect() }
+    let names = match &spec.kind {
+        ScorerKind::Judge(judge) if !judge.asks.is_empty() => &judge.asks,
+        _ => &spec.metrics,
+    };
+    if names.is_empty() { vec!["verdict"] } else { names.iter().map(String::as_str).collect() }
 }
 
 /// What is added to a judge's prompt.

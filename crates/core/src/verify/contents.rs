@@ -10,7 +10,8 @@ use crate::{
     event::{Identities, Original, Spend},
     imported::{Importer, ReadTable, Samples},
     journal::{Digest, evidence::Evidence},
-    plan::{Cell, CellId, Plan, Targets},
+    labels::LabelFile,
+    plan::{AnalysisPlan, Cell, CellId, Plan, Targets},
     registration::Registered,
 };
 
@@ -53,6 +54,20 @@ pub(crate) struct Contents {
 pub struct VerifiedRun {
     pub(super) contents: Arc<Contents>,
     pub(super) stamps: Vec<Stamp>,
+    /// If it is there, `contents` are those of the run within it.
+    pub(super) labelling: Option<Arc<Labelling>>,
+}
+
+/// Raters' labels, as a run around the labelled one seals them.
+#[derive(Debug)]
+pub struct Labelling {
+    /// The outer run's own files and journal.
+    pub(super) evidence: Evidence,
+    pub(super) log: RunLog,
+    pub(super) source: VerifiedRun,
+    pub(super) analysis: AnalysisPlan,
+    pub(super) is_planned: bool,
+    pub(super) file: LabelFile,
 }
 
 /// A source that verifies, and that fits the plan which names it.

@@ -108,6 +108,7 @@ impl Source {
         let cause = match () {
             _ if run.plan().is_import() => "it is an import, and has no episodes",
             _ if run.shard().is_some() || run.undisclosed().is_some() => "it is only a part of a run",
+            _ if run.labelling().is_some() => "it only seals the labels of another run",
             _ if has_fork => "its cells are forks",
             _ if run.first_rules() == Rules::V1 => "it was made under rules version 1",
             _ if !run.is_closed() || run.scored() < run.cell_count() => "it is not closed with every cell scored",
@@ -131,7 +132,7 @@ impl Source {
         };
         // An amendment may have changed the scorer since that attempt.
         let scored = last.began.as_ref().map_or(theirs, |began| &began.1);
-        matches!(scorer.kind, ScorerKind::Command(_) | ScorerKind::Judge(_)) && cell.scores_alike(scored, scorer)
+        scorer.kind.may_stand() && cell.scores_alike(scored, scorer)
     }
 
     /// Adds the cell's work and its standing scores to `known`, and gives what its episode begins with.
@@ -139,7 +140,7 @@ impl Source {
         let Some((theirs, last)) = self.result(cell.id).and_then(|it| Some((it, it.episode()?))) else {
             return Ok(None);
         };
-        let Some(episode) = self.pass_on_to(cell, known)? else { return Ok(None) };
+        let Some(episode) = self.pass_on_outcome(cell, Vec::new(), known)? else { return Ok(None) };
         let scores_of = |wanted: &dyn Fn(&ScorerSpec) -> bool| -> IndexMap<_, _> {
             let columns = cell.setup.scorers.iter().filter(|scorer| wanted(scorer)).flat_map(ScorerSpec::columns);
             columns.filter_map(|name| Some((name.clone(), theirs.score(name)?))).collect()

@@ -132,6 +132,8 @@ codes! {
     ImportMismatch = "import_mismatch", Integrity Fails,
     /// A run that a fork, a rescore or a merge builds on is missing, is another one, or doesn't fit its plan.
     BadSource = "bad_source", Integrity Fails,
+    /// The labels are not of the sample that the run's root gives, leave some of it out, or can't be read.
+    BadLabels = "bad_labels", Completeness Fails,
     /// The registration is for another plan, or its signature or its timestamp is wrong.
     BadRegistration = "bad_registration", Registration Fails,
     /// None of the reader's roots vouches for the registration's timestamp.

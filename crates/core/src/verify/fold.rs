@@ -33,13 +33,14 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
     };
     let running = !log.starts.is_empty() && log.paused.is_none();
     let is_import = log.created.origin == Origin::Imported;
-    let awaits_import = is_import && log.imported.is_none() && log.logs.is_none();
+    let awaits_import = is_import && log.imported.is_none() && log.logs.is_none() && log.labelled.is_none();
     match event {
         _ if log.closed.is_some() => return Err(out_of_order("nothing after `run_closed`")),
         RunEvent::RunCreated(_) => return Err(out_of_order("`run_created` in the first line only")),
         RunEvent::Imported(imported) if awaits_import => log.imported = Some((seq, imported)),
         RunEvent::LogsImported(logs) if awaits_import => log.logs = Some((seq, logs)),
-        RunEvent::Imported(_) | RunEvent::LogsImported(_) => {
+        RunEvent::Labelled(labelled) if awaits_import => log.labelled = Some((seq, labelled)),
+        RunEvent::Imported(_) | RunEvent::LogsImported(_) | RunEvent::Labelled(_) => {
             return Err(out_of_order("one such event, and in an import only"));
         }
         RunEvent::SampleSealed(it) => {

@@ -22,6 +22,7 @@ mod fold;
 mod grants;
 mod import;
 mod journals;
+mod labelled;
 mod logs;
 mod plans;
 mod preflight;
@@ -42,7 +43,7 @@ mod verified;
 pub use crate::imported::{Audit, AuditCode, AuditFinding, Headline};
 pub use attempts::{Attempt, CellResult, Episode, Journal, ToolUse};
 pub(crate) use contents::Contents;
-pub use contents::{Source, VerifiedRun};
+pub use contents::{Labelling, Source, VerifiedRun};
 pub use deferred::{Begun, Deferred, verify_for_resume};
 pub use disclosure::{DisclosureFile, Proven};
 pub use earlier_runs::{Reused, idle_models, reused_from, why_not_reusable};
@@ -80,6 +81,8 @@ pub struct Checked {
     report: Report,
     /// All that could be read, right or wrong.
     contents: Option<Arc<Contents>>,
+    /// The labels, if the run seals some. `contents` are then those of the run that was labelled.
+    labelling: Option<Arc<Labelling>>,
     /// True if every journal was followed to its end.
     is_whole: bool,
     deferred: Option<Deferred>,
@@ -90,7 +93,8 @@ impl Checked {
     /// incomplete, or signed by a key that the reader doesn't know; its stamps say so.
     pub fn run(&self) -> Option<VerifiedRun> {
         let is_sound = self.is_whole && self.report.verdicts.overall() != Verdict::Fails;
-        Some(VerifiedRun::new(self.contents.clone().filter(|_| is_sound)?, self.report.stamps.clone()))
+        let contents = self.contents.clone().filter(|_| is_sound)?;
+        Some(VerifiedRun { contents, stamps: self.report.stamps.clone(), labelling: self.labelling.clone() })
     }
 
     /// The episodes that could be read, whether or not they are right.
@@ -106,7 +110,7 @@ impl Checked {
     /// Looks the run up in a registry's log, unless its own evidence is wrong. `rewriting` says how the log differs from
     /// what the reader saw of it before, if it does.
     pub fn compare_with_registry(&mut self, log: Result<Log, Damage>, rewriting: Option<String>) -> Result<()> {
-        self.run().map_or(Ok(()), |run| registry::check(&run, log, rewriting, &mut self.report))
+        self.run().map_or(Ok(()), |run| registry::check(run.without_labels(), log, rewriting, &mut self.report))
     }
 }
 
@@ -178,6 +182,9 @@ fn check_logged(
     tally.findings.splice(..0, irregular(&evidence));
     let Some(log) = log else { return Ok(conclude(None, None, tally, expected)) };
     let withheld = check_withheld(&evidence, &log, &mut tally)? || within.withheld;
+    if let Some(event) = log.labelled.clone() {
+        return labelled::check(evidence, (log, tally), event, expected, Within { withheld, ..within });
+    }
     let created = log.created.clone();
     let contents = check_contents(evidence, log, Within { withheld, ..within }, &mut tally)?;
     Ok(conclude(Some(created), contents, tally, expected))
@@ -194,7 +201,7 @@ fn conclude(created: Option<RunCreated>, contents: Option<Contents>, mut tally: 
     let is_whole = !tally.unchecked;
     let deferred = tally.deferred.take();
     let report = Report::new(created.as_ref(), contents.as_ref(), tally, expected);
-    Checked { report, contents: contents.map(Arc::new), is_whole, deferred }
+    Checked { report, contents: contents.map(Arc::new), labelling: None, is_whole, deferred }
 }
 
 /// Whether the run has a note that withholds its targets.

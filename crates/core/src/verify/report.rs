@@ -96,6 +96,17 @@ impl Verdicts {
         .into_iter()
     }
 
+    pub(super) fn of_mut(&mut self, property: Property) -> &mut Verdict {
+        match property {
+            Property::Integrity => &mut self.integrity,
+            Property::Signer => &mut self.signer,
+            Property::Completeness => &mut self.completeness,
+            Property::Accounting => &mut self.accounting,
+            Property::Replay => &mut self.replay,
+            Property::Registration => &mut self.registration,
+        }
+    }
+
     /// The worst of them.
     pub fn overall(&self) -> Verdict {
         self.each().map(|(_, verdict)| verdict).fold(Verdict::Holds, Verdict::max)
@@ -129,9 +140,7 @@ pub struct RegistrationReport {
 impl Report {
     /// Adds what a reader's own expectation has found.
     pub(super) fn add(&mut self, finding: Finding) {
-        let verdicts = &mut self.verdicts;
-        let verdict =
-            if finding.property == Property::Integrity { &mut verdicts.integrity } else { &mut verdicts.registration };
+        let verdict = self.verdicts.of_mut(finding.property);
         *verdict = finding.verdict.max(*verdict);
         self.findings.insert(self.findings.partition_point(|known| known.verdict >= finding.verdict), finding);
         self.ok = false;

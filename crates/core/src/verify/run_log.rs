@@ -13,8 +13,8 @@ use super::{
 use crate::{
     Result,
     event::{
-        Amended, Imported, LogsImported, Merged, Pause, Preflight, ProbeFinished, ProbeStarted, Revision, RunClosed,
-        RunCreated, RunStarted,
+        Amended, Imported, Labelled, LogsImported, Merged, Pause, Preflight, ProbeFinished, ProbeStarted, Revision,
+        RunClosed, RunCreated, RunStarted,
     },
     journal::{
         Digest,
@@ -51,6 +51,8 @@ pub struct RunLog {
     pub imported: Option<(u64, Imported)>,
     /// The import of logs, after its `seq`.
     pub logs: Option<(u64, LogsImported)>,
+    /// The labels of another run, after their `seq`.
+    pub labelled: Option<(u64, Labelled)>,
     /// The merge of shards, after its `seq`.
     pub merged: Option<(u64, Merged)>,
     /// Each imported sample's `seq`, and its journal's length and last hash.
@@ -113,6 +115,7 @@ impl RunLog {
             held: None,
             imported: None,
             logs: None,
+            labelled: None,
             merged: None,
             samples: HashMap::new(),
             cleared: false,

@@ -3,18 +3,19 @@
 use std::{collections::HashSet, ops::ControlFlow, sync::Arc};
 
 use super::{
-    CellResult, Contents, Episode, Expected, Finding, FindingCode, Source, Tally, VerifiedRun, Within, check_run,
+    Attempt, CellResult, Contents, Episode, Expected, Finding, FindingCode, Source, Tally, VerifiedRun, Within,
+    check_run,
 };
 use crate::{
     Result,
-    episode::{Known, Retrace},
+    episode::{Known, Retrace, Rival, Unscored},
     event::Totals,
     journal::{
         Digest, RunId,
         evidence::{self, Evidence},
         layout,
     },
-    plan::{Cell, CellId, Plan, Rules},
+    plan::{Against, Cell, CellId, Plan, Rules},
 };
 
 /// How many runs may lie within each other.
@@ -143,6 +144,12 @@ impl Contents {
     }
 }
 
+/// The attempt that reached a cell's outcome, and the work that it left.
+struct Outcome<'a> {
+    attempt: &'a Attempt,
+    unscored: Option<Arc<Unscored>>,
+}
+
 impl Source {
     /// The inner error says why `plan` can't build on `run`.
     pub fn new(run: VerifiedRun, plan: &Plan) -> Result<Result<Self, String>> {
@@ -198,12 +205,32 @@ impl Source {
             known.prefix = Some(prefix.clone());
             return Ok(Some(episode.clone()));
         }
-        let reached = |result: CellResult<'_>| result.attempts.iter().position(|attempt| attempt.episode.has_outcome);
-        let Some((result, n)) = self.result(cell.id).and_then(|result| Some((result, reached(result)?))) else {
-            return Ok(None);
-        };
-        let attempt = &result.attempts[n];
-        let (_, began, theirs) = self.run.began(result.cell, &result.attempts[n]);
+        let rivals = self.rivals_of(cell)?;
+        self.pass_on_outcome(cell, rivals, known)
+    }
+
+    /// What each of a cell's pairwise judges holds it against.
+    fn rivals_of(&self, cell: &Cell) -> Result<Vec<(Against, Rival)>> {
+        let mut rivals = Vec::<(Against, Rival)>::new();
+        for against in cell.setup.scorers.iter().filter_map(|scorer| scorer.kind.against()) {
+            let is_new = rivals.iter().all(|(known, _)| known != against);
+            let Some(setup) = self.run.plan().reference_for(against, &cell.setup).filter(|_| is_new) else { continue };
+            let rival = match CellId::of(&cell.task.id, setup, cell.seed) {
+                id if id == cell.id => Rival::Itself,
+                id => match self.outcome(id)? {
+                    Some(Outcome { unscored: Some(left), .. }) => Rival::Work(left.work.clone()),
+                    _ => Rival::Missing,
+                },
+            };
+            rivals.push((against.clone(), rival));
+        }
+        Ok(rivals)
+    }
+
+    fn outcome(&self, cell: CellId) -> Result<Option<Outcome<'_>>> {
+        let Some(result) = self.result(cell) else { return Ok(None) };
+        let Some(attempt) = result.attempts.iter().find(|attempt| attempt.episode.has_outcome) else { return Ok(None) };
+        let (_, began, theirs) = self.run.began(result.cell, attempt);
         let mut unscored = theirs.unscored.clone();
         // An attempt that gives an unexplained ending its outcome must be followed too.
         if unscored.as_ref().is_none_or(|left| !left.work.status.has_outcome()) {
@@ -213,7 +240,18 @@ impl Source {
             })?;
             unscored = retrace.machine().unscored().map(Arc::new);
         }
-        known.unscored = unscored.map(|left| Arc::new(left.with_scores(Default::default())));
+        Ok(Some(Outcome { attempt, unscored }))
+    }
+
+    /// Adds the source's outcome of `cell` to `known`, with none of its scores.
+    pub(super) fn pass_on_outcome(
+        &self,
+        cell: &Cell,
+        rivals: Vec<(Against, Rival)>,
+        known: &mut Known,
+    ) -> Result<Option<Episode>> {
+        let Some(Outcome { attempt, unscored }) = self.outcome(cell.id)? else { return Ok(None) };
+        known.unscored = unscored.map(|left| Arc::new(left.anew(rivals)));
         let books = Totals { judge_usage: Default::default(), ..attempt.episode.totals() }.into();
         Ok(Some(Episode {
             books,

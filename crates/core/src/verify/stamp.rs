@@ -9,7 +9,7 @@ use crate::{
     imported::Samples,
     journal::PublicKey,
     json,
-    plan::{ModelSource, Plan, ScorerKind, Setup, Shard},
+    plan::{ModelSource, Plan, Rules, ScorerKind, Setup, Shard},
     registration::Registered,
     text, words,
 };
@@ -33,6 +33,12 @@ words! {
         UncheckedScores = "unchecked_scores",
         /// Scores came from a judge, or flags from a model.
         ModelLabelled = "model_labelled",
+        /// No person has labelled a sample of the cells that a judge has scored.
+        UncheckedJudge = "unchecked_judge",
+        /// Raters who are declared as people have labelled a sample that was drawn from the run's root.
+        PeopleLabelled = "people_labelled",
+        /// Only the author says that the labels behind a corrected result are of a random sample.
+        SampleOnTrust = "sample_on_trust",
         /// The plan was changed after the run began.
         Amended = "amended",
         /// Some cells were scored before an amendment changed their scorers.
@@ -114,6 +120,9 @@ impl StampCode {
             Self::CustomBackend => "replies from the author's code",
             Self::UncheckedScores => "scores not recomputed",
             Self::ModelLabelled => "model-labelled",
+            Self::UncheckedJudge => "judge not checked against people",
+            Self::PeopleLabelled => "sample labelled by declared people",
+            Self::SampleOnTrust => "sample random by the author's word",
             Self::Amended => "plan amended",
             Self::MixedScorers => "mixed scorers",
             Self::RevisionWaived => "code change waived",
@@ -172,6 +181,12 @@ impl Stamp {
         (hosts.len() > 1).then(|| Self::new(StampCode::SeveralHosts, message()))
     }
 
+    /// Says that no person has checked these judged scores, if there are any.
+    pub fn of_unchecked_judges(scores: Vec<&str>) -> Option<Self> {
+        let message = "not checked against people's labels, so their intervals ignore the judge's own errors";
+        (!scores.is_empty()).then(|| Self::new(StampCode::UncheckedJudge, format!("{message}: {}", text::list(scores))))
+    }
+
     /// Says that faults of the run's rules may have touched it.
     pub fn of_possible_errata() -> Self {
         let message =
@@ -205,6 +220,7 @@ impl Stamp {
         let scripted = stamp(StampCode::ScriptedReplies, SCRIPTED, scripted.iter().map(|it| it.as_str()).collect());
         scripted
             .into_iter()
+            .chain(Self::of_unchecked_judges(samples.judged_scores()).filter(|_| samples.rules != Rules::V1))
             .chain(stamp(StampCode::FlawedLogs, "the audit of the logs found", Vec::from_iter(flaws)))
             .chain(stamp(
                 StampCode::OtherReducer,
@@ -285,7 +301,9 @@ impl Stamp {
             matches!(kind, ScorerKind::Custom | ScorerKind::Command(_) | ScorerKind::Reported | ScorerKind::Reward)
         });
         stamp(StampCode::UncheckedScores, "scores from a program that verification doesn't run again", &unchecked);
-        stamp(StampCode::ModelLabelled, "model-labelled scores", &scores(|kind| matches!(kind, ScorerKind::Judge(_))));
+        stamp(StampCode::ModelLabelled, "model-labelled scores", &scores(ScorerKind::is_judged));
+        // The outputs of rules version 1 stay as the first release wrote them.
+        stamps.extend(Self::of_unchecked_judges(plan.judged_scores()).filter(|_| plan.study.rules != Rules::V1));
         stamps.extend(plan.study.scan.as_ref().map(|scan| {
             let message = format!("model-labelled flags: `{}`, of run {}", scan.name, scan.run);
             Self::new(StampCode::ModelLabelled, message)

@@ -113,6 +113,7 @@ impl Stamp {
         let outdated = [
             StampCode::UncheckedScores,
             StampCode::ModelLabelled,
+            StampCode::UncheckedJudge,
             StampCode::MixedScorers,
             StampCode::Errata,
             StampCode::UnknownSigner,

@@ -1,19 +1,20 @@
 //! A run whose evidence holds.
 
-use std::{ops::ControlFlow, path::Path, sync::Arc};
+use std::{ops::ControlFlow, path::Path};
 
 use indexmap::IndexMap;
 
 use super::{
-    Attempt, Audit, CellResult, Contents, Erratum, Journal, Reused, Stamp, VerifiedRun, contents::Kind, run_log::RunLog,
+    Attempt, Audit, CellResult, Erratum, Journal, Labelling, Reused, Stamp, VerifiedRun, contents::Kind,
+    run_log::RunLog,
 };
 use crate::{
     Result,
     episode::{Known, Prefix},
     event::{Amended, Event, Imported, Pause, Preflight, Revision, RunCreated, RunStarted, SampleEvent, Spend},
     imported::{Samples, Table},
-    journal::{Digest, PublicKey, RunId, evidence::Evidence, line::Line},
-    plan::{Cell, Fork, Identity, Plan, Rules, Shard, Targets},
+    journal::{Digest, PublicKey, RunId, evidence::Evidence, layout, line::Line},
+    plan::{Cell, CellId, Fork, Identity, Plan, Rules, Shard, Targets},
     registration::Registered,
     score::reports::Reports,
 };
@@ -30,28 +31,29 @@ pub enum RunKind<'a> {
 }
 
 impl VerifiedRun {
-    pub(super) fn new(contents: Arc<Contents>, stamps: Vec<Stamp>) -> Self {
-        Self { contents, stamps }
+    /// The `run.jsonl` that names and pins it. A labelled run has one of its own, around that of its cells.
+    fn outer_log(&self) -> &RunLog {
+        self.labelling.as_ref().map_or(&self.contents.log, |labelling| &labelling.log)
     }
 
     /// The run's folder or pack.
     pub fn path(&self) -> &Path {
-        self.contents.evidence.root()
+        self.evidence().root()
     }
 
     /// The run's id.
     pub fn id(&self) -> RunId {
-        self.contents.log.created.run
+        self.outer_log().created.run
     }
 
     /// The key that sealed it.
     pub fn key(&self) -> PublicKey {
-        self.contents.log.created.key
+        self.outer_log().created.key
     }
 
     /// The Merkle root of `run.jsonl`, which pins all the evidence.
     pub fn root(&self) -> Digest {
-        self.contents.log.root
+        self.outer_log().root
     }
 
     /// The version of the rules that it is read by.
@@ -140,6 +142,13 @@ impl VerifiedRun {
         Err(crate::Error::new(format!("{} is {what}, which can't be {done}", self.path().display())).hint(hint))
     }
 
+    /// Refuses a labelled run, which no other run may embed. `done` says what can't be done with one.
+    pub fn require_unlabelled(&self, done: &str) -> Result<()> {
+        let Some(labelling) = self.labelling() else { return Ok(()) };
+        let cause = format!("{} seals labels, and can't be {done}", self.path().display());
+        Err(crate::Error::new(cause).hint(format!("give the run that was labelled, {}", labelling.source.id())))
+    }
+
     /// The code that imported it.
     pub fn importer(&self) -> Option<&Revision> {
         self.imported().map(|it| &it.revision).or(self.contents.log.logs.as_ref().map(|(_, it)| &it.revision))
@@ -153,6 +162,16 @@ impl VerifiedRun {
     /// The run whose transcripts its model has read, if it is a model scan.
     pub fn scanned(&self) -> Option<&Self> {
         self.contents.scanned.as_ref()
+    }
+
+    /// The labels that it seals, if it does. Its cells, plan and journals are then those of the run that was labelled.
+    pub fn labelling(&self) -> Option<&Labelling> {
+        self.labelling.as_deref()
+    }
+
+    /// The run that was labelled, or else this one.
+    pub fn without_labels(&self) -> &Self {
+        self.labelling().map_or(self, |labelling| &labelling.source)
     }
 
     /// The runs whose cells it reuses.
@@ -180,7 +199,12 @@ impl VerifiedRun {
 
     /// Itself and then each run within it, after the start of the paths of its files.
     pub fn with_sources(&self) -> Vec<(String, &Self)> {
-        [(String::new(), self)].into_iter().chain(self.contents.within()).collect()
+        let Some(labelling) = &self.labelling else {
+            return [(String::new(), self)].into_iter().chain(self.contents.within()).collect();
+        };
+        let folder = layout::source(labelling.source.id()) + "/";
+        let within = labelling.source.with_sources().into_iter().map(|(inner, run)| (folder.clone() + &inner, run));
+        [(String::new(), self)].into_iter().chain(within).collect()
     }
 
     /// What the preflights' probes spent.
@@ -303,6 +327,17 @@ impl VerifiedRun {
         self.contents.scored()
     }
 
+    /// The ids of those.
+    pub fn scored_cells(&self) -> Vec<CellId> {
+        let logged = self.samples().into_iter().flat_map(|samples| &samples.rows).filter(|row| row.is_scored());
+        self.cells().filter(CellResult::is_scored).map(|it| it.cell.id).chain(logged.map(|row| row.cell)).collect()
+    }
+
+    /// The scores that are known to be a model's opinion.
+    pub fn judged_scores(&self) -> Vec<&str> {
+        self.samples().map_or_else(|| self.plan().judged_scores(), Samples::judged_scores)
+    }
+
     /// The `n`th of [`VerifiedRun::cells`].
     pub fn cell(&self, n: usize) -> CellResult<'_> {
         self.contents.result(n)
@@ -328,12 +363,12 @@ impl VerifiedRun {
 impl VerifiedRun {
     /// The run's files.
     pub fn evidence(&self) -> &Evidence {
-        &self.contents.evidence
+        self.labelling.as_ref().map_or(&self.contents.evidence, |labelling| &labelling.evidence)
     }
 
     /// The run's files in order, without [`VerifiedRun::leftovers`].
     pub fn kept_files(&self) -> impl Iterator<Item = &str> {
-        self.contents.kept_files()
+        self.evidence().files().filter(|&file| self.leftovers().binary_search_by(|it| it.as_str().cmp(file)).is_err())
     }
 
     /// The files that a crash left, and that nothing names.

@@ -2,11 +2,11 @@
 
 use indexmap::IndexSet;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::stamp_labels;
 use crate::cells::write_csv;
-use sealrun_analysis::analysis::{Analysis, Row};
+use sealrun_analysis::analysis::{Agreement, Analysis, Ranking, Row};
 use sealrun_core::json::{self, Object};
 
 /// Each table that has a row, by its name. The last column of each is `_stamps`.
@@ -23,6 +23,10 @@ pub fn tables(analysis: &Analysis) -> Vec<(&'static str, Vec<u8>)> {
         ("groups", flatten(&analysis.groups, "")),
         ("summaries", flatten(&analysis.summaries, "")),
         ("contrasts", flatten(&analysis.contrasts, "")),
+        ("rankings", without(flatten(&analysis.rankings, "standings"), "by_budget")),
+        ("budgets", budgets(&analysis.rankings)),
+        ("agreements", without(flatten(&analysis.agreements, ""), "confusion")),
+        ("confusions", confusions(&analysis.agreements)),
         ("counts", flatten(&analysis.counts, "")),
         ("gates", flatten(&analysis.gates, "candidates")),
         ("regressions", flatten(&analysis.regressions, "terms")),
@@ -36,6 +40,26 @@ pub fn tables(analysis: &Analysis) -> Vec<(&'static str, Vec<u8>)> {
         (name, write(columns.iter().cloned().collect(), &mut rows.into_iter().map(in_order)))
     });
     tables.chain([("cells", write(analysis.columns(), &mut analysis.rows().map(Row::into_values)))]).collect()
+}
+
+fn without(mut rows: Vec<Object>, column: &str) -> Vec<Object> {
+    rows.iter_mut().for_each(|row| drop(row.shift_remove(column)));
+    rows
+}
+
+fn budgets(rankings: &[Ranking]) -> Vec<Object> {
+    let sides = rankings.iter().flat_map(|ranking| ranking.standings.iter().map(move |side| (ranking, side)));
+    let curves = sides.filter(|(_, side)| !side.by_budget.is_empty());
+    let curves =
+        curves.map(|(ranking, side)| json!({"name": ranking.name, "group": side.group, "points": side.by_budget}));
+    flatten(&Vec::from_iter(curves), "points")
+}
+
+fn confusions(agreements: &[Agreement]) -> Vec<Object> {
+    let matrices = agreements.iter().filter(|it| !it.confusion.is_empty());
+    let matrices =
+        matrices.map(|it| json!({"score": it.score, "labels": it.labels, "group": it.group, "entries": it.confusion}));
+    flatten(&Vec::from_iter(matrices), "entries")
 }
 
 /// One flat row for each result or, if it has a list named `each`, for each entry of that.
@@ -68,6 +92,7 @@ fn add(row: &mut Object, fields: Value) {
             Value::Array(warnings) if name == "warnings" => {
                 row.insert(name, warnings.iter().map(json::plain).collect::<Vec<_>>().join("; ").into());
             }
+            Value::Array(items) if items.is_empty() && ["missing", "confounds"].contains(&name.as_str()) => {}
             Value::Null if !["ci_low", "ci_high", "p", "p_adjusted", "selected"].contains(&name.as_str()) => {}
             value => drop(row.insert(name, value)),
         }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use sealrun_analysis::analysis::{Analysis, Contrast, Summary};
+use sealrun_analysis::analysis::{Analysis, Contrast, Ranking, Standing, Summary};
 use sealrun_core::{
     json,
     plan::{Adjust, AnalysisPlan, Interval, Test},
@@ -27,6 +27,16 @@ impl Digits {
     pub fn of_summaries(summaries: &[Summary]) -> Self {
         let digits = Self::of(summaries.iter().map(|summary| summary.estimate));
         summaries.iter().fold(digits, |digits, summary| digits.resolving(summary.ci_low, summary.ci_high))
+    }
+
+    pub fn of_standings(all: &[Standing]) -> Self {
+        let digits = Self::of(all.iter().map(|it| it.estimate));
+        let digits = all.iter().fold(digits, |digits, it| digits.resolving(it.ci_low, it.ci_high));
+        all.windows(2).fold(digits, |digits, pair| {
+            let [low, high] = [f64::min, f64::max].map(|pick| pick(pair[0].estimate, pair[1].estimate));
+            // Sides whose order is certain must not look equal.
+            digits.resolving(Some(low).filter(|_| pair[0].worst_rank < pair[1].best_rank), Some(high))
+        })
     }
 
     pub fn of_contrast(contrast: &Contrast) -> Self {
@@ -105,7 +115,10 @@ pub fn quantity(plan: &AnalysisPlan, summary: &Summary) -> String {
         (Some(per), ..) => format!("{endpoint} per {}", label(plan, per)),
         (_, Some(k), _) => format!("{endpoint}, pass@{k}"),
         (.., Some(k)) => format!("{endpoint}, pass^{k}"),
-        _ => endpoint.to_owned(),
+        _ => summary
+            .correction
+            .as_ref()
+            .map_or(endpoint.into(), |it| format!("{endpoint}, corrected by {}", label(plan, &it.by))),
     }
 }
 
@@ -159,8 +172,26 @@ pub fn interval_name(interval: Interval, cluster: Option<&String>) -> String {
         Interval::Tango => "Tango",
         Interval::Bounded => "bounded score",
         Interval::SkewedT => "skewed t",
+        Interval::PredictionPowered => "prediction-powered",
+        Interval::Normal => "prediction-powered, normal",
     };
     name.to_owned() + &cluster.map(|cluster| format!(" over {cluster}")).unwrap_or_default()
+}
+
+/// The ranks that the data allows a side.
+pub fn ranks(side: &Standing) -> String {
+    match side.best_rank == side.worst_rank {
+        true => side.best_rank.to_string(),
+        false => format!("{} to {}", side.best_rank, side.worst_rank),
+    }
+}
+
+pub fn ranking_method(ranking: &Ranking, alpha: f64) -> String {
+    format!(
+        "Interval: {}. The ranges of ranks all hold at once, with {}% confidence.",
+        interval_name(ranking.interval, ranking.cluster.as_ref()),
+        sealrun_stats::significant(100.0 * (1.0 - alpha), 12),
+    )
 }
 
 pub fn test_name(test: Test) -> &'static str {
@@ -170,6 +201,7 @@ pub fn test_name(test: Test) -> &'static str {
         Test::Wilcoxon => "Wilcoxon",
         Test::Permutation => "sign-flip permutation",
         Test::Tango => "Tango",
+        Test::PredictionPowered => "prediction-powered",
     }
 }
 

@@ -49,7 +49,7 @@ pub fn of(run: &VerifiedRun, analysis: &Analysis) -> Result<Vec<Deviation>> {
     let mut deviations = Vec::new();
     // The shards of a merged run each have the same amendment.
     let mut seen = HashSet::new();
-    for (_, part) in run.with_sources() {
+    for (_, part) in run.without_labels().with_sources() {
         let log = part.run_log();
         for ((_, amended), before) in log.amendments.iter().zip(log.plans()) {
             if seen.insert((before, amended.plan, &amended.reason)) {

@@ -78,6 +78,7 @@ fn template(part: &PromptPart) -> String {
     match part {
         PromptPart::Text(text) => text.clone(),
         PromptPart::Field(name) => format!("{{{{ {name} }}}}"),
+        PromptPart::Rival(material) => format!("{{{{ the reference's {} }}}}", json::plain(&json::to_value(material))),
         PromptPart::Insert(material) => format!("{{{{ {} }}}}", json::plain(&json::to_value(material))),
     }
 }

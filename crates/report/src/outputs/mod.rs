@@ -18,7 +18,7 @@ use super::{
     analysis::{csv, html, latex, markdown, sheets},
 };
 use crate::analysis::figures;
-use sealrun_analysis::analysis::Analysis;
+use sealrun_analysis::{analysis::Analysis, compare::Comparison};
 use sealrun_core::{Result, event::Revision, journal::Digest, json, verify::VerifiedRun};
 
 const ANALYSIS: &str = "analysis.json";
@@ -55,13 +55,25 @@ pub fn render(run: &VerifiedRun, analysis: &Analysis, analyzer: Revision) -> Res
         files.extend(csv::tables(analysis).into_iter().map(|(name, bytes)| (format!("tables/{name}.csv"), bytes)));
         files
     };
-    let (mut files, converted) =
-        rayon::join(texts, || figures.par_iter().map(figures::Figure::convert).collect::<Result<Vec<_>>>());
-    for (figure, (pdf, png)) in figures.iter().zip(converted?) {
-        let forms = [("svg", figure.svg.clone().into()), ("pdf", pdf), ("png", png)];
-        files.extend(forms.map(|(ending, bytes)| (format!("figures/{}.{ending}", figure.key), bytes)));
-    }
+    let (mut files, drawn) = rayon::join(texts, || figure_files(&figures));
+    files.extend(drawn?.into_iter().map(|(name, bytes)| (format!("figures/{name}"), bytes)));
     let sums: String = files.iter().map(|(name, bytes)| format!("{}  {name}\n", Digest::of(bytes))).collect();
     files.insert(SUMS.into(), sums.into());
+    Ok(files)
+}
+
+/// The figures of a comparison's rankings.
+pub fn comparison_figures(comparison: &Comparison) -> Result<Files> {
+    figure_files(&figures::of_comparison(comparison).0)
+}
+
+/// Each figure as SVG, PDF and PNG.
+fn figure_files(figures: &[figures::Figure]) -> Result<Files> {
+    let converted: Vec<_> = figures.par_iter().map(figures::Figure::convert).collect::<Result<_>>()?;
+    let mut files = Files::new();
+    for (figure, (pdf, png)) in figures.iter().zip(converted) {
+        let forms = [("svg", figure.svg.clone().into()), ("pdf", pdf), ("png", png)];
+        files.extend(forms.map(|(ending, bytes)| (format!("{}.{ending}", figure.key), bytes)));
+    }
     Ok(files)
 }

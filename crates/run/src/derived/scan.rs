@@ -109,6 +109,7 @@ impl ScanModel {
 fn check(run: &VerifiedRun, scan: &ModelScan) -> Result<()> {
     sealrun_analysis::scan::check_name(&scan.name)?;
     run.require_whole("read by a model")?;
+    run.require_unlabelled("read by a model")?;
     let depth = run.with_sources().iter().map(|(folder, _)| folder.matches("sources/").count()).max();
     let (cause, hint) = match () {
         _ if !run.is_closed() => ("the run is not closed", "finish it, or give up the rest with `audit close`"),

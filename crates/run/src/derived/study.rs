@@ -112,6 +112,7 @@ impl Study {
     }
 
     fn build_on(mut self, run: VerifiedRun, fork: Option<Box<Fork>>) -> Result<Self> {
+        run.require_unlabelled("built on")?;
         let refuse = |cause: &str| Error::new(format!("the study can't build on {}: {cause}", run.path().display()));
         if run.with_sources().iter().any(|(folder, _)| folder.matches("sources/").count() >= verify::MAX_SOURCES) {
             return Err(refuse("it has 8 runs within each other already").hint("build on one of those"));

@@ -162,10 +162,14 @@ fn worst(cell: &Cell, rules: Rules, reused: Option<&Source>) -> Amount {
         let size = |part: &PromptPart| match part {
             PromptPart::Text(text) => text.len() as u64,
             PromptPart::Insert(Material::Input) => cell.asked().len() as u64 + of_task,
-            PromptPart::Insert(Material::Answer) => tokens,
-            PromptPart::Insert(Material::Trajectory) => said.saturating_add(first),
+            PromptPart::Insert(Material::Answer) | PromptPart::Rival(Material::Answer) => tokens,
+            PromptPart::Insert(Material::Trajectory) | PromptPart::Rival(Material::Trajectory) => {
+                said.saturating_add(first)
+            }
             PromptPart::Insert(Material::Target) => FRAME_TOKENS,
-            PromptPart::Insert(Material::Diff | Material::State) | PromptPart::Field(_) => UNKNOWN_TOKENS,
+            PromptPart::Insert(Material::Diff | Material::State) | PromptPart::Field(_) | PromptPart::Rival(_) => {
+                UNKNOWN_TOKENS
+            }
         };
         let input = judge.prompt.iter().map(size).fold(FRAME_TOKENS, u64::saturating_add);
         let [input_tokens, tokens] = [input, judge.tokens].map(|amount| amount.saturating_mul(SCORING_TRIES));

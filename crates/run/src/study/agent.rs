@@ -7,10 +7,10 @@ use super::{
     document::Key,
     file::GivenLimits,
     functions,
+    judges::Models,
     limits::milliseconds,
     prices::{self, DefaultRates},
     program,
-    scorers::Models,
 };
 use crate::python::Role;
 use sealrun_core::{

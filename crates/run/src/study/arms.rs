@@ -113,7 +113,7 @@ fn agents(key: &Key, file: &StudyFile) -> Result<Vec<String>> {
         let helps = file
             .scorers
             .values()
-            .filter_map(|scorer| scorer.model.as_ref())
+            .flat_map(|scorer| scorer.model.iter().chain(scorer.models.iter().flatten()))
             .chain(rewriters)
             .chain(users.filter_map(|user| user.model.as_ref()))
             .chain(file.agent.roles.values())

@@ -3,7 +3,7 @@
 use super::{
     document::Key,
     file::{AgentFile, OnFullContext, Turns, UserFile},
-    scorers::Models,
+    judges::Models,
 };
 use sealrun_core::{
     Result,

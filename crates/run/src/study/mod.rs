@@ -12,6 +12,7 @@ mod file;
 mod functions;
 mod grid;
 pub(crate) mod harbor;
+mod judges;
 mod launch;
 pub(crate) mod limits;
 mod logged;
@@ -245,6 +246,7 @@ impl Study {
             checks::balance(&root, &file, &plan)?;
             limits::check(&root.at("limits"), &plan)?;
             checks::columns(&root, &file, &plan)?;
+            judges::check_references(&root, &plan)?;
             agent::check(&root, &plan)?;
             harbor::check_programs(&root, &plan)?;
             checks::cells(&root, &plan, &connections)?;

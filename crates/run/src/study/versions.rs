@@ -72,7 +72,12 @@ impl Versions {
         }
         for (name, scorer) in &file.scorers {
             root.at("scorers").at(name).forbid(
-                &[("substring", scorer.substring.is_some()), ("reads_ignored", scorer.reads_ignored.is_some())],
+                &[
+                    ("substring", scorer.substring.is_some()),
+                    ("reads_ignored", scorer.reads_ignored.is_some()),
+                    ("models", scorer.models.is_some()),
+                    ("against", scorer.against.is_some()),
+                ],
                 here,
             )?;
             let hint = "close the run, and use `audit rescore`";

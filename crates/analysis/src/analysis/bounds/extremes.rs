@@ -7,7 +7,7 @@ use crate::analysis::{
 };
 use sealrun_core::{
     json,
-    plan::{AnalysisPlan, ContrastPlan, Plan, ScorerKind, SummaryPlan},
+    plan::{AnalysisPlan, ContrastPlan, Plan, SummaryPlan},
     text,
 };
 
@@ -19,6 +19,8 @@ pub enum Obstacle {
     PicksBy(String),
     /// It divides by this column, which could be negative.
     Divides(String),
+    /// Labels correct it, and a missing cell has none.
+    Corrected,
     /// It is neither a summary nor a contrast.
     Kind,
 }
@@ -31,6 +33,7 @@ impl Obstacle {
                 format!("it picks or groups cells by `{column}`, which is unknown for a missing cell")
             }
             Self::Divides(column) => format!("it divides by `{column}`, whose range has negative values"),
+            Self::Corrected => "labels correct it, and they say nothing of a missing cell".into(),
             Self::Kind => "only summaries and contrasts have any".into(),
         };
         format!("no bounds for `{result}`: {why}")
@@ -96,6 +99,9 @@ impl<'a> Extremes<'a> {
         if let Some(obstacle) = self.picking(wanted.filter.as_deref(), wanted.by.iter().chain(cluster)) {
             return Ok(Err(obstacle));
         }
+        if wanted.corrected_by.is_some() {
+            return Ok(Err(Obstacle::Corrected));
+        }
         let mut unknowns = Vec::new();
         for column in std::iter::once(&wanted.endpoint).chain(&wanted.per) {
             match self.unknown_in(column, wanted.filter.as_deref(), |_, _| true)? {
@@ -121,6 +127,9 @@ impl<'a> Extremes<'a> {
         let cluster = wanted.cluster.as_ref().or(self.plan.cluster.as_ref());
         if let Some(obstacle) = self.picking(wanted.filter.as_deref(), cluster.into_iter()) {
             return Ok(Err(obstacle));
+        }
+        if wanted.corrected_by.is_some() {
+            return Ok(Err(Obstacle::Corrected));
         }
         let factor = contrast::factor(&self.frame, &wanted.factor)?;
         let sides = [factor.find(&wanted.left)?, factor.find(&wanted.right)?];
@@ -208,11 +217,7 @@ fn depends_on_outcome(frame: &Frame, plan: &AnalysisPlan, name: &str) -> bool {
 
 /// The least and the greatest score that the judge of this name can give.
 fn judged_range(study: &Plan, name: &str) -> Option<[f64; 2]> {
-    let scorers = study.setups.iter().flat_map(|setup| &setup.scorers).filter(|it| it.name.eq_ignore_ascii_case(name));
-    let judges = scorers.filter_map(|scorer| match &scorer.kind {
-        ScorerKind::Judge(judge) => Some(judge),
-        _ => None,
-    });
-    let scores = judges.flat_map(|judge| judge.range.iter().flatten().chain(judge.verdicts.values()));
-    scores.map(|&score| [score, score]).reduce(|[low, high], [score, _]| [low.min(score), high.max(score)])
+    let scorers = study.setups.iter().flat_map(|setup| &setup.scorers);
+    let own = scorers.filter(|it| it.kind.is_judged() && it.columns().iter().any(|it| it.eq_ignore_ascii_case(name)));
+    own.filter_map(|scorer| scorer.kind.range()).reduce(|[low, high], [least, most]| [low.min(least), high.max(most)])
 }

@@ -16,7 +16,7 @@ use super::{
     frame::Frame,
     missing, planned, reads,
     refusal::{Refusals, invalid},
-    summary, work,
+    samples, summary, work,
 };
 use extremes::{Extremes, Obstacle};
 use sealrun_core::{
@@ -95,6 +95,7 @@ fn bound(run: &VerifiedRun, ranges: &[StatedRange]) -> Result<(Analysis, Obstacl
     let Some(mut frame) = Frame::of_run(run, &mut refusals) else { return Err(refusals.into_list()) };
     let flagged = flags::attach(run, &plan, &mut frame, &mut refusals);
     reads::settings(&plan, &mut refusals);
+    samples::add_columns(&mut frame, &plan);
     reads::derive(&mut frame, &plan, &mut refusals);
     reads::mark_missing(&mut frame, &plan, &mut refusals);
     let held = refusals.each("checks", &plan.checks, |_, wanted| checks::run(&frame, wanted));
@@ -209,6 +210,7 @@ fn least_favourable_p(cases: &[Contrast]) -> f64 {
 /// The plan's lists of results that are neither summaries nor contrasts.
 fn others(plan: &AnalysisPlan) -> impl Iterator<Item = String> {
     let lists = [
+        ("rankings", plan.rankings.len()),
         ("counts", plan.counts.len()),
         ("gates", plan.gates.len()),
         ("regressions", plan.regressions.len()),

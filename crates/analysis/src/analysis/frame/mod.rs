@@ -3,8 +3,11 @@
 mod executed;
 mod imported;
 mod logged;
+mod rated;
 
-use std::{cmp::Ordering, sync::OnceLock};
+pub use rated::RatedColumn;
+
+use std::{cmp::Ordering, collections::HashMap, sync::OnceLock};
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -35,6 +38,8 @@ pub enum Role {
     Measure,
     /// What a failed cell lacks. It may be known to be 0 or 1.
     Score { binary: bool },
+    /// The sealed labels of a sample, or what is derived from them. Null outside the sample.
+    Rating,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -48,6 +53,8 @@ pub struct Column {
     /// Each value once, in the order of the cells.
     pub levels: IndexSet<Value>,
     pub codes: Vec<u32>,
+    /// In a column of sealed labels, each rater's label of a row. The row's value is their mean.
+    pub ratings: HashMap<usize, Vec<f64>>,
     /// The rows at each level of a column of the design, which never changes.
     rows: OnceLock<Vec<Vec<usize>>>,
 }
@@ -71,6 +78,8 @@ pub struct Frame {
     pub gaps: Vec<Option<Gap>>,
     /// The cells that the rule for missing ones has taken out.
     pub dropped: Vec<bool>,
+    /// For each cell, whether it passed and is flagged, if that is known. It is empty without a scan.
+    pub flagged_passes: Vec<Option<bool>>,
     /// The run has not happened.
     pub made_up: bool,
     /// The cells are the rows of a table, or the samples of logs.
@@ -94,6 +103,7 @@ impl Column {
             range: None,
             levels: Default::default(),
             codes: Default::default(),
+            ratings: Default::default(),
             rows: Default::default(),
         }
     }
@@ -174,7 +184,7 @@ impl Frame {
             Some((table, design)) => Self::of_table(table, design, refusals),
             None => Some(run.samples().map_or_else(|| Self::of_cells(run), |it| Self::of_samples(it, false))),
         };
-        frame.map(|frame| Self { rules: run.rules(), ..frame })
+        frame.map(|frame| Self { rules: run.rules(), ..frame }.with_labels(run))
     }
 
     /// A row may be short; the rest of it is null.

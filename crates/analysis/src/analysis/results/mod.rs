@@ -1,7 +1,11 @@
 //! What an analysis gives: `analysis.json`, or refusals.
 
+mod judges;
+mod rankings;
 mod statistics;
 
+pub use judges::*;
+pub use rankings::*;
 pub use statistics::*;
 
 use indexmap::IndexMap;
@@ -59,6 +63,14 @@ pub struct Analysis {
     pub summaries: Vec<Summary>,
     /// Paired comparisons.
     pub contrasts: Vec<Contrast>,
+    /// Leaderboards.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub rankings: Vec<Ranking>,
+    /// For each score with labels, how well the two agree: over all cells, and in each model and arm.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub agreements: Vec<Agreement>,
     /// Counts, one for each group and value.
     pub counts: Vec<Count>,
     /// Selections, one for each group.

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Levels;
 use sealrun_core::plan::{Adjust, Hypothesis, Interval, Method, Test};
+use sealrun_stats::LabelDesign;
 
 /// The mean of an endpoint in one group.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
@@ -42,6 +43,9 @@ pub struct Summary {
     pub cluster: Option<String>,
     /// Independent units: clusters, or else tasks.
     pub units: u64,
+    /// What the labels have done to it, if it is corrected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Correction>,
     /// What the estimate could be over all planned cells, if some are missing.
     pub bounds: Option<Bounds>,
     /// The same with flagged passes counted as failures, if the run has any that this endpoint rests on.
@@ -53,6 +57,29 @@ pub struct Summary {
     pub warnings: Vec<String>,
     #[serde(skip)]
     pub(in crate::analysis) skewness: f64,
+}
+
+/// How labels of a sample have corrected a result.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Correction {
+    /// The column with the labels.
+    pub by: String,
+    /// How many of the result's cells have one.
+    pub labelled: u64,
+    /// The estimate from the endpoint alone, with no correction.
+    pub uncorrected: f64,
+    /// How much the endpoint counts, from 0 to 1. PPI++ calls it lambda. At 0 the labels stand alone.
+    pub weight: f64,
+    /// What a sample of another size would give.
+    #[serde(skip)]
+    pub(in crate::analysis) design: LabelDesign,
+    /// How many independent units the labels are worth, on the side that has fewer.
+    #[serde(skip)]
+    pub(in crate::analysis) units: f64,
+    /// The endpoint differs between the labelled cells and the others by more than chance would give.
+    #[serde(skip)]
+    pub(in crate::analysis) looks_chosen: bool,
 }
 
 /// A result with each flagged pass counted as a failure. No sealed score is changed for it.
@@ -149,6 +176,9 @@ pub struct Contrast {
     pub p_adjusted: Option<f64>,
     /// Whether the adjusted p-value is at most alpha.
     pub significant: bool,
+    /// What the labels have done to it, if it is corrected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Correction>,
     /// What the estimate could be over all planned cells, if some are missing.
     pub bounds: Option<Bounds>,
     /// The same with flagged passes counted as failures, if the run has any that this endpoint rests on.

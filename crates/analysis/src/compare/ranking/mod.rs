@@ -5,15 +5,13 @@ mod standings;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Options, Placed, Ranking, Scores, direction, scores::Score, tasks::unknown_direction};
-use crate::analysis::{Refusal, RefusalCode, frame::as_number};
+use super::{Options, Placed, Scores, direction, scores::Score, tasks::unknown_direction};
+use crate::analysis::{Ranking, Refusal, RefusalCode, frame::as_number, standings::MAX_SIDES};
 use grid::Grid;
 use sealrun_core::{Error, Result, json, plan::Better, text};
 
 /// More sides than this on one benchmark are ranked without being asked.
 const MAX_UNRANKED: usize = 3;
-/// Each side is tested against each other one.
-const MAX_SIDES: usize = 1000;
 
 #[derive(Default)]
 pub struct Ranked {

@@ -5,76 +5,52 @@ use indexmap::{IndexMap, IndexSet};
 use super::grid::Grid;
 use crate::{
     analysis::{
-        self,
+        Ranking,
         frame::{Role, as_number},
         ranges,
+        standings::{Board, Side, Spent, flagged_passes},
     },
-    compare::{Confound, Placed, Ranking, Standing, confounds, difference::NO_MEAN},
+    compare::{Confound, Placed, confounds, difference::NO_MEAN},
 };
 use sealrun_core::{
-    imported::IDENTICAL_REPLIES,
+    imported::{IDENTICAL_REPLIES, Statistic},
     json,
-    plan::{Better, Interval},
+    plan::Better,
     text::{self, count},
 };
-use sealrun_stats::{self as stats, Sample};
+use sealrun_stats as stats;
 
-/// The intervals are those that a summary of an analysis has by default.
 pub fn of(grid: &Grid, better: Better, alpha: f64) -> Ranking {
     let (cluster, clusters) = clusters(grid).unzip();
-    let clusters = clusters.as_deref();
-    let range = range(grid);
-    let are_trials = cluster.is_none()
-        && range == Some([0.0, 1.0])
-        && grid.values.iter().flatten().all(|&value| value == 0.0 || value == 1.0)
-        && grid.sides.iter().flat_map(|(_, side)| side.tasks.values()).all(|cells| cells.len() == 1);
-    let interval = match range {
-        _ if are_trials => Interval::Wilson,
-        Some(_) => Interval::Bounded,
-        None => Interval::SkewedT,
+    let has_single_cells = grid.sides.iter().flat_map(|(_, side)| side.tasks.values()).all(|cells| cells.len() == 1);
+    let side = |(n, &(source, side)): (usize, &Placed)| Side {
+        name: source.name_of(side),
+        group: Default::default(),
+        values: grid.values[n].clone(),
+        cost: mean_of_cells(grid, n, &["cost"]),
+        tokens: mean_of_cells(grid, n, &["input_tokens", "output_tokens"]),
+        flagged_passes: flagged_passes(
+            Vec::from_iter(grid.rows(n)).into_iter().map(|row| source.flagged_passes.get(row).copied().flatten()),
+        ),
+        episodes: episodes(grid, n),
     };
-    let sign = if better == Better::Higher { 1.0 } else { -1.0 };
-    let oriented: Vec<_> = grid.values.iter().map(|own| own.iter().map(|value| sign * value).collect()).collect();
-    let rank_ranges = stats::rank_ranges(&oriented, clusters, alpha);
-    let round = |value: f64| stats::significant(value, 12);
-    let estimates: Vec<_> = grid.values.iter().map(|own| round(stats::mean(own))).collect();
+    let sides: Vec<_> = grid.sides.iter().enumerate().map(side).collect();
+    let cost = sides.iter().all(|side| side.cost.is_some()).then(|| "cost".into());
+    let table = Board { clusters, range: range(grid), has_single_cells, better, alpha }.rank(sides);
     let confounds: Vec<_> = grid.sides.iter().map(|&side| confounds::of([grid.sides[0], side])).collect();
     let mut warnings = of_task_contents(grid, &confounds);
-    warnings.extend(of_sides(grid));
-    let standing = |(n, own): (usize, &Vec<f64>)| {
-        let sample = Sample::in_clusters(own, clusters);
-        let ends = match range {
-            _ if are_trials => stats::wilson(own.iter().sum::<f64>() as u64, own.len() as u64, alpha),
-            Some(range) => sample.bounded_interval(range, alpha),
-            None => sample.skewed_interval(alpha),
-        };
-        let (ci_low, ci_high) = ends.map(|(low, high)| (round(low), round(high))).unzip();
-        let weakness =
-            analysis::interval_warning(interval, (ci_low, ci_high), sample.units() as u64, clusters.is_some());
-        warnings.extend(weakness.map(str::to_owned));
-        Standing {
-            side: grid.sides[n].0.name_of(grid.sides[n].1),
-            rank: 1 + estimates.iter().filter(|&other| sign * other > sign * estimates[n]).count() as u64,
-            best_rank: rank_ranges[n][0] as u64,
-            worst_rank: rank_ranges[n][1] as u64,
-            estimate: estimates[n],
-            ci_low,
-            ci_high,
-            cost: mean_of_cells(grid, n, &["cost"]).map(round),
-            tokens: mean_of_cells(grid, n, &["input_tokens", "output_tokens"]).map(round),
-            flagged_passes: flagged_passes(grid, n),
-        }
-    };
-    let mut standings: Vec<_> = grid.values.iter().enumerate().map(standing).collect();
-    standings.sort_by_key(|standing| standing.rank);
+    warnings.extend(of_sides(grid).into_iter().chain(table.warnings));
     Ranking {
+        name: grid.scores[0].name.to_owned(),
+        filter: None,
         benchmark: None,
         score: grid.scores[0].name.to_owned(),
         better,
         n: grid.tasks.len() as u64,
         cluster,
-        interval,
-        standings,
+        cost,
+        interval: table.interval,
+        standings: table.standings,
         missing: grid.missing.clone(),
         confounds: what_differs(grid, &confounds),
         warnings: warnings.into_iter().collect(),
@@ -113,10 +89,15 @@ fn mean_of_cells(grid: &Grid, side: usize, names: &[&str]) -> Option<f64> {
     grid.rows(side).map(of_cell).collect::<Option<Vec<_>>>().map(|values| stats::mean(&values))
 }
 
-fn flagged_passes(grid: &Grid, side: usize) -> Option<u64> {
-    let known = || grid.rows(side).map(|row| grid.sides[side].0.flagged_passes.get(row).copied().flatten());
-    let flagged = known().filter(|&it| it == Some(true)).count() as u64;
-    (flagged > 0 || known().all(|it| it.is_some())).then_some(flagged)
+/// What each episode spent and scored, if a task's value is the mean of its episodes and all of them are there.
+fn episodes(grid: &Grid, n: usize) -> Option<Vec<Vec<Spent>>> {
+    let (source, side) = grid.sides[n];
+    let score = Some(&grid.scores[n]).filter(|score| score.reducer == Statistic::Mean)?;
+    let tokens = source.frame.column("output_tokens").ok().filter(|it| it.role == Role::Measure)?;
+    let spent = |&row: &usize| {
+        Some(Spent { tokens: as_number(tokens.get(row))?, value: as_number(score.columns[0].get(row))? })
+    };
+    grid.tasks.iter().map(|task| side.tasks.get(*task)?.iter().map(spent).collect()).collect()
 }
 
 /// Each setting in which some side differs from the first, but for what names the sides.

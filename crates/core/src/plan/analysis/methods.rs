@@ -38,6 +38,10 @@ pub enum Interval {
     Bounded,
     /// Student's t, longer on the side of the values' long tail.
     SkewedT,
+    /// With `corrected_by`: the interval of PPI++, widened for few labels and for rare errors of the judge.
+    PredictionPowered,
+    /// With `corrected_by`: the interval of PPI++ as it was published, which is for large samples.
+    Normal,
 }
 
 /// A paired test.
@@ -55,6 +59,8 @@ pub enum Test {
     Permutation,
     /// Tango's score test, which is McNemar's against a margin.
     Tango,
+    /// With `corrected_by`: the test that rejects what lies outside the interval.
+    PredictionPowered,
 }
 
 /// What a contrast sets out to show.

@@ -1,12 +1,14 @@
 //! The analysis that a study fixes before it runs. The study file has this same shape.
 
 mod flags;
+mod labels;
 mod methods;
 mod statistics;
 
 pub use flags::{FlagPattern, TranscriptPart};
+pub use labels::LabelPlan;
 pub use methods::{Adjust, Compare, Hypothesis, Interval, Method, Test};
-pub use statistics::{ContrastPlan, CountPlan, CurvePlan, GatePlan, RegressionPlan, SummaryPlan};
+pub use statistics::{ContrastPlan, CountPlan, CurvePlan, GatePlan, RankingPlan, RegressionPlan, SummaryPlan};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -38,6 +40,9 @@ pub struct AnalysisPlan {
     /// Further checks of the transcripts. Each gives a column `flag_<name>`.
     #[serde(skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
     pub flags: IndexMap<String, FlagPattern>,
+    /// Samples of cells that raters label. Each gives the columns `<name>` and `<name>_by_model`.
+    #[serde(skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
+    pub labels: IndexMap<String, LabelPlan>,
     /// Derived columns, and what is known of any column's scale.
     #[serde(skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
     pub endpoints: IndexMap<String, EndpointPlan>,
@@ -51,6 +56,9 @@ pub struct AnalysisPlan {
     pub summaries: Vec<SummaryPlan>,
     /// Paired comparisons.
     pub contrasts: Vec<ContrastPlan>,
+    /// Leaderboards.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rankings: Vec<RankingPlan>,
     /// How often each value of a column occurs.
     #[serde(skip_serializing_if = "is_default")]
     pub counts: Vec<CountPlan>,
@@ -75,11 +83,13 @@ impl Default for AnalysisPlan {
             missing: Missing::Refuse,
             waive: Waivers::default(),
             flags: IndexMap::new(),
+            labels: IndexMap::new(),
             endpoints: IndexMap::new(),
             checks: Vec::new(),
             families: IndexMap::new(),
             summaries: Vec::new(),
             contrasts: Vec::new(),
+            rankings: Vec::new(),
             counts: Vec::new(),
             gates: Vec::new(),
             regressions: Vec::new(),
@@ -91,8 +101,20 @@ impl Default for AnalysisPlan {
 impl AnalysisPlan {
     /// How many results it asks for.
     pub fn statistics(&self) -> usize {
-        let Self { summaries, contrasts, counts, gates, regressions, curves, .. } = self;
-        summaries.len() + contrasts.len() + counts.len() + gates.len() + regressions.len() + curves.len()
+        let Self { summaries, contrasts, rankings, counts, gates, regressions, curves, .. } = self;
+        summaries.len()
+            + contrasts.len()
+            + rankings.len()
+            + counts.len()
+            + gates.len()
+            + regressions.len()
+            + curves.len()
+    }
+
+    /// Each corrected result's endpoint, with the column that corrects it.
+    pub fn corrections(&self) -> impl Iterator<Item = (&String, &String)> {
+        let summaries = self.summaries.iter().filter_map(|it| Some((&it.endpoint, it.corrected_by.as_ref()?)));
+        summaries.chain(self.contrasts.iter().filter_map(|it| Some((&it.endpoint, it.corrected_by.as_ref()?))))
     }
 }
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{Compare, Hypothesis, Interval, Method, Test};
+use super::{Better, Compare, Hypothesis, Interval, Method, Test};
 use crate::json::{self, is_default};
 
 /// The mean of one column in each group of cells.
@@ -17,6 +17,9 @@ pub struct SummaryPlan {
     pub name: Option<String>,
     /// A numeric column of the cell table.
     pub endpoint: String,
+    /// A column with labels of a random sample of the cells. The estimate is then of what they would be for all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub corrected_by: Option<String>,
     /// Makes it the ratio of the endpoint's sum to this column's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub per: Option<String>,
@@ -56,6 +59,9 @@ pub struct ContrastPlan {
     /// A SQL expression that picks the cells.
     #[serde(default, rename = "where", skip_serializing_if = "is_default")]
     pub filter: Option<String>,
+    /// A column with labels of a random sample of the cells. The estimate is then of what they would be for all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub corrected_by: Option<String>,
     /// Makes one contrast for each group of these factors.
     #[serde(default, skip_serializing_if = "is_default")]
     pub by: Vec<String>,
@@ -87,6 +93,32 @@ pub struct ContrastPlan {
     /// another endpoint with a range, and otherwise `t`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub interval: Option<Interval>,
+}
+
+/// Groups of cells in the order of their means, each with the ranks that the data allows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RankingPlan {
+    /// Names its table, figures and macros; by default after the endpoint.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: String,
+    /// A numeric column of the cell table.
+    pub endpoint: String,
+    /// The factors whose combinations are ranked; by default all that vary, but for `seed`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by: Vec<String>,
+    /// A SQL expression that picks the cells.
+    #[serde(default, rename = "where", skip_serializing_if = "is_default")]
+    pub filter: Option<String>,
+    /// The unit, in the place of the analysis's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster: Option<String>,
+    /// Which way is good; by default what the endpoint, its scorer or its name says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub better: Option<Better>,
+    /// The column with each cell's cost in dollars; by default `cost`, if the run has measured it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Option<String>,
 }
 
 /// How many cells have each value of a column.

@@ -45,6 +45,7 @@ pub fn score(kind: &ScorerKind, answer: &str, target: &Value) -> Option<Result<f
         }
         ScorerKind::Command(_)
         | ScorerKind::Judge(_)
+        | ScorerKind::Panel(_)
         | ScorerKind::Reward
         | ScorerKind::Reported
         | ScorerKind::Custom => return None,

@@ -5,7 +5,9 @@ mod canvas;
 mod curves;
 mod fonts;
 mod forest;
+mod ranks;
 mod scale;
+mod spending;
 
 pub use canvas::escape;
 
@@ -19,13 +21,16 @@ use resvg::{tiny_skia, usvg};
 
 use self::fonts::Fonts;
 use super::{numbers, sheets::file_key, stamp_labels};
-use sealrun_analysis::analysis::{Analysis, Levels};
+use sealrun_analysis::analysis::{Analysis, Levels, Ranking};
+use sealrun_analysis::compare::Comparison;
 use sealrun_core::{Error, Result, text};
 
 /// Okabe and Ito's colours, which most readers with a colour deficiency can tell apart.
 const COLOURS: [&str; 8] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777", "#c9bb26"];
 /// More bars, rows or curves than this go on in a further figure.
 const PER_FIGURE: usize = 48;
+/// A leaderboard's rows are closer, and a page holds so many.
+const SIDES_PER_FIGURE: usize = 60;
 const MAX_FIGURES: usize = 200;
 const PNG_DPI: f32 = 300.0;
 
@@ -76,11 +81,37 @@ pub fn of(analysis: &Analysis) -> (Vec<Figure>, Option<String>) {
         )
     });
 
-    let mut all = summaries.chain(contrasts).chain(regressions).chain(histories);
+    let rankings = analysis.rankings.iter().flat_map(|it| of_ranking(it, numbers::label(plan, &it.score), plan.alpha));
+    finish(summaries.chain(contrasts).chain(rankings).chain(regressions).chain(histories), &stamps)
+}
+
+/// The figures of a comparison's rankings.
+pub fn of_comparison(comparison: &Comparison) -> (Vec<Figure>, Option<String>) {
+    let labels: IndexSet<_> = comparison.stamps.iter().map(|stamp| stamp.code.label()).collect();
+    let drawn = comparison.rankings.iter().flat_map(|it| of_ranking(it, &it.score, comparison.alpha));
+    finish(drawn, &format!("Stamps: {}.", Vec::from_iter(labels).join("; ")))
+}
+
+/// A figure's key, its title and its drawing.
+type Drawn = (String, String, canvas::Canvas);
+
+fn of_ranking(ranking: &Ranking, score: &str, alpha: f64) -> Vec<Drawn> {
+    let name =
+        ranking.benchmark.as_ref().map_or(ranking.name.clone(), |benchmark| format!("{benchmark}-{}", ranking.name));
+    let figure = |kind, title: &str, canvas| (file_key(kind, &name), format!("{title} {score}"), canvas);
+    let parts =
+        ranking.standings.chunks(SIDES_PER_FIGURE).map(|part| ranks::draw(Fonts::All, ranking, part, score, alpha));
+    let frontier =
+        spending::frontier(Fonts::All, ranking, score, alpha).map(|it| figure("frontier", "Spending against", it));
+    let budgets = spending::budgets(Fonts::All, ranking, score).map(|it| figure("budgets", "Token budget against", it));
+    parts.map(|canvas| figure("ranking", "Ranking by", canvas)).chain(frontier).chain(budgets).collect()
+}
+
+fn finish(mut all: impl Iterator<Item = Drawn>, stamps: &str) -> (Vec<Figure>, Option<String>) {
     let mut taken = HashSet::new();
-    let finish = |(key, title, canvas): (String, String, canvas::Canvas)| Figure {
+    let finish = |(key, title, canvas): Drawn| Figure {
         key: text::unique(&key, &mut taken),
-        svg: canvas.finish(&title, &stamps),
+        svg: canvas.finish(&title, stamps),
         title,
     };
     let figures = all.by_ref().take(MAX_FIGURES).map(finish).collect();

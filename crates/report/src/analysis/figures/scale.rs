@@ -10,6 +10,8 @@ pub struct Scale {
     high: f64,
     /// Each tick's value and label.
     ticks: Vec<(f64, String)>,
+    /// `low` and `high` are the logarithms of values.
+    is_logarithmic: bool,
     /// Where `low` and `high` are on the page.
     pub span: (f64, f64),
 }
@@ -38,7 +40,7 @@ impl Scale {
             _ => format!("{:e}", sealrun_stats::significant(value, 10)),
         };
         let ticks = (first..=last).map(|n| n as f64 * step).map(|value| (value, minus(&label(value)))).collect();
-        Self { low: first as f64 * step, high: last as f64 * step, ticks, span: (0.0, 1.0) }
+        Self { low: first as f64 * step, high: last as f64 * step, ticks, is_logarithmic: false, span: (0.0, 1.0) }
     }
 
     /// For logarithms of ratios, labelled with the ratios.
@@ -55,7 +57,33 @@ impl Scale {
             }
         };
         let ticks = powers.ticks.iter().map(|&(power, _)| (power * unit, label(power))).collect();
-        Self { low: powers.low * unit, high: powers.high * unit, ticks, span: (0.0, 1.0) }
+        Self { low: powers.low * unit, high: powers.high * unit, ticks, is_logarithmic: false, span: (0.0, 1.0) }
+    }
+
+    /// For costs and tokens: from 0, or in powers of ten if they differ by much.
+    pub fn amounts(values: &[f64]) -> Self {
+        let (low, high) = extent(values.iter().copied());
+        if low <= 0.0 || high < 30.0 * low {
+            return Self::linear([low.min(0.0), high], 0.0);
+        }
+        let [low, high] = [low, high].map(libm::log10);
+        let powers = Self::linear([low, high], 1.0);
+        let tick = |&(power, _): &(f64, String)| {
+            let value = sealrun_stats::significant(libm::exp10(power), 6);
+            (power, if power.abs() > 5.0 { minus(&format!("1e{power}")) } else { value.to_string() })
+        };
+        let room = (high - low) / 25.0;
+        let all = Self { ticks: powers.ticks.iter().map(tick).collect(), ..powers };
+        let mut scale = if high - low > 2.0 { all.cropped(low - room, high + room) } else { all };
+        scale.ticks.iter_mut().for_each(|(value, _)| *value = libm::exp10(*value));
+        Self { is_logarithmic: true, ..scale }
+    }
+
+    /// With a tick at this value too.
+    pub fn with_tick(mut self, value: f64) -> Self {
+        self.ticks.retain(|(known, _)| *known != value);
+        self.ticks.push((value, value.to_string()));
+        self
     }
 
     /// Ends at these values, and not at ticks.
@@ -69,6 +97,7 @@ impl Scale {
     }
 
     pub fn at(&self, value: f64) -> f64 {
+        let value = if self.is_logarithmic { libm::log10(value) } else { value };
         self.span.0 + (self.span.1 - self.span.0) * ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0)
     }
 

@@ -170,3 +170,17 @@ interface Analysis {
 }
 
 type Child = Node | string | null | false | undefined | Child[];
+
+interface Rater {
+  name: string;
+  kind: string;
+}
+
+/** A cell as a rater is shown it. */
+interface BlindCell {
+  question: string;
+  instructions: string | null;
+  choices: [word: string, label: number][];
+  range: [number, number] | null;
+  parts: Pick<Step, "kind" | "heading" | "text" | "images">[];
+}

@@ -219,7 +219,8 @@ async fn check_all(study: &Study, scores: &[String], jobs: NonZeroU32, plays_che
 fn choose(study: &Study, wanted: &[String]) -> Result<Vec<String>> {
     let scorers = study.plan().setups[0].scorers.iter();
     let usable = scorers.filter(|scorer| {
-        !matches!(scorer.kind, ScorerKind::Judge(_) | ScorerKind::Reported | ScorerKind::Custom)
+        !scorer.kind.is_judged()
+            && !matches!(scorer.kind, ScorerKind::Reported | ScorerKind::Custom)
             && !scorer.kind.sees(Material::State)
     });
     let all: Vec<_> = usable.clone().flat_map(|scorer| scorer.columns()).collect();
@@ -361,6 +362,7 @@ impl Checker {
             may_lack_ignored: false,
             is_masked: false,
             unknown: None,
+            rivals: Vec::new(),
         };
         let target = self.targets.get(cell.task.target).unwrap_or(&Value::Null);
         let mut trial = Trial { scores: Scores::new(), shortfall: None, twins: String::new() };

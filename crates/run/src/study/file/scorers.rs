@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use sealrun_core::plan::{Location, Material};
+use sealrun_core::plan::{Against, Join, Location, Material};
 
 /// A scorer.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -61,18 +61,25 @@ pub struct ScorerFile {
     pub protect: Option<Vec<String>>,
     /// For `tests`: glob patterns of paths where the agent's changes are never undone.
     pub allow: Option<Vec<String>>,
-    /// For `judge`: one of the study's models.
+    /// For `judge` and `pairwise`: one of the study's models.
     pub model: Option<String>,
+    /// For `judge` and `pairwise`: instead of `model`, a panel of several.
+    pub models: Option<Vec<String>>,
+    /// For a `judge` with `models`: how their verdicts become one score.
+    pub join: Option<Join>,
+    /// For `pairwise`: the reference that every cell is held against, as in `{ arm = "base" }` or `{ model = "small" }`.
+    pub against: Option<Against>,
     /// For `judge`: what it is asked, with `{{ input }}`, `{{ target }}`, `{{ answer }}`, `{{ trajectory }}`, `{{ diff }}` and `{{ state }}`.
+    /// For `pairwise`, each of the last four begins with `first_` or `second_`.
     #[schemars(with = "Option<super::TextOrFile>")]
     pub prompt: Option<String>,
-    /// For `judge`: the cap of its reply. By default 1024.
+    /// For `judge` and `pairwise`: the cap of its reply. By default 1024.
     pub tokens: Option<u64>,
     /// For `judge`: the score of each word that it may answer with. By default `correct` and `incorrect`.
     pub verdicts: Option<IndexMap<String, f64>>,
     /// For `judge`: instead of words, the least and the greatest number that it may answer with.
     pub range: Option<[f64; 2]>,
-    /// For `judge`: false keeps the images in the input and in the trajectory from it.
+    /// For `judge` and `pairwise`: false keeps the images in the input and in the trajectory from it.
     pub images: Option<bool>,
 }
 
@@ -106,6 +113,8 @@ pub enum ScorerType {
     Tests,
     /// A model.
     Judge,
+    /// A model that compares two cells, in both orders.
+    Pairwise,
     /// Code that a Rust program supplies.
     Custom,
 }

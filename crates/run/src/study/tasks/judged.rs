@@ -8,7 +8,7 @@ use super::{
     row::{Row, overlaps},
     unused::is_empty,
 };
-use crate::study::scorers::MATERIALS;
+use crate::study::judges::MATERIALS;
 use sealrun_core::{
     Result, json,
     plan::{ScorerKind, Setup},
