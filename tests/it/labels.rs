@@ -70,7 +70,7 @@ fn study(analysis: Value) -> (Lab, Mock) {
     (lab, mock)
 }
 
-fn planned(cells: usize) -> (Lab, Mock) {
+pub fn planned(cells: usize) -> (Lab, Mock) {
     study(json!({"labels": {"rated": {"cells": cells}}}))
 }
 
@@ -89,7 +89,7 @@ fn fill(lab: &Lab, items: &[(String, bool)], [yes, no]: [&str; 2]) {
     lab.write("filled.csv", format!("item,label\n{rows}"));
 }
 
-fn label_all(lab: &Lab, rater: &str) {
+pub fn label_all(lab: &Lab, rater: &str) {
     fill(lab, &items(lab, "run"), ["correct", "incorrect"]);
     lab.audit(&format!("label run --from filled.csv {rater}")).exits(0);
 }

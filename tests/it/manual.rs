@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use serde_json::{Value, json};
 
 use crate::{
-    harnesses, live, registration, scan,
+    harnesses, labels, live, registration, scan,
     support::{
         Lab, PROJECT, Said, files,
         logs::{members, scored, zip},
@@ -234,4 +234,13 @@ fn harbor_tasks() {
     lab.harbor_task("a", "", crate::harbor_tasks::TEST);
     save(&lab, "study.toml", json!({}));
     lab.page("docs/harbor.md").finish();
+}
+
+#[test]
+fn checking_a_judge() {
+    let (lab, _mock) = labels::planned(100);
+    labels::label_all(&lab, "--person first");
+    lab.copy(lab.path("run"), "runs/first").write("runs/first.labels.jsonl", lab.read("run.labels.jsonl"));
+    fs::remove_file(lab.path("sheet.csv")).unwrap();
+    lab.page("docs/labels.md").finish();
 }

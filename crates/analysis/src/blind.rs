@@ -20,7 +20,7 @@ use sealrun_core::{
 /// One text that a rater reads.
 #[derive(Debug, Clone, Serialize)]
 pub struct Shown {
-    /// Whose it is, which sets its colour: `user`, `assistant`, `tool`, `diff` or `note`.
+    /// Whose it is, which sets its colour: `user`, `assistant`, `tool`, `diff`, `score` or `note`.
     pub kind: &'static str,
     /// What it is.
     pub heading: String,
@@ -108,12 +108,12 @@ fn planned_task(run: &VerifiedRun, judge: Option<&Judge>, n: usize) -> TaskView 
     let sees_target = judge.is_none_or(|judge| judge.prompt.contains(&PromptPart::Insert(Material::Target)));
     let target = run.targets().exact(cell.task.target).filter(|it| sees_target && !it.is_null()).map(json::plain);
     let hidden = run.targets().hidden(cell.task.target);
-    let field = |name: &String| Some(shown("note", name, hidden?.fields.get(name)?));
+    let field = |name: &String| Some(shown("score", name, hidden?.fields.get(name)?));
     let fields: indexmap::IndexSet<_> = judge.into_iter().flat_map(Judge::fields).collect();
     TaskView {
         opening: context.chain([input]).collect(),
         references: target
-            .map(|it| shown("note", "Target", it))
+            .map(|it| shown("score", "Target", it))
             .into_iter()
             .chain(fields.into_iter().filter_map(field))
             .collect(),
@@ -127,7 +127,7 @@ fn logged_task(run: &VerifiedRun, n: usize) -> Result<TaskView> {
     let Some((_, SampleEvent::SampleStarted(start))) = events.first() else { return Ok(TaskView::default()) };
     Ok(TaskView {
         opening: vec![shown("user", "Task", &start.input)],
-        references: Vec::from_iter((!start.target.is_empty()).then(|| shown("note", "Target", &start.target))),
+        references: Vec::from_iter((!start.target.is_empty()).then(|| shown("score", "Target", &start.target))),
         has_user: true,
         model_names: vec![start.model.clone(), start.model.rsplit('/').next().unwrap_or_default().to_owned()],
     })

@@ -53,7 +53,8 @@ impl Page<'_> {
         shell.envs(own.get_envs().map(|(name, value)| (name, value.unwrap()))).current_dir(self.lab.path(""));
         let folder = Path::new(own.get_program()).parent().unwrap();
         shell.env("PROGRAMS", folder).stdin(Stdio::null()).arg("-c");
-        if !line.starts_with("audit view") || line.contains("--out") {
+        let serves = ["audit view", "audit label"].iter().any(|command| line.starts_with(command));
+        if !serves || ["--out", "--to", "--from"].iter().any(|option| line.contains(option)) {
             return shell.arg(format!("PATH=$PROGRAMS:$PATH; {line}")).output().unwrap().into();
         }
         shell.arg(format!("exec \"$PROGRAMS\"/{line}")).stdout(Stdio::piped()).stderr(Stdio::null());
