@@ -103,7 +103,7 @@ pub fn prepare(frame: &Frame, plan: &AnalysisPlan, wanted: &RankingPlan) -> Resu
             better,
             n,
             cluster,
-            cost,
+            cost_column: cost,
             interval: table.interval,
             standings: table.standings,
             missing,

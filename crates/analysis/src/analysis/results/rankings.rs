@@ -26,7 +26,7 @@ pub struct Ranking {
     /// The label whose values are the units, if a run's plan names one.
     pub cluster: Option<String>,
     /// The column with the cells' costs, if every side has those.
-    pub cost: Option<String>,
+    pub cost_column: Option<String>,
     /// The method of the intervals.
     pub interval: Interval,
     /// From the best estimate to the worst.

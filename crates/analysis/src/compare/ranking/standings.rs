@@ -48,7 +48,7 @@ pub fn of(grid: &Grid, better: Better, alpha: f64) -> Ranking {
         better,
         n: grid.tasks.len() as u64,
         cluster,
-        cost,
+        cost_column: cost,
         interval: table.interval,
         standings: table.standings,
         missing: grid.missing.clone(),

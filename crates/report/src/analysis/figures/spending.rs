@@ -82,10 +82,10 @@ pub fn frontier(fonts: Fonts, ranking: &Ranking, score: &str, alpha: f64) -> Opt
     Some(plot.canvas)
 }
 
-/// Writes each name beside its point where it covers no point and no earlier name, and gives how many found room.
+/// Writes each name beside its point where it is clear of other points and names, and gives how many found room.
 fn add_names(plot: &mut Plot, fonts: Fonts, points: &[At], names: impl Iterator<Item = (At, String)>) -> usize {
     // Left, top, right and bottom.
-    let mut taken: Vec<_> = points.iter().map(|&(x, y)| [x - 2.5, y - 2.5, x + 2.5, y + 2.5]).collect();
+    let mut taken = Vec::<[f64; 4]>::new();
     for ((x, y), name) in names {
         let width = fonts.width(&name);
         let places =
@@ -93,14 +93,17 @@ fn add_names(plot: &mut Plot, fonts: Fonts, points: &[At], names: impl Iterator<
         let mut frames = places.map(|(left, y)| [left, y - SIZE / 2.0, left + width, y + SIZE / 2.0]);
         let is_free = |own: &[f64; 4]| {
             let is_inside = own[0] > plot.amounts.span.0 && own[2] < plot.canvas.width && own[3] < plot.scores.span.0;
-            is_inside && taken.iter().all(|it| own[2] < it[0] || it[2] < own[0] || own[3] < it[1] || it[3] < own[1])
+            // A name that ends near another point could be taken for that one's.
+            let others = points.iter().filter(|&&it| it != (x, y)).map(|&(x, y)| [x - 12.0, y - 4.0, x + 12.0, y + 4.0]);
+            let is_apart = |it: [f64; 4]| own[2] < it[0] || it[2] < own[0] || own[3] < it[1] || it[3] < own[1];
+            is_inside && others.chain(taken.iter().copied()).all(is_apart)
         };
         if let Some(frame) = frames.find(is_free) {
             plot.canvas.text((frame[0], frame[1].midpoint(frame[3])), Anchor::Start, &name);
             taken.push(frame);
         }
     }
-    taken.len() - points.len()
+    taken.len()
 }
 
 /// Each side's score at growing budgets. There is none unless every side's is known.

@@ -28,7 +28,7 @@ pub fn sheet(analysis: &Analysis, ranking: &Ranking) -> Sheet {
         row.interval(&coverage(analysis.alpha), "ci", digits, side.ci_low, side.ci_high);
         row.number("best rank", "best_rank", side.best_rank).number("worst rank", "worst_rank", side.worst_rank);
         if is_priced {
-            row.of(cells.clone().of_columns(&ranking.cost)).number("$ a cell", "cost", costs.maybe(side.cost));
+            row.of(cells.clone().of_columns(&ranking.cost_column)).number("$ a cell", "cost", costs.maybe(side.cost));
         }
         if is_counted {
             row.of(cells.clone().of_columns(&["input_tokens".into(), "output_tokens".into()]));

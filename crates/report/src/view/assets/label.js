@@ -66,7 +66,10 @@ function give(label) {
 async function attemptToShow(n) {
   showProgress();
   await showCell(n).catch((error) => {
-    fill(byId("state"), h("span", { class: "warning" }, prose(`Saved, but the next cell can't be shown: ${error.message}.`)));
+    fill(
+      byId("state"),
+      h("span", { class: "warning" }, prose(`Saved, but the next cell can't be shown: ${error.message}.`)),
+    );
   });
 }
 
@@ -137,7 +140,11 @@ async function showCell(n) {
   } else {
     fill(byId("main"), [
       h("h1", {}, `All ${count(labels.length, "cell")} have your label`),
-      h("p", {}, prose("You can close this page, or press [ to go back. `audit label RUN --out RUN2` seals the labels.")),
+      h(
+        "p",
+        {},
+        prose("You can close this page, or press [ to go back. `audit label RUN --out RUN2` seals the labels."),
+      ),
     ]);
   }
   scrollTo(0, 0);
