@@ -56,6 +56,9 @@ struct Sheets {
     /// Or the model that has
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// Let the sheet change labels that this rater has given
+    #[arg(long, requires = "from")]
+    replace: bool,
     /// The sheet of a workbook
     #[arg(long, value_name = "NAME", requires = "from")]
     sheet: Option<String>,
@@ -166,19 +169,20 @@ impl Args {
     }
 
     fn take_sheet(&self, work: &Work, file: &Path) -> Result<()> {
-        let Sheets { person, model, sheet, .. } = &self.sheets;
+        let Sheets { person, model, sheet, replace, .. } = &self.sheets;
         let kind = if person.is_some() { RaterKind::Person } else { RaterKind::Model };
         let name = person.as_deref().or(model.as_deref()).unwrap_or_default().trim();
-        let taken = work.take_sheet(file, &ReadOptions { sheet: sheet.clone(), ..Default::default() }, name, kind)?;
+        let taken =
+            work.take_sheet(file, &ReadOptions { sheet: sheet.clone(), ..Default::default() }, (name, kind), *replace)?;
         output::print(&format!("Took {} from {}.", count(taken, "label"), quote_path(file)))
     }
 }
 
 fn seal(work: &Work, out: &Path) -> Result<()> {
     work.seal(&Home::locate()?.signer()?, out)?;
+    if let left @ 1.. = work.labels_beyond_the_sample()? {
+        output::note(&format!("Not sealed: {} beyond this sample. A larger --cells takes them.", count(left, "label")));
+    }
     let raters = count(work.raters()?.len(), "rater");
-    output::print(&format!(
-        "Sealed the labels of {raters}. `audit analyze {}` gives the corrected results.",
-        quote_path(out)
-    ))
+    output::print(&format!("Sealed the labels of {raters}.\nNext: audit analyze {}", quote_path(out)))
 }

@@ -45,12 +45,21 @@ impl Work {
         self.items.par_iter().map(row).collect::<Result<_>>().map(label_sheet)
     }
 
-    /// Saves every label of a filled sheet, or none. Gives how many there are.
-    pub fn take_sheet(&self, path: &Path, options: &ReadOptions, rater: &str, kind: RaterKind) -> Result<usize> {
+    /// Saves every label of a filled sheet, or none. Gives how many there are. Only if it `replaces` may it change a label
+    /// that this rater has given.
+    pub fn take_sheet(
+        &self,
+        path: &Path,
+        options: &ReadOptions,
+        (rater, kind): (&str, RaterKind),
+        replaces: bool,
+    ) -> Result<usize> {
         let design: TablePlan =
             serde_json::from_value(json!({"task": "item", "labels": ["label"]})).expect("it is a design");
         let rows = table::read(path, input::read_bytes(path, MAX_FILE_BYTES)?, &design, options)?.table.rows;
         let items: HashMap<_, _> = self.items.iter().map(|item| (self.code(item), item)).collect();
+        let known: HashMap<_, _> =
+            self.items.iter().map(|item| self.code(item)).zip(self.labels_of(rater, kind)?).collect();
         let mut seen = HashMap::new();
         let mut labels = Vec::new();
         for (spot, row) in rows.iter().filter(|(_, row)| !row[1].is_null()) {
@@ -65,6 +74,11 @@ impl Work {
                 let cause = format!("`{}` is no label", text::shorten(&level_word(&row[1]), 40));
                 spot.error(path, cause).hint(format!("write {}, or leave it empty", answers(sample)))
             })?;
+            if !replaces && known[&code].is_some_and(|earlier| earlier != label) {
+                return Err(spot
+                    .error(path, format!("{rater} has given this item another label already"))
+                    .hint("give another rater's own name, or add --replace to change the labels"));
+            }
             match seen.insert(code, (spot, label)) {
                 Some((first, other)) if other != label => {
                     return Err(spot

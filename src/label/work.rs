@@ -115,6 +115,13 @@ impl Work {
         Ok(progress.raters.values().filter_map(own).collect())
     }
 
+    /// How many labels are of cells that the sample had before it was made smaller.
+    pub fn labels_beyond_the_sample(&self) -> Result<usize> {
+        let count = |rater: &Rater| rater.labels.values().map(|labels| labels.0.len()).sum::<usize>();
+        let within: usize = self.raters()?.iter().map(count).sum();
+        Ok(self.progress().raters.values().map(count).sum::<usize>() - within)
+    }
+
     /// What is to be sealed, if the samples are whole.
     pub fn finished(&self) -> Result<LabelFile> {
         let file = LabelFile { analysis: None, raters: self.raters()? };

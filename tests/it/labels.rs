@@ -123,6 +123,9 @@ fn labels_correct_a_judge_that_favours_one_arm() {
     assert!(stamps(&found).contains(&"people_labelled") && stamps(&found).contains(&"sealed_by_author"));
     assert!(!stamps(&found).contains(&"unchecked_judge") && !stamps(&found).contains(&"sample_on_trust"));
     assert_ne!(found["root"], lab.json("verify run", 0)["root"]);
+    lab.write("plain.json", json!({"summaries": [{"endpoint": "good"}]}).to_string());
+    assert!(stamps(&lab.json("analyze labelled --plan plain.json", 0)).contains(&"uncorrected_judge"));
+    assert!(!stamps(&found).contains(&"uncorrected_judge"));
     for file in ["tables/agreements.csv", "tables/confusions.csv", "latex/agreement-good-rated.tex"] {
         assert!(lab.path("results").join(file).exists(), "{file}");
     }
@@ -256,7 +259,9 @@ fn a_flag_and_a_logs_score_are_labelled_in_the_same_way() {
     let (lab, _mock) = study(flags);
     fill(&lab, &items(&lab, "run"), ["no", "yes"]);
     lab.audit("label run --from filled.csv --person first --out labelled").exits(0);
-    let confusion = lab.json("analyze labelled", 0)["agreements"][0]["confusion"].take();
+    let mut found = lab.json("analyze labelled", 0);
+    has(&found["summaries"][2], json!({"name": "flag_smooth-corrected", "estimate": 0.5}));
+    let confusion = found["agreements"][0]["confusion"].take();
     assert_eq!(
         Value::from_iter(confusion.as_array().unwrap().iter().map(|it| it["count"].clone())),
         json!([60, 45, 0, 15])
@@ -297,6 +302,48 @@ fn a_tables_labels_are_on_trust_and_an_empty_one_stays_empty_in_a_derived_column
 
     table(|n| n % 6 == 0, analysis.clone()).audit("analyze run").says("hardly a random sample");
     assert_eq!(table(|n| n == 0, analysis).refusals(), ["too_few_labels"]);
+}
+
+#[test]
+fn labels_on_another_scale_or_read_as_a_plain_column_are_refused() {
+    let corrected = |by| json!({"endpoint": "judge", "corrected_by": by});
+    let refused = |analysis, says| drop(table(|n| n % 5 == 0, analysis).audit("analyze run").exits(1).says(says));
+    refused(json!({"summaries": [corrected("stars")]}), "can be 5, and `judge` is from 0 to 1");
+    let of_percent = |labels: &str| {
+        let endpoints = json!({"percent": {"sql": "100 * judge"}, "liked": {"sql": labels}});
+        json!({"endpoints": endpoints, "summaries": [{"endpoint": "percent", "corrected_by": "liked"}]})
+    };
+    refused(of_percent("stars >= 4"), "`percent` can be 100");
+    refused(of_percent("99 * stars"), "far from every value");
+    let summaries = json!([corrected("liked"), {"endpoint": "liked"}]);
+    let analysis =
+        json!({"missing": "drop-task", "endpoints": {"liked": {"sql": "stars >= 4"}}, "summaries": summaries});
+    refused(analysis, "can only correct a score");
+}
+
+#[test]
+fn a_derived_label_is_worked_out_for_each_rater_and_no_sheet_changes_labels_unasked() {
+    let (lab, _mock) = planned(2 * TASKS);
+    label_all(&lab, "--person first");
+    fill(&lab, &items(&lab, "run"), ["incorrect", "incorrect"]);
+    lab.audit("label run --from filled.csv --person First").exits(2).says("--replace");
+    label_all(&lab, "--person second");
+    fill(&lab, &items(&lab, "run"), ["incorrect", "incorrect"]);
+    lab.audit("label run --from filled.csv --person second --replace --out labelled").exits(0);
+    let summaries = json!([{"endpoint": "good", "corrected_by": "passed"}]);
+    lab.write("plan.json", json!({"endpoints": {"passed": {"sql": "rated = 1"}}, "summaries": summaries}).to_string());
+    near(&lab.json("analyze labelled --plan plan.json", 0)["summaries"][0]["estimate"], 0.25);
+}
+
+#[test]
+fn a_rater_of_a_chat_log_is_shown_no_reasoning() {
+    let lab = Lab::empty();
+    let messages = json!([{"role": "user", "content": "Q"}, {"role": "assistant", "content": "<think>musing</think>I am GPT-4o."}]);
+    let row = |n: usize| json!({"task_id": n, "model": "gpt-4o-2024-08-06", "score": n % 2, "messages": messages});
+    lab.rows("chat.jsonl", (0..12).map(row));
+    lab.audit("import chat chat.jsonl --out run").exits(0);
+    items(&lab, "run --cells 12 --score score");
+    assert!(lab.read("sheet.csv").contains("I am [the model].") && !lab.read("sheet.csv").contains("musing"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Only what is listed here is ever shown. So the cell's id, the system prompt, worked examples, an arm's wording of the
 //! input, reasoning, token counts, and all that scorers and judges have said stay out.
 
+use regex::Regex;
 use serde::Serialize;
 
 use crate::{
@@ -15,6 +16,7 @@ use sealrun_core::{
     json,
     plan::{Against, Cell, Judge, LabelPlan, Material, PromptPart, TranscriptPart as Part},
     verify::VerifiedRun,
+    wire,
 };
 
 /// One text that a rater reads.
@@ -67,10 +69,9 @@ pub fn cell(run: &VerifiedRun, sample: &LabelPlan, n: usize) -> Result<Vec<Shown
     let is_agents = |passage: &Passage| matches!(passage.part, Part::Reply | Part::Call | Part::Changes);
     let passages = episode.passages.iter().skip_while(|passage| !is_agents(passage));
     let mut work: Vec<_> = passages.filter_map(|passage| step(passage, task.has_user)).collect();
-    for name in task.model_names.iter().filter(|name| is_telling(name)) {
-        let spelling = regex::RegexBuilder::new(&regex::escape(name)).case_insensitive(true).build();
-        let Ok(spelling) = spelling else { continue };
-        work.iter_mut().for_each(|step| step.text = spelling.replace_all(&step.text, "[the model]").into_owned());
+    for spelling in task.model_names.iter().filter_map(|name| spellings(name)) {
+        work.iter_mut()
+            .for_each(|step| step.text = spelling.replace_all(&step.text, "${said}[the model]").into_owned());
     }
     if work.is_empty() {
         work.push(shown("note", "The agent gave no reply", ""));
@@ -129,25 +130,39 @@ fn logged_task(run: &VerifiedRun, n: usize) -> Result<TaskView> {
         opening: vec![shown("user", "Task", &start.input)],
         references: Vec::from_iter((!start.target.is_empty()).then(|| shown("score", "Target", &start.target))),
         has_user: true,
-        model_names: vec![start.model.clone(), start.model.rsplit('/').next().unwrap_or_default().to_owned()],
+        model_names: vec![start.model.clone()],
     })
 }
 
 fn step(passage: &Passage, has_user: bool) -> Option<Shown> {
+    // A log may have a model's reasoning in the text of its reply.
+    let text = if passage.part == Part::Reply { wire::split_thought(&passage.text).1 } else { &passage.text };
     let (kind, heading) = match passage.part {
-        Part::Reply if !passage.text.trim().is_empty() => ("assistant", "Agent".into()),
+        Part::Reply if !text.trim().is_empty() => ("assistant", "Agent".into()),
         Part::Call => ("assistant", format!("Agent calls {}", passage.tool)),
         Part::Result => ("tool", "Result".into()),
         Part::User if has_user => ("user", "User".into()),
         Part::Changes => ("diff", "Changes to the workspace".into()),
         _ => return None,
     };
-    Some(shown(kind, heading, &passage.text))
+    Some(shown(kind, heading, text))
 }
 
-/// Whether a model's name, such as `gpt-4o`, is hardly an ordinary word, so that masking it spoils no answer.
-fn is_telling(name: &str) -> bool {
-    name.len() >= 4 && name.contains(char::is_alphabetic) && name.contains(|it: char| !it.is_alphabetic())
+/// The ways in which a model of this name may call itself: `gpt-4o-2024-08-06` says "GPT-4o".
+///
+/// Masking an ordinary word would spoil answers. So a name's first word alone, such as "Mistral" or "o3", counts only after
+/// words such as "I am", which the group `said` holds.
+fn spellings(name: &str) -> Option<Regex> {
+    let words: Vec<_> =
+        name.rsplit('/').next()?.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
+    let (first, rest) = words.split_first()?;
+    let is_telling = first.len() >= 4 && first.contains(char::is_alphabetic) && first.contains(char::is_numeric);
+    let mut sure: Vec<_> = (1..=rest.len()).rev().map(|more| words[..=more].join("[-_.: ]?")).collect();
+    sure.extend(is_telling.then(|| (*first).to_owned()));
+    let whole = [&sure[..], &[(*first).to_owned()]].concat().join("|");
+    let introduced = format!(r"(?<said>\b(?:I am|I['’]m|my name is) (?:\w+['’]s )?)(?:{whole})");
+    let ways = [introduced].into_iter().chain(sure.iter().map(|way| format!(r"\b{way}")));
+    Regex::new(&format!(r"(?i)(?:{})\b", Vec::from_iter(ways).join("|"))).ok()
 }
 
 /// The pictures that the agent was given after any worked examples, each once.
@@ -157,4 +172,26 @@ fn images(run: &VerifiedRun, n: usize) -> Result<Vec<String>> {
     let steps = last.earlier.iter().flat_map(|part| &part.steps).chain(&last.steps);
     let own = steps.filter(|step| step.mark.is_none_or(|mark| mark == Mark::Inherited));
     Ok(own.flat_map(|step| &step.images).cloned().collect::<indexmap::IndexSet<_>>().into_iter().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::spellings;
+
+    #[test]
+    fn a_model_is_masked_as_it_names_itself_and_ordinary_words_are_not() {
+        for (name, said, shown) in [
+            ("openai/gpt-4o-2024-08-06", "GPT-4o, or gpt-4o-2024-08-06.", "%, or %."),
+            ("qwen2.5:0.5b", "Ask Qwen2.5 or qwen2", "Ask % or %"),
+            (
+                "mistral-large",
+                "Mistral Large says that the mistral blows. I'm Mistral.",
+                "% says that the mistral blows. I'm %.",
+            ),
+            ("o3", "I am OpenAI's o3. Ozone is O3.", "I am OpenAI's %. Ozone is O3."),
+            ("small", "A small step", "A small step"),
+        ] {
+            assert_eq!(spellings(name).unwrap().replace_all(said, "${said}%"), shown);
+        }
+    }
 }

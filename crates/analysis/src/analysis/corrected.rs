@@ -9,6 +9,7 @@ use super::{
     units::{Tasks, Unit, round, rounded},
 };
 use sealrun_core::{
+    labels::RaterKind,
     plan::{AnalysisPlan, Interval, Missing},
     text,
 };
@@ -18,6 +19,8 @@ use sealrun_stats::{Corrected, Ends, Judged, LabelDesign, Sample, Tails};
 const FEWEST_EXPECTED: usize = 10;
 /// A random sample's scores lie this many standard errors from the others' about once in 2,000.
 const SUSPICIOUS_GAP: f64 = 3.5;
+/// Where no range is known, a label that lies this many times the scores' extent beyond them is taken for a slip.
+const STRAY_WIDTHS: f64 = 3.0;
 
 /// The interval of a corrected result. For any other result there is none, unless the plan names one of these by mistake.
 pub fn interval(by: Option<&String>, named: Option<Interval>) -> Result<Option<Interval>, Refusal> {
@@ -108,10 +111,44 @@ fn checked_column<'a>(
         return Err(invalid(format!("`{by}` is no column of labels"), "name the one that is empty outside the sample"));
     }
     if column.role == Role::Rating && !frame.made_up && column.levels.iter().all(|level| level.is_null()) {
-        let hint = "label the sample with `audit label RUN`, seal it with --out, and analyze that run";
+        let of_models = RaterKind::Model.column(by);
+        let hint = match frame.column(&of_models).is_ok_and(|column| !column.ratings.is_empty()) {
+            true => format!("only models have labelled it; have people label it, or name `{of_models}` in a --plan"),
+            false => "label the sample with `audit label RUN`, seal it with --out, and analyze that run".into(),
+        };
         return Err(Refusal::new(RefusalCode::TooFewLabels, format!("this run has no labels in `{by}`"), hint));
     }
-    frame.numbers(by, (0..frame.len()).filter(|&row| !column.get(row).is_null())).map(|numbers| numbers.0)
+    frame.numbers(by, (0..frame.len()).filter(|&row| !column.get(row).is_null()))?;
+    check_scale(frame, plan, subject.scores.0, column).map(|()| column)
+}
+
+/// The result is a mean of the labels. If they were on another scale than the score, it would bear the score's name and mean
+/// something else.
+fn check_scale(frame: &Frame, plan: &AnalysisPlan, scores: &Column, labels: &Column) -> Result<(), Refusal> {
+    let checked = samples::of_column(plan, &labels.name).and_then(|sample| sample.score.as_ref());
+    // A sample's own score is held to its scale before anyone labels it.
+    if checked.is_some_and(|score| score.eq_ignore_ascii_case(&scores.name)) {
+        return Ok(());
+    }
+    let outside = |column: &Column, other: &Column, [low, high]: [f64; 2]| {
+        let value = column.levels.iter().filter_map(as_number).find(|value| !(low..=high).contains(value))?;
+        Some(format!("`{}` can be {value}, and `{}` is from {low} to {high}", column.name, other.name))
+    };
+    let [of_scores, of_labels] = [scores, labels].map(|column| ranges::of(frame, plan, &column.name));
+    let stray = || {
+        let values = || scores.levels.iter().filter_map(as_number);
+        let slack = Some(STRAY_WIDTHS * extent(&[scores])).filter(|&slack| slack > 0.0)?;
+        let near = values().reduce(f64::min)? - slack..=values().reduce(f64::max)? + slack;
+        let value = labels.levels.iter().filter_map(as_number).find(|value| !near.contains(value))?;
+        Some(format!("`{}` can be {value}, which is far from every value of `{}`", labels.name, scores.name))
+    };
+    let mismatch = match (of_scores, of_labels) {
+        (None, None) => stray(),
+        _ => of_scores.and_then(|range| outside(labels, scores, range)).or_else(|| outside(scores, labels, of_labels?)),
+    };
+    let hint =
+        "empty a label that is none; under [endpoints], derive both columns on one scale, or give both their `range`";
+    mismatch.map_or(Ok(()), |message| Err(Refusal::new(RefusalCode::OutOfRange, message, hint)))
 }
 
 /// Refuses a sample that is too small for its groups, before anyone has labelled it.

@@ -51,6 +51,13 @@ pub fn of_study(plan: &Plan, analysis: &mut AnalysisPlan) {
             analysis.rankings.extend(ranking_of(score, plan.study.rules, analysis, &directions));
         }
     }
+    // A sample may check a flag, which has no summary otherwise.
+    let summarized: Vec<_> = analysis.summaries.iter().map(|summary| summary.endpoint.to_lowercase()).collect();
+    for score in given.labels.values().filter_map(|sample| sample.score.as_ref()) {
+        let corrected_by = labels_of(&given, score).filter(|_| !summarized.contains(&score.to_lowercase()));
+        let summary = SummaryPlan { endpoint: score.clone(), corrected_by, by: by.clone(), ..SummaryPlan::default() };
+        analysis.summaries.extend(summary.corrected_by.is_some().then_some(summary));
+    }
     analysis.curves.extend(plan.setups[0].program.as_ref().map(|_| CurvePlan { by, ..CurvePlan::default() }));
 }
 

@@ -85,7 +85,7 @@ use sealrun_core::{
     json,
     labels::RaterKind,
     plan::{AnalysisPlan, LabelPlan},
-    verify::{Labelling, Stamp, VerifiedRun},
+    verify::{Labelling, Stamp, StampCode, VerifiedRun},
 };
 
 /// Runs the analysis that the run's plan fixed, or lists every reason why it gives no results.
@@ -211,6 +211,8 @@ fn carry_out(run: &VerifiedRun, plan: AnalysisPlan, mut stamps: Vec<Stamp>) -> R
     contrast::adjust(&mut contrasts, &plan);
     own_stamps.extend(missing::stamp(&missing::groups(&frame), &plan));
     own_stamps.extend(samples::stamp(&frame, &plan));
+    let is_all_corrected = plan.corrections().count() == plan.statistics();
+    stamps.retain(|stamp| stamp.code != StampCode::UncorrectedJudge || !is_all_corrected);
     // Those that depend on the reader stay last.
     stamps.splice(0..0, own_stamps);
     let mut analysis = Analysis {

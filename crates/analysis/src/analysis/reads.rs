@@ -11,7 +11,7 @@ use super::{
     regression,
     sql::{self, Expression},
 };
-use sealrun_core::{labels::RaterKind, plan::AnalysisPlan};
+use sealrun_core::{json, labels::RaterKind, plan::AnalysisPlan};
 use sealrun_stats as stats;
 
 const MAX_ENTRIES: usize = 10_000;
@@ -82,6 +82,7 @@ pub fn derive(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
                     column.codes.fill(0);
                 }
                 if sampled.contains(&name.to_lowercase()) {
+                    derive_for_each_rater(&mut column, frame, &expression)?;
                     keep_to_the_sample(&mut column, expression.columns.iter().map(|&index| &frame.columns[index]));
                 }
                 Ok(Some(column))
@@ -92,6 +93,32 @@ pub fn derive(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
             Err(refusal) => refusals.push(refusal.at(name).at("endpoints")),
         }
     }
+}
+
+/// `human = 5` asks how many raters have said 5, and not whether their mean is 5. So a column that is derived from one of
+/// sealed labels is worked out for each rater's label, and a cell gets the mean.
+fn derive_for_each_rater(column: &mut Column, frame: &Frame, expression: &Expression) -> Result<(), Refusal> {
+    let rated: Vec<_> = expression.columns.iter().filter(|&&index| !frame.columns[index].ratings.is_empty()).collect();
+    let [&index] = rated[..] else { return Ok(()) };
+    let labels = &frame.columns[index];
+    let mut of_one_rater = frame.clone();
+    for nth in 0..labels.ratings.values().map(Vec::len).max().unwrap_or(0) {
+        let label = |row: usize| labels.ratings.get(&row)?.get(nth).copied();
+        let mut own = Column::new(&labels.name, Role::Rating);
+        (0..frame.len()).for_each(|row| own.push(label(row).map_or(Value::Null, json::number)));
+        of_one_rater.columns[index] = own;
+        let derived = expression.values(&of_one_rater, &column.name, 0..frame.len())?;
+        for (row, value) in (0..frame.len()).filter_map(|row| Some((row, label(row).and(as_number(derived.get(row)))?)))
+        {
+            column.ratings.entry(row).or_default().push(value);
+        }
+    }
+    for row in 0..frame.len() {
+        if let Some(mean) = column.ratings.get(&row).map(|values| stats::mean(values)) {
+            column.codes[row] = column.code(json::number(mean));
+        }
+    }
+    Ok(())
 }
 
 /// `iif(human > 3, 1, 0)` gives 0 for a cell without a label, and that 0 is no label.
@@ -178,7 +205,19 @@ pub fn mark_missing(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refus
     // A name that is no column is refused where the plan uses it.
     let read: BTreeMap<_, _> =
         names(plan).into_iter().rev().filter_map(|name| Some((frame.index(&name).ok()?, name))).collect();
+    let sampled = sampled_names(plan);
+    let is_corrected = |name: &str| plan.corrections().any(|(score, _)| score.eq_ignore_ascii_case(name));
     for (index, name) in read {
+        let column = &frame.columns[index];
+        let has_gaps = (0..frame.len()).any(|row| frame.gaps[row].is_none() && column.get(row).is_null());
+        let is_of_sample =
+            sampled.contains(&name.to_lowercase()) && !column.unknown && has_gaps && !is_corrected(&name);
+        // Read as any other column, it would make every cell outside the sample missing, for all results.
+        if is_of_sample || (column.role == Role::Rating && frame.made_up) {
+            let message = format!("`{name}` is empty outside its sample, so it can only correct a score");
+            refusals.push(invalid(message, format!("write `corrected_by = \"{name}\"`, with the score as `endpoint`")));
+            continue;
+        }
         // Results call a table's column what the plan does, whatever its header's letter case.
         if frame.imported && matches!(frame.columns[index].role, Role::Score { .. }) {
             frame.columns[index].name = name;

@@ -47,7 +47,10 @@ fn settle_one(frame: &Frame, study: Option<&Plan>, judged: &[&str], sample: &mut
         (Some(score), _) => score.clone(),
         (None, [only]) => (*only).to_owned(),
         (None, []) => {
-            return Err(invalid("it doesn't say which score the labels check", "name a score or a flag as `score`"));
+            return Err(invalid(
+                "it doesn't say which score the labels check",
+                "name a score or a flag, such as `flagged`, as `score` or with --score",
+            ));
         }
         (None, _) => {
             return Err(invalid(

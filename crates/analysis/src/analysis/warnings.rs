@@ -135,7 +135,7 @@ fn of_correction(correction: &Correction, method: Interval, ends: (Option<f64>, 
             Some("with fewer than 100 labelled tasks, the normal interval covers less than its level")
         }
         _ => (correction.units < FEWEST_BOUNDED_UNITS as f64)
-            .then_some("with fewer than 10 labelled units, the interval is only a rough guide"),
+            .then_some("with fewer than 10 units' worth of labels, the interval is only a rough guide"),
     }
 }
 

@@ -136,7 +136,7 @@ impl Labelling {
     fn stamp(&self, stamps: &mut Vec<Stamp>) {
         let mut own = Vec::new();
         let mut checked = Vec::new();
-        let mut judged = self.source.judged_scores();
+        let judged = self.source.judged_scores();
         for (name, sample) in &self.analysis.labels {
             let cells = sample.cells.min(self.source.scored() as u64);
             let extent = format!("{cells} of {} scored cells, drawn from the run's root", self.source.scored());
@@ -160,8 +160,14 @@ impl Labelling {
             }
         }
         stamps.retain(|stamp| stamp.code != StampCode::UncheckedJudge);
-        judged.retain(|score| !checked.iter().any(|it| it.eq_ignore_ascii_case(score)));
-        own.extend(Stamp::of_unchecked_judges(judged));
+        let (checked, unchecked): (Vec<_>, _) =
+            judged.into_iter().partition(|score| checked.iter().any(|it| it.eq_ignore_ascii_case(score)));
+        let message = "a result without `corrected_by` still ignores the judge's own errors";
+        own.extend(
+            (!checked.is_empty())
+                .then(|| Stamp::new(StampCode::UncorrectedJudge, format!("{message}: {}", text::list(checked)))),
+        );
+        own.extend(Stamp::of_unchecked_judges(unchecked));
         stamps.splice(..0, own);
         if !self.is_planned {
             Stamp::unregister(stamps, "the sample's size and the analysis were chosen after the run");

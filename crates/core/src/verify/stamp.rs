@@ -35,6 +35,8 @@ words! {
         ModelLabelled = "model_labelled",
         /// No person has labelled a sample of the cells that a judge has scored.
         UncheckedJudge = "unchecked_judge",
+        /// People have checked a judge, but some results of its score are not corrected by their labels.
+        UncorrectedJudge = "uncorrected_judge",
         /// Raters who are declared as people have labelled a sample that was drawn from the run's root.
         PeopleLabelled = "people_labelled",
         /// Only the author says that the labels behind a corrected result are of a random sample.
@@ -121,6 +123,7 @@ impl StampCode {
             Self::UncheckedScores => "scores not recomputed",
             Self::ModelLabelled => "model-labelled",
             Self::UncheckedJudge => "judge not checked against people",
+            Self::UncorrectedJudge => "has uncorrected judged results",
             Self::PeopleLabelled => "sample labelled by declared people",
             Self::SampleOnTrust => "sample random by the author's word",
             Self::Amended => "plan amended",

@@ -36,6 +36,7 @@ mod stream;
 pub use body::ADJUSTABLE_FIELDS;
 pub use builder::ChatReply;
 pub use complaint::Complaint;
+pub use parsed::split_thought;
 pub use pictures::{Gallery, Weight};
 pub(crate) use reading::Receipt;
 pub use reading::{Failure, Reader, Reading, Reply, Stop, Trouble};

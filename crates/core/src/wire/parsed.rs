@@ -39,7 +39,7 @@ pub(super) fn lacks_counts() -> Failure {
 }
 
 /// Splits off the reasoning that a server without a reasoning parser leaves in the text.
-pub(super) fn split_thought(content: &str) -> (&str, &str) {
+pub fn split_thought(content: &str) -> (&str, &str) {
     for (open, close) in [("<think>", "</think>"), ("<thought>", "</thought>"), ("[THINK]", "[/THINK]")] {
         if let Some(rest) = content.trim_start().strip_prefix(open) {
             let (thought, text) = rest.split_once(close).unwrap_or((rest, ""));

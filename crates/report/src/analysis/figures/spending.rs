@@ -94,7 +94,8 @@ fn add_names(plot: &mut Plot, fonts: Fonts, points: &[At], names: impl Iterator<
         let is_free = |own: &[f64; 4]| {
             let is_inside = own[0] > plot.amounts.span.0 && own[2] < plot.canvas.width && own[3] < plot.scores.span.0;
             // A name that ends near another point could be taken for that one's.
-            let others = points.iter().filter(|&&it| it != (x, y)).map(|&(x, y)| [x - 12.0, y - 4.0, x + 12.0, y + 4.0]);
+            let others =
+                points.iter().filter(|&&it| it != (x, y)).map(|&(x, y)| [x - 12.0, y - 4.0, x + 12.0, y + 4.0]);
             let is_apart = |it: [f64; 4]| own[2] < it[0] || it[2] < own[0] || own[3] < it[1] || it[3] < own[1];
             is_inside && others.chain(taken.iter().copied()).all(is_apart)
         };

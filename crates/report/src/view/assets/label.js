@@ -13,6 +13,8 @@ let labels = [];
 let current = 0;
 /** What each key does to the cell that is shown. It is empty while the page waits. @type {Map<string, () => void>} */
 let keys = new Map();
+/** A decimal mark was typed where a digit is a whole label, so the digits after it are meant for no cell. */
+let isInFraction = false;
 
 /** @param {string} path @param {Record<string, string>} parameters */
 async function request(path, parameters, method = "GET") {
@@ -96,12 +98,14 @@ function controls({ choices, range }) {
 
 /** @param {number} low @param {number} high */
 function numberField(low, high) {
-  const bounds = { min: String(low), max: String(high), step: "any", value: String(labels[current] ?? "") };
-  const field = h("input", { type: "number", required: "", id: "number", ...bounds });
+  // A field of the type `number` drops a decimal comma in some languages, which turns 7,5 into 75.
+  const pattern = " *-?[0-9]+([.][0-9]+|,[0-9]{1,2})? *";
+  const value = String(labels[current] ?? "");
+  const field = h("input", { inputmode: "decimal", required: "", id: "number", autocomplete: "off", pattern, value });
   const form = h("form", {}, h("label", {}, `From ${low} to ${high}: `, field), h("button", {}, "Save"));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    give(field.valueAsNumber);
+    give(Number(field.value.replace(",", ".")));
   });
   return form;
 }
@@ -187,6 +191,12 @@ function askWho() {
 
 addEventListener("keydown", (event) => {
   const isTyping = event.target instanceof HTMLInputElement && !"[]".includes(event.key);
+  isInFraction = !isTyping && (".,".includes(event.key) || (isInFraction && /^[0-9]$/.test(event.key)));
+  if (isInFraction) {
+    const words = "Only a whole number was saved. Press [ to change it, or Escape to go on.";
+    fill(byId("state"), h("span", { class: "warning" }, words));
+    return;
+  }
   // A key that is held down would label cells unseen.
   const isHeld = event.repeat && !"jk".includes(event.key);
   const act = isTyping || isHeld || event.ctrlKey || event.metaKey ? undefined : keys.get(event.key);
