@@ -5,6 +5,8 @@ pub use crate::cli::{
     cell_id, describe_forecast, describe_summary, earlier_run, error_text, main, main_as, new_folder, runtime,
 };
 pub use sealrun_core::ledger;
+pub use sealrun_core::notary;
+pub use sealrun_run::gateway;
 pub use sealrun_stats as stats;
 
 pub mod episode {

@@ -37,6 +37,8 @@ pub mod registry;
 
 pub mod verify;
 
+pub mod notary;
+
 pub mod replay;
 
 pub mod analysis;

@@ -69,8 +69,16 @@ pub fn merge(
         first.created.registration.filter(|&own| parts.iter().all(|it| it.created.registration == Some(own)));
     let key = signer.public();
     let run = random::run_id();
-    let created =
-        RunCreated { format: FORMAT, key, run, registration, shard: None, salt: random::salt(), ..first.created };
+    let created = RunCreated {
+        format: FORMAT,
+        key,
+        run,
+        registration,
+        shard: None,
+        notary: None,
+        salt: random::salt(),
+        ..first.created
+    };
     let merged = Merged {
         shards: parts.iter().map(|part| MergedShard { run: part.created.run, root: part.root }).collect(),
         waiver: accept_revision.or(study.analysis.waive.code.as_deref()).map(checked_reason).transpose()?,
@@ -125,6 +133,10 @@ fn open(path: &Path) -> Result<Part> {
         return Err(
             refusal(format!("{name} withholds its targets")).hint("merge the whole shards, and then withhold them")
         );
+    }
+    if log.notarized.is_some() && !evidence.has(layout::NOTARY) {
+        let hint = format!("fetch it with `audit close {name} --notary URL`");
+        return Err(refusal(format!("{name} lacks its notary's closing")).hint(hint));
     }
     let Some((_, closed)) = log.closed.clone().filter(|_| log.is_final()) else {
         let state = log.paused.map_or("is still open".into(), |reason| format!("is paused ({reason})"));

@@ -15,5 +15,5 @@ pub use sealrun_run::derived::{ForkOptions, fork};
 pub use sealrun_run::run::{
     Amendment, BrokenTask, CellForecast, Ended, EpisodeScorer, Forecast, Hole, Matching, Pauser, Progress, Projection,
     RunSummary, Runner, Scorer, TaskCheck, TaskScores, Unexplained, amend, announce, check_tasks,
-    check_tasks_without_cheaters, close, forecast, replay_program, rerun_tools,
+    check_tasks_without_cheaters, close, close_at_notary, forecast, replay_program, rerun_tools,
 };

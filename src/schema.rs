@@ -13,6 +13,7 @@ use sealrun_core::{
     event::{Event, FileChange, Original, RunEvent, SampleEvent},
     journal::{Digest, line::SEAL},
     labels::LabelFile,
+    notary::{Closing, Entry, Receipt},
     plan::{PlanLine, TargetLine},
     registration::RegistrationFile,
     registry::RegistryLine,
@@ -20,6 +21,8 @@ use sealrun_core::{
 };
 use sealrun_report::Manifest;
 use sealrun_run::{
+    gateway::ListedRun,
+    notary::Standing,
     run::{Forecast, RunSummary, TaskCheck},
     study::{StudyFile, TableStudyFile, script::ScriptRow},
 };
@@ -33,6 +36,11 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("registry-line", written::<RegistryLine>()),
         ("disclosure", written::<DisclosureFile>()),
         ("labels", written::<LabelFile>()),
+        ("receipt", written::<Receipt>()),
+        ("closing", written::<Closing>()),
+        ("notary-entry", written::<Entry>()),
+        ("notary-ls", written::<Vec<ListedRun>>()),
+        ("notary-check", written::<Standing>()),
         ("manifest", written::<Manifest>()),
         ("script-line", read::<ScriptRow>()),
         ("run-line", line::<RunEvent>()),

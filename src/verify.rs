@@ -18,7 +18,7 @@
 pub use sealrun_analysis::Verification;
 pub use sealrun_core::verify::{
     Attempt, Audit, AuditCode, AuditFinding, CellResult, Episode, Erratum, ErratumCode, Finding, FindingCode, Headline,
-    Property, RegistrationReport, RegistryReport, Report, Requests, Reused, RunKind, Sibling, SignerReport, Stamp,
-    StampCode, ToolUse, Verdict, Verdicts, VerifiedRun,
+    NotaryReport, Property, ProvenanceReport, RegistrationReport, RegistryReport, Report, Requests, Reused, RunKind,
+    Served, Sibling, SignerReport, Stamp, StampCode, ToolUse, Verdict, Verdicts, VerifiedRun,
 };
 pub use sealrun_store::verify::{Expectations, verify, verify_with};

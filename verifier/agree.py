@@ -6,16 +6,16 @@
 The stored evidence is vectors/ and journals/v1. samples.py makes the new runs, which have the current rules. Neither
 verifier may find a fault in one of those.
 
-They agree if they give the same verdict on each of integrity, signer, completeness and accounting, and the same
-evidence root where both give one. A run that is signed again without a change must keep its verdicts in both.
+They agree if they give the same verdict on each of integrity, signer, completeness, accounting and provenance, and the
+same evidence root where both give one. A run that is signed again without a change must keep its verdicts in both.
 A crash is a disagreement. These are the only exceptions, and each is counted:
 
 after a shared failure
     Both fail the same property. They stop at different places, so that one fails another property which the other
     leaves unproved. Neither says of such a property that it holds.
 replay
-    `audit` found a replay or score mismatch and stopped following that episode. So it leaves completeness or
-    accounting unproved, where verify.py reads on and has a verdict.
+    `audit` found a replay or score mismatch and stopped following that episode. So it leaves completeness,
+    accounting or provenance unproved, where verify.py reads on and has a verdict.
 derivation
     `audit` fails an import's integrity with `import_mismatch` alone. verify.py doesn't read the originals.
 """
@@ -59,6 +59,7 @@ REPO = Path(__file__).resolve().parent.parent
 VECTORS, JOURNALS = REPO / "vectors", REPO / "journals" / "v1"
 TRUST = [VECTORS / "signer.pub", JOURNALS.parent / "signer.pub"]
 KEY = Ed25519PrivateKey.from_private_bytes(b"\1" * 32)
+NOTARY = Ed25519PrivateKey.from_private_bytes(samples.NOTARY_SEED)
 PUBLIC = KEY.public_key().public_bytes_raw()
 
 # ---- Mutations without the key. Each changes the files, and says how.
@@ -179,6 +180,12 @@ def sign_again(files: Files, target: str, edit: Callable[[list[Json]], str]) -> 
     note = f"{origin}\n{len(lines)}\n{base64.b64encode(root).decode()}\n"
     key_id = hashlib.sha256(origin.encode() + b"\n\1" + PUBLIC).digest()[:4]
     files["checkpoint"] = f"{note}\n— {origin} {sign(note, key_id)}\n".encode()
+    if "notary" in files:
+        # The notary closes a run at whatever root its author tells it.
+        closing = json.loads(files["notary"].partition(b" ")[2])
+        closing["closed"]["root"], closing["opened"]["opening"]["key"] = root.hex(), PUBLIC.hex()
+        signature = base64.b64encode(NOTARY.sign(b"sealrun closing v1\n" + compact(closing)))
+        files["notary"] = signature + b" " + compact(closing) + b"\n"
     if "withheld" in files:
         note = f"sealrun withheld v1\n{run_id}\n{root.hex()}\n"
         files["withheld"] = f"{note}{sign(note)}\n".encode()
@@ -305,7 +312,7 @@ def agreement(theirs: Json, ours: Report) -> str | None:
         return "equal"
     if ("fails", "fails") in pairs.values() and all(set(pair) == {"fails", "unproved"} for pair in differing.values()):
         return "after a shared failure"
-    stopped = {about for about, pair in differing.items() if pair[0] == "unproved" and about in BOOKS}
+    stopped = {about for about, pair in differing.items() if pair[0] == "unproved" and about in (*BOOKS, "provenance")}
     rest = {about: pair for about, pair in differing.items() if about not in stopped}
     if failures == {"import_mismatch"} and rest == {"integrity": ("fails", "holds")}:
         return "derivation"
@@ -326,9 +333,14 @@ class Case:
     samples: Path
     seed: str = ""
 
+    @property
+    def notaries(self) -> set[str]:
+        return trusted(str(VECTORS / "notary.pub")) if "notar" in self.base.name else set()
+
 
 def run_audit(case: Case, folder: Path, trust: list[Path]) -> Json:
     command = [case.audit, "verify", str(folder), "--json", *(f"--trust={file}" for file in trust)]
+    command += [f"--notary={key}" for key in case.notaries]
     # An empty home, so that the user's own trusted and revoked keys have no say.
     environment = os.environ | {"AUDIT_HOME": str(case.scratch / "home")}
     done = subprocess.run(command, capture_output=True, env=environment, timeout=120, check=False)
@@ -362,11 +374,11 @@ def judge(case: Case) -> tuple[str, str | None, str]:
         group, how = prepare(case, folder)
         group += ", of new runs" if case.base.parent == case.samples else ""
     keys = {key for file in trust for key in trusted(str(file))}
-    theirs, ours = run_audit(case, folder, trust), verify(folder, keys)
+    theirs, ours = run_audit(case, folder, trust), verify(folder, keys, case.notaries)
     result = agreement(theirs, ours)
     if ours.root and theirs.get("root") not in (None, ours.root):
         result, how = None, f"{how}; the roots differ"
-    if case.kind == "control" and (result != "equal" or ours.verdicts() != verify(case.base, keys).verdicts()):
+    if case.kind == "control" and (result != "equal" or ours.verdicts() != verify(case.base, keys, case.notaries).verdicts()):
         result = None
     if case.kind == "new" and (result != "equal" or "fails" in theirs["verdicts"].values() or ours.unfollowed):
         result = None

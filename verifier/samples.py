@@ -29,6 +29,8 @@ Response = tuple[int, Any]
 ERRORS = Path(__file__).resolve().parent.parent / "crates" / "core" / "src" / "wire" / "errors.tsv"
 # The run that has hundreds of responses, and is too large to mutate.
 LARGE = "responses"
+# That of the notary in vectors/.
+NOTARY_SEED = b"\2" * 32
 PATHS = {"openai-chat": "/chat/completions", "openai-responses": "/responses", "anthropic": "/messages"}
 
 # ---- Responses
@@ -265,12 +267,13 @@ class Lab:
 
     def __init__(self, audit: str, work: Path, out: Path, url: str) -> None:
         self.binary, self.work, self.out, self.url = shutil.which(audit) or audit, work, out, url
+        self.token = ""
 
     def audit(self, command: str, exits: int = 0) -> None:
         """`@NAME` in the command stands for the folder of that run."""
         words = [str(self.out / word[1:]) if word[0] == "@" else word for word in command.split()]
         environment = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "HOME": str(self.work)}
-        environment |= {"AUDIT_HOME": str(self.work / "home")}
+        environment |= {"AUDIT_HOME": str(self.work / "home"), "AUDIT_NOTARY_TOKEN": self.token}
         environment |= {"OPENAI_BASE_URL": f"{self.url}/v1", "ANTHROPIC_BASE_URL": self.url}
         environment |= {f"{name}_API_KEY": f"mock-key-of-{name}-0123456789" for name in ("OPENAI", "ANTHROPIC")}
         done = subprocess.run(
@@ -485,6 +488,33 @@ def judged(lab: Lab) -> None:
     lab.audit("label @panel --progress progress.jsonl --from filled.csv --model script --out @labelled")
 
 
+def notarized(lab: Lab) -> None:
+    """Runs through a notary: with errors and streams, in shards, with a picture, and of an outside program."""
+    desk = lab.work / "desk"
+    desk.mkdir()
+    (desk / "signing.key").write_text(f"SEALRUN-PRIVATE-KEY-{NOTARY_SEED.hex()}")
+    notary = [os.path.abspath(lab.binary), "notary"]
+    lab.token = subprocess.run([*notary, "token", f"--dir={desk}"], capture_output=True, text=True, check=True).stdout
+    serve = [*notary, "serve", f"--dir={desk}", f"--upstream={lab.url}", "--listen=127.0.0.1:0"]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            through = f"--notary {next(iter(server.stdout or ())).split()[1]}"
+            lab.study("stream too-large broken-off filter", lab.model(), TOOLS, FEW_CALLS)
+            lab.run("notarized", through)
+            for shard in (1, 2):
+                lab.run(f"notarized-shard-{shard}", f"{through} --shard {shard}/2")
+            lab.audit("merge @notarized-shard-1 @notarized-shard-2 --out @notarized-merged", 3)
+            lab.audit("rescore @notarized --study study.toml --out @notarized-rescored", 3)
+            shutil.copy(ERRORS.parents[3] / "run" / "src" / "run" / "grey.png", lab.work)
+            shown = [{"type": "text", "text": "What is it?"}, {"type": "image", "path": "grey.png"}]
+            (lab.work / "tasks.jsonl").write_text(json.dumps({"input": shown, "target": "42"}))
+            lab.run("notarized-picture", through)
+            lab.program(asking("stream"), asking("plain"), asking("plain"), asking("cache", path="/messages"))
+            lab.audit(f"record {through} --tokens 5000 --out @notarized-program -- python3 program.py")
+        finally:
+            server.kill()
+
+
 def make(audit: str, work: Path, out: Path, seed: int, varied: int = 600) -> None:
     """Writes each run into a folder below `out`, and their key to `signer.pub` there."""
     for folder in (work, out):
@@ -503,6 +533,7 @@ def make(audit: str, work: Path, out: Path, seed: int, varied: int = 600) -> Non
             table(lab)
             model_scan(lab)
             judged(lab)
+            notarized(lab)
         finally:
             server.shutdown()
     created = json.loads((out / "table" / "run.jsonl").read_text().splitlines()[0])

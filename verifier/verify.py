@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """A second verifier of sealrun's evidence. It follows docs/format.md, and shares no code with `audit`.
 
-    python3 verifier/verify.py RUN --trust KEY_OR_FILE [--json]
+    python3 verifier/verify.py RUN --trust KEY_OR_FILE [--notary KEY_OR_FILE] [--json]
 
-It judges integrity, signer, completeness and accounting of a run's folder or a disclosure, and exits with 0 if they
-hold, 1 if one fails, 3 if one is unproved, and 2 if the input can't be read. It needs Python 3.11 and `cryptography`.
+It judges integrity, signer, completeness, accounting and provenance of a run's folder or a disclosure. It exits with 0
+if they hold, 1 if one fails, 3 if one is unproved, and 2 if the input can't be read. It needs Python 3.11 and
+`cryptography`.
 
 It knows rules versions 1 and 2. The part for version 1 was written from the specification alone. The part for version 2
 was written together with its specification, with the Rust at hand, so a fault in those rules may be in both verifiers.
@@ -24,7 +25,7 @@ It leaves to `audit`:
 - whether `input_tokens` or `cost` left no room for work, which takes a request that was never sent; why an outside
   program's request was refused; the hash of its forwarded body (`sent`); whether it may reserve 2^21 of input or
   output; and how much input a fork's edits add to it;
-- the shape of those parts of a plan that the four properties don't read, such as its analysis;
+- the shape of those parts of a plan that the five properties don't read, such as its analysis;
 - packs, revoked keys, and the lines of an `allowed_signers` that have options, which are not trusted here.
 """
 
@@ -41,12 +42,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("run", type=Path, help="the run's folder")
     parser.add_argument("--trust", action="append", default=[], help="a public key, a fingerprint or a file of them")
+    parser.add_argument("--notary", action="append", default=[], help="the same of a notary that must vouch")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     arguments = parser.parse_args()
     if arguments.run.is_file():
         parser.error(f"{arguments.run} is a file; `audit unpack` restores the folder of a pack")
     try:
-        report = verify(arguments.run, {key for argument in arguments.trust for key in trusted(argument)})
+        signers = {key for argument in arguments.trust for key in trusted(argument)}
+        report = verify(arguments.run, signers, {key for argument in arguments.notary for key in trusted(argument)})
     except (OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

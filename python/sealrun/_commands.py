@@ -78,6 +78,7 @@ def compare(
     lists = {name: [given] if isinstance(given, str) else list(given) for name, given in named.items()}
     trusted = [key for run in paths if isinstance(run, Run) for key in run._trust]
     given = flags(**lists, rank=rank, pairs=pairs, missing=missing, worst=worst, alpha=alpha, trust=[trust, *trusted])
+    given += flags(notary=[key for run in paths if isinstance(run, Run) for key in run._notaries])
     text = functools.cache(lambda: audit("compare", *given, "--", *paths).rstrip())
     found = json.loads(audit("compare", "--json", *given, "--", *paths))
     if found["refusals"]:

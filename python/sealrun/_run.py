@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 StrPath: TypeAlias = str | os.PathLike[str]
 # A `pyarrow.Table`. That package has no types that a checker could rely on.
 Table: TypeAlias = Any
+Keys: TypeAlias = StrPath | Iterable[StrPath]
 
 
-def open(path: StrPath, *, trust: StrPath | Iterable[StrPath] = (), root: str | None = None) -> "Run":
+def open(path: StrPath, *, trust: Keys = (), root: str | None = None, notary: Keys = ()) -> "Run":
     """Verifies a run's folder or pack, and raises `EvidenceError` if its evidence is wrong.
 
     A run that is incomplete, or whose signer you don't trust, opens with an `UnprovedWarning`.
@@ -28,12 +29,17 @@ def open(path: StrPath, *, trust: StrPath | Iterable[StrPath] = (), root: str | 
     Args:
         trust: Further public keys or fingerprints, or files of them.
         root: The evidence root that it must have, as a paper prints it.
+        notary: The key of the notary whose receipts it must have, or of several.
     """
-    run = Run(path, trust=trust, root=root)
+    run = Run(path, trust=trust, root=root, notary=notary)
     if not run.verified:
         causes = "; ".join(finding["message"] for finding in run.report["findings"])
         warnings.warn(f"{path}: {causes}", UnprovedWarning, stacklevel=2)
     return run
+
+
+def listed_keys(keys: Keys) -> list[str]:
+    return [os.fspath(key) for key in ([keys] if isinstance(keys, str | os.PathLike) else keys)]
 
 
 def result_of(shown: tuple[str, str]) -> Result:
@@ -43,16 +49,17 @@ def result_of(shown: tuple[str, str]) -> Result:
 class Run:
     """A run's evidence. It is verified when it is first read, and nothing is read from evidence that is wrong."""
 
-    def __init__(self, path: StrPath, *, trust: StrPath | Iterable[StrPath] = (), root: str | None = None) -> None:
+    def __init__(self, path: StrPath, *, trust: Keys = (), root: str | None = None, notary: Keys = ()) -> None:
         self.path = Path(path).absolute()
-        self._trust = [os.fspath(key) for key in ([trust] if isinstance(trust, str | os.PathLike) else trust)]
+        self._trust = listed_keys(trust)
+        self._notaries = listed_keys(notary)
         self._root = root
 
     @cached_property
     def _checked(self) -> "_native.Run":
         from . import _native
 
-        return _native.Run(self.path, self._trust, self._root)
+        return _native.Run(self.path, self._trust, self._root, self._notaries)
 
     @cached_property
     def report(self) -> Result:
@@ -149,7 +156,7 @@ class Run:
         `study` is a file with the model under `[models]`. The other keywords are the flags of `audit scan --ask`.
         """
         given = flags(study=study, out=out, reader=reader, reasoning=reasoning, context=context, resume=resume)
-        audit("scan", *flags(ask=f"{name}={question}", trust=self._trust), *given, "--", self.path)
+        audit("scan", *flags(ask=f"{name}={question}", trust=self._trust, notary=self._notaries), *given, "--", self.path)
         return Run(out)
 
     def replay(self) -> Result:
@@ -159,7 +166,7 @@ class Run:
     def pack(self, out: StrPath, *, public: bool = False, withhold_targets: bool = False, accept: bool = False) -> Path:
         """Writes the run as one file, which `sealrun.open` takes too. The keywords are the flags of `audit pack`."""
         given = flags(out=out, public=public, withhold_targets=withhold_targets, accept=accept)
-        audit("pack", *given, *flags(trust=self._trust, root=self.root), "--", self.path)
+        audit("pack", *given, *flags(trust=self._trust, notary=self._notaries, root=self.root), "--", self.path)
         return Path(out)
 
     def _table(self, parquet: bytes) -> Table:

@@ -36,6 +36,8 @@ class ExecutionOptions(TypedDict, total=False):
     fail_fast: bool
     stop_after: int | None
     accept_revision: str | None
+    notary: str | None
+    send_keys: bool
 
 
 class RunOptions(ExecutionOptions, total=False):
@@ -52,6 +54,8 @@ DEFAULTS: RunOptions = {
     "fail_fast": False,
     "stop_after": None,
     "accept_revision": None,
+    "notary": None,
+    "send_keys": False,
     "limit": None,
     "tasks": (),
     "reuse": (),

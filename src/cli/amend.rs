@@ -32,6 +32,9 @@ pub struct Close {
     reason: String,
     #[command(flatten)]
     announcing: super::registry::Announcing,
+    /// The address of the run's notary, which gives its receipts; the token is in AUDIT_NOTARY_TOKEN
+    #[arg(long, value_name = "URL")]
+    notary: Option<String>,
 }
 
 pub fn amend(args: &Amend) -> Result<Exit> {
@@ -57,7 +60,8 @@ pub fn close(args: &Close) -> Result<Exit> {
     let signer = Home::locate()?.signer()?;
     let announce = || registry.iter().try_for_each(|registry| run::announce(&args.run, registry, &signer));
     announce()?;
-    let closed = runtime()?.block_on(run::close(&args.run, &args.reason, &signer))?;
+    let notary = super::notarizing::open(args.notary.as_deref(), false)?;
+    let closed = runtime()?.block_on(run::close_at_notary(&args.run, &args.reason, &signer, notary.as_ref()))?;
     let scored = closed.scored;
     let cells = closed.scored + closed.unscored;
     announce()?;

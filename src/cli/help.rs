@@ -19,7 +19,7 @@ const GROUPS: [Group; 8] = [
     Group { heading: "Look inside a run", commands: &["ls", "show", "cells", "view", "query"] },
     Group { heading: "Ask what if", commands: &["fork", "rescore", "diff"] },
     Group { heading: "Share a run", commands: &["pack", "unpack", "disclose", "export"] },
-    Group { heading: "Set up", commands: &["key", "schema", "completions", "man"] },
+    Group { heading: "Set up", commands: &["key", "notary", "schema", "completions", "man"] },
 ];
 
 /// How wide a line of help may be.

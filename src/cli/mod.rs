@@ -19,6 +19,8 @@ mod key;
 mod label;
 mod ls;
 mod merge;
+mod notarizing;
+mod notary;
 mod output;
 mod pack;
 mod power;
@@ -52,7 +54,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use sealrun_analysis::Verification;
 use sealrun_core::{
-    Result,
+    Error, Result,
     journal::Digest,
     verify::{Verdict, VerifiedRun},
 };
@@ -144,6 +146,8 @@ enum Command {
     Unpack(pack::Unpack),
     /// Export chosen episodes, with proofs that they belong to their run
     Disclose(disclose::Args),
+    /// Vouch for others' calls to providers, so that they can't invent, pick or hide replies
+    Notary(notary::Args),
     /// Print or choose your key, and trust or revoke others'
     Key(key::Args),
     /// Print the JSON Schema of a study, for an editor, or of any other file or output
@@ -206,6 +210,9 @@ struct Trusting {
     /// Require the run to be in the registry of which this folder is a clone, and count its siblings
     #[arg(long, value_name = "DIR")]
     registry: Option<PathBuf>,
+    /// Require a receipt for every reply, from the notary with this public key or fingerprint, or one in this file
+    #[arg(long, value_name = "KEY")]
+    notary: Vec<String>,
 }
 
 impl Trusting {
@@ -228,7 +235,15 @@ impl Trusting {
             trust.extend(Trust::parse(key)?);
         }
         self.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
-        Ok(Expectations { trust, tsa_roots: roots, root: None, registry: self.registry.clone(), memory })
+        let mut notaries = Trust::default();
+        for key in &self.notary {
+            if notarizing::is_address(key) {
+                let hint = "give the key that `audit notary serve` prints, as whoever runs the notary has published it";
+                return Err(Error::new("here --notary takes a key, and not an address").hint(hint));
+            }
+            notaries.extend(Trust::parse(key)?);
+        }
+        Ok(Expectations { trust, tsa_roots: roots, root: None, notaries, registry: self.registry.clone(), memory })
     }
 }
 
@@ -292,6 +307,7 @@ pub fn main_as(path: Option<PathBuf>, arguments: Vec<OsString>) -> u8 {
         Command::Ls(args) => ls::run(&args),
         Command::Cells(args) => cells::run(&args),
         Command::Show(args) => show::run(&args),
+        Command::Notary(args) => notary::run(&args),
         Command::Key(args) => key::run(&args),
         Command::Record(args) => record::run(&args),
         Command::Fork(args) => derive::fork(&args),

@@ -44,6 +44,8 @@ pub struct Args {
     mcp: Vec<(String, Vec<String>)>,
     #[command(flatten)]
     announcing: super::registry::Announcing,
+    #[command(flatten)]
+    notarizing: super::notarizing::Notarizing,
     /// Print one JSON object (schemas/run.json), and the program's output on standard error
     #[arg(long)]
     json: bool,
@@ -140,11 +142,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     if args.study.is_some() && study.plan().setups[0].limits == Limits::none() {
         output::note("audit: the study sets no limit and no budget.");
     }
-    let mut summary = execute(
-        Runner::new(&study, Home::locate()?.signer()?).output_aside(args.json).registry(args.announcing.open()?),
-        &args.out,
-        false,
-    )?;
+    let runner = Runner::new(&study, Home::locate()?.signer()?).output_aside(args.json);
+    let mut summary =
+        execute(runner.registry(args.announcing.open()?).notary(args.notarizing.open()?), &args.out, false)?;
     let out = quote_path(&args.out);
     let run = verify(&args.out, &Trust::default())?.run();
     let run = run.ok_or_else(|| {

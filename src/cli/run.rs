@@ -58,6 +58,8 @@ pub struct Args {
     registration: Option<PathBuf>,
     #[command(flatten)]
     announcing: super::registry::Announcing,
+    #[command(flatten)]
+    notarizing: super::notarizing::Notarizing,
     /// Go on with the paused or crashed run in that folder
     #[arg(long, requires = "out")]
     resume: bool,
@@ -114,7 +116,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         let forecast = forecast(&study, args.shard)?;
         if args.json { output::print_json(&forecast) } else { output::print(&super::forecast::describe(&forecast)) }?;
         // The forecast comes first, since it is of use on a machine that won't run the study.
-        runtime()?.block_on(check_readiness(&study, args.out.as_deref()))?;
+        runtime()?.block_on(check_readiness(&study, args.out.as_deref(), args.notarizing.open()?.as_ref()))?;
         output::note("The study's keys, programs and mounts are there. No server was asked whether it takes a key.");
         return Ok(Exit::Holds);
     }
@@ -187,6 +189,7 @@ fn run_into(
         .preemptible(args.preemptible)
         .read_ahead(read_ahead)
         .registry(args.announcing.open()?)
+        .notary(args.notarizing.open()?)
         .registration(registration);
     let summary =
         execute(runner.stop_after(args.stop_after).accept_revision(args.accept_revision.clone()), out, args.resume)?;
@@ -338,10 +341,17 @@ fn next_step(args: &Args, out: &Path, summary: &RunSummary) -> String {
     let out = quote_path(out);
     let registry = args.announcing.flag();
     let shard = args.shard.map(|shard| format!(" --shard {shard}")).unwrap_or_default();
-    let resume = format!("audit run {study}{shard} --out {out} --resume{registry}");
+    let notary = args.notarizing.flags();
+    let resume = format!("audit run {study}{shard} --out {out} --resume{registry}{notary}");
     match summary.pause {
         None if args.shard.is_some() => format!("Next, once all shards are closed: audit merge {out} … --out RUN"),
+        None if !notary.is_empty() => {
+            format!("Next, with the notary's public key: audit analyze {out}{registry} --notary KEY")
+        }
         None => format!("Next: audit analyze {out}{registry}"),
+        Some(Pause::Unavailable | Pause::Blocked) if !notary.is_empty() => {
+            format!("Next: ask whoever runs the notary to mend that cause, then {resume}")
+        }
         Some(Pause::Budget) if args.shard.is_some() => {
             format!("Next: that is this shard's part of [budget]; raise the whole in the study, then {resume}")
         }

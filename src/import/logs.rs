@@ -85,6 +85,7 @@ pub fn logs(
         registration: None,
         origin,
         shard: None,
+        notary: None,
         salt,
     };
     disk::publish(out.as_ref(), |draft| {

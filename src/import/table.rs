@@ -83,6 +83,7 @@ pub fn table_with(
         registration: registration.as_deref().map(Digest::of),
         origin: Origin::Imported,
         shard: None,
+        notary: None,
         salt: random::salt(),
     };
     let imported = Imported {

@@ -48,6 +48,7 @@ impl Work {
             registration: None,
             origin: Origin::Imported,
             shard: None,
+            notary: None,
             salt: random::salt(),
         };
         let labelled = Labelled {

@@ -13,6 +13,7 @@ use sealrun_core::{
     Error, Result,
     error::IoContext,
     event::Revision,
+    journal::PublicKey,
     journal::layout,
     json,
     plan::Rules,
@@ -125,16 +126,30 @@ fn restamp(run: &VerifiedRun, stamps: &mut Vec<Stamp>, has: &dyn Fn(StampCode) -
     }
     let we_doubt = stamps.pop_if(|stamp| stamp.code == StampCode::UnknownSigner).is_some();
     let they_doubt = has(StampCode::UnknownSigner);
-    // The copy's own stamp comes just before those of unknown signers.
-    let at = stamps.iter().take_while(|it| it.code != StampCode::UnknownSigner).count();
+    // The copy's own stamp comes just before those of notaries and of unknown signers.
+    let at = stamps.iter().take_while(|it| it.code != StampCode::UnknownSigner && !it.code.is_of_provenance()).count();
     let we_lack = run.targets().are_withheld();
     if we_lack != has(StampCode::TargetsWithheld) {
         stamps.splice(at - usize::from(we_lack)..at, (!we_lack).then(|| Stamp::withheld(run.plan())));
         notes.push(format!("{} copy of the run withholds the targets", if we_lack { "your" } else { "their" }));
     }
+    notes.extend(take_their_notaries(run, stamps, has));
     stamps.extend(they_doubt.then(|| Stamp::unknown_signer(run.key())));
     notes.extend((we_doubt != they_doubt).then(|| side(we_doubt).replace('%', "the signer")));
     notes
+}
+
+/// The same for the notaries that the other reader trusted.
+fn take_their_notaries(run: &VerifiedRun, stamps: &mut Vec<Stamp>, has: &dyn Fn(StampCode) -> bool) -> Option<String> {
+    let named = run.with_sources().into_iter().filter_map(|(_, run)| Some(run.created().notary?.fingerprint()));
+    let mut trusted: Vec<_> = named.filter(|_| !has(StampCode::UnknownNotary) && has(StampCode::Notarized)).collect();
+    // Any key shows that they asked for receipts, and no notary has this one.
+    trusted.extend(has(StampCode::NotNotarized).then(|| PublicKey::from_bytes([0; 32]).fingerprint()));
+    let theirs = run.provenance_stamps(&trusted);
+    let at = stamps.iter().take_while(|it| it.code != StampCode::UnknownSigner && !it.code.is_of_provenance()).count();
+    let length = stamps[at..].iter().take_while(|stamp| stamp.code.is_of_provenance()).count();
+    let ours: Vec<_> = stamps.splice(at..at + length, theirs.clone()).collect();
+    (ours != theirs).then(|| "their maker trusted other notaries than you do".into())
 }
 
 fn difference(path: &Path, expected: &[u8]) -> Result<Option<String>> {

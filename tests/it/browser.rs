@@ -66,6 +66,21 @@ fn the_page_agrees_with_audit_on_every_vector() {
 
 #[test]
 #[ignore = "needs Chromium and the built page"]
+fn the_page_agrees_with_audit_on_provenance() {
+    let lab = Lab::empty();
+    lab.copy(format!("{PROJECT}/vectors"), ".");
+    let runs = ["valid-notarized", "notary-invented", "notary-called-lost", "valid-small"];
+    let cases = runs.map(|run| json!({"run": run, "keys": lab.read("signer.pub"), "notary": lab.read("notary.pub")}));
+    for ((run, found), verdict) in
+        runs.iter().zip(in_browser(&lab, &cases)).zip(["holds", "fails", "fails", "unproved"])
+    {
+        assert_eq!(found["report"], report(&lab, &format!("{run} --trust signer.pub --notary notary.pub")));
+        assert_eq!(found["report"]["verdicts"]["provenance"], verdict);
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium and the built page"]
 fn the_page_agrees_with_audit_on_every_stored_run() {
     agrees_on_each_run("journals/v1", "journals/signer.pub", 20);
 }

@@ -56,7 +56,9 @@ fn the_kept_runs_have_every_kind_of_event_and_every_origin() {
         let origins = schema["$defs"]["Origin"]["oneOf"].as_array().unwrap().iter().map(|origin| &origin["const"]);
         // Runs are kept only of released rules, and version 1 has no such events.
         let kinds = kinds.filter(|kind| {
-            ["model_changed", "given_up", "compacted", "state_read", "labelled"].iter().all(|new| kind != new)
+            ["model_changed", "given_up", "compacted", "state_read", "labelled", "notarized"]
+                .iter()
+                .all(|new| kind != new)
         });
         kinds.chain(origins).for_each(|word| assert!(seen.contains(word), "no kept run has the {word} of {name}"));
     }

@@ -48,6 +48,7 @@ mod live;
 mod log_figures;
 mod manual;
 mod mcp;
+mod notary;
 mod outputs;
 mod outside;
 mod pack;

@@ -244,3 +244,26 @@ fn checking_a_judge() {
     fs::remove_file(lab.path("sheet.csv")).unwrap();
     lab.page("docs/labels.md").finish();
 }
+
+/// The notary, the submitter's run and the model's server are three processes, and the operator has a home of their own.
+#[test]
+#[ignore = "needs the model server"]
+fn the_tutorial_of_a_notary_runs_live() {
+    let lab = Lab::example("calculator", "study.toml");
+    lab.write("tasks.jsonl", lab.read("tasks.jsonl").lines().take(2).collect::<Vec<_>>().join("\n"));
+    save(&lab, "study.toml", json!({"models": {"smollm2": {"base_url": live::url()}}}));
+    let serve = format!("{} --listen 127.0.0.1:0", live::url());
+    let mut page = lab.page("docs/notary.md").with("http://127.0.0.1:8080/v1", &serve);
+    let notary = page.serve();
+    let token = page.step().exits(0).out;
+    let author =
+        lab.audit("key").exits(0).out.split_whitespace().find(|word| word.starts_with("SHA256:")).unwrap().to_owned();
+    let mut page = page
+        .with("http://127.0.0.1:8477", &notary.url)
+        .with("=TOKEN", &format!("={}", token.trim()))
+        .with("NOTARY_KEY", &notary.fingerprint)
+        .with("AUTHOR_KEY", &author)
+        .with("audit verify", "AUDIT_HOME=operator audit verify");
+    page.up_to("audit verify").step().exits(0).says("provenance    holds").says("Verified");
+    page.finish();
+}

@@ -26,6 +26,7 @@ class Episode(Generations, OutsideRequests):
         super().__init__(folder, started, reader)
         self.inheritance = inheritance
         self.cell: Json = started["cell"]
+        self.rescores: bool = started.get("rescores", False)
         task = self.cell["task"]
         tools = self.setup["tools"] + [tool["own"] for tool in task.get("tools") or [] if "own" in tool]
         self.verifying = {tool["name"] for tool in tools if tool["verification"]}

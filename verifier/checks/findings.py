@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-PROPERTIES = ("integrity", "signer", "completeness", "accounting")
+PROPERTIES = ("integrity", "signer", "completeness", "accounting", "provenance")
 BOOKS = ("completeness", "accounting")
 CODES = {
     ("integrity", "fails"): """malformed_line broken_chain bad_signature malformed_event malformed_plan missing_file
@@ -19,6 +19,8 @@ CODES = {
     ("completeness", "unproved"): "incomplete_run disclosure shard",
     ("accounting", "fails"): "ledger_mismatch budget_exceeded",
     ("accounting", "unproved"): "budget_overrun",
+    ("provenance", "fails"): "bad_receipt unreceipted_reply unjournaled_call second_draw",
+    ("provenance", "unproved"): "not_notarized no_receipts unknown_notary own_notary",
     ("replay", "unproved"): "unknown_rules unknown_kind",
 }
 MEANING = {code: meaning for meaning, codes in CODES.items() for code in codes.split()}
@@ -51,6 +53,8 @@ class Report:
     unfollowed: set[str] = field(default_factory=set)
     signers: set[str] = field(default_factory=set)
     imported: bool = False
+    # The run claims a notary, or the reader asks for one.
+    notarized: bool = False
     root: str | None = None
 
     def add(self, code: str, file: str, message: str) -> None:
@@ -77,6 +81,9 @@ class Report:
         found = {finding["verdict"] for finding in self.findings if finding["property"] == about}
         if "fails" in found:
             return "fails"
+        if about == "provenance":
+            is_followed = not found and not self.unfollowed & {*BOOKS}
+            return "not_applicable" if not self.notarized else "holds" if is_followed else "unproved"
         if found or about in self.unfollowed:
             return "unproved"
         return "not_applicable" if self.imported and about in BOOKS else "holds"

@@ -71,9 +71,9 @@ class Folder:
         need(len(data) == payload["bytes"] <= 64 * MIB, "changed_blob", "a payload doesn't have its stated size")
         return data
 
-    def check_nothing_else(self, is_open: bool) -> None:
+    def check_nothing_else(self, is_open: bool, awaits_closing: bool) -> None:
         for name in sorted((self.files | self.sources) - self.named):
-            if is_open and name.endswith(".partial"):
+            if (is_open or awaits_closing) and name.endswith(".partial"):
                 continue
             # Evidence that couldn't be followed may well name a blob.
             if re.fullmatch("blobs/[0-9a-f]{64}", name) and (is_open or self.report.unfollowed):

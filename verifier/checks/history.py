@@ -60,11 +60,14 @@ class History:
         self.run, self.plan = run, plan
         self.attempts: dict[str, list[Attempt]] = {}
         self.running = self.cleared = self.closed = False
+        # The blob that `notarized` names.
+        self.receipts = ""
         self.models: Json = {}
         self.budget = Budget(run.report, run.rules)
 
     def follow(self, line: Line) -> None:
         order(not self.closed and hasattr(self, line.kind), f"`{line.kind}` can't come at line {line.seq}")
+        order(not self.receipts or line.kind == "run_closed", "only the close may follow `notarized`")
         getattr(self, line.kind)(line.data)
 
     def expect(self, condition: object, code: str, message: str) -> None:
@@ -164,6 +167,10 @@ class History:
             kept = len(both) == 2 and (free or unamendable(both[0]) == unamendable(both[1]))
             self.expect(kept, "forbidden_amendment", f"the cell {cell} was run, and is dropped or changed")
         self.expect(data["outcomes"] >= outcomes, "forbidden_amendment", "an amendment understates the outcomes")
+
+    def notarized(self, data: Json) -> None:
+        order(self.run.created.get("notary"), "a run without a notary has receipts")
+        self.receipts = data["receipts"]
 
     def run_closed(self, data: Json) -> None:
         self.closed = True

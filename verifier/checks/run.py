@@ -26,6 +26,7 @@ from .journals import Line, events, merkle_root, proven_root, read_checkpoint, r
 from .labels import check_labels, draw
 from .plans import Plan, blob_lines, can_split, cell_id, check_rules, part_of, read_plan, shows_labels, work_of
 from .reader import Reader
+from .receipts import Call, Gallery, Matching, check_closing, note_call, pictures_in, probe_calls, read_receipts
 from .shapes import EPISODE_EVENTS, RUN_EVENTS, SAMPLE_EVENTS, SCORED, shaped
 
 
@@ -45,6 +46,15 @@ class Run:
         self.source: Run | None = None
         self.reused: list[Run] = []
         self.plan: Plan | None = None
+        # The runs within it, at any depth.
+        self.within: list[Run] = []
+        self.gallery: Gallery = {}
+        self.calls: dict[str, Call] = {}
+        # It has a reply that is not that of a run within it.
+        self.has_replies = True
+        # Why its receipts don't prove all its replies.
+        self.gaps = ["it has no receipts"]
+        self.awaits_closing = False
 
     def check(self) -> None:
         disclosed = "run.jsonl" not in self.folder.files and "disclosure.json" in self.folder.files and not self.depth
@@ -53,7 +63,7 @@ class Run:
                 self.check_disclosure()
             else:
                 self.check_run()
-            self.folder.check_nothing_else(self.is_open and not self.depth)
+            self.folder.check_nothing_else(self.is_open and not self.depth, self.awaits_closing)
 
     def check_run(self) -> None:
         lines, damage, torn = read_journal(self.folder.read("run.jsonl"))
@@ -129,8 +139,42 @@ class Run:
             for attempt in attempts:
                 self.check_attempt(attempt, not (attempt.end or history.closed), derived)
         history.budget.check_overrun()
+        scores_only = all(each.rescores and not each.own_usage().total() for each in self.episodes.values())
+        self.has_replies = bool(self.created.get("notary") or not ((self.source or self.reused) and scores_only))
+        if history.receipts:
+            with self.report.checking("run.jsonl"):
+                self.check_receipts(history, lines, plan.study["name"])
         if not history.closed or history.scored() < len(history.plan.cells):
             self.report.add("incomplete_run", "run.jsonl", "the run is not closed, or not every cell is scored")
+
+    def check_receipts(self, history: History, lines: list[Line], study: str) -> None:
+        closing = self.folder.read("notary") if history.closed and "notary" in self.folder.files else None
+        self.awaits_closing = history.closed and closing is None
+        receipts = read_receipts(self.folder.blob(history.receipts), self.created)
+        if closing is not None:
+            closed = {"root": self.report.root, "calls": len(receipts), "receipts": history.receipts}
+            check_closing(closing, self.created, study, closed)
+        if not self.report.unfollowed:
+            calls = [*probe_calls(lines, self.folder), *self.calls.values()]
+            self.gaps = Matching(calls, receipts, self.report).gaps + ["it has no closing"] * (closing is None)
+
+    def assess_notaries(self, trusted: set[str]) -> None:
+        """Adds what the receipts of this run and of those within it are worth to a reader who trusts these notaries."""
+        runs = [run for run in (self, *self.within) if run.has_replies]
+        claims = any(run.created.get("notary") for run in ([self] if self.has_replies else runs))
+        self.report.notarized = claims or bool(trusted)
+        authors = {run.created.get("key") for run in (self, *self.within)}
+        for run in runs if self.report.notarized else ():
+            key = run.created.get("notary")
+            if not key:
+                self.report.add("not_notarized", "run.jsonl", "no notary has seen the replies of a run")
+                continue
+            for gap in run.gaps:
+                self.report.add("no_receipts", "run.jsonl", gap)
+            if key in authors:
+                self.report.add("own_notary", "run.jsonl", "the notary's key is the author's")
+            elif fingerprint(bytes.fromhex(key)) not in trusted:
+                self.report.add("unknown_notary", "run.jsonl", f"{fingerprint(bytes.fromhex(key))} is not trusted")
 
     def check_targets(self, plan: Plan) -> None:
         if not self.withheld:
@@ -180,6 +224,9 @@ class Run:
             episode.scores, episode.no_answer = episode.scores & standing_scores(unscored.cell, attempt.cell), False
         for line in events(lines[1:], EPISODE_EVENTS, self.folder):
             episode.follow(line)
+            self.gallery |= pictures_in(line, self.folder)
+            if self.created.get("notary"):
+                note_call(self.calls, attempt.number, line, episode, self.gallery)
         self.episodes[attempt.cell["id"], attempt.number] = episode
         if attempt.end and sha(lines[-1].raw) == attempt.end["head"]:
             need(episode.status == attempt.status, "run_out_of_order", "it doesn't end as run.jsonl says")
@@ -206,6 +253,8 @@ class Run:
         source = Run(self.folder.path / name, self.depth + 1, self.withheld)
         source.check()
         self.report.signers |= source.report.signers
+        self.within += [source, *source.within]
+        self.gallery |= source.gallery
         for finding in source.report.findings:
             # A source may be incomplete, and `files` leaves no doubt about an open journal's tail.
             if finding["code"] not in ("incomplete_run", "shard", "torn_tail", "stale_checkpoint"):
@@ -263,7 +312,7 @@ class Run:
         is_plain = self.rules > 1 and not self.created.get("shard") and not self.created.get("registration")
         is_closed = [line.kind for line in lines] == ["labelled", "run_closed"] and not self.is_open
         order(is_plain and is_closed, "it is not just `labelled` and the close")
-        named = lines[0].data
+        named, self.has_replies = lines[0].data, False
         self.check_close(lines[1].data, 0, 0)
         file = shaped(parse(self.folder.blob(named["labels"]), "bad_labels"), "LabelFile", "bad_labels")
         need(not self.depth, "bad_source", "no run builds on a labelled one")
@@ -283,7 +332,7 @@ class Run:
     def check_merge(self, plan: Plan, lines: list[Line]) -> None:
         order([line.kind for line in lines[1:]] in ([], ["run_closed"]), "only the close may follow `merged`")
         self.check_targets(plan)
-        self.plan = plan
+        self.plan, self.has_replies = plan, bool(self.created.get("notary"))
         listed = lines[0].data["shards"]
         once = len({each["run"] for each in listed}) == len(listed)
         need(once and can_split(plan, len(listed)), "bad_source", "these can't be the shards of its plan")
@@ -436,10 +485,11 @@ class Run:
         return Attempt(cell, end["attempt"], first.data["plan"], meanings, follows=follows, heads=[end], end=end)
 
 
-def verify(path: Path, trust: set[str]) -> Report:
-    """Raises OSError if the folder or one of its files can't be read. `trust` has fingerprints."""
+def verify(path: Path, trust: set[str], notaries: set[str]) -> Report:
+    """Raises OSError if the folder or one of its files can't be read. `trust` and `notaries` have fingerprints."""
     run = Run(path)
     run.check()
+    run.assess_notaries(notaries)
     if not run.report.signers:
         run.report.unfollowed.add("signer")
     for signer in sorted(run.report.signers - trust):

@@ -17,7 +17,7 @@ SCALARS = {"Digest": "[0-9a-f]{64}", "Id": "[0-9a-f]{32}", "CellId": "[0-9a-f]{1
 BINDING = "format:u32 key:Digest run:Id plan:Digest origin:executed|observed|imported"
 ATTEMPT = "cell:CellId attempt:u32 salt:Id"
 RUN_EVENTS = {
-    "run_created": f"{BINDING} rules?:u32 registration?:Digest|null shard?:Shard|null salt:Id",
+    "run_created": f"{BINDING} rules?:u32 registration?:Digest|null shard?:Shard|null notary?:Digest|null salt:Id",
     "run_started": "revision:Revision waiver?:str|null budget?:Budget rates?:{Rate} jobs:u32 endpoints:{Url} salt:Id",
     "run_paused": "reason:Pause salt:Id",
     "probe_started": "model:str reserved:Reservation request:Digest salt:Id",
@@ -35,6 +35,7 @@ RUN_EVENTS = {
     "sample_sealed": f"{ATTEMPT} lines:u64 head:Digest",
     "labelled": "run:Id root:Digest labels:Digest revision:Revision salt:Id",
     "merged": "shards:[MergedShard] waiver?:str|null salt:Id",
+    "notarized": "receipts:Digest salt:Id",
     "run_closed": "scored:u64 unscored?:u64 reason?:str|null salt:Id",
 }
 EPISODE_EVENTS = {
@@ -94,6 +95,12 @@ PARTS = {
     "Syntax": "separator:comma|tab|semicolon|bar|space padded:bool quoting:double|none header_line:u32 row_names?:bool",
     "Xlsx": "xlsx:Worksheet",
     "Worksheet": "sheet:str header_row:u32",
+    "Receipt": """run:Id number:u64 place:str upstream:str api:str|null model:str|null request:Digest earlier:u64|null
+        time:str end:whole|not_sent|broken|cut reply:Replied|null usage:Usage|null""",
+    "Replied": "status:u16 sha256:Digest",
+    "Closing": "opened:Opened closed:Closed siblings:[any] unlisted:u64 checkpoint:str",
+    "Opened": "opening:any client:str time:str",
+    "Closed": "run:Id root:Digest calls:u64 receipts:Digest time:str",
     "MergedShard": "run:Id root:Digest",
     "Revision": "version:str build:str commit:str|null dirty:bool|null",
     "Budget": "tokens?:u64|null input_tokens?:u64|null cost_nanos?:u64|null",

@@ -42,6 +42,9 @@ pub mod registration;
 pub mod registry;
 
 #[warn(missing_docs)]
+pub mod notary;
+
+#[warn(missing_docs)]
 pub mod verify;
 
 pub use error::{Error, ErrorKind, Place, Result};

@@ -16,6 +16,7 @@ use sealrun::{
     Error, Result,
     internals::{describe_summary, new_folder, runtime},
     journal::Home,
+    notary::Notary,
     registration::Registration,
     run::{Progress, RunSummary, Runner},
     study::Study,
@@ -34,6 +35,8 @@ pub struct Options {
     stop_after: Option<NonZeroU32>,
     accept_revision: Option<String>,
     registration: Option<PathBuf>,
+    notary: Option<String>,
+    send_keys: bool,
 }
 
 /// What Python and the run's thread share.
@@ -114,6 +117,13 @@ fn execute(study: &Study, out: &Path, options: Options, shared: Arc<Shared>) -> 
         .stop_after(options.stop_after)
         .accept_revision(options.accept_revision)
         .registration(options.registration.map(Registration::load).transpose()?)
+        .notary(
+            options
+                .notary
+                .map(|url| Notary::from_environment(&url))
+                .transpose()?
+                .map(|it| it.gets_keys(options.send_keys)),
+        )
         .on_progress(move |now| observed.progress.lock().unwrap_or_else(PoisonError::into_inner).clone_from(now));
     let pauser = runner.pauser();
     let pausing = async {

@@ -29,13 +29,22 @@ pub struct Run {
 impl Run {
     /// Fails if the evidence is wrong, or can't be checked.
     #[new]
-    fn open(py: Python<'_>, path: PathBuf, trust: Vec<String>, root: Option<String>) -> PyResult<Self> {
+    fn open(
+        py: Python<'_>,
+        path: PathBuf,
+        trust: Vec<String>,
+        root: Option<String>,
+        notaries: Vec<String>,
+    ) -> PyResult<Self> {
         detached(py, || {
             // A reader needs no home.
             let known = Home::locate().ok().as_ref().map(Home::trust).transpose()?.unwrap_or_default();
             let mut expected = Expectations { trust: known, ..Expectations::default() };
             for key in &trust {
                 expected.trust.extend(Trust::parse(key)?);
+            }
+            for key in &notaries {
+                expected.notaries.extend(Trust::parse(key)?);
             }
             let digest = |root: String| {
                 Digest::parse(root.trim().to_lowercase()).ok_or(Error::new("`root` must be all 64 hex digits"))

@@ -40,7 +40,7 @@ pub use verdict::{replay, verification};
 
 pub use cells::write_rows;
 pub use overview::{endings, selection};
-pub use verdict::{detail, findings};
+pub use verdict::{detail, findings, notary_siblings};
 
 use sealrun_core::{event::Spend, text, verify::Stamp};
 

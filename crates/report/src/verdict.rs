@@ -8,6 +8,7 @@ use super::{
 use sealrun_analysis::replay::Replay;
 use sealrun_core::{
     event::Origin,
+    notary::OtherRun,
     text::{self, count},
     verify::{Erratum, Finding, Property, RegistrationReport, RegistryReport, Report, StampCode, Verdict},
 };
@@ -38,6 +39,7 @@ pub fn verification(report: &Report) -> String {
         errata(&report.errata),
         audit,
         report.registry.as_ref().map(registry).unwrap_or_default(),
+        report.provenance.as_ref().map(|found| notary_siblings(&found.siblings)).unwrap_or_default(),
         stamps(&report.stamps),
         conclusion(report),
     ])
@@ -72,6 +74,18 @@ fn registry(found: &RegistryReport) -> String {
     format!("{title}\n{}", align(&rows.collect::<Vec<_>>()))
 }
 
+/// The other runs that a notary knows of a run's study or client.
+pub fn notary_siblings(siblings: &[OtherRun]) -> String {
+    let rows = siblings.iter().take(MAX_FINDINGS).map(|it| {
+        let end = it.root.map_or("NOT CLOSED".into(), |root| format!("closed at {root:.16}"));
+        let shares = Vec::from_iter(it.shares.iter().map(|kind| kind.as_str())).join(", ");
+        row![format!("  {}", it.run), flat(&it.time), flat(&it.client), end, format!("same {shares}")]
+    });
+    let mut lines = vec!["Siblings at the notary:".to_owned(), align(&rows.collect::<Vec<_>>())];
+    lines.extend((siblings.len() > MAX_FINDINGS).then(|| format!("  … and {} more", siblings.len() - MAX_FINDINGS)));
+    if siblings.is_empty() { String::new() } else { lines.join("\n") }
+}
+
 /// What a verdict rests on.
 pub fn detail(report: &Report, property: Property, verdict: Verdict) -> String {
     let imported = report.origin == Some(Origin::Imported);
@@ -101,6 +115,13 @@ pub fn detail(report: &Report, property: Property, verdict: Verdict) -> String {
             "every request and decision follows from its inputs; scores are taken as recorded".into()
         }
         (Property::Replay, _) => "every request, decision and built-in score follows from its inputs".into(),
+        (Property::Provenance, _) => match &report.provenance {
+            Some(found) => format!(
+                "{} in the journals and at the notary, with no gap",
+                count(found.calls - found.checks.min(found.calls), "call")
+            ),
+            None => "the run claims no notary".into(),
+        },
         (Property::Registration, _) => match &report.registration {
             Some(RegistrationReport { timestamp: Some(time), .. }) => {
                 format!("the plan existed at {time}, before these journals")

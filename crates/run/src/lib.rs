@@ -24,12 +24,18 @@ pub mod registration;
 pub mod study;
 
 #[warn(missing_docs)]
+pub mod notary;
+
+#[warn(missing_docs)]
 pub mod backend;
 
 #[warn(missing_docs)]
 pub mod tools;
 
 pub mod proxy;
+
+#[warn(missing_docs)]
+pub mod gateway;
 
 #[warn(missing_docs)]
 pub mod run;

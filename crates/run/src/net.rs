@@ -47,7 +47,10 @@ pub async fn body(mut response: reqwest::Response, limit: usize) -> reqwest::Res
 /// Why a request has no whole answer.
 pub enum Failed {
     Late,
-    Broke(reqwest::Error),
+    /// It never reached its provider, for this cause.
+    NotSent(String),
+    /// It may have, and this came of it.
+    Lost(String),
 }
 
 /// The time that an answer may take. Each event of a stream starts it anew, so a long reply is never cut short, while
@@ -69,7 +72,10 @@ impl Deadline {
             Some(allowed) => self.since.within(allowed, step).await.ok_or(Failed::Late)?,
             None => step.await,
         };
-        done.map_err(Failed::Broke)
+        done.map_err(|error| match error.is_connect() {
+            true => Failed::NotSent(format!("no connection: {}", root_cause(&error))),
+            false => Failed::Lost(format!("the connection was lost: {}", root_cause(&error))),
+        })
     }
 
     /// The next part of a body.

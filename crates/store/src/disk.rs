@@ -183,6 +183,12 @@ impl RunDir {
         replace_on(&self.device, &path, note.as_bytes()).context("write", &path)
     }
 
+    /// Stores a notary's closing.
+    pub fn put_closing(&self, line: &[u8]) -> Result<()> {
+        let path = self.root.join(layout::NOTARY);
+        replace_on(&self.device, &path, line).context("write", &path)
+    }
+
     /// Opens a journal to append to, and makes it if it is not there.
     pub fn journal(&self, file: &str) -> Result<JournalFile> {
         let path = self.root.join(file);

@@ -39,6 +39,8 @@ pub struct Expectations {
     pub tsa_roots: Roots,
     /// The evidence root that the run must have, as a paper prints it.
     pub root: Option<Digest>,
+    /// The notaries that may vouch for replies. If there is any, one must.
+    pub notaries: Trust,
     /// A clone of the registry that the run must be in.
     pub registry: Option<PathBuf>,
     /// Where [`Expectations::remember_registry`] has kept what the registry held, so that a rewriting shows.
@@ -53,7 +55,8 @@ impl Expectations {
 
     /// Verifies a run that has been opened.
     pub fn check(&self, evidence: Evidence) -> Result<Verification> {
-        let expected = Expected { keys: &self.trust, tsa_roots: &self.tsa_roots.0, root: self.root };
+        let notaries = &Vec::from_iter(self.notaries.iter());
+        let expected = Expected { keys: &self.trust, tsa_roots: &self.tsa_roots.0, root: self.root, notaries };
         let mut checked = verify::check(evidence, expected, PLUGINS)?;
         if let Some((folder, run)) = self.registry.as_ref().zip(checked.run()) {
             let log = read_log(folder)?;

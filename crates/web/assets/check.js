@@ -116,11 +116,12 @@ async function check() {
   worker = mine;
   const root = formField("root").value;
   const keys = formField("key").value;
+  const notaries = formField("notary").value;
   const tsaRoots = [...(formField("tsa").files ?? [])];
   const now = `${new Date().toISOString().slice(0, 19).replace("T", " ")} UTC`;
   const module = await verifier;
   if (worker !== mine) return;
-  await askWorker({ module, ...run, tsaRoots, keys, root, now });
+  await askWorker({ module, ...run, tsaRoots, keys, root, notaries, now });
   if (worker !== mine) return;
   const report = JSON.parse(await askWorker("report"));
   // The reader may have chosen another run meanwhile.
@@ -164,7 +165,7 @@ for (const id of ["pack", "folder"]) {
   });
 }
 // A verification that is under way was begun with the earlier values.
-for (const id of ["key", "root", "tsa"]) byId(id).addEventListener("input", showForm);
+for (const id of ["key", "root", "notary", "tsa"]) byId(id).addEventListener("input", showForm);
 byId("check").addEventListener("submit", (event) => {
   event.preventDefault();
   check().catch(fail);

@@ -10,13 +10,14 @@ interface Job extends Chosen {
   tsaRoots: File[];
   keys: string;
   root: string;
+  notaries: string;
   now: string;
 }
 
 interface Given {
   add_file(path: string, bytes: Uint8Array): void;
   add_tsa_roots(name: string, bytes: Uint8Array): void;
-  verify(name: string, keys: string, root: string, now: string): Verified;
+  verify(name: string, keys: string, root: string, notaries: string, now: string): Verified;
 }
 
 interface Verified {

@@ -6,7 +6,7 @@
 let verified;
 
 /** @param {Job} job */
-async function verify({ module, name, files, tsaRoots, keys, root, now }) {
+async function verify({ module, name, files, tsaRoots, keys, root, notaries, now }) {
   await wasm_bindgen({ module_or_path: module });
   const given = new wasm_bindgen.Given();
   const reader = new FileReaderSync();
@@ -19,7 +19,7 @@ async function verify({ module, name, files, tsaRoots, keys, root, now }) {
   };
   for (const file of tsaRoots) given.add_tsa_roots(file.name, bytes(file));
   for (const { path, file } of files) given.add_file(path, bytes(file));
-  verified = given.verify(name, keys, root, now);
+  verified = given.verify(name, keys, root, notaries, now);
 }
 
 /** @param {Job | string} question */

@@ -48,9 +48,11 @@ impl Given {
         Ok(())
     }
 
-    /// Verifies the pack or the folder called `name`, with the keys and the root as they were pasted. `now` is only shown.
-    pub fn verify(self, name: &str, keys: &str, root: &str, now: String) -> Result<Verified, JsError> {
-        let expected = Expected { keys: &pasted::keys(keys)?, tsa_roots: &self.tsa_roots, root: pasted::root(root)? };
+    /// Verifies the pack or the folder called `name`, with the keys, the root and the notaries as they were pasted. `now` is only shown.
+    pub fn verify(self, name: &str, keys: &str, root: &str, notaries: &str, now: String) -> Result<Verified, JsError> {
+        let notaries = &pasted::keys(notaries)?;
+        let expected =
+            Expected { keys: &pasted::keys(keys)?, tsa_roots: &self.tsa_roots, root: pasted::root(root)?, notaries };
         let files = Arc::new(self.files);
         let name = Path::new(name).to_owned();
         let open = move || files.open_run(&name);

@@ -121,10 +121,11 @@ impl Folder {
             + &flag("accept-revision", args.accept_revision.as_ref().map(|reason| quoted(reason.as_ref())));
         let count = args.shards;
         let jobs = args.jobs;
+        let notary = args.notarizing.flags();
         let shard = format!(
             r#"mkdir -p "$shards/$SLURM_ARRAY_TASK_ID"
 exec "$audit" run "$study" --shard "$SLURM_ARRAY_TASK_ID/{count}" --out "$shards/$SLURM_ARRAY_TASK_ID" \
-  --resume --preemptible --jobs {jobs} --plan-hash {plan}{registration}{common}
+  --resume --preemptible --jobs {jobs} --plan-hash {plan}{registration}{notary}{common}
 "#
         );
         let all: String = (1..=count).map(|index| format!(r#" "$shards/{index}""#)).collect();

@@ -12,7 +12,14 @@ use super::{
 };
 use job::{Folder, Submission};
 use sealrun_analysis::replay::json_diff;
-use sealrun_core::{Error, Result, error::IoContext, journal::Digest, plan::Shard, text::count, verify};
+use sealrun_core::{
+    Error, Result,
+    error::IoContext,
+    journal::{Digest, layout},
+    plan::Shard,
+    text::count,
+    verify,
+};
 use sealrun_run::{
     registration::Registration,
     run::{Runner, checked_reason, require_fit},
@@ -56,6 +63,8 @@ struct Slurm {
     /// Enter each shard in the registry of which this folder is a Git clone
     #[arg(long, value_name = "DIR")]
     registry: Option<PathBuf>,
+    #[command(flatten)]
+    notarizing: super::notarizing::Notarizing,
     /// Go on and merge although the code has changed, for this reason, which every output will show
     #[arg(long, value_name = "REASON")]
     accept_revision: Option<String>,
@@ -98,6 +107,7 @@ fn submit(args: &Slurm) -> Result<Exit> {
     require_fit(Shard { index: 1, count: args.shards }, &study)?;
     args.accept_revision.as_deref().map(checked_reason).transpose()?;
     super::registry::open(args.registry.as_deref())?;
+    args.notarizing.open()?;
     [&args.options, &args.merge_option].into_iter().try_for_each(|options| slurm::check_options(options))?;
     let out = out_of(args, &study);
     RunDir::check_unused(&out).map_err(|error| error.hint("choose another --out"))?;
@@ -186,7 +196,8 @@ fn pending(
         if !log.is_final() && log.plan() != plan {
             return refuse(index, "has another `max_attempts`", "record the new one with `audit amend`");
         }
-        pending.extend((!log.is_final()).then_some(index));
+        let awaits_closing = log.notarized.is_some() && !folder.shard(index).join(layout::NOTARY).exists();
+        pending.extend((!log.is_final() || awaits_closing).then_some(index));
     }
     match not_started.filter(|_| first.is_some_and(|first| first != plan)) {
         Some(index) => {

@@ -5,6 +5,7 @@ pub mod logs;
 mod merkle;
 pub mod mock;
 pub mod moves;
+pub mod notary;
 pub mod page;
 pub mod puppet;
 

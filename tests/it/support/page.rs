@@ -8,7 +8,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{Lab, PROJECT, Said};
+use super::{Lab, PROJECT, Said, notary::Notary};
 
 /// It fails its test if it is dropped with a command left.
 pub struct Page<'a> {
@@ -42,6 +42,12 @@ impl Page<'_> {
         assert!(self.commands.iter().any(|command| command.contains(from)), "no command has {from}");
         self.commands.iter_mut().for_each(|command| *command = command.replace(from, to));
         self
+    }
+
+    /// Starts the next command, which is a notary's.
+    pub fn serve(&mut self) -> Notary {
+        let line = self.commands.pop_front().unwrap();
+        Notary::of(&mut self.lab.command(line.strip_prefix("audit ").unwrap()))
     }
 
     /// Runs the next command. A viewer is stopped once it has printed its address.

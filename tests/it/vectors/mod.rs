@@ -4,6 +4,7 @@
 //! `UPDATE=1 cargo test --test it -- --include-ignored vectors::` writes it again.
 
 mod edits;
+mod notarized;
 mod sweeps;
 
 use std::{
@@ -14,7 +15,7 @@ use std::{
 
 use sealrun::{
     journal::{Signer, Trust},
-    verify::{Report, verify},
+    verify::{Expectations, Report, verify_with},
 };
 use serde_json::{Value, json};
 
@@ -23,11 +24,12 @@ use crate::{
     support::{Lab, PROJECT, files},
 };
 use edits::{Edit, WITH_KEY, WITHOUT_KEY};
+use notarized::{NOTARIZED, NOTARY_SEED, WITH_NOTARY};
 
 const STUDY: &str = "valid-study";
 /// The seed of the vectors' key, which is no secret.
 const SEED: [u8; 32] = [1; 32];
-const VALID: [(&str, &str); 7] = [
+const VALID: [(&str, &str); 8] = [
     ("valid-small", "One cell with one tool call"),
     (STUDY, "Two arms, registered and under a budget, with a denial and a reset"),
     ("valid-again", "The same study, run again without its registration"),
@@ -35,6 +37,7 @@ const VALID: [(&str, &str); 7] = [
     ("valid-disclosure", "One cell of valid-study"),
     ("valid-shard", "The second of two shards of three tasks"),
     ("valid-merged", "Both of those shards, merged"),
+    (NOTARIZED, "One cell through a notary, with a try that its provider lost, and an abandoned sibling"),
 ];
 
 fn updating() -> bool {
@@ -58,6 +61,9 @@ fn keep(lab: &Lab, run: &str, name: &str) {
 fn base(name: &str) -> PathBuf {
     static MADE: Once = Once::new();
     MADE.call_once(|| {
+        if updating() && !folder(NOTARIZED).exists() {
+            keep(&notarized::make(with_key(Lab::new())), NOTARIZED, NOTARIZED);
+        }
         if !updating() || folder(STUDY).exists() {
             return;
         }
@@ -87,7 +93,7 @@ fn base(name: &str) -> PathBuf {
         ] {
             lab.audit(words).exits(0);
         }
-        VALID.iter().for_each(|(name, _)| keep(&lab, name, name));
+        VALID.iter().filter(|(name, _)| *name != NOTARIZED).for_each(|(name, _)| keep(&lab, name, name));
     });
     folder(name)
 }
@@ -100,7 +106,11 @@ fn lab_of(name: &str) -> Lab {
 }
 
 fn report(run: &Path) -> Report {
-    verify(run, &Trust::only(Signer::from_seed(&SEED).public())).unwrap().report
+    let mut expected = Expectations::new(Trust::only(Signer::from_seed(&SEED).public()));
+    if run.file_name().is_some_and(|name| name.to_string_lossy().contains("notar")) {
+        expected.notaries = Trust::only(Signer::from_seed(&NOTARY_SEED).public());
+    }
+    verify_with(run, &expected).unwrap().report
 }
 
 fn expectation(words: &str, report: &Report) -> Value {
@@ -119,7 +129,7 @@ fn each_vector_is_its_edit_and_has_its_finding() {
         );
         expected.insert(name.into(), expectation(words, &found));
     }
-    for Edit { name, base, words, apply, finding } in WITHOUT_KEY.iter().chain(&WITH_KEY) {
+    for Edit { name, base, words, apply, finding } in WITHOUT_KEY.iter().chain(&WITH_KEY).chain(&WITH_NOTARY) {
         let lab = lab_of(base);
         apply(&lab);
         if updating() {
@@ -142,6 +152,7 @@ fn each_vector_is_its_edit_and_has_its_finding() {
         expected.insert((*name).into(), expectation(words, &found));
     }
     check("vectors/expected.json", &format!("{:#}\n", Value::Object(expected)));
+    check("vectors/notary.pub", &format!("{}\n", Signer::from_seed(&NOTARY_SEED).public().to_openssh()));
     check("vectors/signer.pub", &format!("{}\n", Signer::from_seed(&SEED).public().to_openssh()));
 }
 
@@ -165,6 +176,7 @@ fn the_tamper_table_shows_no_edit_without_the_key_passing() {
         ("{sweeps}", sweeps),
         ("{without}", table(&WITHOUT_KEY)),
         ("{with}", table(&WITH_KEY)),
+        ("{notarized}", table(&WITH_NOTARY)),
         ("{passing}", passing),
     ];
     check("docs/tampering.md", &parts.iter().fold(page, |page, (place, part)| page.replace(place, part.trim_end())));

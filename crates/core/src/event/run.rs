@@ -35,6 +35,7 @@ vocabulary! {
         "sample_sealed" => SampleSealed,
         "labelled" => Labelled,
         "merged" => Merged,
+        "notarized" => Notarized,
         "run_closed" => RunClosed,
     }
 }
@@ -74,6 +75,9 @@ pub struct RunCreated {
     /// The part of the plan that it runs, unless that is the whole.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shard: Option<Shard>,
+    /// The key of the notary that all its calls go through.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notary: Option<PublicKey>,
     /// Random bytes.
     pub salt: Salt,
 }
@@ -375,6 +379,16 @@ pub struct MergedShard {
     pub run: RunId,
     /// Its evidence root.
     pub root: Digest,
+}
+
+/// The notary has given its receipts, and takes no further call. Only the close follows.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Notarized {
+    /// The blob with the receipts.
+    pub receipts: Digest,
+    /// Random bytes.
+    pub salt: Salt,
 }
 
 /// The last event. The run never changes again.

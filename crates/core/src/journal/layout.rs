@@ -10,6 +10,8 @@ pub const CHECKPOINT: &str = "checkpoint";
 pub const DISCLOSURE: &str = "disclosure.json";
 /// The signer's word that the targets are left out on purpose.
 pub const WITHHELD: &str = "withheld";
+/// A notary's word on the closed run.
+pub const NOTARY: &str = "notary";
 pub const EPISODES: &str = "episodes";
 pub const SOURCES: &str = "sources";
 pub const BLOBS: &str = "blobs";

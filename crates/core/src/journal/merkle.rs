@@ -1,4 +1,4 @@
-//! The RFC 6962 Merkle tree over the lines of `run.jsonl`.
+//! The RFC 6962 Merkle tree over the lines of `run.jsonl`, or of a notary's log.
 
 use super::Digest;
 
@@ -64,6 +64,59 @@ pub fn proven_root(leaf: &[u8], (mut index, size): (u64, u64), proof: &[Digest])
     siblings.next().is_none().then_some(hash)
 }
 
+/// The root of the tree with these leaves, each as [`hash_leaf`] gives it.
+pub fn root_of(leaves: &[Digest]) -> Digest {
+    match leaves {
+        [] => Digest::of(&[]),
+        [leaf] => *leaf,
+        _ => {
+            let (left, right) = leaves.split_at(leaves.len().next_power_of_two() / 2);
+            node(root_of(left), root_of(right))
+        }
+    }
+}
+
+/// The proof that the tree with these leaves has grown from that of the first `old`, which is at least 1 and at most all.
+pub fn consistency_proof(mut leaves: &[Digest], mut old: usize) -> Vec<Digest> {
+    let mut downwards = Vec::new();
+    let mut is_old_root = true;
+    while old < leaves.len() {
+        let (left, right) = leaves.split_at(leaves.len().next_power_of_two() / 2);
+        if old <= left.len() {
+            downwards.push(root_of(right));
+            leaves = left;
+        } else {
+            downwards.push(root_of(left));
+            leaves = right;
+            old -= left.len();
+            is_old_root = false;
+        }
+    }
+    downwards.extend((!is_old_root).then(|| root_of(leaves)));
+    downwards.into_iter().rev().collect()
+}
+
+/// Whether a proof shows that the `new` tree has grown from the `old`. Each is a size and a root.
+pub fn is_consistent(old: (u64, Digest), new: (u64, Digest), proof: &[Digest]) -> bool {
+    /// The roots of the part of a subtree that the old tree has, and of the whole subtree.
+    fn roots(old: u64, size: u64, old_root: Option<Digest>, proof: &[Digest]) -> Option<[Digest; 2]> {
+        if old == size {
+            return match (old_root, proof) {
+                (Some(root), []) | (None, &[root]) => Some([root; 2]),
+                _ => None,
+            };
+        }
+        let (&sibling, below) = proof.split_last()?;
+        let left = size.checked_next_power_of_two()? / 2;
+        if old <= left {
+            roots(old, left, old_root, below).map(|[was, is]| [was, node(is, sibling)])
+        } else {
+            roots(old - left, size - left, None, below).map(|both| both.map(|right| node(sibling, right)))
+        }
+    }
+    (1..=new.0).contains(&old.0) && roots(old.0, new.0, Some(old.1), proof) == Some([old.1, new.1])
+}
+
 pub fn hash_leaf(line: &[u8]) -> Digest {
     Digest::of_parts(&[&[0], line])
 }
@@ -108,6 +161,25 @@ mod tests {
                     assert_ne!(proven_root(leaf, (index, size), &changed), root);
                     assert_eq!(proven_root(leaf, (index, size), &proof[..n]), None);
                 }
+            }
+        }
+    }
+
+    #[test]
+    fn every_consistency_proof_holds_and_no_changed_one_does() {
+        let lines: Vec<_> = (0..20).map(|n: u8| vec![n]).collect();
+        let leaves: Vec<_> = lines.iter().map(|line| hash_leaf(line)).collect();
+        let tree = |size: usize| (size as u64, defined(&lines[..size]));
+        for (old, new) in (1..=20).flat_map(|new| (1..=new).map(move |old| (old, new))) {
+            let proof = consistency_proof(&leaves[..new], old);
+            assert!(is_consistent(tree(old), tree(new), &proof), "{old} in {new}");
+            assert!(!is_consistent((old as u64, Digest::ZERO), tree(new), &proof));
+            assert!(!is_consistent(tree(old), (new as u64, Digest::ZERO), &proof));
+            assert!(!is_consistent(tree(old), tree(new), &[&[Digest::ZERO], &proof[..]].concat()));
+            for n in 0..proof.len() {
+                let mut changed = proof.clone();
+                changed[n].0[0] ^= 1;
+                assert!(!is_consistent(tree(old), tree(new), &changed));
             }
         }
     }

@@ -4,6 +4,7 @@
 //! run/
 //!   run.jsonl                           the plan's hash, starts, attempts, the close
 //!   checkpoint                          signed size and Merkle root of run.jsonl
+//!   notary                              in a notarized run, the notary's word on its close
 //!   episodes/ab/<cell>.<attempt>.jsonl  one journal per attempt at a cell
 //!   blobs/<sha256>                      the plan, the targets, large or binary payloads
 //!   sources/<run>/                      in a fork or a rescore, the run that it builds on

@@ -44,6 +44,8 @@ pub struct Attempt {
     pub spend: Spend,
     /// Which shard ran it, from 0.
     pub(super) shard: u32,
+    /// Its requests, in a run with a notary.
+    pub(super) calls: Vec<super::calls::Call>,
     /// How far the journal is sealed.
     pub sealed: Position,
     /// It has been under a budget.

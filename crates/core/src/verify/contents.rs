@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Attempt, CellResult, Episode, Journal, Stamp, run_log::RunLog};
+use super::{Attempt, CellResult, Episode, Journal, Stamp, receipts::Receipted, run_log::RunLog};
 use crate::{
     episode::{Known, Prefix},
     event::{Identities, Original, Spend},
@@ -44,6 +44,8 @@ pub(crate) struct Contents {
     pub attempts: Vec<Vec<Attempt>>,
     /// What the probes spent.
     pub preflight_usage: Spend,
+    /// What its notary's receipts show, if they could be checked.
+    pub receipted: Option<Receipted>,
     /// Files that a crash left, and that nothing names.
     pub leftovers: Vec<String>,
 }

@@ -169,6 +169,7 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
         shards: Vec::new(),
         attempts,
         preflight_usage: Default::default(),
+        receipted: None,
         leftovers: Vec::new(),
     };
     check_other_files(&contents, tally)?;

@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Attempt, Episode, Finding, FindingCode, Source, Tally,
+    calls::Calls,
     claim::Claim,
     earlier_runs::reused_from,
     errata::Examiner,
@@ -56,6 +57,8 @@ struct Following<'a> {
     /// In a run under rules version 1.
     examiner: Option<Examiner>,
     attempt: u32,
+    /// In a run with a notary.
+    calls: Option<Calls>,
     /// Read when the journal first reuses a reply.
     reusable: Option<Reusable>,
 }
@@ -118,6 +121,7 @@ impl Context<'_> {
             episode: episode.unwrap_or_default(),
             spend: Spend::default(),
             shard: self.log.created.shard.map_or(0, |shard| shard.index.saturating_sub(1)),
+            calls: Vec::new(),
             sealed: Position::START,
             granted: claim.allowance.is_set() || !claim.grants.is_empty(),
             began: (planned.outdated || rescores || superseded || self.source.is_some())
@@ -144,6 +148,7 @@ impl Context<'_> {
             episode,
             examiner,
             attempt: claim.attempt,
+            calls: self.log.created.notary.map(|_| Calls::of_attempt(claim.attempt)),
             reusable: None,
         };
         let is_final = claim.end.is_some() || self.log.closed.is_some();
@@ -181,6 +186,7 @@ impl Context<'_> {
         findings.into_iter().for_each(|finding| tally.stop(finding));
         let machine = following.retrace.machine();
         attempt.episode = following.episode;
+        attempt.calls = following.calls.map(|calls| calls.all).unwrap_or_default();
         attempt.spend = machine.totals().billed();
         let mut with_judges = attempt.episode.totals();
         with_judges.judge_usage += attempt.spend;
@@ -254,6 +260,9 @@ impl Context<'_> {
         }
         let stepped =
             following.retrace.step(&event).map_err(|mismatch| explain(following.file, line.seq, &mismatch, &event));
+        if let Some(calls) = following.calls.as_mut().filter(|_| stepped.is_ok()) {
+            calls.note(line.seq, &event, following.retrace.machine());
+        }
         Ok(stepped
             .map(|()| following.episode.count(&event, following.retrace.machine().cell(), self.log.created.rules)))
     }

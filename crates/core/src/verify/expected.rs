@@ -17,12 +17,14 @@ pub struct Expected<'a> {
     pub tsa_roots: &'a [CertificateDer<'static>],
     /// The evidence root that the run must have, as a paper prints it.
     pub root: Option<Digest>,
+    /// The notaries that may vouch for replies. If there is any, one must.
+    pub notaries: &'a [Fingerprint],
 }
 
 impl<'a> Expected<'a> {
     /// Nothing but these keys.
     pub fn of_keys(keys: &'a dyn Keys) -> Self {
-        Self { keys, tsa_roots: &[], root: None }
+        Self { keys, tsa_roots: &[], root: None, notaries: &[] }
     }
 }
 

@@ -22,6 +22,8 @@ words! {
         Replay = "replay",
         /// A registration fixed the plan before the run.
         Registration = "registration",
+        /// A notary that the reader trusts saw every reply, and the journals have every call that it saw.
+        Provenance = "provenance",
     }
 }
 
@@ -144,6 +146,22 @@ codes! {
     RegistryMismatch = "registry_mismatch", Registration Fails,
     /// The registry's log is damaged, or is not a continuation of what the reader saw before.
     BadRegistry = "bad_registry", Registration Fails,
+    /// A receipt or the closing is not the notary's word on this run, or the numbers don't run from 1 to its count.
+    BadReceipt = "bad_receipt", Provenance Fails,
+    /// The notary never gave this reply to this request.
+    UnreceiptedReply = "unreceipted_reply", Provenance Fails,
+    /// The notary saw a call that the journals don't have.
+    UnjournaledCall = "unjournaled_call", Provenance Fails,
+    /// A request was sent again although the reply to it could still be fetched.
+    SecondDraw = "second_draw", Provenance Fails,
+    /// The reader asked for receipts, and the run claims no notary.
+    NotNotarized = "not_notarized", Provenance Unproved,
+    /// The run claims a notary, but no receipts can vouch for some of its replies.
+    NoReceipts = "no_receipts", Provenance Unproved,
+    /// The reader doesn't trust the notary's key.
+    UnknownNotary = "unknown_notary", Provenance Unproved,
+    /// The notary's key is the author's own.
+    OwnNotary = "own_notary", Provenance Unproved,
     /// An episode or an import follows rules that are newer than this program.
     UnknownRules = "unknown_rules", Replay Unproved,
     /// A journal has a kind of event that this program doesn't know.
@@ -151,9 +169,10 @@ codes! {
 }
 
 impl FindingCode {
-    /// Whether it says only that the reader lacks a key or a root.
+    /// Whether it says only that nobody whom the reader trusts vouches for something. The run can still be read.
     pub fn is_distrust(self) -> bool {
         matches!(self, Self::UnknownSigner | Self::UnknownAuthority)
+            || self.bearing() == (Property::Provenance, Verdict::Unproved)
     }
 }
 

@@ -51,6 +51,9 @@ pub fn fold(log: &mut Option<RunLog>, seq: u64, event: RunEvent, findings: &mut 
         RunEvent::RunClosed(closed) => log.closed = Some((seq, closed)),
         _ if is_import => return Err(out_of_order("an event of an import")),
         _ if log.merged.is_some() => return Err(out_of_order("`run_closed` after `merged`")),
+        _ if log.notarized.is_some() => return Err(out_of_order("`run_closed` after `notarized`")),
+        RunEvent::Notarized(notarized) if log.created.notary.is_some() => log.notarized = Some((seq, notarized)),
+        RunEvent::Notarized(_) => return Err(out_of_order("this event only in a run that names its notary")),
         RunEvent::Merged(merged)
             if log.starts.is_empty() && log.amendments.is_empty() && log.created.shard.is_none() =>
         {

@@ -5,6 +5,7 @@
 //! the ledger and the built-in scores.
 
 mod attempts;
+mod calls;
 mod cells;
 mod claim;
 mod contents;
@@ -26,7 +27,9 @@ mod labelled;
 mod logs;
 mod plans;
 mod preflight;
+mod provenance;
 mod reading;
+mod receipts;
 mod registration;
 mod registry;
 mod report;
@@ -50,6 +53,7 @@ pub use earlier_runs::{Reused, idle_models, reused_from, why_not_reusable};
 pub use erratum::{Erratum, ErratumCode};
 pub use expected::{Expected, KeyStanding, Keys, Plugins};
 pub use finding::{Finding, FindingCode, Property, Verdict};
+pub use provenance::{NotaryReport, ProvenanceReport, Served};
 pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
 pub use report::{RegistryReport, Sibling};
 pub use requests::Requests;
@@ -330,8 +334,10 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
         shards,
         attempts,
         preflight_usage,
+        receipted: None,
         leftovers: Vec::new(),
     };
+    contents.receipted = receipts::check(&contents, tally)?;
     contents.leftovers = check_other_files(&contents, tally)?;
     check_completeness(&contents, tally);
     tally.findings.extend(contents.overrun());
@@ -369,6 +375,8 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
         Some(_) => &[layout::DISCLOSURE, layout::CHECKPOINT][..],
         None => &[layout::RUN_JOURNAL, layout::CHECKPOINT, layout::WITHHELD],
     };
+    let is_notarized = log.notarized.is_some() && log.closed.is_some();
+    let is_being_written = open || (is_notarized && !evidence.has(layout::NOTARY));
     let unread: HashSet<_> = tally.deferred.iter().flat_map(|rest| rest.journals(&contents.plan)).collect();
     let unread_logs = log.logs.is_some() && contents.samples().is_none();
     for file in evidence.files() {
@@ -376,7 +384,7 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
         let named = blob.is_some_and(|digest| tally.blobs.contains(&digest))
             || journals.contains(file)
             || unread.contains(file);
-        if named || own.contains(&file) {
+        if named || own.contains(&file) || (file == layout::NOTARY && is_notarized) {
             continue;
         }
         match blob {
@@ -388,7 +396,7 @@ fn check_other_files(contents: &Contents, tally: &mut Tally) -> Result<Vec<Strin
                     Err(flaw) => tally.findings.push(journals::blob_finding(digest, &flaw)),
                 }
             }
-            None if open && file.ends_with(layout::PARTIAL) => leftovers.push(file.to_owned()),
+            None if is_being_written && file.ends_with(layout::PARTIAL) => leftovers.push(file.to_owned()),
             None if file.starts_with(layout::EPISODES) && (log.damaged || unread_logs) => {}
             _ => {
                 let code = if file.starts_with(layout::EPISODES) {

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{
     Audit, Contents, Erratum, Expected, Finding, FindingCode, KeyStanding, Property, Stamp, Tally, Verdict,
+    provenance::{self, ProvenanceReport},
     registration::distrust,
 };
 use crate::{
@@ -42,6 +43,8 @@ pub struct Report {
     pub registration: Option<RegistrationReport>,
     /// Its place in the registry that the reader gave, and its siblings there.
     pub registry: Option<RegistryReport>,
+    /// What notaries have signed for it and for the runs within it.
+    pub provenance: Option<ProvenanceReport>,
     /// Planned cells; none for a table.
     pub cells: u64,
     /// Cells that `run.jsonl` records as scored.
@@ -80,6 +83,8 @@ pub struct Verdicts {
     pub replay: Verdict,
     /// A registration fixed the plan before the run.
     pub registration: Verdict,
+    /// A notary that the reader trusts saw every reply, and the journals have every call that it saw.
+    pub provenance: Verdict,
 }
 
 impl Verdicts {
@@ -92,6 +97,7 @@ impl Verdicts {
             (Property::Accounting, self.accounting),
             (Property::Replay, self.replay),
             (Property::Registration, self.registration),
+            (Property::Provenance, self.provenance),
         ]
         .into_iter()
     }
@@ -104,6 +110,7 @@ impl Verdicts {
             Property::Accounting => &mut self.accounting,
             Property::Replay => &mut self.replay,
             Property::Registration => &mut self.registration,
+            Property::Provenance => &mut self.provenance,
         }
     }
 
@@ -166,6 +173,14 @@ impl Report {
         });
         let mut stamps = contents.map(|contents| Stamp::of_run(contents, doubt.is_none())).unwrap_or_default();
         tally.findings.extend(doubt);
+        let asks_for_receipts = !expected.notaries.is_empty();
+        let is_notarized = contents.map_or(created.is_some_and(|it| it.notary.is_some()), Contents::claims_a_notary);
+        let provenance = contents.filter(|_| is_notarized || asks_for_receipts).and_then(|contents| {
+            let assessed = provenance::assess(contents, expected.notaries);
+            tally.findings.extend(assessed.findings);
+            stamps.extend(assessed.stamps);
+            assessed.report
+        });
         let mut keys = IndexMap::<_, _>::from_iter(created.map(|created| (created.key, String::new())));
         for (folder, run) in contents.map(Contents::within).unwrap_or_default() {
             keys.entry(run.key()).or_insert(folder);
@@ -221,6 +236,10 @@ impl Report {
                 Some(_) => claimed(executed, verdict(Property::Registration, registration.is_some())),
                 None => Verdict::NotApplicable,
             },
+            provenance: match is_notarized || asks_for_receipts {
+                true => verdict(Property::Provenance, !tally.unchecked),
+                false => Verdict::NotApplicable,
+            },
         };
         Self {
             ok: verdicts.overall() == Verdict::Holds,
@@ -235,6 +254,7 @@ impl Report {
             shard: created.and_then(|created| created.shard),
             registration,
             registry: None,
+            provenance,
             cells: contents.map_or(0, |it| it.log.undisclosed.unwrap_or(0).saturating_add(it.cell_count() as u64)),
             scored: contents.map_or(0, |contents| contents.scored() as u64),
             episodes: tally.episodes,

@@ -13,8 +13,8 @@ use super::{
 use crate::{
     Result,
     event::{
-        Amended, Imported, Labelled, LogsImported, Merged, Pause, Preflight, ProbeFinished, ProbeStarted, Revision,
-        RunClosed, RunCreated, RunStarted,
+        Amended, Imported, Labelled, LogsImported, Merged, Notarized, Pause, Preflight, ProbeFinished, ProbeStarted,
+        Revision, RunClosed, RunCreated, RunStarted,
     },
     journal::{
         Digest,
@@ -55,6 +55,8 @@ pub struct RunLog {
     pub labelled: Option<(u64, Labelled)>,
     /// The merge of shards, after its `seq`.
     pub merged: Option<(u64, Merged)>,
+    /// The notary's receipts, after their `seq`.
+    pub notarized: Option<(u64, Notarized)>,
     /// Each imported sample's `seq`, and its journal's length and last hash.
     pub(super) samples: HashMap<(CellId, u32), (u64, (u64, Digest))>,
     /// The latest start has passed its preflight, and is still going.
@@ -117,6 +119,7 @@ impl RunLog {
             logs: None,
             labelled: None,
             merged: None,
+            notarized: None,
             samples: HashMap::new(),
             cleared: false,
             paused: None,

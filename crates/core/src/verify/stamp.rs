@@ -101,15 +101,36 @@ words! {
         Shard = "shard",
         /// How many other runs of the study the reader's registry lists.
         Siblings = "siblings",
+        /// A notary has signed for the calls, which went to these providers.
+        Notarized = "notarized",
+        /// The notary saw replies that the run didn't use, or the same request of one cell was answered again.
+        RepliesLost = "replies_lost",
+        /// How many other runs of the study or the client the notary knew.
+        NotarySiblings = "notary_siblings",
+        /// The run claims a notary, but no receipts can vouch for some of its replies.
+        NoReceipts = "no_receipts",
+        /// The notary's key is the author's own.
+        OwnNotary = "own_notary",
+        /// The reader asked for receipts, and the run claims no notary.
+        NotNotarized = "not_notarized",
+        /// The reader doesn't trust the notary's key.
+        UnknownNotary = "unknown_notary",
         /// The reader doesn't trust the key.
         UnknownSigner = "unknown_signer",
     }
 }
 
 impl StampCode {
-    /// Whether it says that the reader lacks a key or a root.
+    /// Whether it says that nobody whom the reader trusts vouches for something.
     pub fn is_distrust(self) -> bool {
-        matches!(self, Self::UnknownSigner | Self::UnknownAuthority)
+        use StampCode::*;
+        matches!(self, UnknownSigner | UnknownAuthority | NoReceipts | OwnNotary | NotNotarized | UnknownNotary)
+    }
+
+    /// Whether it is about a notary.
+    pub fn is_of_provenance(self) -> bool {
+        use StampCode::*;
+        matches!(self, Notarized | RepliesLost | NotarySiblings | NoReceipts | OwnNotary | NotNotarized | UnknownNotary)
     }
 
     /// A few words, for where a message doesn't fit.
@@ -156,6 +177,13 @@ impl StampCode {
             Self::Disclosure => "chosen episodes only",
             Self::Shard => "one shard only",
             Self::Siblings => "runs counted in a registry",
+            Self::Notarized => "notarized",
+            Self::RepliesLost => "replies lost or drawn again",
+            Self::NotarySiblings => "has siblings at its notary",
+            Self::NoReceipts => "receipts lacking",
+            Self::OwnNotary => "its own notary",
+            Self::NotNotarized => "not notarized",
+            Self::UnknownNotary => "unknown notary",
             Self::UnknownSigner => "unknown signer",
         }
     }

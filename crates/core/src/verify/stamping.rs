@@ -118,7 +118,8 @@ impl Stamp {
             StampCode::Errata,
             StampCode::UnknownSigner,
         ];
-        let kept = run.stamps().iter().filter(|stamp| !outdated.contains(&stamp.code) && !stamps.contains(stamp));
+        let lasts = |code: StampCode| !outdated.contains(&code) && !code.is_of_provenance();
+        let kept = run.stamps().iter().filter(|stamp| lasts(stamp.code) && !stamps.contains(stamp));
         stamps.extend(kept.cloned().collect::<Vec<_>>());
         let (why, own) = match plan.fork() {
             Some(Fork { cell, at, .. }) => (

@@ -1,18 +1,22 @@
 //! A model behind HTTP. Each call is exactly one request.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
 use super::{Backend, MAX_REPLY_BYTES, Request, Response, describe::describe};
-use crate::net::{self, root_cause};
+use crate::{
+    net::{self, root_cause},
+    notary::{self, Ticket, Witness},
+};
 use sealrun_core::{
     Error, Result,
     event::Endpoint,
     journal::Payload,
     json,
+    notary::Place,
     plan::{Api, Identity, Model, Provider},
     wire::{
         dropped::{self, Prompt},
@@ -26,6 +30,9 @@ const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Http {
     client: reqwest::Client,
+    headers: HeaderMap,
+    /// With one, no request goes to the server itself.
+    witness: Option<Arc<Witness>>,
     url: Url,
     /// The path that the API's routes begin with, such as `/v1`.
     base: String,
@@ -36,7 +43,7 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(model: &Model, endpoint: &Endpoint, key: Option<String>) -> Result<Self> {
+    pub fn new(model: &Model, endpoint: &Endpoint, key: Option<String>, witness: Option<Arc<Witness>>) -> Result<Self> {
         let unusable = |cause: &dyn std::error::Error| {
             Error::new(format!(
                 "can't set up a client for {}: {}",
@@ -65,9 +72,11 @@ impl Http {
             value.set_sensitive(true);
             headers.insert(credential.0, value);
         }
-        let client = net::client(&url).default_headers(headers).build().map_err(|error| unusable(&error))?;
+        let client = net::client(&url).build().map_err(|error| unusable(&error))?;
         Ok(Self {
             client,
+            headers,
+            witness,
             url,
             base,
             api: model.api,
@@ -85,7 +94,16 @@ impl Http {
             None => format!("{}{path}", self.base.trim_end_matches("/v1")),
         });
         let fetch = async {
-            let response = self.client.get(url).timeout(DESCRIBE_TIMEOUT).send().await.ok()?.error_for_status().ok()?;
+            let request =
+                self.witness.as_ref().map_or_else(|| self.client.get(url.clone()), |witness| witness.page(&url));
+            let response = request
+                .headers(self.headers.clone())
+                .timeout(DESCRIBE_TIMEOUT)
+                .send()
+                .await
+                .ok()?
+                .error_for_status()
+                .ok()?;
             json::parse(&net::body(response, 16 << 20).await.ok()?).ok()
         };
         fetch.await.unwrap_or_default()
@@ -95,7 +113,7 @@ impl Http {
     async fn rehearse(&self, api: Api, request: Vec<u8>) -> Result<Option<Prompt>, String> {
         let mut url = self.url.clone();
         url.set_path(&format!("{}{}", self.base, route(api)));
-        match self.exchange(url, request).await {
+        match self.exchange(url, request, Place::Check).await {
             Ok(Response::Http { status: status @ (429 | 500..), .. }) => Err(format!("HTTP {status}")),
             Ok(Response::Http { body, .. }) => Ok(Prompt::of(&json::parse(body.bytes()).unwrap_or_default())),
             _ => Err("no answer".into()),
@@ -103,16 +121,16 @@ impl Http {
     }
 
     /// An error is what became of the request instead.
-    async fn exchange(&self, url: Url, body: Vec<u8>) -> Result<Response, Response> {
+    async fn exchange(&self, url: Url, body: Vec<u8>, place: Place) -> Result<Response, Response> {
         let mut deadline = net::Deadline::after(Some(self.timeout));
         let failed = |error: net::Failed| match error {
             net::Failed::Late => Response::lost(format!("no answer within {} seconds", self.timeout.as_secs_f64())),
-            net::Failed::Broke(error) if error.is_connect() => {
-                Response::not_sent(format!("no connection: {}", root_cause(&error)))
-            }
-            net::Failed::Broke(error) => Response::lost(format!("the connection was lost: {}", root_cause(&error))),
+            net::Failed::NotSent(cause) => Response::not_sent(cause),
+            net::Failed::Lost(cause) => Response::lost(cause),
         };
-        let mut response = deadline.meet(self.client.post(url).body(body).send()).await.map_err(failed)?;
+        let mut ticket = self.witness.as_ref().map(|witness| witness.ticket(place));
+        let request = self.client.post(url).headers(self.headers.clone()).body(body);
+        let mut response = notary::send(request, ticket.as_mut(), &deadline).await.map_err(failed)?;
         let status = response.status().as_u16();
         let retry_after_ms = retry_after_ms(|name| response.headers().get(name)?.to_str().ok());
         let mut body = Vec::new();
@@ -121,6 +139,7 @@ impl Http {
         {
             body.extend_from_slice(&chunk);
         }
+        ticket.into_iter().for_each(Ticket::answered);
         Ok(Response::Http { status, body: Payload::new(body), retry_after_ms, attachments: Default::default() })
     }
 }
@@ -128,7 +147,11 @@ impl Http {
 #[async_trait::async_trait]
 impl Backend for Http {
     async fn generate(&self, request: Request<'_>) -> Response {
-        self.exchange(self.url.clone(), request.body()).await.unwrap_or_else(|failure| failure)
+        self.generate_at(request, Place::Check).await
+    }
+
+    async fn generate_at(&self, request: Request<'_>, place: Place) -> Response {
+        self.exchange(self.url.clone(), request.body(), place).await.unwrap_or_else(|failure| failure)
     }
 
     async fn would_drop_input(&self, api: Api, request: &[u8]) -> Result<bool, String> {

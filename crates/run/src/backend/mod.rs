@@ -17,11 +17,14 @@ pub(crate) use recorded::Recorded;
 pub(crate) use scripted::Scripted;
 pub(crate) use worker::{TRANSFORMERS, Worker};
 
-use sealrun_core::plan::{Api, Identity};
 pub use sealrun_core::{
     episode::Request,
     event::Response,
     wire::{ChatReply, Stop},
+};
+use sealrun_core::{
+    notary::Place,
+    plan::{Api, Identity},
 };
 
 /// The largest reply that is stored. A larger one counts as lost.
@@ -36,6 +39,12 @@ pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
 pub trait Backend: Send + Sync {
     /// Generates at most `request.cap` tokens.
     async fn generate(&self, request: Request<'_>) -> Response;
+
+    /// The same for a call that a notary may ask the place of.
+    #[doc(hidden)]
+    async fn generate_at(&self, request: Request<'_>, _place: Place) -> Response {
+        self.generate(request).await
+    }
 
     /// Does whatever slow work must come before a generation, outside the episode's clock. It is
     /// called before the run, where an error refuses it, and again before each generation.

@@ -60,7 +60,7 @@ impl ScanModel {
         let Some((model, connection @ Connection::Live(endpoint))) = self.0.connections.values().next() else {
             return Ok(USUAL_CONTEXT_TOKENS);
         };
-        let server = Http::new(model, endpoint, connection.key().map(|(_, key)| key))?;
+        let server = Http::new(model, endpoint, connection.key().map(|(_, key)| key), None)?;
         let learned = server.describe().await.learned;
         // Ollama tells the context of a model only while that is loaded.
         let is_ollama = learned.provider == Some(Provider::Ollama) || learned.leads_to_ollama;

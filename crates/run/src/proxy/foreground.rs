@@ -87,7 +87,7 @@ impl Foreground {
                 texts.filter(|(_, text)| text.contains(key)).map(|(name, text)| (name, text.replace(key, token))),
             );
         }
-        command.envs(self.access.env());
+        command.envs(self.access.env()).env_remove(crate::notary::TOKEN_VARIABLE);
         if ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].iter().any(|name| env::var_os(name).is_some()) {
             let others = env::var("no_proxy").or(env::var("NO_PROXY")).unwrap_or_default();
             command.envs(

@@ -12,11 +12,11 @@ mod foreground;
 mod holdback;
 mod mcp;
 mod playback;
-mod reply;
+pub(crate) mod reply;
 mod screen;
 mod scripted;
 mod server;
-mod spool;
+pub(crate) mod spool;
 mod upstream;
 
 pub use arrival::ToolRequest;

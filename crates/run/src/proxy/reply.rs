@@ -17,7 +17,7 @@ use sealrun_core::{event::Rejection, json};
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// The way back to a program that waits.
-pub struct Replier(pub(super) oneshot::Sender<Response<Body>>);
+pub struct Replier(pub(crate) oneshot::Sender<Response<Body>>);
 
 /// A body that is still being sent. Dropping it ends the body.
 pub struct Streaming(mpsc::Sender<io::Result<Frame<Bytes>>>);

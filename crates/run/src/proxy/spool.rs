@@ -30,10 +30,15 @@ impl Spool {
         0
     }
 
+    /// How much memory it takes.
+    pub fn held_bytes(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.len()).sum()
+    }
+
     /// The whole stream.
-    pub fn join(self, tail: &[u8]) -> Vec<u8> {
+    pub fn join(&self, tail: &[u8]) -> Vec<u8> {
         let mut whole = Vec::with_capacity(self.bytes + tail.len());
-        for piece in self.pieces {
+        for piece in &self.pieces {
             DeflateDecoder::new(&piece[..]).read_to_end(&mut whole).expect("it was compressed here");
         }
         whole.extend_from_slice(tail);

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     backend::{MAX_REPLY_BYTES, Scripted, mask_errors},
     net::{self, Deadline, root_cause},
+    notary::{self, Ticket},
 };
 use sealrun_core::{
     episode::Outgoing,
@@ -167,6 +168,7 @@ impl Upstream {
         mut exchange: Exchange,
         sent: Outgoing,
         (cell, turn): (&Cell, u64),
+        mut ticket: Option<Ticket>,
         masker: &Arc<Masker>,
     ) -> (Answer, Option<Held>) {
         exchange.room = None;
@@ -187,11 +189,9 @@ impl Upstream {
         };
         let deadline = Deadline::after(target.timeout);
         let response = async {
-            let sent = deadline.meet(request.map_err(|cause| failed(AnswerEnd::NotSent, cause))?.send()).await;
-            sent.map_err(|error| match error {
-                net::Failed::Broke(error) if error.is_connect() => {
-                    failed(AnswerEnd::NotSent, format!("no connection: {}", root_cause(&error)))
-                }
+            let request = request.map_err(|cause| failed(AnswerEnd::NotSent, cause))?;
+            notary::send(request, ticket.as_mut(), &deadline).await.map_err(|error| match error {
+                net::Failed::NotSent(cause) => failed(AnswerEnd::NotSent, cause),
                 other => failed(AnswerEnd::Lost, lost(other)),
             })
         };
@@ -253,6 +253,7 @@ impl Upstream {
             }
             (ended, masked)
         };
+        ticket.filter(|_| ended.is_ok()).into_iter().for_each(Ticket::answered);
         let answer = match ended {
             Ok(()) => Answer::none(AnswerEnd::Whole, ""),
             Err(None) => Answer::none(AnswerEnd::HungUp, ""),
@@ -303,7 +304,7 @@ type Ended = Result<(), Option<String>>;
 fn lost(error: net::Failed) -> String {
     match error {
         net::Failed::Late => "no whole answer came within the model's `timeout`".into(),
-        net::Failed::Broke(error) => format!("the connection was lost: {}", root_cause(&error)),
+        net::Failed::NotSent(cause) | net::Failed::Lost(cause) => cause,
     }
 }
 

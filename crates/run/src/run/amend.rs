@@ -2,13 +2,17 @@
 
 use std::{collections::HashMap, path::Path};
 
-use super::reopen::{Reopened, device_for};
-use crate::{revision, study::Study, tools};
+use super::{
+    notarizing,
+    reopen::{Reopened, device_for},
+};
+use crate::{notary::Notary, revision, study::Study, tools};
 use sealrun_analysis::replay::json_diff;
 use sealrun_core::{
     Error, Result,
     event::{Amended, AttemptPaused, RunClosed, RunEvent},
     journal::{Digest, line::Position},
+    notary::Opening,
     plan::{Cell, Rules, Shard, Targets, Task},
     verify::CellResult,
 };
@@ -38,7 +42,8 @@ pub struct Amendment {
 /// must stay, with its scores' names and all but its scorers, its target and its labels. If those change, all cells
 /// are scored again.
 pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &Signer) -> Result<Amendment> {
-    let opened = open(out.as_ref(), signer, "amended").await?;
+    let opened = Reopened::open(out.as_ref(), signer, device_for(out.as_ref()).await?, "amended")?;
+    require_open(&opened)?;
     let earlier = study.reloaded(opened.run.rules().into())?;
     let study = earlier.as_ref().unwrap_or(study);
     let plan = study.plan().to_bytes();
@@ -131,10 +136,29 @@ fn is_scored_alike(sides: [(&Cell, &Targets); 2]) -> bool {
 
 /// Ends the open run in `out` as it stands, and returns its last event.
 pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Result<RunClosed> {
-    let opened = open(out.as_ref(), signer, "closed").await?;
-    let reason = checked_reason(reason)?;
+    close_at_notary(out, reason, signer, None).await
+}
+
+/// The same for a run that has a notary. If the run is closed and only lacks the notary's closing, this fetches that.
+pub async fn close_at_notary(
+    out: impl AsRef<Path>,
+    reason: &str,
+    signer: &Signer,
+    notary: Option<&Notary>,
+) -> Result<RunClosed> {
+    let opened = Reopened::open(out.as_ref(), signer, device_for(out.as_ref()).await?, "closed")?;
     let run = &opened.run;
+    if let Some((_, closed)) = run.run_log().closed.as_ref().filter(|_| run.awaits_closing()) {
+        return notarizing::complete_close(&opened, notary).await.map(|_| closed.clone());
+    }
+    require_open(&opened)?;
+    let reason = checked_reason(reason)?;
+    let notary = notarizing::own_notary(&opened, notary).await?;
+    if let Some(notary) = notary {
+        notary.open(&Opening::of(run.created(), run.first_name())).await?;
+    }
     let journal = opened.repair()?;
+    let notarized = notarizing::store_receipts(notary, run.created(), &opened.dir).await?.map(RunEvent::from);
     let open = run.attempts().filter(|(_, attempt)| attempt.status.is_none() && attempt.sealed.lines > 0);
     let pins = open.map(|(cell, attempt)| {
         let Position { lines, head, .. } = attempt.sealed;
@@ -143,17 +167,16 @@ pub async fn close(out: impl AsRef<Path>, reason: &str, signer: &Signer) -> Resu
     let scored = run.scored() as u64;
     let unscored = run.cells().len() as u64 - scored;
     let closed = RunClosed { scored, unscored, reason: Some(reason), salt: random::salt() };
-    journal.append_checkpointed(pins.chain([closed.clone().into()]).collect()).await?;
+    let root = journal.append_checkpointed(pins.chain(notarized).chain([closed.clone().into()]).collect()).await?;
     tools::forget(run.id());
-    Ok(closed)
+    notarizing::store_closing(notary, run.created(), &opened.dir, root).await.map(|()| closed)
 }
 
-async fn open(out: &Path, signer: &Signer, verb: &'static str) -> Result<Reopened> {
-    let opened = Reopened::open(out, signer, device_for(out).await?, verb)?;
+fn require_open(opened: &Reopened) -> Result<()> {
     if opened.has_close() {
         Err(opened.refuse("it is closed, and so never changes").hint("start a new run"))
     } else {
-        Ok(opened)
+        Ok(())
     }
 }
 

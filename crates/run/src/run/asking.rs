@@ -12,6 +12,7 @@ use sealrun_core::{
     event::{Pause, Response},
     journal::Payload,
     json,
+    notary::Place,
     plan::{Api, Identity, Learned, Model},
     wire::Trouble,
 };
@@ -19,15 +20,20 @@ use sealrun_store::{exposure, secrets::mask::Masker};
 
 impl Session {
     /// One try, with its secrets masked, and whether it had any.
-    pub(super) async fn generate(&self, request: Request<'_>, time_left: Option<Duration>) -> (Response, bool) {
+    pub(super) async fn generate(
+        &self,
+        request: Request<'_>,
+        place: Place,
+        time_left: Option<Duration>,
+    ) -> (Response, bool) {
         let served = &self.world.models[&request.model.name];
         let masker = &self.world.masker;
         let asked = async {
             if !request.may_lose_messages() {
-                return served.backend.generate(request).await;
+                return served.backend.generate_at(request, place).await;
             }
             match served.would_drop_input(request.model.api, &request.body()).await {
-                Ok(false) => served.backend.generate(request).await,
+                Ok(false) => served.backend.generate_at(request, place).await,
                 Ok(true) => Response::WouldDropInput,
                 Err(cause) => Response::not_sent(cause),
             }
@@ -35,6 +41,7 @@ impl Session {
         let Some(mut response) = awake::timeout(time_left.unwrap_or(Duration::MAX), asked).await else {
             return (Response::Cancelled { confirmed: served.backend.cancel().await }, false);
         };
+        self.heed_notary();
         served.reached.fetch_or(!matches!(response, Response::NotSent { .. }), Ordering::Relaxed);
         let masked = match &mut response {
             Response::Http { body, .. } if body.bytes().len() > MAX_REPLY_BYTES => {
@@ -57,6 +64,13 @@ impl Session {
             }
         };
         (response, masked)
+    }
+
+    /// Pauses the run if its notary has turned a call down for good, as when the client's budget is spent.
+    pub(super) fn heed_notary(&self) {
+        if let Some(cause) = self.world.witness.as_ref().and_then(|witness| witness.take_refusal()) {
+            self.pauser.pause_for(Pause::Blocked, Some(self.world.toolbox.tidy(cause).0));
+        }
     }
 
     /// What a model's server says now. `id` is what its replies call it, which counts for more than a list.

@@ -23,6 +23,7 @@ use sealrun_core::{
     Result,
     episode::{Effect, Input, Machine, Request, ScorerRun, Work, all_tools},
     event::{Event, Pause, Response, Spend, Status, ToolEnd, ToolResult},
+    notary::Place,
     plan::{Cell, ScorerKind, ScorerSpec, ToolSpec},
 };
 
@@ -41,6 +42,8 @@ pub struct Attempt<'a> {
     /// The episode's clock, finer than the machine's.
     pub clock: Duration,
     pub tries: Tries,
+    /// Which try the latest generation is.
+    current_try: u64,
     pub paid: PaidReplies,
     /// The backend's leave to send the next request.
     pub turn: Option<Turn<'a>>,
@@ -69,6 +72,7 @@ impl<'a> Attempt<'a> {
             journal,
             clock,
             tries: Tries::default(),
+            current_try: 0,
             paid: PaidReplies::default(),
             turn: None,
             failure: None,
@@ -214,6 +218,10 @@ impl<'a> Attempt<'a> {
         is_scoring && may_be_a_kill(input) && matches!(pauser.reason(), Some((Pause::Signal, _)))
     }
 
+    pub fn place_of(&self, call: u64, r#try: u64) -> Place {
+        Place::Episode { cell: self.cell.id, attempt: self.number, call, r#try }
+    }
+
     fn time_left(&self) -> Option<Duration> {
         self.machine.ledger().time_left_ms().map(Duration::from_millis)
     }
@@ -222,7 +230,8 @@ impl<'a> Attempt<'a> {
         let session = self.session;
         let model = request.model;
         let sent = Instant::now();
-        let (response, masked) = session.generate(request, self.time_left()).await;
+        let (response, masked) =
+            session.generate(request, self.place_of(request.call, self.current_try), self.time_left()).await;
         let elapsed_ms = elapsed_ms();
         let is_large =
             matches!(&response, Response::Http { status: 200, body, .. } if body.bytes().len() > ERROR_BYTES);
@@ -362,6 +371,7 @@ impl<'a> Attempt<'a> {
     fn observe(&mut self, event: &Event) {
         match event {
             Event::GenerationStarted(event) => {
+                self.current_try = event.r#try;
                 tracing::debug!(call = event.call, cap = event.reserved.output_tokens, "generating");
             }
             Event::GenerationFinished(event) => {

@@ -14,12 +14,14 @@ use sealrun_core::{
     Result,
     episode::Outgoing,
     event::{Answer, AnswerEnd, Pause, Reservation},
+    notary::Place,
     plan::{Cell, Model},
     wire::{Reading, Trouble},
 };
 
 pub struct Forward {
     pub call: u64,
+    pub place: Place,
     pub exchange: Exchange,
     pub sent: Outgoing,
     pub reserved: Reservation,
@@ -61,7 +63,7 @@ pub async fn forward_all(
 }
 
 async fn forward(session: &Session, cell: &Cell, request: Forward) -> Result<Answered> {
-    let Forward { call, mut exchange, sent, reserved, turn, mut tries, patient_with, paid } = request;
+    let Forward { call, place, mut exchange, sent, reserved, turn, mut tries, patient_with, paid } = request;
     let world = &session.world;
     let model = sent.model.clone();
     if let Some((answer, wait)) = paid {
@@ -96,9 +98,13 @@ async fn forward(session: &Session, cell: &Cell, request: Forward) -> Result<Ans
     let (mut answer, held) = match ready {
         Some(Some((_, Ok(true)))) => (exchange.refuse_as_too_long(), None),
         Some(Some((_, Err(cause)))) => (Answer::none(AnswerEnd::NotSent, &cause), Some(exchange.hold(cause))),
-        Some(_permit) => world.upstreams[&model].forward(exchange, sent, (cell, turn), &world.masker).await,
+        Some(_permit) => {
+            let ticket = world.witness.as_ref().map(|witness| witness.ticket(place));
+            world.upstreams[&model].forward(exchange, sent, (cell, turn), ticket, &world.masker).await
+        }
         None => (Answer::none(AnswerEnd::NotSent, "the program left while the request waited for its `rate`"), None),
     };
+    session.heed_notary();
     if let (Some(model), Some(status)) = (&patient_with, answer.status.filter(|_| held.is_some())) {
         let reading = session.known.rules.book().read(session.known.reader(model), status, answer.body.bytes());
         answer.outage = matches!(reading, Reading::Trouble(failure) if failure.trouble == Trouble::Unknown)

@@ -357,6 +357,7 @@ impl Attempt<'_> {
                 Work::Forward(Box::new(Forward {
                     paid,
                     call: started.call,
+                    place: self.place_of(started.call, 1),
                     exchange,
                     sent,
                     reserved: started.reserved,

@@ -17,6 +17,7 @@ mod forwarding;
 mod health;
 mod hosting;
 mod job;
+mod notarizing;
 mod outage;
 mod pace;
 mod paid;
@@ -40,7 +41,7 @@ mod tries;
 pub(crate) mod world;
 
 pub use amend::checked_reason;
-pub use amend::{Amendment, amend, close};
+pub use amend::{Amendment, amend, close, close_at_notary};
 pub use announce::announce;
 pub use check::{BrokenTask, Hole, TaskCheck, TaskScores, check_tasks, check_tasks_without_cheaters};
 pub use forecast::{CellForecast, Forecast, forecast};
@@ -55,7 +56,14 @@ pub use tally::Unexplained;
 
 use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
 
-use crate::{backend::Backend, registration::Registration, revision, study::Study, tools::Tool};
+use crate::{
+    backend::Backend,
+    notary::{Notary, Witness},
+    registration::Registration,
+    revision,
+    study::Study,
+    tools::Tool,
+};
 use job::Job;
 use progress::Observer;
 use run_journal::RunJournal;
@@ -63,6 +71,7 @@ use sealrun_core::{
     Error, Result,
     event::{Amount, Budget, Origin, Revision, RunCreated, RunStarted},
     journal::{Digest, FORMAT, RunId, layout, line::Position, merkle::Tree},
+    notary::Opening,
     plan::{Rules, Shard},
     verify::Stamp,
 };
@@ -85,6 +94,7 @@ pub struct Runner<'a> {
     waiver: Option<String>,
     registration: Option<Registration>,
     registry: Option<Registry>,
+    notary: Option<Notary>,
     shard: Option<Shard>,
     /// True if the run is held by a lease, so that another machine can take it over.
     pub preemptible: bool,
@@ -119,6 +129,7 @@ impl<'a> Runner<'a> {
             waiver: None,
             registration: None,
             registry: None,
+            notary: None,
             shard: None,
             preemptible: false,
             aside: false,
@@ -156,6 +167,11 @@ impl<'a> Runner<'a> {
     /// Enters the run in this registry before its first request, and again when it closes.
     pub fn registry(self, registry: Option<Registry>) -> Self {
         Self { registry, ..self }
+    }
+
+    /// Sends every call through this notary, and stores its receipts in the run.
+    pub fn notary(self, notary: Option<Notary>) -> Self {
+        Self { notary, ..self }
     }
 
     /// Runs only this part of the plan, on its part of the budget. `merge` joins the parts.
@@ -248,6 +264,12 @@ impl<'a> Runner<'a> {
         self.registry.iter().try_for_each(|registry| announce(out, registry, &self.signer))
     }
 
+    /// `study` is the name in the run's first plan.
+    async fn open_at_notary(&self, created: &RunCreated, study: &str) -> Result<()> {
+        let Some(notary) = &self.notary else { return Ok(()) };
+        notary.open(&Opening::of(created, study)).await
+    }
+
     async fn begin(self, out: &Path) -> Result<RunSummary> {
         let study = self.study;
         let plan = self.study.plan().to_bytes();
@@ -262,7 +284,10 @@ impl<'a> Runner<'a> {
         Stamp::derive(&mut stamps, study.plan(), study.source.as_deref());
         Stamp::reuse(&mut stamps, study.plan(), &study.reused);
         stamps.extend(self.shard.map(Stamp::of_shard));
-        let (world, started) = self.prepare(run, out, &plan, revision::of_study(&study.dir(), &study.path())).await?;
+        let witness = notarizing::meet(self.notary.as_ref(), study, run, HashMap::new()).await?;
+        let notary = witness.as_ref().map(|witness| witness.key);
+        let revision = revision::of_study(&study.dir(), &study.path());
+        let (world, started) = self.prepare((run, out), &plan, revision, witness).await?;
         let (dir, _lock) = RunDir::create(out, self.device.clone())?;
         let registration = registered.as_deref().map(Digest::of);
         let shard = self.shard;
@@ -276,6 +301,7 @@ impl<'a> Runner<'a> {
             registration,
             origin,
             shard,
+            notary,
             salt: random::salt(),
         };
         registration.zip(registered).map(|(hash, bytes)| dir.put_blob(hash, &bytes)).transpose()?;
@@ -290,7 +316,11 @@ impl<'a> Runner<'a> {
         let file = dir.journal(layout::RUN_JOURNAL)?;
         let journal = RunJournal::start(dir.clone(), file, self.signer.clone(), run, Position::START, Tree::default());
         journal.append_checkpointed(vec![created.clone().into(), started.into()]).await?;
-        if let Err(error) = self.announce(out) {
+        let opened = async {
+            self.announce(out)?;
+            self.open_at_notary(&created, &study.plan().study.name).await
+        };
+        if let Err(error) = opened.await {
             world.toolbox.close(true).await;
             return Err(error);
         }
@@ -303,10 +333,16 @@ impl<'a> Runner<'a> {
     }
 
     /// Checks that everything the study needs is there. `plan` is the plan's bytes.
-    async fn prepare(&self, run: RunId, out: &Path, plan: &[u8], revision: Revision) -> Result<(World, RunStarted)> {
+    async fn prepare(
+        &self,
+        (run, out): (RunId, &Path),
+        plan: &[u8],
+        revision: Revision,
+        witness: Option<Arc<Witness>>,
+    ) -> Result<(World, RunStarted)> {
         let study = self.study;
         let jobs = self.jobs.get();
-        let world = World::new(study, (run, out), &self.signer, &self.extensions, plan)?.start(study).await?;
+        let world = World::new(study, (run, out), &self.signer, &self.extensions, plan, witness)?.start(study).await?;
         let budget = self.budget();
         let rates = study.rates.clone();
         let endpoints = world.endpoints.clone();

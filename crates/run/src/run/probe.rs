@@ -8,6 +8,7 @@ use sealrun_core::{
     episode::{BLANK, Effect, Input, Known, Machine},
     event::{EnvironmentReady, PictureFile, ProbeFinished, ProbeStarted, Response, Spend},
     journal::{Digest, Payload},
+    notary::Place,
     plan::{Cell, Identity, Learned, Limits, MediaType, Model, Requirements, Setup, Task, ToolSpec},
     wire::{Failure, Reading, Trouble},
 };
@@ -65,8 +66,9 @@ impl Session {
         machine.feed(Input::Proceed)?;
         let Effect::Generate(request) = machine.effect() else { unreachable!("a generation that is due starts") };
         let request_hash = store(&request.body())?;
-        self.journal.append(ProbeStarted { model, reserved, request: request_hash, salt: random::salt() }).await?;
-        let (response, masked) = self.generate(request, None).await;
+        let salt = random::salt();
+        self.journal.append(ProbeStarted { model, reserved, request: request_hash, salt }).await?;
+        let (response, masked) = self.generate(request, Place::Probe(salt), None).await;
         let reading = machine.read(&response);
         machine.feed(Input::Response { response: response.clone(), masked, elapsed_ms: 0 })?;
         let stored = match &response {

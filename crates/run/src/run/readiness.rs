@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use super::{Extensions, world::World};
+use super::{Extensions, notarizing, world::World};
 use crate::{
+    notary::Notary,
     process,
     study::{Connection, Study},
 };
@@ -11,13 +12,14 @@ use sealrun_core::{Result, plan::ModelSource};
 use sealrun_store::{keys::Signer, random};
 
 /// Gives the error with which a run into `out` would fail to start. It starts a sandbox, but none of the study's
-/// programs, and it sends no request.
-pub async fn check_readiness(study: &Study, out: Option<&Path>) -> Result<()> {
+/// programs, and it sends no request but one that asks the notary for its providers.
+pub async fn check_readiness(study: &Study, out: Option<&Path>, notary: Option<&Notary>) -> Result<()> {
     let dir = study.dir();
     // Nothing is signed, so the user's key is neither read nor made.
     let signer = Signer::generate();
     let place = (random::run_id(), out.unwrap_or(&dir));
-    let mut world = World::new(study, place, &signer, &Extensions::default(), &study.plan().to_bytes())?;
+    let witness = notarizing::meet(notary, study, place.0, Default::default()).await?;
+    let mut world = World::new(study, place, &signer, &Extensions::default(), &study.plan().to_bytes(), witness)?;
     let found = world.toolbox.find_programs(study).await;
     world.toolbox.close(false).await;
     found?;

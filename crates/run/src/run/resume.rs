@@ -24,6 +24,7 @@ use super::{
     amend::{checked_reason, describe_change},
     bank::Claimant,
     job::{Job, Open},
+    notarizing,
     reopen::{Locked, Reopened},
     session::Session,
     tally::Tally,
@@ -161,8 +162,7 @@ impl Runner<'_> {
         }
         let (jobs, progress, tally) = survey(run, deferred.as_ref())?;
         if opened.has_close() {
-            let root =
-                if run.is_closed() { run.root() } else { opened.repair()?.append_checkpointed(Vec::new()).await? };
+            let root = notarizing::complete_close(&opened, self.notary.as_ref()).await?;
             if progress.scored < progress.cells {
                 return Err(opened.refuse("it was closed while it was incomplete").hint("start a new run"));
             }
@@ -179,16 +179,18 @@ impl Runner<'_> {
                 flagged: Vec::new(),
                 unexplained: Vec::new(),
                 warnings: Endings::warnings(&tally.endings.to_vec()),
-                stamps: run.stamps().to_vec(),
+                stamps: lasting_stamps(run).collect(),
                 unauthorized: 0,
                 progress,
             });
         }
         let revision = revision::of_study(&study.dir(), &study.path());
         let waiver = self.waiver_for(&opened, &revision)?;
-        let stamps =
-            run.stamps().iter().cloned().chain(waiver.iter().map(|reason| Stamp::waiver(&revision, reason))).collect();
-        let (mut world, started) = self.prepare(run.id(), out, &plan, revision).await?;
+        let stamps = lasting_stamps(run).chain(waiver.iter().map(|reason| Stamp::waiver(&revision, reason))).collect();
+        let notary = notarizing::own_notary(&opened, self.notary.as_ref()).await?;
+        let witness = notarizing::meet(notary, study, run.id(), run.unanswered_calls()).await?;
+        self.open_at_notary(run.created(), run.first_name()).await?;
+        let (mut world, started) = self.prepare((run.id(), out), &plan, revision, witness).await?;
         drop(plan);
         freeze(run, &jobs, &mut world.toolbox)?;
         let journal = opened.repair()?;
@@ -228,6 +230,11 @@ impl Runner<'_> {
         let planned = self.study.plan().study.analysis.waive.code.as_deref();
         checked_reason(self.waiver.as_deref().or(planned).ok_or_else(refusal)?).map(Some)
     }
+}
+
+/// What is said of a notary depends on the reader, and changes at the close.
+fn lasting_stamps(run: &VerifiedRun) -> impl Iterator<Item = Stamp> {
+    run.stamps().iter().filter(|stamp| !stamp.code.is_of_provenance()).cloned()
 }
 
 /// The work that is left, and the counts so far.

@@ -8,11 +8,11 @@ use std::{
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::{Progress, Projection, RunSummary, job::Job, session::Session};
+use super::{Progress, Projection, RunSummary, job::Job, notarizing, session::Session};
 use sealrun_analysis::analysis::Endings;
 use sealrun_core::{
     Error, Result,
-    event::{Amount, Pause, Preflight, RunClosed, RunPaused},
+    event::{Amount, Pause, Preflight, RunClosed, RunEvent, RunPaused},
     journal::Digest,
     json,
     plan::{Plan, Rules},
@@ -133,7 +133,18 @@ impl Session {
     ) -> Result<RunSummary> {
         let reason =
             (unscorable > 0).then(|| format!("the source has no outcome for {}", text::count(unscorable, "cell")));
-        let closed = progress.scored + unscorable == progress.cells;
+        let mut closed = progress.scored + unscorable == progress.cells;
+        let notary = self.world.witness.as_ref().map(|witness| &witness.notary);
+        let mut events = Vec::new();
+        if closed {
+            match notarizing::store_receipts(notary, &self.created, &self.dir).await {
+                Ok(notarized) => events.extend(notarized.map(RunEvent::from)),
+                Err(error) => {
+                    closed = false;
+                    self.pauser.pause_for(Pause::Unavailable, Some(error.message().to_owned()));
+                }
+            }
+        }
         let salt = random::salt();
         let failures = || match self.first_set_aside.get() {
             Some(cause) => (Pause::Unavailable, Some(cause.clone())),
@@ -141,10 +152,9 @@ impl Session {
         };
         let (pause, cause) = (!closed).then(|| self.pauser.reason().unwrap_or_else(failures)).unzip();
         let close = RunClosed { scored: progress.scored, unscored: unscorable, reason: reason.clone(), salt };
-        let root = self
-            .journal
-            .append_checkpointed(vec![pause.map_or(close.into(), |reason| RunPaused { reason, salt }.into())])
-            .await?;
+        events.push(pause.map_or(close.into(), |reason| RunPaused { reason, salt }.into()));
+        let root = self.journal.append_checkpointed(events).await?;
+        notarizing::store_closing(notary.filter(|_| closed), &self.created, &self.dir, root).await?;
         let projection = projection.filter(|_| pause == Some(Pause::StopAfter));
         let tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
         tally.stamp(&mut stamps);

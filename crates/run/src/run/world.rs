@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use super::{EpisodeScorer, Extensions, pace::Pace, served::Served};
 use crate::{
     backend::{Backend, Function, Http, Logged, Recorded, Scripted, TRANSFORMERS, Worker},
+    notary::{TOKEN_VARIABLE, Witness},
     proxy::Upstream,
     study::{Connection, Launch, Study},
     tools::Toolbox,
@@ -47,6 +48,8 @@ pub struct World {
     pub launch: Option<Arc<Launch>>,
     /// The address of each model, and of each MCP server as `mcp.<name>`, as it is journaled.
     pub endpoints: IndexMap<String, Endpoint>,
+    /// The notary that every call goes through.
+    pub witness: Option<Arc<Witness>>,
     /// The version of the program behind the sandbox.
     pub sandbox: Option<String>,
 }
@@ -59,6 +62,7 @@ impl World {
         signer: &Signer,
         extensions: &Extensions,
         plan: &[u8],
+        witness: Option<Arc<Witness>>,
     ) -> Result<Self> {
         let launch = study.connections.values().find_map(|(_, connection)| match connection {
             Connection::Forwarded(_, launch) => Some(launch.clone()),
@@ -66,7 +70,11 @@ impl World {
         });
         let mut secrets = launch.as_deref().map_or_else(mask::secrets_in_environment, Launch::secrets);
         secrets.push(("the signing key".into(), signer.secret()));
+        secrets.extend(witness.iter().map(|witness| (TOKEN_VARIABLE.to_owned(), witness.notary.token.clone())));
         let mut key = |table: &str, name: &str, endpoint: &Endpoint| {
+            if table == "models" && witness.as_ref().is_some_and(|witness| !witness.notary.gets_keys) {
+                return Ok(None);
+            }
             let read = |variable: &String| api_key(study, [table, name], variable, launch.as_deref());
             let key = endpoint.api_key_env.as_ref().map(read).transpose()?;
             secrets.extend(endpoint.api_key_env.clone().zip(key.clone()));
@@ -82,7 +90,7 @@ impl World {
                     endpoints.insert(name.clone(), endpoint.clone());
                     let key = key("models", name, endpoint)?;
                     upstreams.insert(name.clone(), Upstream::of_server(model, endpoint, &key));
-                    Arc::new(Http::new(model, endpoint, key)?)
+                    Arc::new(Http::new(model, endpoint, key, witness.clone())?)
                 }
                 Connection::Forwarded(both, _) => {
                     let [openai, anthropic] = both.each_ref().map(|endpoint| key("models", name, endpoint));
@@ -135,6 +143,7 @@ impl World {
             masker,
             launch,
             endpoints,
+            witness,
             sandbox: None,
         })
     }

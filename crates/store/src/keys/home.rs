@@ -61,6 +61,11 @@ impl Home {
         disk::replace(&path, whole.as_os_str().as_encoded_bytes()).context("write", &path)
     }
 
+    /// Whether it has a key already, so that [`Home::signer`] makes none.
+    pub fn has_key(&self) -> bool {
+        self.0.join(SIGNING_KEY).exists() || self.ssh_key().is_ok_and(|key| key.is_some())
+    }
+
     /// The public half of [`Home::signer`], which needs no passphrase.
     pub fn public(&self) -> Result<PublicKey> {
         self.ssh_key()?.map_or_else(|| self.signer().map(|signer| signer.public()), |key| ssh::public(&key))
