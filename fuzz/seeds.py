@@ -181,9 +181,26 @@ def of_shared() -> Seeds:
         yield "import_margin", bundle({f"m/sample_1/{name}": text for name, text in files(journal.parent).items()})
 
 
+def of_notary() -> Seeds:
+    run, place, upstream = "/runs/" + "a" * 32, "b" * 16 + ".1.2.3", "http://127.0.0.1:1/base"
+    call = {"model": "m", "max_tokens": 1, "messages": [], "tools": [{"type": "function"}], "n": 1}
+    shard = {"index": 1, "count": 2}
+    opening = {"run": "a" * 32, "key": "c" * 64, "study": "s", "plan": "d" * 64, "registration": None, "shard": shard}
+    for parts in (
+        ("POST", f"{run}/call", f"{upstream}/v1/chat/completions", place, f"{place},{place}", json.dumps(call)),
+        ("POST", f"{run}/call", "http://127.0.0.1:2/v1/messages", "check", "", json.dumps(call)),
+        ("POST", f"{run}/call", f"{upstream}/responses/", "probe." + "e" * 32, "", '{"max_output_tokens": 5}'),
+        ("GET", "/page", f"{upstream}/api/version", "", "", ""),
+        ("GET", "/log/consistency/1/2", "", "", "", ""),
+        ("GET", f"{run}/receipts/0", "", "", "", ""),
+        ("POST", "/runs", "", "", "", json.dumps(opening)),
+    ):
+        yield "notary", "\n".join(parts).encode()
+
+
 WORDS = [("responses", "wire_responses"), ("anthropic", "wire_anthropic"), ("messages", "wire_anthropic")]
 
-for target, content in (*of_runs(), *of_examples(), *of_shared()):
+for target, content in (*of_runs(), *of_examples(), *of_notary(), *of_shared()):
     folder = Path(sys.argv[1]) / target
     folder.mkdir(parents=True, exist_ok=True)
     if len(content) <= MAX_BYTES:

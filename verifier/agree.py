@@ -378,7 +378,9 @@ def judge(case: Case) -> tuple[str, str | None, str]:
     result = agreement(theirs, ours)
     if ours.root and theirs.get("root") not in (None, ours.root):
         result, how = None, f"{how}; the roots differ"
-    if case.kind == "control" and (result != "equal" or ours.verdicts() != verify(case.base, keys, case.notaries).verdicts()):
+    if case.kind == "control" and (
+        result != "equal" or ours.verdicts() != verify(case.base, keys, case.notaries).verdicts()
+    ):
         result = None
     if case.kind == "new" and (result != "equal" or "fails" in theirs["verdicts"].values() or ours.unfollowed):
         result = None

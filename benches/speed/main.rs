@@ -7,6 +7,7 @@ mod field;
 mod harbor;
 mod logs;
 mod mock;
+mod notary;
 mod protocol;
 mod proxy;
 mod readers;
@@ -24,7 +25,7 @@ use support::Figure;
 
 type Bench = (&'static str, fn() -> Vec<Figure>);
 
-const BENCHES: [Bench; 17] = [
+const BENCHES: [Bench; 18] = [
     ("field", field::against_inspect),
     ("readers", readers::against_a_bare_loop),
     ("start", readers::start_up),
@@ -37,6 +38,7 @@ const BENCHES: [Bench; 17] = [
     ("harbor", harbor::against_harbor),
     ("proxy", proxy::delay),
     ("streams", proxy::streams),
+    ("notary", notary::delay_and_streams),
     ("protocol", protocol::against_the_reference),
     ("import", logs::against_inspect),
     ("scan", scan::against_scout),

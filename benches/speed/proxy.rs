@@ -20,28 +20,37 @@ use crate::{
 };
 
 /// A kept connection to a chat server.
-struct Client {
+pub struct Client {
     reader: BufReader<TcpStream>,
-    key: String,
+    /// The request line, and the headers that every request has.
+    head: String,
 }
 
 impl Client {
-    fn new(url: &str, key: &str) -> Self {
-        let stream = TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
-        Self { reader: BufReader::new(stream), key: key.into() }
+    pub fn new(url: &str, key: &str) -> Self {
+        Self::with_head(url, format!("POST /v1/chat/completions HTTP/1.1\r\nauthorization: Bearer {key}"))
     }
 
-    fn send(&mut self, body: &str, connection: &str) {
-        let head = format!("host: x\r\nconnection: {connection}\r\nauthorization: Bearer {}", self.key);
-        let request = format!("POST /v1/chat/completions HTTP/1.1\r\n{head}\r\ncontent-length: {}\r\n\r\n", body.len());
-        self.reader.get_mut().write_all((request + body).as_bytes()).unwrap();
+    pub fn with_head(url: &str, head: String) -> Self {
+        Self { reader: BufReader::new(TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap()), head }
+    }
+
+    pub fn send(&mut self, body: &str, connection: &str) {
+        let length = body.len();
+        let request =
+            format!("{}\r\nhost: x\r\nconnection: {connection}\r\ncontent-length: {length}\r\n\r\n{body}", self.head);
+        self.reader.get_mut().write_all(request.as_bytes()).unwrap();
+    }
+
+    pub fn read_answer(&mut self) -> String {
+        mock::read_message(&mut self.reader).unwrap().unwrap()
     }
 
     /// The milliseconds until the whole answer is there.
     fn call(&mut self, body: &str) -> f64 {
         let began = Instant::now();
         self.send(body, "keep-alive");
-        assert!(mock::read_message(&mut self.reader).unwrap().unwrap().contains("usage"));
+        assert!(self.read_answer().contains("usage"));
         began.elapsed().as_secs_f64() * 1e3
     }
 }
@@ -69,38 +78,50 @@ fn request(n: usize, turn: usize, stream: bool) -> String {
     json!({"model": "mock", "messages": messages, "max_tokens": 1000, "stream": stream}).to_string()
 }
 
-/// A direct call, a recorded one and a bare sync take turns, so that all three meet the same machine.
 pub fn delay() -> Vec<Figure> {
     let url = mock::start(|_| ChatReply::text("42"));
     let dir = support::folder();
-    let mut file = fs::File::create(dir.path().join("syncs")).unwrap();
-    let (rounds, _) = recording(dir.path(), &url, |proxy, key| {
-        let mut direct = Client::new(&url, key);
-        let mut recorded = Client::new(proxy, key);
-        let round = |n: usize| {
-            let body = request(n / 20, n % 20, false);
-            let began = Instant::now();
-            file.write_all(&[b'x'; 2048]).and_then(|()| file.sync_data()).unwrap();
-            [began.elapsed().as_secs_f64() * 1e3, direct.call(&body), recorded.call(&body)]
-        };
-        (0..2000).map(round).collect::<Vec<_>>()
-    });
-    let [sync, direct, recorded] = [0, 1, 2].map(|side| median(rounds.iter().map(|round| round[side]).collect()));
+    recording(dir.path(), &url, |proxy, key| added_time(dir.path(), &url, Client::new(proxy, key), 1.0)).0
+}
+
+/// A direct call, one `through` a gateway and a bare sync take turns, so that all three meet the same machine.
+pub fn added_time(dir: &Path, url: &str, mut through: Client, most_ms: f64) -> Vec<Figure> {
+    let mut file = fs::File::create(dir.join("syncs")).unwrap();
+    let mut direct = Client::new(url, "none");
+    let round = |n: usize| {
+        let body = request(n / 20, n % 20, false);
+        let began = Instant::now();
+        file.write_all(&[b'x'; 2048]).and_then(|()| file.sync_data()).unwrap();
+        [began.elapsed().as_secs_f64() * 1e3, direct.call(&body), through.call(&body)]
+    };
+    let rounds: Vec<_> = (0..2000).map(round).collect();
+    let [sync, direct, through] = [0, 1, 2].map(|side| median(rounds.iter().map(|round| round[side]).collect()));
     vec![
         figure("ms a call, direct", direct, None),
-        figure("ms a call, recorded", recorded, None),
+        figure("ms a call, through it", through, None),
         figure("ms a sync", sync, None),
-        figure("  added beyond one sync", recorded - direct - sync, 1.0),
+        figure("  added beyond one sync", through - direct - sync, most_ms),
     ]
 }
 
-/// The server ends no stream until every client has read all the text of its own.
 pub fn streams() -> Vec<Figure> {
-    const STREAMS: usize = 256;
-    const EVENTS: usize = 1000;
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let all_read = Barrier::new(2 * STREAMS);
+    let (listener, url) = listen();
     let dir = support::folder();
+    let ((), peak) = recording(dir.path(), &url, |proxy, key| open_streams(&listener, 256, || Client::new(proxy, key)));
+    vec![figure("peak MiB with 256 streams open", peak, 128.0)]
+}
+
+/// A socket for [`open_streams`], and its address as a provider's.
+pub fn listen() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    (listener, url)
+}
+
+/// The server ends no stream until every client has read all the text of its own.
+pub fn open_streams(listener: &TcpListener, count: usize, connect: impl Fn() -> Client) {
+    const EVENTS: usize = 1000;
+    let all_read = Barrier::new(2 * count);
     let event = |delta, finish, usage| {
         let choices = json!([{"index": 0, "delta": delta, "finish_reason": finish}]);
         let chunk = json!({"id": "c".repeat(38), "object": "chat.completion.chunk", "model": "mock", "choices": choices, "usage": usage});
@@ -124,14 +145,11 @@ pub fn streams() -> Vec<Figure> {
         client.reader.read_to_string(&mut rest).unwrap();
         assert!(rest.contains("[DONE]"));
     };
-    let url = format!("http://{}/v1", listener.local_addr().unwrap());
-    let ((), peak) = recording(dir.path(), &url, |proxy, key| {
-        thread::scope(|scope| {
-            for n in 0..STREAMS {
-                scope.spawn(|| serve(listener.accept().unwrap().0));
-                scope.spawn(move || read(Client::new(proxy, key), n));
-            }
-        });
+    thread::scope(|scope| {
+        for n in 0..count {
+            let client = connect();
+            scope.spawn(|| serve(listener.accept().unwrap().0));
+            scope.spawn(move || read(client, n));
+        }
     });
-    vec![figure("peak MiB with 256 streams open", peak, 128.0)]
 }

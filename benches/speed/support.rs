@@ -96,6 +96,12 @@ pub fn peak(dir: &Path) -> f64 {
     last_cost(dir)[0]
 }
 
+/// The peak in a process's `status`, in MiB.
+pub fn peak_in(status: &str) -> f64 {
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    peak.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
+}
+
 fn last_cost(dir: &Path) -> [f64; 2] {
     serde_json::from_slice(&fs::read(dir.join("peak")).unwrap()).unwrap()
 }
@@ -135,8 +141,7 @@ pub fn act_as_a_child() -> Option<ExitCode> {
     let file = std::env::var_os(PEAK_FILE)?;
     let code = bare::act(&words).map_or_else(sealrun::internals::main, |()| ExitCode::SUCCESS);
     let [status, stat] = ["status", "stat"].map(|name| fs::read_to_string(format!("/proc/self/{name}")).unwrap());
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    let peak_mib = peak.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0;
+    let peak_mib = peak_in(&status);
     // The children's user and system time, in hundredths of a second.
     let children = stat.rsplit(") ").next().unwrap().split(' ').skip(13).take(2).map(|it| it.parse::<f64>().unwrap());
     fs::write(file, json!([peak_mib, cpu_seconds() + children.sum::<f64>() / 100.0]).to_string()).unwrap();

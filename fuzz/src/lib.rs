@@ -10,6 +10,7 @@ mod merkle;
 #[path = "../../tests/it/support/moves.rs"]
 pub mod moves;
 pub mod mutate;
+pub mod notary;
 
 /// Defines a target, with the mutator that knows JSON.
 #[macro_export]

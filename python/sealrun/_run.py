@@ -156,7 +156,9 @@ class Run:
         `study` is a file with the model under `[models]`. The other keywords are the flags of `audit scan --ask`.
         """
         given = flags(study=study, out=out, reader=reader, reasoning=reasoning, context=context, resume=resume)
-        audit("scan", *flags(ask=f"{name}={question}", trust=self._trust, notary=self._notaries), *given, "--", self.path)
+        audit(
+            "scan", *flags(ask=f"{name}={question}", trust=self._trust, notary=self._notaries), *given, "--", self.path
+        )
         return Run(out)
 
     def replay(self) -> Result:

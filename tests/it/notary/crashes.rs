@@ -28,6 +28,7 @@ fn held_back() -> (Setting, Arc<Mutex<()>>) {
 }
 
 fn start(setting: &Setting) -> Child {
+    std::fs::create_dir_all(setting.lab.path("run")).unwrap();
     let mut command = setting.lab.command(&setting.through("run study.json --out run --resume"));
     command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
 }

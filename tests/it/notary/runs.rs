@@ -82,7 +82,7 @@ fn judges_users_images_shards_forks_and_rescores_go_through_it() {
     let task = |n| json!({"id": format!("t{n}"), "input": [{"type": "text", "text": "Task?"}, {"type": "image", "path": "grey.png"}], "target": "42"});
     lab.rows("tasks.jsonl", (1..=2).map(task)).patch(json!({
         "models": {"helper": {"base_url": mock.url, "model": "other", "agent": false}},
-        "user": {"model": "helper", "prompt": "Ask once more.", "turns": 1},
+        "user": {"model": "helper", "prompt": "Ask once more.", "max_turns": 1},
         "scorers": {"good": {"type": "judge", "model": "helper", "prompt": "Grade {{ answer }}"}},
     }));
     for shard in 1..=2 {

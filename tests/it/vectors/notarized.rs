@@ -20,6 +20,11 @@ pub const NOTARIZED: &str = "valid-notarized";
 /// The seed of the notary's key, which is no secret.
 pub const NOTARY_SEED: [u8; 32] = [2; 32];
 
+/// The indexes of the receipts of the episode's two tries, each of which follows a probe's, and of one that is added.
+const LOST: usize = 1;
+const ANSWERED: usize = 3;
+const FURTHER: usize = 4;
+
 /// Makes the run in the lab. Its first try is lost at the provider, and an earlier run was abandoned.
 pub fn make(mut lab: Lab) -> Lab {
     let mock = Mock::start(|seen| if seen.n == 1 { Act::Drop } else { answer("It is 41.") });
@@ -42,7 +47,7 @@ pub const WITH_NOTARY: [Edit; 11] = [
     }),
     edit("notary-dropped", "bad_receipt", "A call is dropped, with its receipt", |lab| {
         let kept = lab.read(&lab.receipts_file());
-        close(lab, &with_further_draw(lab, 4), &notary());
+        close(lab, &with_further_draw(lab, 3), &notary());
         lab.put_receipts(&kept);
         forge::reseal(lab);
         amend_closing(lab, &notary(), |closing| closing["closed"]["root"] = root(lab).into());
@@ -57,21 +62,21 @@ pub const WITH_NOTARY: [Edit; 11] = [
     ),
     edit("notary-two-draws", "unjournaled_call", "A request is sent twice, and the better reply is kept", |lab| {
         let mut receipts = with_further_draw(lab, 2);
-        receipts[3]["reply"] = improve(lab);
+        receipts[FURTHER]["reply"] = improve(lab);
         close(lab, &receipts, &notary());
     }),
     edit("notary-called-lost", "second_draw", "The same, and the worse reply is journaled as lost", |lab| {
         let mut receipts = lab.receipts();
-        receipts[1]["end"] = "whole".into();
-        receipts[1]["reply"] = receipts[2]["reply"].clone();
-        receipts[2]["earlier"] = 2.into();
-        receipts[2]["reply"] = improve(lab);
+        receipts[LOST]["end"] = "whole".into();
+        receipts[LOST]["reply"] = receipts[ANSWERED]["reply"].clone();
+        receipts[ANSWERED]["earlier"] = (LOST + 1).into();
+        receipts[ANSWERED]["reply"] = improve(lab);
         close(lab, &receipts, &notary());
     }),
     edit("notary-other-run", "bad_receipt", "A reply is taken from another run, with its receipt", |lab| {
         let mut receipts = lab.receipts();
-        receipts[2]["run"] = said("closing", &lab.read("run/notary"))["siblings"][0]["run"].take();
-        receipts[2]["reply"] = improve(lab);
+        receipts[ANSWERED]["run"] = said("closing", &lab.read("run/notary"))["siblings"][0]["run"].take();
+        receipts[ANSWERED]["reply"] = improve(lab);
         close(lab, &receipts, &notary());
     }),
     edit(
@@ -80,9 +85,9 @@ pub const WITH_NOTARY: [Edit; 11] = [
         "A stronger model is asked in the place of the planned one",
         |lab| {
             let mut receipts = lab.receipts();
-            receipts[2]["model"] = "stronger".into();
-            receipts[2]["request"] = forge::sha256("the request with that model's name").into();
-            receipts[2]["reply"] = improve(lab);
+            receipts[ANSWERED]["model"] = "stronger".into();
+            receipts[ANSWERED]["request"] = forge::sha256("the request with that model's name").into();
+            receipts[ANSWERED]["reply"] = improve(lab);
             close(lab, &receipts, &notary());
         },
     ),
@@ -100,7 +105,7 @@ pub const WITH_NOTARY: [Edit; 11] = [
         let own = forge::key(lab);
         let [from, to] = [&notary(), &own].map(|key| hex::encode(key.verifying_key()));
         let mut receipts = lab.receipts();
-        receipts[2]["reply"] = improve(lab.edit("run/run.jsonl", &from, &to));
+        receipts[ANSWERED]["reply"] = improve(lab.edit("run/run.jsonl", &from, &to));
         close(lab, &receipts, &own);
     }),
 ];
@@ -112,7 +117,7 @@ fn notary() -> SigningKey {
 /// Makes the journal's answer the right one, and gives that reply as a receipt has it.
 fn improve(lab: &Lab) -> Value {
     let episode = lab.episodes().remove(0);
-    lab.write(&episode, lab.read(&episode).replace("It is 41.", "It is 42.")).edit(
+    lab.write(&episode, lab.read(&episode).replace("It is 41", "It is 42")).edit(
         &episode,
         r#""correct":0.0"#,
         r#""correct":1.0"#,
@@ -123,9 +128,9 @@ fn improve(lab: &Lab) -> Value {
 /// The receipts, and one more of the episode's request at this try.
 fn with_further_draw(lab: &Lab, r#try: u64) -> Vec<Value> {
     let mut receipts = lab.receipts();
-    let mut further = receipts[2].clone();
-    further["number"] = 4.into();
-    further["earlier"] = 3.into();
+    let mut further = receipts[ANSWERED].clone();
+    further["number"] = (FURTHER + 1).into();
+    further["earlier"] = (ANSWERED + 1).into();
     further["place"] = format!("{}.{}", further["place"].as_str().unwrap().rsplit_once('.').unwrap().0, r#try).into();
     receipts.push(further);
     receipts

@@ -288,7 +288,7 @@ pub fn typed<T: DeserializeOwned>(tree: Value) -> Result<T, ShapeError> {
             steps.push(name.to_owned());
             ("is missing".into(), "add it".into())
         } else {
-            let expected = match cause.rsplit_once("expected ").map_or("", |(_, expected)| expected) {
+            let expected = match cause.rsplit("expected ").next().unwrap_or_default() {
                 "a nonzero u64" | "a nonzero u32" => "a whole number, 1 or more",
                 "u64" | "u32" => "a whole number, 0 or more",
                 "f64" => "a number",

@@ -1,0 +1,3 @@
+#![no_main]
+
+sealrun_fuzz::target!(|bytes| sealrun_fuzz::notary::request(bytes));
