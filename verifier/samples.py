@@ -506,8 +506,9 @@ def notarized(lab: Lab) -> None:
             lab.audit("merge @notarized-shard-1 @notarized-shard-2 --out @notarized-merged", 3)
             lab.audit("rescore @notarized --study study.toml --out @notarized-rescored", 3)
             shutil.copy(ERRORS.parents[3] / "run" / "src" / "run" / "grey.png", lab.work)
-            shown = [{"type": "text", "text": "What is it?"}, {"type": "image", "path": "grey.png"}]
-            (lab.work / "tasks.jsonl").write_text(json.dumps({"input": shown, "target": "42"}))
+            (lab.work / "tasks.jsonl").write_text(json.dumps({"input": "What?", "image": "grey.png", "target": "42"}))
+            study = lab.work / "study.toml"
+            study.write_text(study.read_text().replace("[tasks]", '[tasks]\nimages = "image"'))
             lab.run("notarized-picture", through)
             lab.program(asking("stream"), asking("plain"), asking("plain"), asking("cache", path="/messages"))
             lab.audit(f"record {through} --tokens 5000 --out @notarized-program -- python3 program.py")

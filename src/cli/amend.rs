@@ -43,14 +43,15 @@ pub fn amend(args: &Amend) -> Result<Exit> {
     let signer = Home::locate()?.signer()?;
     let done = runtime()?.block_on(run::amend(&args.run, &study, &args.reason, &signer))?;
     output::print(&format!(
-        "{}\n\nAmended after {}; the plan now has {}.{}\nNext: audit run {}{} --out {} --resume",
+        "{}\n\nAmended after {}; the plan now has {}.{}\nNext: audit run {}{} --out {} --resume{}",
         done.change,
         count(done.outcomes, "outcome"),
         count(done.cells, "cell"),
         if done.rescores { " The resume scores every outcome again, and keeps both scores." } else { "" },
         quote_path(&args.study),
         done.shard.map(|shard| format!(" --shard {shard}")).unwrap_or_default(),
-        quote_path(&args.run)
+        quote_path(&args.run),
+        if done.has_notary { " --notary URL" } else { "" }
     ))
     .map(|()| Exit::Holds)
 }

@@ -7,7 +7,7 @@ use super::{
     output::{self, quote_path},
     run::runtime,
 };
-use sealrun_core::{Result, text::count};
+use sealrun_core::{Result, notary::OtherRun, text::count};
 use sealrun_report::{
     self as report,
     table::{align, flat, row},
@@ -253,10 +253,8 @@ fn check(args: &Check) -> Result<Exit> {
         if args.json {
             return output::print_json(&found);
         }
-        let siblings = count(found.siblings.len(), "other run");
-        let said = format!(
-            "The notary's log has only grown since this run closed. It has {siblings} of this study or client."
-        );
+        let siblings = OtherRun::counted(&found.siblings);
+        let said = format!("The notary's log has only grown since this run closed. It has {siblings}.");
         output::print(format!("{said}\n{}", report::notary_siblings(&found.siblings)).trim_end())
     })
 }

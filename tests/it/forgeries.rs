@@ -292,10 +292,11 @@ fn describe(runs: impl Iterator<Item = String>) -> String {
     let mut all = String::new();
     for name in runs {
         let found = check(&Path::new(PROJECT).join(&name));
-        // The hashes are the release's, whose report lacked these two fields. A run with errata would still differ.
+        // The hashes are the release's, whose report lacked these fields. A run with errata would still differ.
         // Those of the forks and the rescore are newer, since their transcripts now begin with the source's steps.
         let report = serde_json::to_string(&found.report).unwrap();
         let mut told = report.replacen(r#""rules":1,"#, "", 1).replacen(r#""errata":[],"#, "", 1);
+        told = told.replacen(r#","provenance":"not_applicable""#, "", 1).replacen(r#""provenance":null,"#, "", 1);
         writeln!(all, "{name}: {} events in {} episodes", found.report.events, found.report.episodes).unwrap();
         found.report.stamps.iter().for_each(|it| writeln!(all, "  {}: {}", it.code.label(), it.message).unwrap());
         if let Some(run) = found.run() {

@@ -116,10 +116,7 @@ pub fn detail(report: &Report, property: Property, verdict: Verdict) -> String {
         }
         (Property::Replay, _) => "every request, decision and built-in score follows from its inputs".into(),
         (Property::Provenance, _) => match &report.provenance {
-            Some(found) => format!(
-                "{} in the journals and at the notary, with no gap",
-                count(found.calls - found.checks.min(found.calls), "call")
-            ),
+            Some(found) => format!("the journals agree with the receipts for {}", count(found.calls, "call")),
             None => "the run claims no notary".into(),
         },
         (Property::Registration, _) => match &report.registration {

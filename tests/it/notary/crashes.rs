@@ -78,6 +78,27 @@ fn one_that_the_notary_no_longer_has_is_counted() {
 }
 
 #[test]
+fn so_is_one_that_is_dropped_by_stopping_its_episode() {
+    let setting @ Setting { lab, .. } =
+        &Setting::new(|seen| if seen.turn() < 2 { call("echo", json!({})) } else { answer("42") });
+    // Each call gives another result. The second waits to be killed.
+    let script = format!(
+        "cd {}; echo . >>calls; wc -l <calls; while [ $(wc -l <calls) = 2 ]; do sleep 0.05; done",
+        lab.path("").display()
+    );
+    lab.patch(
+        json!({"tools": {"echo": {"command": ["sh", "-c", script], "stateless": false}}, "sandbox": {"type": "none"}}),
+    );
+    let mut client = start(setting);
+    eventually(|| std::fs::read_to_string(lab.path("calls")).is_ok_and(|calls| calls.lines().count() == 2));
+    client.kill().and_then(|()| client.wait()).unwrap();
+    setting.audit("run study.json --out run --resume").exits(0);
+    let report = setting.report("run", 0);
+    has(&report["provenance"], json!({"lost": 0, "discarded": 1}));
+    assert!(codes(&report["stamps"]).contains(&"replies_lost"));
+}
+
+#[test]
 fn a_notary_that_is_down_pauses_the_run_and_no_call_goes_around_it() {
     let (mut setting, gate) = held_back();
     setting.lab.tasks(9).patch(json!({"models": {"m": {"patience": 1}}}));

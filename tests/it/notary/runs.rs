@@ -79,10 +79,11 @@ fn a_study_whose_replies_cannot_come_through_the_notary_is_refused_before_it_wri
 fn judges_users_images_shards_forks_and_rescores_go_through_it() {
     let setting @ Setting { lab, mock, notary } = &tool_and_answer();
     lab.write("grey.png", include_bytes!("../../../crates/run/src/run/grey.png"));
-    let task = |n| json!({"id": format!("t{n}"), "input": [{"type": "text", "text": "Task?"}, {"type": "image", "path": "grey.png"}], "target": "42"});
+    let task = |n| json!({"id": format!("t{n}"), "input": "Task?", "image": "grey.png", "target": "42"});
     lab.rows("tasks.jsonl", (1..=2).map(task)).patch(json!({
+        "tasks": {"images": "image"},
         "models": {"helper": {"base_url": mock.url, "model": "other", "agent": false}},
-        "user": {"model": "helper", "prompt": "Ask once more.", "max_turns": 1},
+        "user": {"model": "helper", "prompt": "Ask once more.", "stop": [], "max_turns": 1},
         "scorers": {"good": {"type": "judge", "model": "helper", "prompt": "Grade {{ answer }}"}},
     }));
     for shard in 1..=2 {
@@ -185,7 +186,9 @@ fn siblings_are_listed_whether_abandoned_renamed_or_later() {
     assert_eq!(setting.report("abandoned", 3)["verdicts"]["provenance"], "holds");
 
     let check = format!("notary check run --url {} --notary {}", notary.url, notary.fingerprint);
-    lab.audit(&check).exits(0).says("2 other runs");
+    lab.audit(&check).exits(0).says("2 other runs of this client");
+    setting.audit("run study.json --out reusing --reuse later").exits(0);
+    assert_eq!(setting.report("reusing", 0)["provenance"]["siblings"].as_array().unwrap().len(), 3);
     crate::support::conforms("notary-check", &lab.audit(&format!("{check} --json")).out.parse().unwrap());
     crate::support::conforms("notary-ls", &lab.audit("notary ls --dir desk --json").out.parse().unwrap());
     lab.audit("notary ls --dir desk").exits(0).says("renamed");

@@ -97,6 +97,15 @@ fn it_forwards_only_to_its_upstreams_and_their_known_routes() {
     assert_eq!(own.call(&[("sealrun-place", "check")], BODY).0, 400);
     assert_eq!(own.call(&[("sealrun-place", "anywhere")], BODY).0, 400);
     assert_eq!(own.call(&[("content-length", "40000000")], "").0, 413);
+    for body in [
+        r#"{"max_tokens":1,"MAX_TOKENS":5000}"#,
+        r#"{"model":"weak","model":"strong"}"#,
+        r#"{"previous_response_id":"resp_1"}"#,
+        r#"{"input":[{"id":"msg_1"}]}"#,
+        r#"{"messages":[{"content":[{"file":{"file_id":"file-0123456789abcdef"}}]}]}"#,
+    ] {
+        assert_eq!(own.call(&[], body).0, 403, "{body}");
+    }
     assert_eq!((setting.mock.count(), elsewhere.count()), (0, 0));
     own.call(&[("x-upstream-model", "stronger"), ("authorization", "Bearer own")], BODY);
     assert!(["stronger", "Bearer own"].iter().all(|word| !setting.mock.seen()[0].head.contains(word)));

@@ -110,6 +110,21 @@ pub const WITH_NOTARY: [Edit; 11] = [
     }),
 ];
 
+#[test]
+fn a_rehearsal_that_is_journaled_as_a_probe_is_counted_as_a_lost_reply() {
+    let lab = super::lab_of(NOTARIZED);
+    let verify = format!("verify run --notary {}", hex::encode(notary().verifying_key()));
+    assert_eq!(lab.json(&verify, 0)["provenance"]["lost"], 0);
+    let mut receipts = lab.receipts();
+    let probe = receipts[0]["request"].as_str().unwrap().to_owned();
+    let rehearsal = lab.read(&format!("run/blobs/{probe}")).replace("This is a test of the connection.", "Task 1?");
+    let hash = forge::sha256(&rehearsal);
+    lab.write(&format!("run/blobs/{hash}"), rehearsal).edit("run/run.jsonl", &probe, &hash);
+    receipts[0]["request"] = hash.into();
+    close(&lab, &receipts, &notary());
+    assert_eq!(lab.json(&verify, 0)["provenance"]["lost"], 1);
+}
+
 fn notary() -> SigningKey {
     SigningKey::from_bytes(&NOTARY_SEED)
 }

@@ -147,6 +147,11 @@ pub struct ProbeStarted {
     pub salt: Salt,
 }
 
+impl ProbeStarted {
+    /// What each probe's one message asks. A picture may come before it, and padding after it.
+    pub const QUESTION: &str = "This is a test of the connection. Reply with the word OK.";
+}
+
 /// The probe before this is over.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

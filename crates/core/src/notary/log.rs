@@ -10,7 +10,7 @@ use crate::{
     event::RunCreated,
     journal::{Digest, PublicKey, RunId},
     plan::Shard,
-    words,
+    text, words,
 };
 
 /// A closing names no more siblings than this, and counts the rest.
@@ -119,6 +119,19 @@ pub struct OtherRun {
     pub shares: Vec<Kinship>,
     /// Its evidence root; null if it was still open, or was abandoned.
     pub root: Option<Digest>,
+}
+
+impl OtherRun {
+    /// A run's siblings in words. On a leaderboard, all submissions share a study, so the client's own are counted apart.
+    pub fn counted(siblings: &[Self]) -> String {
+        let (own, others): (Vec<_>, Vec<_>) =
+            siblings.iter().partition(|other| other.shares.contains(&Kinship::Client));
+        let unclosed = own.iter().filter(|other| other.root.is_none()).count();
+        let mut words = format!("{} of this client", text::count(own.len(), "other run"));
+        words.extend((unclosed > 0).then(|| format!(" ({unclosed} not closed)")));
+        words.extend((!others.is_empty()).then(|| format!(", and {} of this study by other clients", others.len())));
+        words
+    }
 }
 
 words! {

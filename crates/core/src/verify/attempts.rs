@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::calls::Call;
 use super::{ErratumCode, Requests};
 use crate::{
     episode::{Known, Unscored},
@@ -45,7 +46,7 @@ pub struct Attempt {
     /// Which shard ran it, from 0.
     pub(super) shard: u32,
     /// Its requests, in a run with a notary.
-    pub(super) calls: Vec<super::calls::Call>,
+    pub(super) calls: Vec<Call>,
     /// How far the journal is sealed.
     pub sealed: Position,
     /// It has been under a budget.

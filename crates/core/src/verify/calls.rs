@@ -1,13 +1,9 @@
 //! A run's requests and replies by their hashes, as a notary has seen them.
 
-use std::collections::HashMap;
-
-use super::{Contents, VerifiedRun};
 use crate::{
-    Result,
     episode::{Effect, Machine},
     event::{Answer, AnswerEnd, Event, GenerationFinished, Response},
-    journal::{Digest, MASK, Payload, layout},
+    journal::{Digest, layout},
     notary::{Place, Replied},
     plan::{Api, CellId},
     wire::{dropped::FORESEEN, outside::Route},
@@ -135,57 +131,5 @@ fn of_answer(answer: &Answer, is_settled: bool) -> Got {
         // An error can be read as an outcome, whether or not it is whole.
         _ if is_settled || status != 200 => Got::Enough(replied),
         _ => Got::Nothing,
-    }
-}
-
-impl Contents {
-    /// The calls of the probes.
-    pub(super) fn probe_calls(&self) -> Result<Vec<Call>> {
-        let mut calls = Vec::new();
-        for probe in &self.log.probes {
-            let got = match probe.finished.as_ref().and_then(|finished| finished.response) {
-                Some((status, sha256)) => {
-                    // A probe's event doesn't say whether a secret was masked.
-                    let body = self.evidence.blob(sha256, Payload::MAX_BYTES as u64)?.unwrap_or_default();
-                    let is_masked = memchr::memmem::find(&body, MASK.as_bytes()).is_some();
-                    (if is_masked { Got::Enough } else { Got::Whole })(Replied { status, sha256 })
-                }
-                None => Got::Nothing,
-            };
-            let place = Place::Probe(probe.started.salt);
-            let request = probe.started.request;
-            calls.push(Call { place, seq: probe.seq, request, api: None, is_outside: false, got, is_settled: false });
-        }
-        Ok(calls)
-    }
-
-    /// The calls of its own episodes. Those of one cell are in order.
-    pub(super) fn episode_calls(&self) -> impl Iterator<Item = &Call> {
-        self.attempts.iter().flatten().flat_map(|attempt| &attempt.calls)
-    }
-}
-
-impl VerifiedRun {
-    /// For each cell and request, the calls whose replies never came. The notary may still have one of those.
-    #[doc(hidden)]
-    pub fn unanswered_calls(&self) -> HashMap<(CellId, Digest), Vec<Place>> {
-        let mut unanswered = HashMap::<_, Vec<_>>::new();
-        for attempt in self.contents.attempts.iter().flatten() {
-            let question = |call: &Call| Some((call.place.cell()?, call.request));
-            let is_answered = |call: &&Call| matches!(call.got, Got::Whole(_) | Got::Masked);
-            for (call, question) in attempt.calls.iter().filter_map(|call| Some((call, question(call)?))) {
-                if is_answered(&call) {
-                    unanswered.remove(&question);
-                } else if call.got == Got::Nothing {
-                    unanswered.entry(question).or_default().push(call.place);
-                }
-            }
-            // A program's calls are open side by side, so an earlier one may have fetched a later one's reply.
-            for question in attempt.calls.iter().filter(|call| call.is_outside).filter(is_answered).filter_map(question)
-            {
-                unanswered.remove(&question);
-            }
-        }
-        unanswered
     }
 }

@@ -2,15 +2,19 @@
 //!
 //! A run may hold other runs, so these types hold each other. `verified` has the interface of [`VerifiedRun`].
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
-use super::{Attempt, CellResult, Episode, Journal, Stamp, receipts::Receipted, run_log::RunLog};
+use super::{Attempt, CellResult, Episode, Finding, Journal, Stamp, run_log::RunLog};
 use crate::{
     episode::{Known, Prefix},
     event::{Identities, Original, Spend},
     imported::{Importer, ReadTable, Samples},
     journal::{Digest, evidence::Evidence},
     labels::LabelFile,
+    notary::Closing,
     plan::{AnalysisPlan, Cell, CellId, Plan, Targets},
     registration::Registered,
 };
@@ -92,6 +96,24 @@ pub struct Logs {
     pub(super) importer: &'static dyn Importer,
     /// For each row.
     pub(super) journals: Vec<Vec<Journal>>,
+}
+
+/// What the receipts of one run show.
+#[derive(Debug, Default)]
+pub struct Receipted {
+    pub closing: Option<Closing>,
+    /// How many calls have named each model, by upstream and model.
+    pub served: BTreeMap<(String, String), u64>,
+    /// Replies that the journals don't have, or have as those of probes and checks that are none.
+    pub lost: u64,
+    /// Replies to attempts that were begun anew, which the attempt that counts has not reused.
+    pub discarded: u64,
+    /// Replies to a request of the built-in agent that had a reply in that cell already.
+    pub repeated: u64,
+    /// Calls that are no episode's: probes, and checks for one token.
+    pub tests: u64,
+    /// Replies that no receipt can prove or disprove.
+    pub unproved: Vec<Finding>,
 }
 
 /// What a run's cells are.

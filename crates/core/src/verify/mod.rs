@@ -40,6 +40,7 @@ mod shards;
 mod source;
 mod stamp;
 mod stamping;
+mod unanswered;
 mod unverified;
 mod verified;
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Contents, Finding, FindingCode, Stamp, StampCode, VerifiedRun, receipts::Receipted};
+use super::{Contents, Finding, FindingCode, Stamp, StampCode, VerifiedRun, contents::Receipted};
 use crate::{
     event::Spend,
     journal::{Fingerprint, PublicKey, RunId, layout},
@@ -26,10 +26,12 @@ pub struct ProvenanceReport {
     pub served: Vec<Served>,
     /// Replies that a notary saw and the journals don't have, as after a crash or at a limit of time.
     pub lost: u64,
+    /// Replies to attempts that were begun anew, which the attempt that counts has not reused.
+    pub discarded: u64,
     /// Replies to a request of the built-in agent that had a reply in that cell already.
     pub repeated: u64,
-    /// Calls for one token, by which a client learns whether a conversation fits. No journal has them.
-    pub checks: u64,
+    /// Calls that are no episode's: probes, and checks for one token that tell whether a conversation fits.
+    pub tests: u64,
     /// The other runs that the notaries knew when these closed.
     pub siblings: Vec<OtherRun>,
     /// How many more there were than a closing lists.
@@ -84,6 +86,12 @@ impl Contents {
         [(String::new(), self)].into_iter().chain(within).filter(|(_, run)| !run.has_no_reply_of_its_own()).collect()
     }
 
+    /// Itself, and the runs that are parts or earlier steps of it. A run whose cells it reuses is another try.
+    fn own_runs(&self) -> HashSet<RunId> {
+        let parts = self.source.iter().map(|source| &source.run).chain(&self.scanned).chain(&self.shards);
+        parts.flat_map(|run| run.contents.own_runs()).chain([self.log.created.run]).collect()
+    }
+
     pub(super) fn claims_a_notary(&self) -> bool {
         let names_one = |run: &Self| run.log.created.notary.is_some();
         names_one(self) || (self.has_no_reply_of_its_own() && self.with_replies().iter().any(|(_, run)| names_one(run)))
@@ -95,6 +103,11 @@ impl VerifiedRun {
     pub fn closings(&self) -> Vec<(PublicKey, &Closing)> {
         let runs = self.contents.with_replies().into_iter();
         runs.filter_map(|(_, run)| run.log.created.notary.zip(run.receipted.as_ref()?.closing.as_ref())).collect()
+    }
+
+    /// The runs that are not its siblings: itself, its shards, and the run that it is made from.
+    pub fn own_runs(&self) -> HashSet<RunId> {
+        self.contents.own_runs()
     }
 
     /// Whether it has its receipts, and only the notary's closing is still to come.
@@ -144,7 +157,7 @@ pub fn assess(contents: &Contents, trusted: &[Fingerprint]) -> Assessed {
         let client = run.receipted.as_ref().and_then(|it| Some(&it.closing.as_ref()?.opened.client));
         notary.clients.extend(client.filter(|client| !notary.clients.contains(client)).cloned());
     }
-    let own = contents.within().iter().map(|(_, run)| run.id()).chain([contents.log.created.run]).collect();
+    let own = contents.own_runs();
     let receipted = runs.iter().filter_map(|(_, run)| run.receipted.as_ref());
     assessed.report = (!notaries.is_empty()).then(|| add_up(notaries.into_values().collect(), receipted, &own));
     assessed.stamps = assessed.report.iter().flat_map(ProvenanceReport::stamps).collect();
@@ -169,7 +182,7 @@ fn lacking(run: &Contents) -> impl Iterator<Item = Finding> {
     whole.into_iter().chain(run.receipted.iter().flat_map(|receipted| receipted.unproved.iter().cloned()))
 }
 
-/// `own` are the runs that the reader has.
+/// `own` are the runs that are no siblings.
 fn add_up<'a>(
     notaries: Vec<NotaryReport>,
     runs: impl Iterator<Item = &'a Receipted>,
@@ -181,7 +194,8 @@ fn add_up<'a>(
     for run in runs {
         report.lost += run.lost;
         report.repeated += run.repeated;
-        report.checks += run.checks;
+        report.discarded += run.discarded;
+        report.tests += run.tests;
         run.served.iter().for_each(|(names, calls)| *served.entry(names.clone()).or_default() += calls);
         let Some(closing) = &run.closing else { continue };
         report.calls += closing.closed.calls;
@@ -203,21 +217,24 @@ impl ProvenanceReport {
             let named = self.served.iter().filter(|served| !served.model.is_empty());
             let served = Vec::from_iter(named.map(|it| format!("`{}` at {}", it.model, it.upstream))).join(", ");
             let mut message = format!("the notary {notaries} signed for {}", count(self.calls, "call"));
-            message.extend((self.checks > 0).then(|| format!(", {} of them checks of one token", self.checks)));
+            message.extend((self.tests > 0).then(|| format!(", {} of them to test a server", self.tests)));
             message.extend((!served.is_empty()).then(|| format!(": {}", text::shorten(&served, 2000))));
             stamps.push(Stamp::new(StampCode::Notarized, message));
         }
-        if self.lost + self.repeated > 0 {
+        if self.lost + self.discarded + self.repeated > 0 {
             let lost = format!("the run lacks the replies to {} that the notary saw", count(self.lost, "call"));
+            let discarded =
+                format!("attempts that were begun anew dropped the replies to {}", count(self.discarded, "call"));
             let repeated = format!("{} got a further reply in the same cell", count(self.repeated, "request"));
-            let parts = [(self.lost, lost), (self.repeated, repeated)].into_iter().filter(|(calls, _)| *calls > 0);
+            let parts = [(self.lost, lost), (self.discarded, discarded), (self.repeated, repeated)]
+                .into_iter()
+                .filter(|(calls, _)| *calls > 0);
             stamps.push(Stamp::new(StampCode::RepliesLost, Vec::from_iter(parts.map(|(_, words)| words)).join("; ")));
         }
-        if let others @ 1.. = self.unlisted.saturating_add(self.siblings.len() as u64) {
-            let mut message = format!("the notary knew {} of this study or client", count(others, "other run"));
-            let unclosed = self.siblings.iter().filter(|other| other.root.is_none()).count();
-            message.extend((unclosed > 0).then(|| format!(", {unclosed} of them not closed")));
-            stamps.push(Stamp::new(StampCode::NotarySiblings, message));
+        if !self.siblings.is_empty() {
+            let message = format!("when this run closed, the notary knew {}", OtherRun::counted(&self.siblings));
+            let more = (self.unlisted > 0).then(|| format!(", and {} more that it didn't list", self.unlisted));
+            stamps.push(Stamp::new(StampCode::NotarySiblings, message + &more.unwrap_or_default()));
         }
         stamps
     }

@@ -8,37 +8,25 @@
 //! | A call without a reply | A reply | It is counted as lost; `second_draw` if it could be fetched, and a new one was drawn |
 //! | No such call | A receipt | `unjournaled_call` |
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
 use super::{
-    Contents, Finding, FindingCode, Tally,
+    Attempt, Contents, Finding, FindingCode, Tally,
     calls::{Call, Got},
+    contents::Receipted,
     journals,
 };
 use crate::{
     Result,
-    journal::{Digest, PublicKey, layout},
+    event::ProbeStarted,
+    journal::{Digest, MASK, Payload, PublicKey, layout},
+    json,
     notary::{self, CallEnd, Closing, Opening, Place, Receipt, Replied, Statement},
     plan::CellId,
+    wire::outside::conversation,
 };
-
-/// What the receipts of one run show.
-#[derive(Debug, Default)]
-pub struct Receipted {
-    pub closing: Option<Closing>,
-    /// How many calls have named each model, by upstream and model.
-    pub served: BTreeMap<(String, String), u64>,
-    /// Replies to episodes that the journals don't have.
-    pub lost: u64,
-    /// Replies to a request of the built-in agent that had a reply in that cell already.
-    pub repeated: u64,
-    /// Calls for one token, which no journal has.
-    pub checks: u64,
-    /// Replies that no receipt can prove or disprove.
-    pub unproved: Vec<Finding>,
-}
 
 /// There is nothing to give if the run has no receipts, or if they can't be held to its journals.
 pub fn check(contents: &Contents, tally: &mut Tally) -> Result<Option<Receipted>> {
@@ -64,9 +52,63 @@ pub fn check(contents: &Contents, tally: &mut Tally) -> Result<Option<Receipted>
     matching.match_replies(&calls);
     matching.find_second_draws(&calls);
     matching.follow_repeats(&calls);
-    let (findings, found) = matching.finish();
+    let (findings, found) = matching.finish(&contents.false_probes()?);
     tally.findings.extend(findings);
-    Ok(Some(Receipted { closing, ..found }))
+    Ok(Some(Receipted { closing, discarded: contents.discarded_replies(), ..found }))
+}
+
+impl Contents {
+    /// The calls of the probes.
+    fn probe_calls(&self) -> Result<Vec<Call>> {
+        let mut calls = Vec::new();
+        for probe in &self.log.probes {
+            let got = match probe.finished.as_ref().and_then(|finished| finished.response) {
+                Some((status, sha256)) => {
+                    // A probe's event doesn't say whether a secret was masked.
+                    let body = self.evidence.blob(sha256, Payload::MAX_BYTES as u64)?.unwrap_or_default();
+                    let is_masked = memchr::memmem::find(&body, MASK.as_bytes()).is_some();
+                    (if is_masked { Got::Enough } else { Got::Whole })(Replied { status, sha256 })
+                }
+                None => Got::Nothing,
+            };
+            let place = Place::Probe(probe.started.salt);
+            let request = probe.started.request;
+            calls.push(Call { place, seq: probe.seq, request, api: None, is_outside: false, got, is_settled: false });
+        }
+        Ok(calls)
+    }
+
+    /// The probes that don't ask the fixed question. Their replies could be an author's rehearsals.
+    fn false_probes(&self) -> Result<HashSet<Place>> {
+        let mut places = HashSet::new();
+        for probe in &self.log.probes {
+            let body = self.evidence.blob(probe.started.request, Payload::MAX_BYTES as u64)?.unwrap_or_default();
+            let said = conversation(&json::parse(&body).unwrap_or_default());
+            let is_true = matches!(&said[..], [only] if only.message.content().contains(ProbeStarted::QUESTION));
+            places.extend((!is_true).then_some(Place::Probe(probe.started.salt)));
+        }
+        Ok(places)
+    }
+
+    /// How many replies were paid for by an attempt that was begun anew, and not reused by the cell's last attempt at
+    /// the work. An author who stops a run after a bad reply leaves such a one.
+    fn discarded_replies(&self) -> u64 {
+        let of_cell = |attempts: &Vec<Attempt>| {
+            let last = attempts.iter().rposition(|attempt| !attempt.rescores).unwrap_or(0);
+            let settled = |attempts: &[Attempt], is_reused: bool| {
+                let calls = attempts.iter().flat_map(|attempt| &attempt.calls).filter(|call| call.is_settled);
+                calls.filter(|call| matches!(call.got, Got::Reused(_)) == is_reused).count() as u64
+            };
+            let (earlier, later) = attempts.split_at(last);
+            settled(earlier, false).saturating_sub(settled(later, true))
+        };
+        self.attempts.iter().map(of_cell).sum()
+    }
+
+    /// The calls of its own episodes. Those of one cell are in order.
+    fn episode_calls(&self) -> impl Iterator<Item = &Call> {
+        self.attempts.iter().flatten().flat_map(|attempt| &attempt.calls)
+    }
 }
 
 /// The receipts in the order of their numbers.
@@ -259,14 +301,20 @@ impl<'a> Matching<'a> {
         self.found.unproved.push(Finding::new(FindingCode::NoReceipts, call.file(), Some(call.seq), message));
     }
 
-    fn finish(mut self) -> (Vec<Finding>, Receipted) {
+    fn finish(mut self, false_probes: &HashSet<Place>) -> (Vec<Finding>, Receipted) {
         for receipt in self.receipts {
-            self.found.checks += u64::from(receipt.place == Place::Check);
+            let is_used = self.used_by.contains_key(&receipt.number) || self.seen.contains(&receipt.number);
+            let is_lost = match receipt.place {
+                Place::Check => receipt.usage.is_some_and(|usage| usage.output_tokens > 1),
+                place => !is_used || false_probes.contains(&place),
+            };
+            // A connection may break after all of its reply.
+            let had_reply = matches!(receipt.end, CallEnd::Whole | CallEnd::Cut) || receipt.usage.is_some();
+            self.found.lost += u64::from(is_lost && had_reply);
             if receipt.place.cell().is_none() {
+                self.found.tests += 1;
                 continue;
             }
-            let is_used = self.used_by.contains_key(&receipt.number) || self.seen.contains(&receipt.number);
-            self.found.lost += u64::from(!is_used && matches!(receipt.end, CallEnd::Whole | CallEnd::Cut));
             let model = receipt.model.clone().unwrap_or_default();
             *self.found.served.entry((receipt.upstream.clone(), model)).or_default() += 1;
         }

@@ -2,7 +2,7 @@
 
 use hyper::{HeaderMap, Method};
 
-use super::{refusal::Refusal, upstreams::Upstream};
+use super::{bodies, refusal::Refusal, upstreams::Upstream};
 use crate::notary::protocol;
 use sealrun_core::{
     event::{Amount, Budget},
@@ -124,23 +124,41 @@ pub struct AskedCall {
     pub lost: Vec<Place>,
     pub request: Digest,
     pub model: Option<String>,
-    /// The most that it can spend. It is zero for what no budget bounds and nothing else does.
+    /// What is the matter with its body, if that is not forwarded.
+    pub denial: Option<&'static str>,
+    /// The most that it can spend, as far as that is bounded.
     pub worst: Amount,
 }
 
 impl AskedCall {
-    pub fn parse(target: Target, headers: &HeaderMap, body: &[u8], budget: Budget) -> Result<Self, Refusal> {
+    pub fn parse(
+        target: Target,
+        headers: &HeaderMap,
+        body: &[u8],
+        (budget, upstream): (Budget, &Upstream),
+    ) -> Result<Self, Refusal> {
         let place = |text| Place::parse(text).ok_or_else(|| Refusal::new(400, "a call must name its place in its run"));
         let lost = header(headers, protocol::LOST).split(',').filter(|text| !text.is_empty()).map(place);
         let lost = lost.collect::<Result<_, _>>()?;
         let place = place(header(headers, protocol::PLACE))?;
-        let demand = Demand::new(if target.path.is_some() { target.route } else { Route::Free }, body);
+        let has_body = target.path.is_some() && (target.route != Route::Free || !body.is_empty());
+        let denial = has_body.then(|| bodies::denial(body, upstream.has_key())).flatten();
+        let demand =
+            Demand::new(if target.path.is_some() && denial.is_none() { target.route } else { Route::Free }, body);
         if place == Place::Check && (demand.cap() != Some(1) || demand.open_ended().is_some()) {
             return Err(Refusal::new(400, "a check may ask for only one token"));
         }
         let model =
             demand.get("model").as_str().map(|name| text::printable(&text::shorten(name, MAX_NAME_BYTES)).into_owned());
-        Ok(Self { place, lost, request: Digest::of(body), model, worst: worst_case(&demand, body, budget)?, target })
+        Ok(Self {
+            place,
+            lost,
+            request: Digest::of(body),
+            model,
+            denial,
+            worst: worst_case(&demand, body, budget)?,
+            target,
+        })
     }
 }
 
@@ -166,8 +184,11 @@ pub fn parse_for_fuzzing(request: &hyper::Request<&[u8]>, upstreams: &[Upstream]
     let (method, headers) = (request.method(), request.headers());
     let target = match Asked::parse(method, request.uri().path())? {
         Asked::Of(_, OfRun::Call) => {
-            AskedCall::parse(Target::parse(method, headers, upstreams).ok()?, headers, request.body(), budget)
-                .ok()?
+            let target = Target::parse(method, headers, upstreams).ok()?;
+            let upstream = &upstreams[target.upstream];
+            AskedCall::parse(target, headers, request.body(), (budget, upstream))
+                .ok()
+                .filter(|call| call.denial.is_none())?
                 .target
         }
         Asked::Page => Target::parse(method, headers, upstreams).ok()?,

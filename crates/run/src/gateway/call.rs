@@ -169,11 +169,12 @@ impl Numbered {
     ) -> Result<(), (CallEnd, String)> {
         let Incoming { asked, method, headers, body, room, .. } = call;
         reply.headers.insert(HeaderName::from_static(protocol::NUMBER), self.begun.receipt.number.into());
-        let Some(path) = &asked.target.path else {
+        let Some(path) = asked.target.path.as_ref().filter(|_| asked.denial.is_none()) else {
             // A program must be told, and its journal needs a receipt for what it is told.
-            reply.status = 404;
+            let (status, cause) = asked.denial.map_or((404, "this route"), |cause| (403, cause));
+            reply.status = status;
             reply.headers.insert(CONTENT_TYPE, "application/json".parse().expect("it is fixed"));
-            reply.tail = reply::error_body("route", "the notary doesn't forward this route").to_string().into();
+            reply.tail = reply::error_body("notary", &format!("the notary doesn't forward {cause}")).to_string().into();
             return Ok(());
         };
         let (request, masker) = self.state.upstreams[asked.target.upstream].request(method.clone(), path, &headers);
@@ -224,7 +225,7 @@ impl Numbered {
         if reply.status != 0 {
             let body = reply.body();
             receipt.reply = Some(Replied::of(reply.status, &body));
-            receipt.usage = usage(self.route, reply.status, &body).filter(|_| end == CallEnd::Whole);
+            receipt.usage = usage(self.route, reply.status, &body);
         }
         let written = self.book.finish(&receipt, &self.state.signer);
         self.hold.account.add_spent(self.begun.spent(&receipt));

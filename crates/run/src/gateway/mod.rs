@@ -19,6 +19,7 @@
 
 mod accounts;
 mod asked;
+mod bodies;
 mod call;
 mod clients;
 mod kept;

@@ -90,7 +90,8 @@ async fn of_run(
             let room = state.account(&client.name).room.clone().acquire_many_owned(size).await;
             let room = room.expect("the semaphore is never closed");
             let body = read(body, MAX_BODY_BYTES).await?;
-            let asked = AskedCall::parse(target, &head.headers, &body, client.limits.budget())?;
+            let upstream = &state.upstreams[target.upstream];
+            let asked = AskedCall::parse(target, &head.headers, &body, (client.limits.budget(), upstream))?;
             let Parts { method, headers, .. } = head;
             call::answer(&state, call::Incoming { run, book, client, asked, method, headers, body, room }).await
         }

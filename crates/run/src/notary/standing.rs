@@ -1,7 +1,5 @@
 //! Looking a run up in its notary's public log. A closing can't name the runs that opened after it.
 
-use std::collections::HashSet;
-
 use indexmap::IndexMap;
 use reqwest::Method;
 use schemars::JsonSchema;
@@ -46,7 +44,7 @@ pub async fn standing(run: &VerifiedRun, notary: &Notary) -> Result<Standing> {
         signed.ok_or_else(|| notary.error("has another key than this run's notary").hint("check its address"))?;
     let rewritten = || notary.error("has rewritten its log since this run closed").of_evidence();
     let entries = read_log(notary, now).await?.ok_or_else(rewritten)?;
-    let own: HashSet<_> = run.with_sources().iter().map(|(_, run)| run.id()).collect();
+    let own = run.own_runs();
     let mut siblings = IndexMap::new();
     for (_, closing) in closings.iter().filter(|(own, _)| *own == key) {
         let then =

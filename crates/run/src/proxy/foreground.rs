@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite},
     process::{Child, Command},
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal as Listener, SignalKind, signal},
 };
 
 use super::screen::Screen;
@@ -47,6 +47,8 @@ impl Foreground {
     /// Its output is shown masked. What is kept of it is not masked yet, and has enough spare bytes for that.
     pub async fn run(self, masker: Arc<Masker>) -> Finished {
         let spare = masker.longest();
+        // Before the program starts, or a signal in between would end this process and leave the program running.
+        let signals = Signals::listen();
         let started = self.shim().and_then(|shim| Ok((self.spawn(shim.as_ref())?, shim)));
         let (mut child, _shim) = match started {
             Ok(started) => started,
@@ -61,7 +63,7 @@ impl Foreground {
             if self.aside { Box::new(tokio::io::stderr()) } else { Box::new(tokio::io::stdout()) };
         let (exited, after) = tokio::sync::watch::channel(false);
         let wait = async {
-            let ending = wait(&mut child, self.limit.unwrap_or(Duration::MAX)).await;
+            let ending = wait(&mut child, signals, self.limit.unwrap_or(Duration::MAX)).await;
             exited.send_replace(true);
             ending
         };
@@ -146,14 +148,28 @@ impl Foreground {
     }
 }
 
+/// The signals that this process outlives while its program runs.
+struct Signals {
+    _interrupts: Option<Listener>,
+    terminations: Option<Listener>,
+    hangups: Option<Listener>,
+}
+
+impl Signals {
+    fn listen() -> Self {
+        Self {
+            _interrupts: signal(SignalKind::interrupt()).ok(),
+            terminations: signal(SignalKind::terminate()).ok(),
+            hangups: process::hangups(),
+        }
+    }
+}
+
 /// The terminal gives the program its Ctrl-C, and what it makes of that is its own matter. A request to terminate and a hangup are passed on.
-async fn wait(child: &mut Child, limit: Duration) -> Ending {
+async fn wait(child: &mut Child, mut signals: Signals, limit: Duration) -> Ending {
     let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
     let deadline = crate::awake::sleep(limit);
     let terminate = || pid.map(|pid| rustix::process::kill_process(pid, Signal::TERM));
-    let _interrupts = signal(SignalKind::interrupt());
-    let mut terminations = signal(SignalKind::terminate()).ok();
-    let mut hangups = crate::process::hangups();
     tokio::pin!(deadline);
     loop {
         tokio::select! {
@@ -163,8 +179,8 @@ async fn wait(child: &mut Child, limit: Duration) -> Ending {
                 let coded = |status: ExitStatus| status.signal().map_or(status, |signal| ExitStatus::from_raw((128 + signal) << 8));
                 return status.map_or_else(|error| Ending::Broken(error.to_string()), |status| Ending::Exited(coded(status)));
             }
-            Some(()) = async { terminations.as_mut()?.recv().await } => drop(terminate()),
-            Some(()) = async { hangups.as_mut()?.recv().await } => {
+            Some(()) = async { signals.terminations.as_mut()?.recv().await } => drop(terminate()),
+            Some(()) = async { signals.hangups.as_mut()?.recv().await } => {
                 let _ = pid.map(|pid| rustix::process::kill_process(pid, Signal::HUP));
             }
             () = &mut deadline => {

@@ -36,6 +36,8 @@ pub struct Amendment {
     pub cells: u64,
     /// Which part of its study the run is, if it is a shard.
     pub shard: Option<Shard>,
+    /// The run has a notary, which its resume needs too.
+    pub has_notary: bool,
 }
 
 /// Puts the plan of `study` in force for the rest of the open run in `out`. A cell that has been run
@@ -121,6 +123,7 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
         rescores,
         cells: study.plan().part(run.shard()).cells.len() as u64,
         shard: run.shard(),
+        has_notary: run.created().notary.is_some(),
     })
 }
 

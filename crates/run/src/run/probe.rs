@@ -14,12 +14,11 @@ use sealrun_core::{
 };
 use sealrun_store::random;
 
-const QUESTION: &str = "This is a test of the connection. Reply with the word OK.";
 const CAP: u64 = 32;
 
 /// The task of a probe.
 pub fn task() -> Task {
-    Task::plain("probe".into(), QUESTION.into())
+    Task::plain("probe".into(), ProbeStarted::QUESTION.into())
 }
 
 /// The cell of a probe that offers these tools, and a restart if it has several `sessions`.
