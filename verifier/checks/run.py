@@ -253,6 +253,9 @@ class Run:
         source = Run(self.folder.path / name, self.depth + 1, self.withheld)
         source.check()
         self.report.signers |= source.report.signers
+        if self.report.imported and not source.report.signers:
+            # A labelled run has the verdicts of the run within it.
+            self.report.unfollowed.add("signer")
         self.within += [source, *source.within]
         self.gallery |= source.gallery
         for finding in source.report.findings:

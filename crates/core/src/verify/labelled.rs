@@ -32,10 +32,15 @@ pub(super) fn check(
     let file = read_labels(&evidence, (seq, &event), &mut tally)?;
     let is_plain = created.rules != Rules::V1 && created.shard.is_none() && created.registration.is_none();
     let is_closed = log.closed.as_ref().is_some_and(|(_, closed)| closed.scored == 0 && closed.unscored == 0);
-    if !is_plain || !is_closed || !log.is_final() {
+    let is_stale = tally.findings.iter().any(|finding| finding.code == FindingCode::StaleCheckpoint);
+    let is_in_order = is_plain && is_closed && !is_stale;
+    if !log.damaged && !is_in_order {
         let message =
             "a labelled run is closed with no cell of its own, and has no shard, registration or rules version 1";
         tally.stop(Finding::new(FindingCode::RunOutOfOrder, layout::RUN_JOURNAL, Some(seq), message));
+    }
+    if log.damaged || !is_in_order {
+        return Ok(conclude(Some(created), None, tally, expected));
     }
     let wrong = |message: &str| Finding::new(FindingCode::BadSource, &folder, None, message);
     let Some(embedded) = evidence.source(&folder)?.filter(|_| within.depth == 0) else {

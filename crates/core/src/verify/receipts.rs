@@ -45,7 +45,11 @@ pub fn check(contents: &Contents, tally: &mut Tally) -> Result<Option<Receipted>
     if tally.unchecked || tally.deferred.is_some() {
         return Ok(None);
     }
-    let probes = contents.probe_calls()?;
+    let Some(probes) = contents.probe_calls()? else {
+        let message = "the reply to a probe is missing or changed, so the receipts can't be held to the calls";
+        let unproved = vec![Finding::new(FindingCode::NoReceipts, layout::RUN_JOURNAL, None, message)];
+        return Ok(Some(Receipted { closing, unproved, ..Receipted::default() }));
+    };
     let calls: Vec<_> = probes.iter().chain(contents.episode_calls()).collect();
     let mut matching = Matching::new(&receipts, layout::blob(event.receipts));
     matching.place_receipts(&calls);
@@ -58,14 +62,14 @@ pub fn check(contents: &Contents, tally: &mut Tally) -> Result<Option<Receipted>
 }
 
 impl Contents {
-    /// The calls of the probes.
-    fn probe_calls(&self) -> Result<Vec<Call>> {
+    /// The calls of the probes, if all their replies can be read.
+    fn probe_calls(&self) -> Result<Option<Vec<Call>>> {
         let mut calls = Vec::new();
         for probe in &self.log.probes {
             let got = match probe.finished.as_ref().and_then(|finished| finished.response) {
                 Some((status, sha256)) => {
                     // A probe's event doesn't say whether a secret was masked.
-                    let body = self.evidence.blob(sha256, Payload::MAX_BYTES as u64)?.unwrap_or_default();
+                    let Ok(body) = self.evidence.blob(sha256, Payload::MAX_BYTES as u64)? else { return Ok(None) };
                     let is_masked = memchr::memmem::find(&body, MASK.as_bytes()).is_some();
                     (if is_masked { Got::Enough } else { Got::Whole })(Replied { status, sha256 })
                 }
@@ -75,7 +79,7 @@ impl Contents {
             let request = probe.started.request;
             calls.push(Call { place, seq: probe.seq, request, api: None, is_outside: false, got, is_settled: false });
         }
-        Ok(calls)
+        Ok(Some(calls))
     }
 
     /// The probes that don't ask the fixed question. Their replies could be an author's rehearsals.
