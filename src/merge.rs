@@ -162,10 +162,9 @@ fn check_whole(parts: &[Part]) -> Result<&Part> {
                 format!("{both} split the plan into {} and {}", a.count, b.count),
                 "run each with the same N in --shard I/N",
             ),
-            _ if a.index == b.index => (
-                format!("{both} overlap, since both are shard {}/{}", a.index, a.count),
-                "give each shard once; 0/N is the same as N/N",
-            ),
+            _ if a.index == b.index => {
+                (format!("{both} overlap, since both are shard {}/{}", a.index, a.count), "give each shard once")
+            }
             _ => continue,
         };
         return Err(refusal(cause).hint(hint));

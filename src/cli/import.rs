@@ -139,6 +139,7 @@ fn logs(args: &Args, format: LogFormat) -> Result<()> {
         return output::print_json(&summary);
     }
     note_skipped(&files);
+    summary.renamed.iter().for_each(|it| output::note(&format!("Note: {it}")));
     let cells = count(summary.cells, "cell");
     let files = count(summary.files, "file");
     let out = quote_path(&args.out);

@@ -60,6 +60,7 @@ use sealrun_core::{
 };
 use sealrun_report as report;
 use sealrun_store::{
+    cache::{Cache, Recalled},
     keys::{Home, Roots, Trust},
     verify::Expectations,
 };
@@ -218,12 +219,20 @@ struct Trusting {
 impl Trusting {
     /// One of several runs, unless its evidence is wrong. Its findings go to standard error, and into `verdict`.
     fn one_of_several(&self, run: &Path, verdict: &mut Verdict) -> Result<Option<VerifiedRun>> {
-        let verification = Reading { run: run.to_owned(), trusting: self.clone(), root: None }.verify()?;
+        Ok(Self::sound_run(run, &self.reading(run).verify()?, verdict))
+    }
+
+    fn reading(&self, run: &Path) -> Reading {
+        Reading { run: run.to_owned(), trusting: self.clone(), root: None }
+    }
+
+    /// What [`Trusting::one_of_several`] makes of a run's verification.
+    fn sound_run(run: &Path, verification: &Verification, verdict: &mut Verdict) -> Option<VerifiedRun> {
         if !verification.report.findings.is_empty() {
             output::note(&format!("In {}:\n{}\n", run.display(), report::findings(&verification.report.findings)));
         }
         *verdict = verification.report.verdicts.overall().max(*verdict);
-        Ok(verification.run())
+        verification.run()
     }
 
     fn expectations(&self) -> Result<Expectations> {
@@ -259,13 +268,33 @@ impl Reading {
         Ok(verification)
     }
 
+    /// For a command that only looks at the run. It may rest on an earlier verification, and then says so.
+    fn verify_or_recall(&self) -> Result<Verification> {
+        let Some(cache) = Cache::locate() else { return self.verify() };
+        let expected = self.expectations()?;
+        let Recalled { verification, verified_at } = cache.verify(&self.run, &expected)?;
+        verification.run().map_or(Ok(()), |run| expected.remember_registry(run.id()))?;
+        if let Some(time) = verified_at {
+            let (run, time) = (output::quote_path(&self.run), time.strftime("%Y-%m-%d %H:%M:%S UTC"));
+            output::note(&format!("{run} was last verified at {time}, and none of its files has changed since."));
+        }
+        Ok(verification)
+    }
+
     fn show(&self, show: impl FnOnce(&VerifiedRun) -> Result<()>) -> Result<Exit> {
-        self.checked("shown", show)
+        Self::take_if_sound(&self.verify_or_recall()?, "shown", show)
     }
 
     /// Uses a run only if its evidence holds; `done` says how. Findings go to standard error either way.
     fn checked(&self, done: &str, take: impl FnOnce(&VerifiedRun) -> Result<()>) -> Result<Exit> {
-        let verification = self.verify()?;
+        Self::take_if_sound(&self.verify()?, done, take)
+    }
+
+    fn take_if_sound(
+        verification: &Verification,
+        done: &str,
+        take: impl FnOnce(&VerifiedRun) -> Result<()>,
+    ) -> Result<Exit> {
         match verification.run() {
             Some(run) => take(&run)?,
             None => output::note(&format!("Nothing is {done}, since the evidence doesn't verify:\n")),

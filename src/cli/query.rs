@@ -42,7 +42,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     let mut runs = Vec::new();
     let mut verdict = Verdict::Holds;
     for path in paths {
-        let Some(run) = args.trusting.one_of_several(path.as_ref(), &mut verdict)? else {
+        let verification = args.trusting.reading(path.as_ref()).verify_or_recall()?;
+        let Some(run) = Trusting::sound_run(path.as_ref(), &verification, &mut verdict) else {
             output::note("Nothing is queried, since the evidence doesn't verify.");
             return Ok(verdict.into());
         };
@@ -59,8 +60,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             args.to.write(|format, out| report::write_rows(columns, rows, (&|_| true, WIDTH), format, out))
         })?;
     }
-    let stamps: indexmap::IndexSet<_> =
-        runs.iter().flat_map(|(_, run)| run.stamps()).map(|it| it.code.label()).collect();
+    let stamps: indexmap::IndexSet<_> = runs.iter().flat_map(|(_, run)| run.stamps()).map(|it| it.label()).collect();
     output::note(&format!("Stamps: {}.", Vec::from_iter(stamps).join("; ")));
     Ok(verdict.into())
 }

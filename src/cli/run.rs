@@ -75,7 +75,7 @@ pub struct Args {
     /// Pause at the first failed attempt
     #[arg(long)]
     fail_fast: bool,
-    /// Run only this part of the study, on its part of the budget; 0/N is the same as N/N
+    /// Run only this part of the study, on its part of the budget; I counts from 1
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     /// Refuse the study unless its plan has this hash

@@ -6,6 +6,7 @@ use super::{Exit, Reading, output, run::runtime, sharing::Accepting};
 use crate::view::{self, Viewer};
 use sealrun_core::Result;
 use sealrun_report as report;
+use sealrun_store::cache::Cache;
 
 #[derive(clap::Args)]
 #[command(mut_arg("accept", |flag| flag.requires("out")))]
@@ -25,7 +26,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let Some(out) = &args.out else {
         let reading = args.reading.clone();
-        let viewer = Viewer::bind_with(&args.reading.run, args.port.unwrap_or(0), move || reading.expectations())?;
+        let reader = Box::new(move || reading.expectations());
+        let viewer = Viewer::bind_cached(&args.reading.run, args.port.unwrap_or(0), reader, Cache::locate())?;
         output::print(&viewer.url())?;
         output::note(
             "Open that in a browser, and keep it to yourself: its token gives access to the run. Ctrl-C stops the viewer.",

@@ -12,6 +12,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::{BATCH_BYTES, LogFiles, discover::open, seal};
 use sealrun_analysis::analysis;
+use sealrun_analysis::analysis::SampleTable;
 use sealrun_core::{
     Error, Result,
     event::{LogFormat, LogsImported, Origin, Original, RunClosed, RunCreated, RunEvent, SampleSealed},
@@ -51,6 +52,8 @@ pub struct ImportSummary {
     pub skipped: Vec<String>,
     /// Each file that it went on without, and why that can't be read.
     pub broken: Vec<String>,
+    /// Each score or label whose column has another name than the logs give it, in words.
+    pub renamed: Vec<String>,
     /// The logs' samples, and those that they name and lack.
     pub cells: u64,
     /// Those that ended in an outcome.
@@ -140,6 +143,7 @@ pub fn logs(
             files: originals.len() as u64,
             skipped: files.skipped().iter().map(|path| path.display().to_string()).collect(),
             broken: files.broken().to_vec(),
+            renamed: SampleTable::new(&samples).renamings(),
             cells: samples.rows.len() as u64,
             scored,
             stamps: Stamp::of_samples(&samples),

@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use jiff::Timestamp;
 use rayon::prelude::*;
 
 use sealrun_analysis::Verification;
@@ -21,9 +22,9 @@ use sealrun_store::{
 const MAX_PAGE_BYTES: usize = 256 << 20;
 const BATCH: usize = 64;
 
-/// A snapshot of the run at `path`, whose verification has just ended.
-pub(super) fn snapshot(path: &Path, verification: &Verification) -> Snapshot {
-    let checked = jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
+/// A snapshot of the run at `path`, which was verified at this time.
+pub(super) fn snapshot(path: &Path, verification: &Verification, verified_at: Timestamp) -> Snapshot {
+    let checked = verified_at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
     let path = path.to_owned();
     Snapshot::new(verification, checked, Box::new(move || files::open_run(&path)))
 }
@@ -42,7 +43,7 @@ pub fn save_with(
     on_secret: OnSecret,
 ) -> Result<()> {
     let scanner = on_secret.scanner();
-    let snapshot = snapshot(run.as_ref(), verification);
+    let snapshot = snapshot(run.as_ref(), verification, Timestamp::now());
     let out = out.as_ref();
     let (head, tail) = page::saved();
     // An address has no sign that HTML reads, and JSON has none but `<`.

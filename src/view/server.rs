@@ -4,11 +4,11 @@ use std::{convert::Infallible, path::Path, sync::Arc};
 
 use hyper::StatusCode;
 
-use super::watch::Watch;
+use super::watch::{Reader, Watch};
 use crate::loopback::{Answer, Asked, Listener, Site, problem};
 use sealrun_core::Result;
 use sealrun_report::view::{page, snapshot::encode};
-use sealrun_store::{files, verify::Expectations};
+use sealrun_store::{cache::Cache, files, verify::Expectations};
 
 /// A server of the viewer for one run.
 pub struct Viewer {
@@ -28,9 +28,14 @@ impl Viewer {
         port: u16,
         reader: impl Fn() -> Result<Expectations> + Send + Sync + 'static,
     ) -> Result<Self> {
+        Self::bind_cached(run.as_ref(), port, Box::new(reader), None)
+    }
+
+    /// The same, where the first verification may rest on the notes in a cache.
+    pub(crate) fn bind_cached(run: &Path, port: u16, reader: Reader, cache: Option<Cache>) -> Result<Self> {
         reader()?;
-        files::is_pack(run.as_ref())?;
-        Ok(Self { listener: Listener::bind(port)?, watch: Watch::start(run.as_ref().to_owned(), Box::new(reader)) })
+        files::is_pack(run)?;
+        Ok(Self { listener: Listener::bind(port)?, watch: Watch::start(run.to_owned(), reader, cache) })
     }
 
     /// The address to open in a browser. Whoever has it can read the run.

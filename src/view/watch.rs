@@ -1,10 +1,8 @@
 //! Verifying a run in the background, and again when it or the reader's trust has changed while someone looks.
 
 use std::{
-    fs,
     hash::{DefaultHasher, Hash, Hasher},
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicU64, Ordering},
@@ -13,17 +11,21 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use sealrun_core::Result;
+use sealrun_core::{Result, journal::evidence::Evidence};
 use sealrun_report::view::{snapshot::Snapshot, unverified};
-use sealrun_store::{files, verify::Expectations};
+use sealrun_store::{
+    cache::{Cache, Recalled},
+    files,
+    mark::Mark,
+    verify::Expectations,
+};
 
 const POLL: Duration = Duration::from_millis(250);
 /// A writer can make one reading fail, as by renaming a file. A failure is shown once it has been seen this often.
 const TRIES: usize = 3;
-/// Deeper than the sources within sources of any run.
-const MAX_DEPTH: usize = 32;
 
 /// Gives what the reader trusts and expects now.
 pub type Reader = Box<dyn Fn() -> Result<Expectations> + Send + Sync>;
@@ -31,6 +33,7 @@ pub type Reader = Box<dyn Fn() -> Result<Expectations> + Send + Sync>;
 pub struct Watch {
     path: PathBuf,
     reader: Reader,
+    cache: Option<Cache>,
     state: Mutex<State>,
 }
 
@@ -54,8 +57,8 @@ struct State {
 
 impl Watch {
     /// The thread ends when the result has been dropped.
-    pub fn start(path: PathBuf, reader: Reader) -> Arc<Self> {
-        let watch = Arc::new(Self { path, reader, state: Mutex::default() });
+    pub fn start(path: PathBuf, reader: Reader, cache: Option<Cache>) -> Arc<Self> {
+        let watch = Arc::new(Self { path, reader, cache, state: Mutex::default() });
         let weak = Arc::downgrade(&watch);
         thread::spawn(move || follow(&weak));
         watch
@@ -108,21 +111,30 @@ impl Watch {
     fn mark(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         (self.reader)().ok().map(|expected| expected.trust).hash(&mut hasher);
-        hasher.finish() ^ mark_files(&self.path, 0)
+        Mark::of(&self.path).hash(&mut hasher);
+        hasher.finish()
     }
 
-    fn verify(&self) -> Result<Snapshot> {
+    /// Lists the run's files, and gives the page what it shows while they are verified.
+    fn open(&self) -> Result<Evidence> {
         let evidence = files::open_run(&self.path)?;
         let journals = evidence.files().filter(|file| file.ends_with(".jsonl")).count();
         let preview = unverified::preview(&evidence);
         let mut state = self.state();
         state.checking = Some((evidence.opened(), journals));
         state.preview = preview;
-        drop(state);
+        Ok(evidence)
+    }
+
+    fn verify(&self) -> Result<Snapshot> {
         let expected = (self.reader)()?;
-        let verification = expected.check(evidence)?;
+        // A later verification is due to a change or a doubt, and so reads everything.
+        let Recalled { verification, verified_at } = match self.cache.as_ref().filter(|_| self.latest().is_none()) {
+            Some(cache) => cache.check(&self.path, || self.open(), &expected)?,
+            None => Recalled { verification: expected.check(self.open()?)?, verified_at: None },
+        };
         verification.run().map_or(Ok(()), |run| expected.remember_registry(run.id()))?;
-        Ok(super::save::snapshot(&self.path, &verification))
+        Ok(super::save::snapshot(&self.path, &verification, verified_at.unwrap_or_else(Timestamp::now)))
     }
 
     fn verify_and_publish(&self) {
@@ -156,17 +168,4 @@ fn follow(watch: &Weak<Watch>) -> Option<()> {
             thread::sleep(POLL);
         }
     }
-}
-
-/// Of each file's name, size and time of change. No program can set that time back, as it can the time of writing.
-fn mark_files(path: &Path, depth: usize) -> u64 {
-    let Ok(found) = (if depth == 0 { fs::metadata(path) } else { fs::symlink_metadata(path) }) else { return 0 };
-    let mut hasher = DefaultHasher::new();
-    path.hash(&mut hasher);
-    if !found.is_dir() || depth == MAX_DEPTH {
-        (found.len(), found.ino(), found.ctime(), found.ctime_nsec()).hash(&mut hasher);
-        return hasher.finish();
-    }
-    let entries = fs::read_dir(path).into_iter().flatten().flatten();
-    entries.fold(hasher.finish(), |mark, entry| mark.wrapping_add(mark_files(&entry.path(), depth + 1)))
 }

@@ -283,3 +283,18 @@ fn the_figure_of_an_lm_eval_group_is_recomputed() {
         assert_eq!(flaws(&summary).len(), usize::from(!follows));
     }
 }
+
+#[test]
+fn a_score_that_has_to_be_renamed_is_named_wherever_its_old_name_could_mislead() {
+    let mut log = scored("m", json!([1]));
+    log["samples"][0]["scores"] = json!({"correct": {"value": 1}, "status": {"value": 0}});
+    let lab = with_log(&log);
+    let said = "score `status` is called `score_status` here";
+    lab.audit("import inspect log.json --out run").exits(0).says(said);
+    log["eval"]["model"] = "other".into();
+    lab.write("other.json", log.to_string());
+    for words in ["show run", "analyze run", "compare log.json other.json"] {
+        lab.audit(words).exits(0).says(said);
+    }
+    has(&lab.cells()[0], json!({"status": "completed", "score_status": 0}));
+}

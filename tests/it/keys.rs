@@ -82,3 +82,16 @@ fn a_files_options_outlast_trusting_it_and_never_keep_a_key_from_being_revoked()
         assert_eq!(lab.findings("run", 1), ["revoked_signer"]);
     }
 }
+
+#[test]
+fn your_own_key_signs_nothing_once_you_have_revoked_it() {
+    let lab = Lab::new();
+    lab.write("mine.pub", lab.audit("key").exits(0).out).audit("key revoke mine.pub").exits(0);
+    for words in ["run study.json --out run", "register study.json --out plan.json", "record --out run -- true"] {
+        lab.audit(words).exits(2).says("you have revoked your own key").says("signing.key away");
+    }
+    assert!(!lab.path("run").exists() && !lab.path("plan.json").exists());
+    assert_eq!(lab.audit("key").exits(0).out, lab.read("mine.pub"));
+    std::fs::remove_file(lab.path("home/signing.key")).unwrap();
+    lab.run();
+}

@@ -13,6 +13,7 @@ mod bad_input;
 mod bounds;
 mod browser;
 mod budget;
+mod cache;
 mod circles;
 mod commands;
 mod compaction;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Barrier, Mutex, mpsc};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Lab, eventually, forge, has, holds,
+    Lab, eventually, forge, has, holds, is_running,
     mock::{Act, Mock, answer, call, closed_port},
     puppet::{CHAT, KEYS, chat, with},
 };
@@ -79,7 +79,8 @@ fn no_key_and_no_token_is_in_the_run_wherever_it_turns_up() {
     let token = program.env["OPENAI_API_KEY"].clone();
     let got = program.post(&format!("{CHAT}?key={token}"), chat(&format!("{} {token}", KEYS[1])));
     assert!(got.status == 401 && !format!("{got:?}").contains(KEYS[0]));
-    program.post(CHAT, streamed("spell it"));
+    let spelled = program.post(CHAT, streamed("spell it")).body;
+    assert!(spelled.contains("[masked]") && !spelled.contains(first) && !spelled.contains(second), "{spelled}");
     program.end_with(0, KEYS[1]).exits(0);
     let evidence = lab.evidence();
     let shown = lab.audit("show run program").exits(0).out;
@@ -276,6 +277,20 @@ fn a_program_is_stopped_at_the_time_limit() {
     let lab = Lab::upstream(&Mock::start(|_| answer("")).url);
     lab.audit("record --out run --seconds 0.2 -- sleep 600").exits(124).says("`seconds` limit");
     has(&lab.cell(), json!({"status": "time_exhausted"}));
+}
+
+#[test]
+fn the_time_limit_stops_children_and_orphans_and_those_that_ignore_it() {
+    let lab = Lab::upstream(&Mock::start(|_| answer("")).url);
+    let marker = format!("600.{}", std::process::id());
+    let script = [
+        format!("sleep {marker}1 &"),
+        format!("(setsid sleep {marker}2 &)"),
+        format!("env -i sh -c 'trap \"\" TERM; sleep {marker}3' &"),
+        "touch started; wait".into(),
+    ];
+    lab.write("program.sh", script.join("\n")).audit("record --out run --seconds 2 -- sh program.sh").exits(124);
+    assert!(lab.path("started").exists() && !is_running(&marker));
 }
 
 #[test]

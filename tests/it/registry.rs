@@ -69,6 +69,13 @@ fn a_reader_sees_every_other_run_of_the_study_and_the_analysis_says_how_many() {
     lab.audit("analyze run --registry reader --check results")
         .exits(0)
         .says("for you, the registry lists 2 other runs");
+    let figure = crate::support::files(&lab.path("results")).into_iter().find(|file| file.ends_with(".svg")).unwrap();
+    assert!(
+        lab.read(&format!("results/{figure}")).contains("1 other run of this study or plan, 1 of them never closed")
+    );
+    lab.audit("view run --registry reader --out page.html").exits(0);
+    let page = lab.read("page.html");
+    assert!([&abandoned, &reseeded].iter().all(|other| page.contains(other["run"].as_str().unwrap())));
     lab.audit("disclose run --cells t1 --out some").exits(0);
     lab.audit("verify some --registry reader").exits(3).says("2 other runs");
 }

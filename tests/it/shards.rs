@@ -71,10 +71,11 @@ fn a_shard_has_whole_blocks_and_its_share_of_the_budget_and_is_never_taken_for_t
     assert_eq!((lab.findings("run", 3), lab.refusals()), (vec!["shard".into()], vec!["shard".into()]));
     lab.audit("replay run --study study.json").exits(3);
     lab.audit("compare run run").exits(2).says("one shard of a study");
-    let last = lab.audit("run study.json --shard 0/3 --dry-run --json").exits(0).out.parse::<Value>().unwrap();
+    let last = lab.audit("run study.json --shard 3/3 --dry-run --json").exits(0).out.parse::<Value>().unwrap();
     assert_eq!((last["cells"].as_array().unwrap().len(), &last["budget"]["tokens"]), (4, &json!(200_000)));
     lab.audit("run study.json --shard 1/8 --out more").exits(2).says("7 tasks can't be split into 8 shards");
     lab.audit("run study.json --shard 4/3 --out more").exits(2).says("write I/N");
+    lab.audit("run study.json --shard 0/3 --out more").exits(2).says("counts from 0, add 1");
     lab.resume().exits(2).says("give --shard 1/3");
     lab.audit(&format!("run study.json --plan-hash {} --out more", "0".repeat(64))).exits(2).says("not that of --plan");
     assert!(!lab.path("more").exists() && !lab.path(".run.lease").exists());
@@ -83,7 +84,7 @@ fn a_shard_has_whole_blocks_and_its_share_of_the_budget_and_is_never_taken_for_t
 #[test]
 fn a_gap_an_overlap_another_plan_and_an_open_or_changed_shard_are_refused() {
     let lab = study();
-    split(&lab, 3).audit("run study.json --shard 0/3 --out twin").exits(0);
+    split(&lab, 3).audit("run study.json --shard 3/3 --out twin").exits(0);
     lab.audit("run study.json --shard 2/2 --out half").exits(0);
     lab.audit("run study.json --out whole").exits(0);
     lab.audit("run study.json --shard 3/3 --stop-after 1 --out open").exits(3).says("--shard 3/3 --out open --resume");

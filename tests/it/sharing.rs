@@ -181,3 +181,11 @@ fn a_disclosure_shows_an_amendment_that_came_before_its_episode() {
     lab.audit("disclose run --cells t1 --out some").exits(3);
     lab.audit("verify some").exits(3).says("amended before");
 }
+
+#[test]
+fn the_run_to_disclose_may_be_named_after_its_cells() {
+    let lab = Lab::new();
+    lab.tasks(3).run();
+    lab.audit("disclose --cells t1 t3 run --out some").exits(0).says("Disclosed 2 of 3 cells");
+    lab.audit("disclose --cells t1 t3 --out none").exits(2).says("no run is named");
+}

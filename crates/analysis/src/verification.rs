@@ -30,6 +30,12 @@ impl Verification {
         self.run.clone()
     }
 
+    /// The same, where the scan of its run is kept on this shelf.
+    #[doc(hidden)]
+    pub fn with_shelf(self, shelf: std::sync::Arc<dyn sealrun_core::verify::Shelf>) -> Self {
+        Self { run: self.run.map(|run| run.with_shelf(shelf)), ..self }
+    }
+
     /// [`analyze`]s the run if its evidence holds, and otherwise gives the findings as refusals.
     pub fn analyze(&self) -> Result<Analysis, Vec<Refusal>> {
         analyze(&self.run().ok_or_else(|| unverified(&self.report))?)

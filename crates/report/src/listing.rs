@@ -122,8 +122,7 @@ pub fn listing(listed: &Listing) -> String {
     for run in &listed.runs {
         let scored = run.scored.zip(run.cells).filter(|(_, cells)| *cells > 0);
         let scored = scored.map_or("-".into(), |(scored, cells)| format!("{scored} of {cells}"));
-        let stamps =
-            Vec::from_iter(indexmap::IndexSet::<_>::from_iter(run.stamps.iter().map(|stamp| stamp.code.label())));
+        let stamps = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(run.stamps.iter().map(|stamp| stamp.label())));
         let mut lines = run.headline_lines().into_iter();
         rows.push(row![run.path, run.state, scored, lines.next().unwrap_or("-".into()), stamps.join(", ")]);
         rows.extend(lines.map(|line| row!["", "", "", line, ""]));

@@ -15,6 +15,8 @@ pub mod exposure;
 
 pub mod files;
 
+pub mod mark;
+
 pub mod lease;
 
 pub mod device;
@@ -31,6 +33,8 @@ pub mod registry;
 
 #[warn(missing_docs)]
 pub mod verify;
+
+pub mod cache;
 
 #[cfg(test)]
 mod tests;

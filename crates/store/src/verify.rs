@@ -7,7 +7,7 @@ use sealrun_analysis::Verification;
 use sealrun_core::{
     Result,
     journal::{Digest, RunId, evidence::Evidence},
-    verify::{self, Expected, Plugins},
+    verify::{self, Begun, Expected, Notes, Plugins},
 };
 
 use crate::{
@@ -55,9 +55,15 @@ impl Expectations {
 
     /// Verifies a run that has been opened.
     pub fn check(&self, evidence: Evidence) -> Result<Verification> {
+        self.finish(Begun::read(evidence)?, &Notes::default())
+    }
+
+    /// Goes on from the reading of `run.jsonl`. Journals that `notes` cover are not read.
+    #[doc(hidden)]
+    pub fn finish(&self, begun: Begun, notes: &Notes) -> Result<Verification> {
         let notaries = &Vec::from_iter(self.notaries.iter());
         let expected = Expected { keys: &self.trust, tsa_roots: &self.tsa_roots.0, root: self.root, notaries };
-        let mut checked = verify::check(evidence, expected, PLUGINS)?;
+        let mut checked = verify::check_with_notes(begun, expected, PLUGINS, notes)?;
         if let Some((folder, run)) = self.registry.as_ref().zip(checked.run()) {
             let log = read_log(folder)?;
             let rewriting = match (&self.memory, &log) {

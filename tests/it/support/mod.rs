@@ -159,7 +159,10 @@ impl Lab {
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_audit"));
         command.args(words.split(' ')).current_dir(self.dir.path()).env("AUDIT_HOME", self.path("home"));
-        command.env("TMPDIR", self.temp.path()).envs(self.env.iter().cloned());
+        command
+            .env("XDG_CACHE_HOME", self.path("cache"))
+            .env("TMPDIR", self.temp.path())
+            .envs(self.env.iter().cloned());
         command
     }
 

@@ -103,7 +103,10 @@ pub(super) fn attach(
     }
     let unreadable =
         |error: Error| Refusal::new(RefusalCode::UnverifiedEvidence, error.message(), "verify the run again");
-    let scan = Scanner::of_plan(plan).and_then(|scanner| scanner.scan(run));
+    let scan = match plan.flags == run.plan().study.analysis.flags {
+        true => Scanner::scan_as_planned(run),
+        false => Scanner::of_plan(plan).and_then(|scanner| scanner.scan(run)),
+    };
     let scan = scan.map_err(|error| refusals.push(unreadable(error))).ok()?;
     frame.flagged_passes = scan.cells.iter().map(CellScan::is_flagged_pass).collect();
     if !is_read && !scan.has_flags() {

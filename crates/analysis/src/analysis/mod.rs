@@ -70,7 +70,7 @@ pub use rehearsal::{check_columns, settle, settle_on_logs};
 pub use results::*;
 pub use row::Row;
 pub use rows::{CellName, Rows};
-pub(crate) use sample_table::SampleTable;
+pub use sample_table::SampleTable;
 pub use sealrun_stats::{LabelDesign, power::Design};
 pub use table::CellTable;
 pub(crate) use units::is_binary;

@@ -13,11 +13,14 @@ pub const PROVENANCE: [&str; 2] = ["eval", "log"];
 /// The coordinates, `eval`, `log`, the labels, the measures and the scores. What a log doesn't say is null.
 #[derive(Debug)]
 pub struct SampleTable<'a> {
+    /// The rows.
     pub samples: &'a Samples,
+    /// The columns' names.
     pub columns: Vec<String>,
 }
 
 impl<'a> SampleTable<'a> {
+    /// The table of these samples.
     pub fn new(samples: &'a Samples) -> Self {
         let fixed = [&COORDINATES[..], &PROVENANCE, &MEASURES, &["run"]].concat();
         let mut taken: HashSet<_> = fixed.into_iter().map(String::from).collect();
@@ -32,6 +35,18 @@ impl<'a> SampleTable<'a> {
         Self { samples, columns: [own(&COORDINATES), own(&PROVENANCE), labels, own(&MEASURES), scores].concat() }
     }
 
+    /// A sentence for each score or label whose column has another name than the logs give it.
+    pub fn renamings(&self) -> Vec<String> {
+        let scores = self.samples.scores.iter().zip(&self.columns[self.first_score()..]).map(|it| ("score", it));
+        let labels = self.samples.labels.iter().zip(&self.columns[self.labels()]).map(|it| ("label", it));
+        let renamed = scores.chain(labels).filter(|(_, (name, column))| name != column);
+        let words = |(kind, (name, column)): (_, (&String, &String))| {
+            let [name, column] = [name, column].map(|it| text::shorten(it, 60));
+            format!("the logs' {kind} `{name}` is called `{column}` here, since another column has its name")
+        };
+        renamed.map(words).collect()
+    }
+
     /// The index of the first label, and that of the first measure.
     pub fn labels(&self) -> std::ops::Range<usize> {
         let first = COORDINATES.len() + PROVENANCE.len();
@@ -43,6 +58,7 @@ impl<'a> SampleTable<'a> {
         self.columns.len() - self.samples.scores.len()
     }
 
+    /// The values of the `n`th row.
     pub fn row(&self, n: usize) -> Vec<Value> {
         let row = &self.samples.rows[n];
         let log = &self.samples.logs[self.samples.rows[n].log];

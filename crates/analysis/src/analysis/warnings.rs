@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
-    Analysis, Contrast, Correction, Endings, Gate, Regression, Summary,
+    Analysis, Contrast, Correction, Endings, Gate, Regression, SampleTable, Summary,
     frame::{Frame, Role},
     units::is_binary,
 };
@@ -31,6 +31,7 @@ impl Analysis {
     pub(super) fn add_warnings(&mut self, run: &VerifiedRun) {
         self.warnings = of(self, run);
         if run.rules() != Rules::V1 {
+            self.warnings.extend(run.samples().iter().flat_map(|samples| SampleTable::new(samples).renamings()));
             self.put_warnings_beside_results();
         }
     }

@@ -114,6 +114,7 @@ pub fn compare(sources: &[Scores], options: &Options) -> Result<Comparison> {
     all.into_iter().zip(adjusted).for_each(|(it, p)| it.p_adjusted = stats::significant(p, 12));
     let has_gaps = (!pairings.is_empty() && has_unlisted(sources))
         || pairings.iter().flat_map(|it| &it.differences).any(|it| !it.missing.is_empty());
+    notes.extend(renamings(sources));
     let stamps = stamps(sources, has_gaps, options);
     Ok(Comparison {
         refusals,
@@ -126,11 +127,17 @@ pub fn compare(sources: &[Scores], options: &Options) -> Result<Comparison> {
     })
 }
 
+/// What to say of the scores that have other names here than in their logs, each once.
+fn renamings(sources: &[Scores]) -> indexmap::IndexSet<String> {
+    sources.iter().flat_map(|source| source.renamings.iter().cloned()).collect()
+}
+
 /// Puts the sides of all sources in order, on each benchmark and in each score.
 pub fn rank(sources: &[Scores], options: &Options) -> Result<Comparison> {
     check_numbers(options)?;
     check_directions(sources, options)?;
-    let ranking::Ranked { mut rankings, refusals, notes } = ranking::of_all(sources, options)?;
+    let ranking::Ranked { mut rankings, refusals, mut notes } = ranking::of_all(sources, options)?;
+    notes.extend(renamings(sources));
     rankings.retain(|_| refusals.is_empty());
     let has_gaps = rankings.iter().any(|it| has_unlisted(sources) || !it.missing.is_empty());
     let stamps = stamps(sources, has_gaps, options);

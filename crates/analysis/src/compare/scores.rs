@@ -38,6 +38,8 @@ pub struct Scores {
     /// A run's analysis, which may give ranges and clusters.
     pub(super) plan: AnalysisPlan,
     pub(super) stamps: Vec<Stamp>,
+    /// What to say of each score of a log that has another name here.
+    pub(super) renamings: Vec<String>,
     /// The user has left some of its sides out.
     pub(super) picked: bool,
 }
@@ -133,6 +135,7 @@ impl Scores {
                 Refusal::new(RefusalCode::UnfinishedLog, format!("{} can't pass a gate: {why}", log.name), hint)
             });
         }
+        source.renamings = table.renamings();
         source.content = samples.rows.iter().map(|row| std::array::from_fn(|n| *row.content.get(n)?)).collect();
         source.outcomes =
             samples.rows.iter().map(|row| row.outcome.filter(|_| !samples.logs[row.log].scripted)).collect();
@@ -159,6 +162,7 @@ impl Scores {
         }
         Self {
             name: name.to_owned(),
+            renamings: Vec::new(),
             frame,
             sides,
             content: Default::default(),

@@ -1,7 +1,7 @@
 //! What a scan finds.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use sealrun_core::{journal::RunId, plan::CellId, text, words};
 
@@ -53,13 +53,13 @@ words! {
 }
 
 /// One place in a transcript that a person should read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Flag {
     /// The name of a built-in check, or of one of the user's.
     pub check: String,
     /// Which of that check's rules it is.
-    pub rule: &'static str,
+    pub rule: String,
     /// The cell.
     pub cell: CellId,
     /// The cell's task, model, arm and seed.

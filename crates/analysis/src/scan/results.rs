@@ -1,8 +1,10 @@
 //! The flags of a whole run, and what could not be checked.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
@@ -17,7 +19,7 @@ const MAX_FLAGS: usize = 10;
 pub const FLAGGED: &str = "flagged";
 
 /// What a scan has found in one cell.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CellScan {
     /// The cell.
     pub cell: CellId,
@@ -28,7 +30,7 @@ pub struct CellScan {
     /// It has a flag that counts against it. One of a pattern with `strict = false` doesn't.
     pub is_flagged: bool,
     /// For each check of the scan, why it couldn't look at this cell.
-    pub(super) unchecked: Vec<Option<&'static str>>,
+    pub(super) unchecked: Vec<Option<Cow<'static, str>>>,
     /// There is too little to say that it has no flag.
     pub(super) is_unknown: bool,
     label: String,
@@ -62,7 +64,7 @@ impl CellScan {
 
     /// Takes what the scan's next check has come to.
     pub(super) fn add(&mut self, check: &str, looked: Looked) {
-        self.unchecked.push(looked.as_ref().err().copied());
+        self.unchecked.push(looked.as_ref().err().map(|&why| why.into()));
         self.add_flags(check, looked.unwrap_or_default());
     }
 
@@ -81,7 +83,7 @@ impl CellScan {
                     let label = self.label.clone();
                     self.flags.push(Flag {
                         check: check.into(),
-                        rule,
+                        rule: rule.into(),
                         cell,
                         label,
                         source,
@@ -99,7 +101,7 @@ impl CellScan {
 }
 
 /// A scan of every cell.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Scan {
     /// The names of the checks that were made.
     pub checks: Vec<String>,
@@ -140,7 +142,7 @@ pub struct CheckResult {
     /// The cells that it has flagged.
     pub flagged: u64,
     /// How many cells it couldn't look at, by the reason.
-    pub not_checked: IndexMap<&'static str, u64>,
+    pub not_checked: IndexMap<String, u64>,
 }
 
 impl Scan {
@@ -193,8 +195,8 @@ impl Scan {
     fn result_of(&self, n: usize) -> CheckResult {
         let check = self.checks[n].clone();
         let mut not_checked = IndexMap::new();
-        for why in self.cells.iter().filter_map(|cell| cell.unchecked[n]) {
-            *not_checked.entry(why).or_default() += 1;
+        for why in self.cells.iter().filter_map(|cell| cell.unchecked[n].as_deref()) {
+            *not_checked.entry(why.to_owned()).or_default() += 1;
         }
         let checked = self.cells.len() as u64 - not_checked.values().sum::<u64>();
         let flagged = self.cells.iter().filter(|cell| cell.flags.iter().any(|flag| flag.check == check)).count() as u64;

@@ -45,7 +45,14 @@ impl Scanner {
 
     /// Scans a run with the built-in checks and the patterns of its own plan.
     pub fn scan_as_planned(run: &VerifiedRun) -> Result<Scan> {
-        Self::of_plan(&run.plan().study.analysis)?.scan(run)
+        if let Some(scan) = run.shelf().and_then(|shelf| serde_json::from_slice(&shelf.get()?).ok()) {
+            return Ok(scan);
+        }
+        let scan = Self::of_plan(&run.plan().study.analysis)?.scan(run)?;
+        if let Some(shelf) = run.shelf() {
+            shelf.put(&serde_json::to_vec(&scan).expect("a scan is JSON"));
+        }
+        Ok(scan)
     }
 
     /// Scans every cell of a run.
@@ -177,7 +184,7 @@ fn add_settings(cell: &mut CellScan, looked: &Looked) {
     match looked {
         _ if cell.unchecked[SETTINGS].is_some() => {}
         Ok(findings) => cell.add_flags(Check::UnfairSettings.as_str(), findings.clone()),
-        Err(why) => cell.unchecked[SETTINGS] = Some(why),
+        Err(why) => cell.unchecked[SETTINGS] = Some((*why).into()),
     }
 }
 

@@ -92,7 +92,7 @@ pub fn seal_data(signature: &[u8; 64]) -> String {
 }
 
 /// Where a chain stands after some lines.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Position {
     /// The hash of the first line.
     pub identity: Digest,

@@ -52,8 +52,7 @@ impl Shard {
 /// # use sealrun_core::plan::Shard;
 /// let shard: Shard = "2/4".parse()?;
 /// assert_eq!((shard.index, shard.count), (2, 4));
-/// // Schedulers that count from 0 need no arithmetic.
-/// assert_eq!("0/4".parse::<Shard>()?, "4/4".parse()?);
+/// assert!("0/4".parse::<Shard>().is_err());
 /// # Ok::<(), &'static str>(())
 /// ```
 impl FromStr for Shard {
@@ -64,9 +63,11 @@ impl FromStr for Shard {
             let (index, count) = text.split_once('/')?;
             let index = index.trim().parse().ok()?;
             let count = count.trim().parse().ok()?;
-            Self::new(if index == 0 { count } else { index }, count)
+            Self::new(index, count)
         };
-        parse().ok_or("write I/N, such as 2/4, with I at most N, and N from 1 to 10,000")
+        parse().ok_or(
+            "write I/N, such as 2/4, with I from 1 to N, and N at most 10,000; if your scheduler counts from 0, add 1",
+        )
     }
 }
 

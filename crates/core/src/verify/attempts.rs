@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::calls::Call;
@@ -58,7 +59,7 @@ pub struct Attempt {
 }
 
 /// What an episode's journal adds up to.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Episode {
     pub(super) books: Books,
@@ -99,7 +100,7 @@ pub struct Episode {
 }
 
 /// An episode's [`Totals`], most of which are zero unless it has an intervention, a judge or a source.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Books {
     Plain(Spend, [u64; 5]),
     Whole(Box<Totals>),
@@ -131,7 +132,7 @@ impl Default for Books {
 }
 
 /// How one tool was used in an episode.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolUse {
     /// The tool.

@@ -1,5 +1,7 @@
 //! A run's requests and replies by their hashes, as a notary has seen them.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     episode::{Effect, Machine},
     event::{Answer, AnswerEnd, Event, GenerationFinished, Response},
@@ -10,7 +12,7 @@ use crate::{
 };
 
 /// One request that the journals have.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Call {
     pub place: Place,
     /// The event that started it.
@@ -26,7 +28,7 @@ pub struct Call {
 }
 
 /// What the journals say came back.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Got {
     /// Nothing that counts.
     Nothing,

@@ -66,7 +66,9 @@ pub fn check(
         .iter()
         .map(|(_, plan, _)| plan.cells.iter().map(|cell| (cell.id, cell)).collect())
         .collect();
-    let follow = |mut tally: Tally, ((current, claims), attempts): ((&Cell, &Vec<Claim>), &mut Vec<Attempt>)| {
+    let follow = |mut tally: Tally, index: usize, claims: &[Claim], attempts: &mut Vec<Attempt>| {
+        let current = &cells[index];
+        let mut noted = context.notes.map(|notes| notes.of_cell(index)).unwrap_or_default().into_iter();
         for (n, claim) in claims.iter().enumerate() {
             let (hash, plan, targets) = versions[claim.version];
             let outdated = claim.version < earlier.len();
@@ -91,6 +93,7 @@ pub fn check(
                 &Planned { plan: hash, cell, targets, meanings: &plan.study.meanings, outdated },
                 claim,
                 attempts.last(),
+                noted.next(),
                 &mut tally,
             )?;
             attempts.push(attempt);
@@ -104,13 +107,16 @@ pub fn check(
         let done = all.len();
         all.extend(claims.iter().map(|claims| Vec::with_capacity(claims.len())));
         let ask_for = |n: usize| {
-            for claim in claims.get(n).into_iter().flatten() {
+            for claim in claims.get(n).filter(|_| context.notes.is_none()).into_iter().flatten() {
                 context.evidence.read_ahead(&layout::episode(batch[n].id, claim.attempt));
             }
         };
-        let each = batch.par_iter().zip(&claims).zip(&mut all[done..]).with_max_len(CELLS_IN_A_ROW);
-        let each = each.enumerate().inspect(|(n, _)| ask_for(n + CELLS_AHEAD)).map(|(_, cell)| cell);
-        let tallies = each.try_fold(Tally::default, follow).collect::<Result<Vec<_>>>()?;
+        let each = claims.par_iter().zip(&mut all[done..]).with_max_len(CELLS_IN_A_ROW).enumerate();
+        let tallies = each.try_fold(Tally::default, |tally, (n, (claims, attempts))| {
+            ask_for(n + CELLS_AHEAD);
+            follow(tally, done + n, claims, attempts)
+        });
+        let tallies = tallies.collect::<Result<Vec<_>>>()?;
         tallies.into_iter().for_each(|own| tally.merge(own));
     }
     tally.findings.extend(unfrozen(cells, &all));

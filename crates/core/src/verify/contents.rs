@@ -7,7 +7,11 @@ use std::{
     sync::Arc,
 };
 
-use super::{Attempt, CellResult, Episode, Finding, Journal, Stamp, run_log::RunLog};
+use super::{
+    Attempt, CellResult, Episode, Finding, Journal, Stamp,
+    notes::{Counts, Shelf},
+    run_log::RunLog,
+};
 use crate::{
     episode::{Known, Prefix},
     event::{Identities, Original, Spend},
@@ -46,6 +50,8 @@ pub(crate) struct Contents {
     pub shards: Vec<VerifiedRun>,
     /// The attempts at each of the plan's cells.
     pub attempts: Vec<Vec<Attempt>>,
+    /// What the reading of their journals has counted, if it found nothing.
+    pub counts: Option<Counts>,
     /// What the probes spent.
     pub preflight_usage: Spend,
     /// What its notary's receipts show, if they could be checked.
@@ -62,6 +68,7 @@ pub struct VerifiedRun {
     pub(super) stamps: Vec<Stamp>,
     /// If it is there, `contents` are those of the run within it.
     pub(super) labelling: Option<Arc<Labelling>>,
+    pub(super) shelf: Option<Arc<dyn Shelf>>,
 }
 
 /// Raters' labels, as a run around the labelled one seals them.

@@ -4,18 +4,17 @@
 use std::collections::HashSet;
 
 use super::{
-    Contents, Expected, Finding, Keys, Plugins, Tally, VerifiedRun, Within,
+    Begun, Contents, Expected, Finding, Keys, Plugins, Tally, VerifiedRun, Within,
     cells::{self, Version},
-    check_logged,
+    check_begun,
     claim::{Claim, is_scored},
     episode::Context,
-    fold, journals,
-    run_log::RunLog,
+    journals,
 };
 use crate::{
     Result,
     event::{Spend, Status},
-    journal::{Digest, evidence::Evidence, layout},
+    journal::{Digest, layout},
     plan::{Plan, Targets},
 };
 
@@ -38,20 +37,6 @@ pub struct Resumable {
     pub plan: (Digest, Vec<u8>),
 }
 
-/// The part of a run's check that needs no plan: its list of files, and `run.jsonl`.
-pub struct Begun {
-    evidence: Evidence,
-    logged: (Option<RunLog>, Tally),
-}
-
-impl Begun {
-    /// Reads `run.jsonl`.
-    pub fn read(evidence: Evidence) -> Result<Self> {
-        let mut tally = Tally::default();
-        Ok(Self { logged: (fold::read(&evidence, &mut tally)?, tally), evidence })
-    }
-}
-
 /// Checks a run that is to go on under this plan. With a [`Deferred`], its blocks that are done seem to have no
 /// attempt. The plan's bytes are made while `begin` works.
 pub fn verify_for_resume(
@@ -66,10 +51,9 @@ pub fn verify_for_resume(
         (Digest::of(&bytes), bytes)
     };
     let (begun, (hash, bytes)) = rayon::join(begin, written);
-    let Begun { evidence, logged } = begun?;
     let known = Version { hash, plan: plan.clone(), targets: targets.clone(), is_part: false };
     let within = Within { known: Some(&known), defers: true, ..Within::top(plugins) };
-    let mut found = check_logged(evidence, logged, Expected::of_keys(keys), within)?;
+    let mut found = check_begun(begun?, Expected::of_keys(keys), within)?;
     Ok(found.run().map(|run| Resumable { run, deferred: found.deferred.take(), plan: (hash, bytes) }))
 }
 
@@ -105,7 +89,7 @@ impl Deferred {
     /// Gives the blobs that nothing named when the run was opened, or else the first thing that is wrong.
     pub fn finish(self, run: &VerifiedRun) -> Result<Result<Vec<String>, Finding>> {
         let Contents { evidence, log, plan, targets, .. } = &*run.contents;
-        let context = Context { evidence, log, source: None, reused: &[] };
+        let context = Context { evidence, log, source: None, reused: &[], notes: None };
         let versions = [(log.plan(), plan, targets)];
         let mut tally = Tally { blobs: self.named, ..Tally::default() };
         let mut claims = self.claims.into_iter();

@@ -97,7 +97,7 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
     by_cell.sort_by_cached_key(|_, attempts| (attempts[0].2.cell.task.id.clone(), attempts[0].2.cell.label()));
     let all = log.closed.iter().map(|(_, closed)| closed.scored.saturating_add(closed.unscored)).sum::<u64>();
     log.undisclosed = Some(all.saturating_sub(by_cell.len() as u64));
-    let context = Context { evidence: &evidence, log: &log, source: None, reused: &[] };
+    let context = Context { evidence: &evidence, log: &log, source: None, reused: &[], notes: None };
     let mut shown = Vec::new();
     let mut attempts = Vec::new();
     for own in by_cell.values() {
@@ -132,7 +132,7 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
             }
             tally.findings.extend(cells::forbidden(&claim, &claims, cell, u32::MAX));
             let planned = Planned { plan: *plan, cell, targets: &targets, meanings, outdated: true };
-            done.push(context.check(&planned, &claim, done.last(), tally)?);
+            done.push(context.check(&planned, &claim, done.last(), None, tally)?);
             claims.push(claim);
         }
         shown.extend(own.last().map(|(_, _, start)| start.cell.clone()));
@@ -168,6 +168,7 @@ pub(super) fn check(evidence: Evidence, tally: &mut Tally) -> Result<(Option<Run
         scanned: None,
         shards: Vec::new(),
         attempts,
+        counts: None,
         preflight_usage: Default::default(),
         receipted: None,
         leftovers: Vec::new(),

@@ -11,6 +11,7 @@ use super::{
     explain::{difference, explain, first_difference},
     grants::Allowance,
     journals,
+    notes::{Followed, RunNotes},
     reuse::Reusable,
     run_log::RunLog,
 };
@@ -34,6 +35,8 @@ pub struct Context<'a> {
     pub log: &'a RunLog,
     pub source: Option<&'a Source>,
     pub reused: &'a [Source],
+    /// What an earlier verification found in its journals.
+    pub notes: Option<&'a RunNotes<'a>>,
 }
 
 /// An attempt as the plan that was then in force has it.
@@ -64,12 +67,13 @@ struct Following<'a> {
 }
 
 impl Context<'_> {
-    /// `before` is the cell's attempt before this one.
+    /// `before` is the cell's attempt before this one. With `followed`, the journal is not read.
     pub(super) fn check(
         &self,
         planned: &Planned,
         claim: &Claim,
         before: Option<&Attempt>,
+        followed: Option<Followed>,
         tally: &mut Tally,
     ) -> Result<Attempt> {
         let cell = planned.cell;
@@ -128,6 +132,9 @@ impl Context<'_> {
                 .then(|| Arc::new((planned.plan, cell.clone(), known.clone()))),
             unscored: None,
         };
+        if let Some(followed) = followed {
+            return Ok(followed.put_into(attempt));
+        }
         let Some(mut reader) = self.evidence.journal(file)? else {
             if !claim.heads.is_empty() {
                 let why = format!("event {} of run.jsonl records this attempt at {}", claim.seq, cell.label());

@@ -25,6 +25,7 @@ mod import;
 mod journals;
 mod labelled;
 mod logs;
+mod notes;
 mod plans;
 mod preflight;
 mod provenance;
@@ -48,12 +49,13 @@ pub use crate::imported::{Audit, AuditCode, AuditFinding, Headline};
 pub use attempts::{Attempt, CellResult, Episode, Journal, ToolUse};
 pub(crate) use contents::Contents;
 pub use contents::{Labelling, Source, VerifiedRun};
-pub use deferred::{Begun, Deferred, verify_for_resume};
+pub use deferred::{Deferred, verify_for_resume};
 pub use disclosure::{DisclosureFile, Proven};
 pub use earlier_runs::{Reused, idle_models, reused_from, why_not_reusable};
 pub use erratum::{Erratum, ErratumCode};
 pub use expected::{Expected, KeyStanding, Keys, Plugins};
 pub use finding::{Finding, FindingCode, Property, Verdict};
+pub use notes::{Notes, Shelf};
 pub use provenance::{NotaryReport, ProvenanceReport, Served};
 pub use report::{RegistrationReport, Report, SignerReport, Verdicts};
 pub use report::{RegistryReport, Sibling};
@@ -78,6 +80,7 @@ use crate::{
 use cells::Version;
 use contents::Kind;
 use episode::Context;
+use notes::Counts;
 
 /// The result of [`check`].
 #[derive(Debug)]
@@ -99,7 +102,12 @@ impl Checked {
     pub fn run(&self) -> Option<VerifiedRun> {
         let is_sound = self.is_whole && self.report.verdicts.overall() != Verdict::Fails;
         let contents = self.contents.clone().filter(|_| is_sound)?;
-        Some(VerifiedRun { contents, stamps: self.report.stamps.clone(), labelling: self.labelling.clone() })
+        Some(VerifiedRun {
+            contents,
+            stamps: self.report.stamps.clone(),
+            labelling: self.labelling.clone(),
+            shelf: None,
+        })
     }
 
     /// The episodes that could be read, whether or not they are right.
@@ -121,7 +129,12 @@ impl Checked {
 
 /// Checks a run. An error means that it could not be read at all.
 pub fn check(evidence: Evidence, expected: Expected, plugins: Plugins) -> Result<Checked> {
-    let mut checked = check_run(evidence, expected, Within::top(plugins))?;
+    check_with_notes(Begun::read(evidence)?, expected, plugins, &Notes::default())
+}
+
+/// The same, but journals that `notes` cover are not read. The caller vouches that no file has changed since they were written.
+pub fn check_with_notes(begun: Begun, expected: Expected, plugins: Plugins, notes: &Notes) -> Result<Checked> {
+    let mut checked = check_begun(begun, expected, Within { notes: Some(notes), ..Within::top(plugins) })?;
     if let Some((wanted, root)) = expected.root.zip(checked.report.root).filter(|(wanted, root)| wanted != root) {
         let message = "this is not the evidence with that root";
         checked
@@ -157,33 +170,42 @@ struct Within<'a> {
     known: Option<&'a Version>,
     /// See [`Deferred`].
     defers: bool,
+    notes: Option<&'a Notes<'a>>,
 }
 
 impl Within<'_> {
     /// For a run that no other embeds.
     fn top(plugins: Plugins) -> Self {
-        Self { plugins, depth: 0, withheld: false, known: None, defers: false }
+        Self { plugins, depth: 0, withheld: false, known: None, defers: false, notes: None }
+    }
+}
+
+/// The first part of a run's check, which needs neither a plan nor a reader: its list of files, and `run.jsonl`.
+pub struct Begun {
+    evidence: Evidence,
+    log: Option<RunLog>,
+    tally: Tally,
+}
+
+impl Begun {
+    /// Reads `run.jsonl`.
+    pub fn read(evidence: Evidence) -> Result<Self> {
+        let mut tally = Tally::default();
+        Ok(Self { log: fold::read(&evidence, &mut tally)?, evidence, tally })
     }
 }
 
 fn check_run(evidence: Evidence, expected: Expected, within: Within) -> Result<Checked> {
-    let mut tally = Tally::default();
+    check_begun(Begun::read(evidence)?, expected, within)
+}
+
+fn check_begun(Begun { evidence, log, mut tally }: Begun, expected: Expected, within: Within) -> Result<Checked> {
     if within.depth == 0 && evidence.has(layout::DISCLOSURE) && !evidence.has(layout::RUN_JOURNAL) {
-        tally.findings.extend(irregular(&evidence));
+        // A disclosure has no `run.jsonl`, so what was said of its absence is dropped.
+        let mut tally = Tally { findings: irregular(&evidence).collect(), ..Tally::default() };
         let (created, contents) = disclosure::check(evidence, &mut tally)?;
         return Ok(conclude(created, contents, tally, expected));
     }
-    let log = fold::read(&evidence, &mut tally)?;
-    check_logged(evidence, (log, tally), expected, within)
-}
-
-/// Goes on from the reading of `run.jsonl`.
-fn check_logged(
-    evidence: Evidence,
-    (log, mut tally): (Option<RunLog>, Tally),
-    expected: Expected,
-    within: Within,
-) -> Result<Checked> {
     tally.findings.splice(..0, irregular(&evidence));
     let Some(log) = log else { return Ok(conclude(None, None, tally, expected)) };
     let withheld = check_withheld(&evidence, &log, &mut tally)? || within.withheld;
@@ -291,10 +313,10 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
     }
     let Some(scanned) = source::check_scanned(&evidence, &plans, within, tally)? else { return Ok(None) };
     shards.iter().for_each(|shard| preflight_usage += shard.preflight_usage());
-    let attempts = if shards.is_empty() {
+    let (attempts, counts) = if shards.is_empty() {
         check_cells(&evidence, (source.as_ref(), &reused), &mut log, &versions, within, tally)?
     } else {
-        Vec::new()
+        (Vec::new(), None)
     };
     let registration =
         registration::check(&evidence, &log.created, &versions[0].plan, within.plugins.signatures, tally)?;
@@ -334,6 +356,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
         scanned,
         shards,
         attempts,
+        counts,
         preflight_usage,
         receipted: None,
         leftovers: Vec::new(),
@@ -346,7 +369,7 @@ fn check_contents(evidence: Evidence, mut log: RunLog, within: Within, tally: &m
     Ok(Some(contents))
 }
 
-/// Returns the attempts at each cell of the last of `versions`.
+/// Returns the attempts at each cell of the last of `versions`, and their counts if nothing was found in them.
 fn check_cells(
     evidence: &Evidence,
     (source, reused): (Option<&Source>, &[Source]),
@@ -354,14 +377,26 @@ fn check_cells(
     versions: &[Version],
     within: Within,
     tally: &mut Tally,
-) -> Result<Vec<Vec<Attempt>>> {
+) -> Result<(Vec<Vec<Attempt>>, Option<Counts>)> {
     let mut claims = cells::claims(log, versions, tally);
     let last = &versions[versions.len() - 1].plan;
     if within.defers && versions.len() == 1 && log.closed.is_none() {
         tally.deferred = Deferred::of(last, &mut claims);
     }
     let versions: Vec<_> = versions.iter().map(|it| (it.hash, &it.plan, &it.targets)).collect();
-    cells::check(&Context { evidence, log, source, reused }, &versions, (&last.cells, claims), tally)
+    let notes = within.notes.and_then(|notes| notes.of_run(log.root));
+    let context = Context { evidence, log, source, reused, notes };
+    let mut own = Tally::default();
+    let attempts = cells::check(&context, &versions, (&last.cells, claims), &mut own)?;
+    if let Some(notes) = notes {
+        own.events = notes.counts.events;
+        own.episodes = notes.counts.episodes;
+        own.blobs.extend(&notes.counts.blobs);
+    }
+    let counts = || Counts { events: own.events, episodes: own.episodes, blobs: own.blobs.iter().copied().collect() };
+    let counts = own.findings.is_empty().then(counts);
+    tally.merge(own);
+    Ok((attempts, counts))
 }
 
 /// Reports each file that nothing names, and returns those that a crash may have left.

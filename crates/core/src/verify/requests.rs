@@ -1,9 +1,11 @@
 //! Counts of an outside program's requests.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{event::Event, plan::Rules, wire::outside::Route};
 
 /// What an outside program sent in one episode.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Requests {
     /// All of its requests.
     pub sent: u64,

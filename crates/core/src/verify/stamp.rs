@@ -205,6 +205,14 @@ impl Stamp {
         Self { code, message: message.into() }
     }
 
+    /// A few words, for where the message doesn't fit. A count of siblings is kept, since it may be 0 or 100.
+    pub fn label(&self) -> &str {
+        match self.code {
+            StampCode::Siblings | StampCode::NotarySiblings => self.message.split(';').next().unwrap_or_default(),
+            code => code.label(),
+        }
+    }
+
     /// The stamp of a model that has had more than one host.
     pub fn of_hosts<'a>(model: &str, hosts: impl Iterator<Item = &'a str>) -> Option<Self> {
         let hosts: std::collections::BTreeSet<_> = hosts.collect();

@@ -381,6 +381,29 @@ impl VerifiedRun {
         self.contents.open_files()
     }
 
+    /// Writes what was found in the episodes' journals, for a later `check_with_notes`.
+    #[doc(hidden)]
+    pub fn write_notes(&self, out: &mut dyn std::io::Write) -> std::io::Result<()> {
+        for (_, run) in self.without_labels().with_sources() {
+            if let Some(counts) = &run.contents.counts {
+                super::notes::write(run.contents.log.root, counts, &run.contents.attempts, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Where its scan is kept between commands, if it is.
+    #[doc(hidden)]
+    pub fn shelf(&self) -> Option<&dyn super::Shelf> {
+        self.shelf.as_deref()
+    }
+
+    /// The same run, whose scan is kept there.
+    #[doc(hidden)]
+    pub fn with_shelf(self, shelf: std::sync::Arc<dyn super::Shelf>) -> Self {
+        Self { shelf: Some(shelf), ..self }
+    }
+
     /// The first event of `run.jsonl`.
     pub fn created(&self) -> &RunCreated {
         &self.contents.log.created

@@ -63,7 +63,7 @@ fn provenance(analysis: &Analysis) -> [(&'static str, String); 4] {
 
 /// The stamps in a few words each, for a table's or a figure's foot.
 pub(super) fn stamp_labels(analysis: &Analysis) -> String {
-    let labels: indexmap::IndexSet<_> = analysis.stamps.iter().map(|stamp| stamp.code.label()).collect();
+    let labels: indexmap::IndexSet<_> = analysis.stamps.iter().map(|stamp| stamp.label()).collect();
     Vec::from_iter(labels).join("; ")
 }
 

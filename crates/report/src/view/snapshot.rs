@@ -20,7 +20,7 @@ use sealrun_analysis::{
 };
 use sealrun_core::{
     Error, Result,
-    journal::evidence::Evidence,
+    journal::{Digest, evidence::Evidence},
     json,
     plan::Missing,
     text,
@@ -185,7 +185,8 @@ impl Snapshot {
             "properties": Vec::from_iter(properties),
             "findings": Vec::from_iter(report.findings.iter().take(MAX_FINDINGS)),
             "more": report.findings.len().saturating_sub(MAX_FINDINGS),
-            "stamps": Vec::from_iter(stamps.map(|it| json!({"label": it.code.label(), "message": it.message}))),
+            "stamps": Vec::from_iter(stamps.map(|it| json!({"label": it.label(), "message": it.message}))),
+            "siblings": siblings(report),
             "facts": Vec::from_iter(facts.into_iter().filter_map(|(name, value)| Some((name, value?)))),
             "audit": audit,
         })
@@ -365,4 +366,18 @@ pub fn encode(mut value: Value) -> Vec<u8> {
     }
     spell_out(&mut value);
     json::to_vec(&value)
+}
+
+/// The other runs that a registry or a notary knows, as rows of a table.
+fn siblings(report: &Report) -> Vec<[String; 5]> {
+    let end = |root: Option<Digest>| root.map_or("not closed".into(), |root| format!("closed at {root:.16}"));
+    let registered = report.registry.iter().flat_map(|found| &found.siblings).map(|it| {
+        let shared = if it.same_plan { "plan" } else { "study" };
+        [it.run.to_string(), it.at.clone(), it.signer.clone(), format!("{shared}, in the registry"), end(it.root)]
+    });
+    let notarized = report.provenance.iter().flat_map(|found| &found.siblings).map(|it| {
+        let shared = Vec::from_iter(it.shares.iter().map(|kind| kind.as_str())).join(", ");
+        [it.run.to_string(), it.time.clone(), it.client.clone(), format!("{shared}, at the notary"), end(it.root)]
+    });
+    registered.chain(notarized).collect()
 }

@@ -16,7 +16,7 @@ use tokio::{
     signal::unix::{Signal as Listener, SignalKind, signal},
 };
 
-use super::screen::Screen;
+use super::{offspring::Offspring, screen::Screen};
 use crate::{
     process::{self, Captured, Ending, Finished, Keep},
     study::KEY_VARIABLES,
@@ -32,6 +32,8 @@ pub static BRIDGE: OnceLock<PathBuf> = OnceLock::new();
 const GRACE: Duration = Duration::from_secs(1);
 /// How long a program has to end after it was asked to.
 const NOTICE: Duration = Duration::from_secs(2);
+/// How often its children are looked for meanwhile.
+const POLL: Duration = Duration::from_millis(50);
 
 pub struct Foreground {
     pub command: Vec<String>,
@@ -63,7 +65,7 @@ impl Foreground {
             if self.aside { Box::new(tokio::io::stderr()) } else { Box::new(tokio::io::stdout()) };
         let (exited, after) = tokio::sync::watch::channel(false);
         let wait = async {
-            let ending = wait(&mut child, signals, self.limit.unwrap_or(Duration::MAX)).await;
+            let ending = wait(&mut child, signals, self.limit.unwrap_or(Duration::MAX), &self.access.token).await;
             exited.send_replace(true);
             ending
         };
@@ -166,7 +168,7 @@ impl Signals {
 }
 
 /// The terminal gives the program its Ctrl-C, and what it makes of that is its own matter. A request to terminate and a hangup are passed on.
-async fn wait(child: &mut Child, mut signals: Signals, limit: Duration) -> Ending {
+async fn wait(child: &mut Child, mut signals: Signals, limit: Duration, token: &str) -> Ending {
     let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
     let deadline = crate::awake::sleep(limit);
     let terminate = || pid.map(|pid| rustix::process::kill_process(pid, Signal::TERM));
@@ -184,14 +186,36 @@ async fn wait(child: &mut Child, mut signals: Signals, limit: Duration) -> Endin
                 let _ = pid.map(|pid| rustix::process::kill_process(pid, Signal::HUP));
             }
             () = &mut deadline => {
+                let mut offspring = Offspring::of(pid, token);
+                offspring.signal(Signal::TERM, pid);
                 terminate();
-                if tokio::time::timeout(NOTICE, child.wait()).await.is_err() {
-                    let _ = child.kill().await;
-                }
+                see_out(child, offspring).await;
                 return Ending::TimedOut;
             }
         }
     }
+}
+
+/// Waits for a program and its offspring, which were asked to end, and kills those that don't.
+async fn see_out(child: &mut Child, mut offspring: Offspring<'_>) {
+    let all_end = async {
+        let _ = child.wait().await;
+        while offspring.any_left() {
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    if tokio::time::timeout(NOTICE, all_end).await.is_ok() {
+        return;
+    }
+    let kill_all = async {
+        // One may have started another just before it was killed.
+        while offspring.any_left() {
+            offspring.signal(Signal::KILL, None);
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    let _ = tokio::time::timeout(NOTICE, kill_all).await;
+    let _ = child.kill().await;
 }
 
 /// If nobody reads `to` any more, the program learns so from its own pipe.

@@ -11,6 +11,7 @@ mod arrival;
 mod foreground;
 mod holdback;
 mod mcp;
+mod offspring;
 mod playback;
 pub(crate) mod reply;
 mod screen;

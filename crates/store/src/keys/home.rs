@@ -68,14 +68,30 @@ impl Home {
 
     /// The public half of [`Home::signer`], which needs no passphrase.
     pub fn public(&self) -> Result<PublicKey> {
-        self.ssh_key()?.map_or_else(|| self.signer().map(|signer| signer.public()), |key| ssh::public(&key))
+        self.ssh_key()?.map_or_else(|| self.own_signer().map(|signer| signer.public()), |key| ssh::public(&key))
     }
 
-    /// The user's signing key: their OpenSSH key, or else one that is made on first use.
+    /// The user's signing key: their OpenSSH key, or else one that is made on first use. It is an error if they have revoked it.
     pub fn signer(&self) -> Result<Signer> {
-        if let Some(key) = self.ssh_key()? {
-            return ssh::signer(&key).map_err(|error| error.during("it is the key of `audit key use`"));
+        let signer = match self.ssh_key()? {
+            Some(key) => ssh::signer(&key).map_err(|error| error.during("it is the key of `audit key use`"))?,
+            None => self.own_signer()?,
+        };
+        let fingerprint = signer.public().fingerprint();
+        if self.listed(REVOKED_KEYS)?.named().any(|revoked| revoked == fingerprint) {
+            let own = self.0.join(SIGNING_KEY);
+            let other = match self.ssh_key()? {
+                Some(_) => "choose another with `audit key use`".to_owned(),
+                None => format!("move {} away to get a new one", own.display()),
+            };
+            return Err(Error::new(format!("you have revoked your own key, {fingerprint}, so it signs nothing more"))
+                .hint(format!("{other}, or undo that with `audit key trust {fingerprint}`")));
         }
+        Ok(signer)
+    }
+
+    /// The folder's own key.
+    fn own_signer(&self) -> Result<Signer> {
         if let Some(signer) = self.existing_signer()? {
             return Ok(signer);
         }
@@ -92,7 +108,7 @@ impl Home {
         };
         match store() {
             Ok(()) => Ok(signer),
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && path.is_file() => self.signer(),
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && path.is_file() => self.own_signer(),
             Err(cause) => Err(Error::io("create", &path, &cause).hint("set AUDIT_HOME to a folder you can write")),
         }
     }

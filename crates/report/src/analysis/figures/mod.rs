@@ -87,7 +87,7 @@ pub fn of(analysis: &Analysis) -> (Vec<Figure>, Option<String>) {
 
 /// The figures of a comparison's rankings.
 pub fn of_comparison(comparison: &Comparison) -> (Vec<Figure>, Option<String>) {
-    let labels: IndexSet<_> = comparison.stamps.iter().map(|stamp| stamp.code.label()).collect();
+    let labels: IndexSet<_> = comparison.stamps.iter().map(|stamp| stamp.label()).collect();
     let drawn = comparison.rankings.iter().flat_map(|it| of_ranking(it, &it.score, comparison.alpha));
     finish(drawn, &format!("Stamps: {}.", Vec::from_iter(labels).join("; ")))
 }

@@ -58,9 +58,7 @@ export async function analysisScreen() {
         items.map((item) => h("li", {}, item)),
       ),
     ];
-  const figures = results.figures.map((it) =>
-    h("div", { class: "scroll" }, h("img", { src: `data:image/svg+xml;base64,${it.svg}`, alt: it.title })),
-  );
+  const figures = results.figures.map((it) => h("div", { class: "scroll" }, figureImage(it)));
   return [
     h("h1", {}, "Analysis"),
     h("p", {}, link(address("cells"), results.extent), ". Each number leads to the cells behind it."),
@@ -78,4 +76,14 @@ export async function analysisScreen() {
       h("div", { class: "figures" }, figures),
     ],
   ];
+}
+
+/**
+ * A figure. It has its size before it has loaded, so that the page can be scrolled to the reader's place at once.
+ * @param {{ title: string, svg: string }} figure
+ */
+function figureImage({ title, svg }) {
+  const points = /width="(\d+)pt" height="(\d+)pt"/.exec(atob(svg.slice(0, 200)))?.slice(1) ?? [];
+  const [width, height] = points.map((length) => String(Math.round((Number(length) * 4) / 3)));
+  return h("img", { src: `data:image/svg+xml;base64,${svg}`, alt: title, width, height });
 }

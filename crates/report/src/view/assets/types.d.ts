@@ -55,6 +55,7 @@ interface Verdict {
   findings: Finding[];
   more: number;
   stamps: { label: string; message: string }[];
+  siblings: string[][];
   facts: [string, string][];
   audit: Audit | null;
 }

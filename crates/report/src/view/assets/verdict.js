@@ -90,6 +90,10 @@ export async function verdictScreen() {
         found.stamps.map((it) => h("li", {}, prose(it.message))),
       ),
     ],
+    found.siblings.length > 0 && [
+      h("h2", {}, count(found.siblings.length, "sibling")),
+      table("Other runs of this study or author", ["run", "began", "by", "has the same", "end"], found.siblings),
+    ],
     h("h2", {}, "Identity"),
     terms(found.facts),
   ];
