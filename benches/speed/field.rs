@@ -38,9 +38,9 @@ pub fn against_inspect() -> Vec<Figure> {
     let packed = bytes_below(&dir.join("run.zst")) as f64;
     let mut figures = vec![
         figure("s of CPU to run 200 episodes of 10 turns", ours.cpu_s, None),
-        figure(format!("  as a multiple of a bare loop's {:.2}", bare.cpu_s), ours.cpu_s / bare.cpu_s, None),
+        figure(format!("  as a multiple of a bare loop's {:.2}", bare.cpu_s), ours.cpu_s / bare.cpu_s, 1.2),
         figure("s of wall time", ours.wall_s, None),
-        figure(format!("  as a multiple of a bare loop's {:.2}", bare.wall_s), ours.wall_s / bare.wall_s, None),
+        figure(format!("  as a multiple of a bare loop's {:.2}", bare.wall_s), ours.wall_s / bare.wall_s, 1.2),
         figure("MiB at the peak", ours.peak_mib, None),
         figure("MB in its pack", packed / 1e6, None),
     ];
@@ -53,9 +53,9 @@ pub fn against_inspect() -> Vec<Figure> {
         script(dir, &python, &["peers.py", "inspect", &url, &sizes[0], &sizes[1], &sizes[2]]);
     did_it_all();
     figures.extend([
-        figure(format!("CPU, as a percentage of Inspect's {cpu:.1} s"), 100.0 * ours.cpu_s / cpu, 100.0 / 30.0),
+        figure(format!("CPU, as a percentage of Inspect's {cpu:.1} s"), 100.0 * ours.cpu_s / cpu, 100.0 / 50.0),
         figure(format!("wall time, of its {wall:.1} s"), 100.0 * ours.wall_s / wall, 100.0 / 20.0),
-        figure(format!("memory, of its {memory:.0} MiB"), 100.0 * ours.peak_mib / memory, 100.0 / 8.0),
+        figure(format!("memory, of its {memory:.0} MiB"), 100.0 * ours.peak_mib / memory, 100.0 / 10.0),
         figure(format!("the pack, of its log of {:.2} MB", log / 1e6), 100.0 * packed / log, 100.0),
     ]);
     let Ok(python) = std::env::var("WHEEL_PYTHON") else {

@@ -29,7 +29,7 @@ pub fn against_a_bare_loop() -> Vec<Figure> {
     for (name, times) in ["verify", "replay"].into_iter().zip(ours.chunks(2)) {
         figures.extend([
             figure(format!("MB a second to {name}, on one core"), megabytes / times[0], None),
-            figure("  its time, as a multiple of the bare loop's", times[0] / bare, 2.0),
+            figure("  its time, as a multiple of the bare loop's", times[0] / bare, 1.15),
             figure("  its time on two cores, as a percentage of that on one", 100.0 * times[1] / times[0], 100.0 / 1.7),
         ]);
     }

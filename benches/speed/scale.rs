@@ -2,22 +2,38 @@
 
 use std::{
     fs,
-    process::Command,
+    io::{self, BufRead, BufReader, Write},
+    net::TcpStream,
+    path::Path,
+    process::{Command, Stdio},
     sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
 };
 
+use tempfile::TempDir;
+
 use crate::{
     mock,
-    support::{Cost, Figure, command, figure, median},
+    support::{Cost, Figure, command, evict, figure, median},
     workload::{self, AT_ONCE, TURNS},
 };
 
 const STEPS: [&str; 4] = ["run", "verify", "pack", "analyze"];
 
-/// Each step's cost for each episode; the seconds until a resume's first request; and those to read what it must.
-fn measure(episodes: usize) -> ([Cost; 4], [f64; 2]) {
+/// The commands that may rest on an earlier verification. `view` is timed apart, since it doesn't end.
+const LOOKS: [&str; 3] = ["show run", "cells run --format csv", "query run select(avg(correct))from(cells)"];
+
+struct Measured {
+    /// Each step's cost for each episode.
+    steps: [Cost; 4],
+    /// The seconds until a resume's first request, and those to read what it must.
+    resume: [f64; 2],
+    /// It has the run.
+    dir: TempDir,
+}
+
+fn measure(episodes: usize) -> Measured {
     let first = Arc::new(Mutex::new(None));
     let noted = first.clone();
     let url = mock::start_raw(move |request| {
@@ -26,8 +42,8 @@ fn measure(episodes: usize) -> ([Cost; 4], [f64; 2]) {
         }
         workload::reply(request)
     });
-    let dir = workload::study(&url, episodes, TURNS);
-    let dir = dir.path();
+    let folder = workload::study(&url, episodes, TURNS);
+    let dir = folder.path();
     let most = episodes / 100 * 99;
     let each = |words: &str, code, episodes: usize| {
         let cost = Cost::of(&mut command(dir, words), code);
@@ -43,14 +59,49 @@ fn measure(episodes: usize) -> ([Cost; 4], [f64; 2]) {
     let began = Instant::now();
     let resumed = each(&format!("{run} --resume"), 0, 1);
     let waited = (first.lock().unwrap().unwrap() - began).as_secs_f64();
-    let [verify, pack, analyze] =
-        ["verify run", "pack run --out run.zst", "analyze run --out results"].map(|words| each(words, 0, episodes));
-    ([Cost { peak_mib: ran.peak_mib.max(resumed.peak_mib), ..ran }, verify, pack, analyze], [waited, floor])
+    let [verify, pack, analyze] = ["verify run", "pack run --out run.zst", "analyze run --out results"].map(|words| {
+        evict(&dir.join("run"));
+        each(words, 0, episodes)
+    });
+    let ran = Cost { peak_mib: ran.peak_mib.max(resumed.peak_mib), ..ran };
+    Measured { steps: [ran, verify, pack, analyze], resume: [waited, floor], dir: folder }
+}
+
+/// The seconds from `audit view` to its verdict.
+fn time_to_verdict(dir: &Path) -> f64 {
+    let began = Instant::now();
+    let mut viewer = command(dir, "view run").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let url = BufReader::new(viewer.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let (address, token) = (url.split('/').nth(2).unwrap(), url.split_once('?').unwrap().1);
+    let verdict = loop {
+        let mut stream = TcpStream::connect(address).unwrap();
+        write!(stream, "GET /data?at=verdict&{token} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n")
+            .unwrap();
+        match io::read_to_string(stream).unwrap() {
+            reply if reply.starts_with("HTTP/1.1 503") => thread::sleep(Duration::from_millis(20)),
+            reply => break reply,
+        }
+    };
+    let seconds = began.elapsed().as_secs_f64();
+    viewer.kill().and_then(|()| viewer.wait()).unwrap();
+    assert!(verdict.contains(r#""overall":"holds""#), "{verdict}");
+    seconds
+}
+
+fn second_looks(dir: &Path) -> Vec<Figure> {
+    let seconds = |words| Cost::of(&mut command(dir, words), 0).wall_s;
+    let again = |name: &str, time: &dyn Fn() -> f64| {
+        figure(format!("s for a second {name}"), median((0..3).map(|_| time()).collect()), 2.0)
+    };
+    let mut figures = vec![figure("s for a first `cells`, which also scans", seconds(LOOKS[1]), None)];
+    figures.extend(LOOKS.map(|words| again(words.split(' ').next().unwrap(), &|| seconds(words))));
+    figures.push(again("view, to its verdict", &|| time_to_verdict(dir)));
+    figures
 }
 
 pub fn many_episodes() -> Vec<Figure> {
-    let (few, _) = measure(10_000);
-    let (many, [waited, floor]) = measure(100_000);
+    let few = measure(10_000).steps;
+    let Measured { steps: many, resume: [waited, floor], dir } = measure(100_000);
     let steps = STEPS.iter().zip(few).zip(many).flat_map(|((step, few), many)| {
         [
             figure(format!("s to {step} 100,000 episodes of 10 turns"), many.wall_s * 1e5, None),
@@ -62,7 +113,8 @@ pub fn many_episodes() -> Vec<Figure> {
         figure("s from a resume at 99% to its first new request", waited, None),
         figure(format!("  as a multiple of {floor:.2} s to read run.jsonl and the plan"), waited / floor, 2.0),
     ];
-    steps.chain(resume).collect()
+    let packing = figure("time to pack, as a multiple of that to verify", many[2].wall_s / many[1].wall_s, 1.5);
+    steps.chain([packing]).chain(resume).chain(second_looks(dir.path())).collect()
 }
 
 pub fn crowd() -> Vec<Figure> {

@@ -56,6 +56,14 @@ pub fn bytes_below(path: &Path) -> u64 {
     }
 }
 
+/// Has the system forget the contents of these files, so that the next reader waits for the disk.
+pub fn evict(path: &Path) {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.for_each(|entry| evict(&entry.unwrap().path())),
+        Err(_) => rustix::fs::fadvise(fs::File::open(path).unwrap(), 0, None, rustix::fs::Advice::DontNeed).unwrap(),
+    }
+}
+
 pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let start = Instant::now();
     work();
@@ -88,6 +96,7 @@ pub fn audit(dir: &Path, words: &str) -> f64 {
 pub fn command(dir: &Path, words: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(words.split(' ')).current_dir(dir).env("AUDIT_HOME", "home").env(PEAK_FILE, "peak");
+    command.env("XDG_CACHE_HOME", dir.join("cache"));
     command
 }
 

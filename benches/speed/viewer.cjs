@@ -14,7 +14,8 @@ async function main([program, run]) {
   };
   const start = performance.now();
   const server = spawn(program, ["view", run], {
-    env: { ...process.env, AUDIT_HOME: "home", BENCH_PEAK_FILE: "peak" },
+    // Without a cache, each round verifies the run.
+    env: { ...process.env, AUDIT_HOME: "home", BENCH_PEAK_FILE: "peak", XDG_CACHE_HOME: "/dev/null" },
   });
   try {
     await page.goto(String(await once(server.stdout, "data")));

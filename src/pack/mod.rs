@@ -17,6 +17,7 @@ pub use sealrun_store::exposure::{Exposure, ExposureKind};
 use std::{
     fs,
     io::{self, BufWriter},
+    ops::Range,
     path::Path,
 };
 
@@ -121,8 +122,10 @@ impl<'a> Packer<'a> {
         self.open(n)
     }
 
-    fn scan(&self, scanner: &Scanner) -> Result<Vec<Exposure>> {
-        let found = self.files.par_iter().enumerate().map(|(n, (path, ..))| {
+    /// Searches the files of these indices.
+    fn scan(&self, scanner: &Scanner, files: Range<usize>) -> Result<Vec<Exposure>> {
+        let found = files.into_par_iter().map(|n| {
+            let path = &self.files[n].0;
             scanner.scan_stored(path, self.open_in_turn(n)?).context("read", &self.run.path().join(path))
         });
         Ok(found.collect::<Result<Vec<_>>>()?.concat())
@@ -130,7 +133,7 @@ impl<'a> Packer<'a> {
 
     /// What looks like a secret, a home folder or a private address in those files, and what they show of withheld targets.
     pub fn exposures(&self) -> Result<Vec<Exposure>> {
-        let mut found = self.scan(&Scanner::new(Breadth::Public))?;
+        let mut found = self.scan(&Scanner::new(Breadth::Public), 0..self.files.len())?;
         for (folder, run) in self
             .run
             .with_sources()
@@ -144,23 +147,31 @@ impl<'a> Packer<'a> {
 
     /// Writes the new file `out`. The same evidence always gives the same bytes.
     pub fn write(&self, out: impl AsRef<Path>) -> Result<Packed> {
-        if let Some(scanner) = self.on_secret.scanner() {
-            exposure::refuse(self.scan(&scanner)?, "packed")?;
-        }
         let paths =
             self.files.iter().map(|(path, ..)| path.as_str()).chain(self.note.as_ref().map(|_| layout::WITHHELD));
-        let listed: Vec<_> =
-            paths.enumerate().map(|(n, path)| Ok((path, self.open(n)?.len()))).collect::<Result<_>>()?;
+        let sized = |(n, path)| Ok((path, self.open(n)?.len()));
+        let listed: Vec<_> = Vec::from_iter(paths).into_par_iter().enumerate().map(sized).collect::<Result<_>>()?;
         let packed_bytes = disk::publish_file(out.as_ref(), |draft| {
+            let scanner = self.on_secret.scanner();
+            let mut secrets = Vec::new();
+            // Files are searched just before they are compressed, so that the disk gives each only once.
+            let mut search_and_open = |n: usize| {
+                let Some(scanner) = &scanner else { return self.open_in_turn(n) };
+                if n.is_multiple_of(FILES_AHEAD) {
+                    secrets.extend(self.scan(scanner, n..self.files.len().min(n + FILES_AHEAD))?);
+                }
+                self.open(n)
+            };
             let mut file = BufWriter::new(fs::File::create(draft).context("write", out.as_ref())?);
             let written = pack_format::write(
                 &listed,
-                |n| self.open_in_turn(n).map_err(io::Error::other),
+                |n| search_and_open(n).map_err(io::Error::other),
                 files::compress,
                 &mut file,
             );
             let bytes =
                 written.and_then(|bytes| io::Write::flush(&mut file).map(|()| bytes)).context("write", out.as_ref())?;
+            exposure::refuse(secrets, "packed")?;
             if !self.run.is_closed() && verify(draft, &Trust::default())?.run().is_none() {
                 return Err(Error::new("the run changed while it was packed").hint("pause it first, with Ctrl-C"));
             }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Lab, has,
-    mock::{Act, Mock, completion},
+    mock::{Act, Mock, answer, completion},
 };
 
 fn events(events: &[Value]) -> Act {
@@ -179,4 +179,13 @@ fn token_receipts_must_agree_with_the_usage() {
         lab.patch(json!({"models": {"m": {"receipts": "token-ids"}}})).try_run().exits(code).says(says);
         assert_eq!(mock.seen()[0].json["return_token_ids"], true);
     }
+}
+
+#[test]
+fn a_proxy_in_the_environment_carries_the_calls_to_another_host() {
+    let proxy = Mock::start(|_| answer("42"));
+    let mut lab = Lab::served("http://model.invalid/v1");
+    lab.env.extend(["http_proxy", "HTTP_PROXY"].map(|name| (name.into(), proxy.url.trim_end_matches("/v1").into())));
+    lab.run();
+    assert_eq!(proxy.seen()[0].path(), "http://model.invalid/v1/chat/completions");
 }

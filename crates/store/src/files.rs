@@ -20,7 +20,8 @@ use sealrun_core::{
     },
 };
 
-const PACK_LEVEL: i32 = 9;
+/// Much of a journal is hashes, so level 9 saves at most a twentieth more, in six times the time.
+const PACK_LEVEL: i32 = 2;
 
 /// Lists the run in a folder or a pack.
 pub fn open_run(root: &Path) -> Result<Evidence> {

@@ -189,6 +189,13 @@ fn it_serves_over_tls() {
     assert!(notary.url.starts_with("https://"));
     let run = format!("run study.json --out run --notary {}", notary.url);
     lab.audit(&run).exits(2).says("certificate");
+    // As a model's server it refuses every call, which only shows once its certificate has been accepted.
+    let direct = Lab::served(&format!("{}/v1", notary.url));
+    direct.patch(json!({"models": {"m": {"patience": 0.001}}})).try_run().says("certificate");
+    let said = Said::from(
+        direct.command("run study.json --out trusting").env("SSL_CERT_FILE", lab.path("cert.pem")).output().unwrap(),
+    );
+    assert!(!said.says("HTTP 40").err.contains("certificate"));
     lab.env.push(("SSL_CERT_FILE".into(), "cert.pem".into()));
     lab.audit(&run).exits(0);
     lab.audit(&format!("verify run --notary {}", notary.fingerprint)).exits(0);

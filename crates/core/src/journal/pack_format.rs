@@ -57,10 +57,10 @@ fn damaged(cause: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.into())
 }
 
-/// Writes files of these paths and sizes, and gives the pack's size. `open` gives the file of an index.
+/// Writes files of these paths and sizes, and gives the pack's size. `open` gives the file of each index in turn.
 pub fn write(
     files: &[(&str, u64)],
-    open: impl Fn(usize) -> io::Result<Slice>,
+    mut open: impl FnMut(usize) -> io::Result<Slice>,
     compress: Compress,
     out: &mut impl Write,
 ) -> io::Result<u64> {

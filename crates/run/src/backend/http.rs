@@ -29,7 +29,7 @@ const ANTHROPIC_VERSION: &str = "2023-06-01";
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Http {
-    client: reqwest::Client,
+    client: net::ModelClient,
     headers: HeaderMap,
     /// With one, no request goes to the server itself.
     witness: Option<Arc<Witness>>,
@@ -72,7 +72,7 @@ impl Http {
             value.set_sensitive(true);
             headers.insert(credential.0, value);
         }
-        let client = net::client(&url).build().map_err(|error| unusable(&error))?;
+        let client = net::ModelClient::new(&url).map_err(|cause| unusable(&std::io::Error::other(cause)))?;
         Ok(Self {
             client,
             headers,
@@ -94,8 +94,10 @@ impl Http {
             None => format!("{}{path}", self.base.trim_end_matches("/v1")),
         });
         let fetch = async {
-            let request =
-                self.witness.as_ref().map_or_else(|| self.client.get(url.clone()), |witness| witness.page(&url));
+            let request = self
+                .witness
+                .as_ref()
+                .map_or_else(|| self.client.request(reqwest::Method::GET, url.clone()), |witness| witness.page(&url));
             let response = request
                 .headers(self.headers.clone())
                 .timeout(DESCRIBE_TIMEOUT)
@@ -129,8 +131,8 @@ impl Http {
             net::Failed::Lost(cause) => Response::lost(cause),
         };
         let mut ticket = self.witness.as_ref().map(|witness| witness.ticket(place));
-        let request = self.client.post(url).headers(self.headers.clone()).body(body);
-        let mut response = notary::send(request, ticket.as_mut(), &deadline).await.map_err(failed)?;
+        let request = self.client.request(reqwest::Method::POST, url).headers(self.headers.clone()).body(body);
+        let mut response = notary::send(&self.client, request, ticket.as_mut(), &deadline).await.map_err(failed)?;
         let status = response.status().as_u16();
         let retry_after_ms = retry_after_ms(|name| response.headers().get(name)?.to_str().ok());
         let mut body = Vec::new();

@@ -177,7 +177,8 @@ impl Numbered {
             reply.tail = reply::error_body("notary", &format!("the notary doesn't forward {cause}")).to_string().into();
             return Ok(());
         };
-        let (request, masker) = self.state.upstreams[asked.target.upstream].request(method.clone(), path, &headers);
+        let upstream = &self.state.upstreams[asked.target.upstream];
+        let (request, masker) = upstream.request(method.clone(), path, &headers);
         drop(headers);
         let request = if method == Method::POST { request.body(body) } else { request };
         let failed = |failed| match failed {
@@ -186,7 +187,7 @@ impl Numbered {
             Failed::Late => (CallEnd::Broken, "its provider gave no answer within an hour".into()),
         };
         let mut deadline = Deadline::after(Some(PROVIDER_TIMEOUT));
-        let mut response = deadline.meet(request.send()).await.map_err(failed)?;
+        let mut response = upstream.client.send(request, &deadline).await.map_err(failed)?;
         drop(room);
         reply.status = response.status().as_u16();
         // A copy, since a header would keep its connection's whole buffer in memory.

@@ -8,10 +8,7 @@ use hyper::{
 };
 use url::Url;
 
-use crate::{
-    net::{self, root_cause},
-    notary::protocol,
-};
+use crate::{net::ModelClient, notary::protocol};
 use sealrun_core::{Error, Result, text, wire::providers};
 use sealrun_store::secrets::mask::Masker;
 
@@ -25,7 +22,7 @@ pub struct Upstream {
     url: Url,
     root: String,
     key: Option<String>,
-    client: reqwest::Client,
+    pub(super) client: ModelClient,
 }
 
 impl Upstream {
@@ -41,8 +38,7 @@ impl Upstream {
         if key.as_ref().is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
             return Err(wrong("has a key with a space, or with a character that no key has"));
         }
-        let client =
-            net::client(&url).build().map_err(|error| wrong(&format!("can't be used: {}", root_cause(&error))))?;
+        let client = ModelClient::new(&url).map_err(|cause| wrong(&format!("can't be used: {cause}")))?;
         Ok(Self { root: protocol::root(&url), url, key, client })
     }
 

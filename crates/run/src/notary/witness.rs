@@ -11,7 +11,7 @@ use std::{
 use reqwest::{RequestBuilder, Response};
 
 use super::{Notary, client::said, protocol};
-use crate::net::{self, Deadline, Failed};
+use crate::net::{self, Deadline, Failed, ModelClient};
 use sealrun_core::{
     Result,
     journal::{Digest, PublicKey, RunId},
@@ -140,12 +140,13 @@ impl Drop for Ticket {
 
 /// Sends a request to its provider, or with a ticket only through the notary.
 pub async fn send(
+    client: &ModelClient,
     request: RequestBuilder,
     ticket: Option<&mut Ticket>,
     deadline: &Deadline,
 ) -> Result<Response, Failed> {
     match ticket {
         Some(ticket) => Box::pin(ticket.send(request, deadline)).await,
-        None => deadline.meet(request.send()).await,
+        None => client.send(request, deadline).await,
     }
 }

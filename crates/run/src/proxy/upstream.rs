@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     backend::{MAX_REPLY_BYTES, Scripted, mask_errors},
-    net::{self, Deadline, root_cause},
+    net::{self, Deadline, ModelClient},
     notary::{self, Ticket},
 };
 use sealrun_core::{
@@ -79,7 +79,7 @@ pub struct Target {
     key_header: Option<&'static str>,
     timeout: Option<Duration>,
     /// Made when it is first needed, since loading the system's roots takes a while.
-    client: OnceLock<reqwest::Result<reqwest::Client>>,
+    client: OnceLock<Result<ModelClient, String>>,
 }
 
 impl Target {
@@ -94,6 +94,10 @@ impl Target {
         base.set_path(&path(base.path().trim_end_matches('/')));
         let timeout = (endpoint.timeout_ms > 0).then(|| Duration::from_millis(endpoint.timeout_ms));
         Self { base, key, key_header, timeout, client: OnceLock::new() }
+    }
+
+    fn client(&self) -> Result<&ModelClient, String> {
+        self.client.get_or_init(|| ModelClient::new(&self.base)).as_ref().map_err(String::clone)
     }
 
     /// `path` is below the route.
@@ -113,8 +117,7 @@ impl Target {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        let client =
-            self.client.get_or_init(|| net::client(&self.base).build()).as_ref().map_err(|error| root_cause(error))?;
+        let client = self.client()?;
         let request =
             client.request(exchange.method.parse().map_err(|_| "the method is unknown")?, url).headers(headers);
         Ok(if body.is_empty() && exchange.method != "POST" { request } else { request.body(body) })
@@ -190,7 +193,8 @@ impl Upstream {
         let deadline = Deadline::after(target.timeout);
         let response = async {
             let request = request.map_err(|cause| failed(AnswerEnd::NotSent, cause))?;
-            notary::send(request, ticket.as_mut(), &deadline).await.map_err(|error| match error {
+            let client = target.client().map_err(|cause| failed(AnswerEnd::NotSent, cause))?;
+            notary::send(client, request, ticket.as_mut(), &deadline).await.map_err(|error| match error {
                 net::Failed::NotSent(cause) => failed(AnswerEnd::NotSent, cause),
                 other => failed(AnswerEnd::Lost, lost(other)),
             })

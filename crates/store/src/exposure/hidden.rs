@@ -9,12 +9,13 @@ use regex::bytes::Regex;
 use super::shapes;
 use crate::secrets::{
     mask::{self, Masker},
-    tokens,
+    tokens::{self, Alphabet},
 };
 use sealrun_core::{plan::Api, wire};
 
 /// The base64 of the shortest secret that is worth searching for.
 const MIN_BASE64_BYTES: usize = 24;
+static BASE64: Alphabet = Alphabet::new(26, b"+/");
 
 /// The start of a piece of a reply, in the event of any API. The groups are the field's name and the backslashes before
 /// its quotes, of which a stream has one within a journal's line and none in a blob.
@@ -45,20 +46,19 @@ impl Revealed {
 
 /// What each stretch of base64 stands for. A stretch may be wrapped over several lines.
 pub fn in_base64(source: &[u8]) -> Revealed {
-    let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/';
     let mut revealed = Revealed::default();
     let mut decoded_to = 0;
-    for run in tokens::runs(source, MIN_BASE64_BYTES, is_base64) {
-        if run.start < decoded_to || source[run.clone()].iter().all(u8::is_ascii_hexdigit) {
+    for run in tokens::runs(source, MIN_BASE64_BYTES, &BASE64) {
+        if run.start < decoded_to {
             continue;
         }
         let mut stretch = source[run.clone()].to_vec();
         decoded_to = run.end;
         while stretch.len().is_multiple_of(4)
             && let Some(next) = after_line_break(source, decoded_to)
-            && source.get(next).is_some_and(|&byte| is_base64(byte))
+            && source.get(next).is_some_and(|&byte| BASE64.has(byte))
         {
-            decoded_to = next + source[next..].iter().take_while(|&&byte| is_base64(byte)).count();
+            decoded_to = next + BASE64.span(&source[next..]);
             stretch.extend_from_slice(&source[next..decoded_to]);
         }
         // A source that is one piece of a file may begin at any place in a group of four.

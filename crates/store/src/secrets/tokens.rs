@@ -46,13 +46,10 @@ static DETECTOR: LazyLock<Redactor> = LazyLock::new(|| {
 
 /// The place of each token with a well-known shape, in plain text or in JSON.
 pub fn find(bytes: &[u8]) -> Vec<Range<usize>> {
-    let is_part = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte);
     let mut found = Vec::new();
-    for run in runs(bytes, MIN_TOKEN_BYTES, is_part) {
+    for run in runs(bytes, MIN_TOKEN_BYTES, &TOKEN) {
         let text = str::from_utf8(&bytes[run.clone()]).expect("a run is ASCII");
-        if !text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            found.extend(in_run(text).map(|token| run.start + token.start..run.start + token.end));
-        }
+        found.extend(in_run(text).map(|token| run.start + token.start..run.start + token.end));
     }
     found
 }
@@ -72,22 +69,64 @@ fn in_run(text: &str) -> impl Iterator<Item = Range<usize>> {
     own.chain(known).filter(move |token| is_secret(&text[token.clone()]))
 }
 
-/// Each run of at least `least` bytes that are `is_part`, without the end of an escape that it begins in.
-pub fn runs(bytes: &[u8], least: usize, is_part: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
+/// A set of bytes. It is a table, since comparisons are slow on random text, where no branch can be foreseen.
+pub struct Alphabet([bool; 256]);
+
+impl Alphabet {
+    /// The digits, the first so many letters in both cases, and these signs.
+    pub const fn new(letters: u8, signs: &[u8]) -> Self {
+        let mut table = [false; 256];
+        let mut byte = 0_u8;
+        while byte < 128 {
+            let is_letter = byte.is_ascii_alphabetic() && byte.to_ascii_lowercase() - b'a' < letters;
+            table[byte as usize] = is_letter || byte.is_ascii_digit();
+            byte += 1;
+        }
+        let mut n = 0;
+        while n < signs.len() {
+            table[signs[n] as usize] = true;
+            n += 1;
+        }
+        Self(table)
+    }
+
+    pub fn has(&self, byte: u8) -> bool {
+        self.0[usize::from(byte)]
+    }
+
+    /// How many of its bytes `bytes` begin with.
+    pub fn span(&self, bytes: &[u8]) -> usize {
+        bytes.iter().position(|&byte| !self.has(byte)).unwrap_or(bytes.len())
+    }
+}
+
+static HEX: Alphabet = Alphabet::new(6, b"");
+static TOKEN: Alphabet = Alphabet::new(26, b"_-.:");
+
+/// Each run of at least `least` bytes of an alphabet, without the end of an escape that it begins in. A run of hex
+/// digits alone is taken for a hash, and left out.
+pub fn runs(bytes: &[u8], least: usize, alphabet: &Alphabet) -> impl Iterator<Item = Range<usize>> {
     let mut next = 0;
     std::iter::from_fn(move || {
         loop {
             // If the last byte of the shortest run from here is no part, no run begins before that byte.
             let shortest = bytes.get(next..next + least)?;
-            if let Some(gap) = shortest.iter().rposition(|&byte| !is_part(byte)) {
+            if let Some(gap) = shortest.iter().rposition(|&byte| !alphabet.has(byte)) {
                 next += gap + 1;
                 continue;
             }
             let start = next;
-            let length = bytes[next..].iter().take_while(|&&byte| is_part(byte)).count();
-            next += length;
+            next += HEX.span(&bytes[next..]);
+            let after_hex = alphabet.span(&bytes[next..]);
+            if after_hex == 0 {
+                continue;
+            }
+            next += after_hex;
             let skipped = (1..=5).find(|more| start + more < next && ends_with_escape(&bytes[..start + more]));
-            return Some(start + skipped.unwrap_or(0)..next);
+            let run = start + skipped.unwrap_or(0)..next;
+            if HEX.span(&bytes[run.clone()]) < run.len() {
+                return Some(run);
+            }
         }
     })
 }
