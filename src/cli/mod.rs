@@ -278,6 +278,8 @@ impl Reading {
             let (run, time) = (output::quote_path(&self.run), time.strftime("%Y-%m-%d %H:%M:%S UTC"));
             output::note(&format!("{run} was last verified at {time}, and none of its files has changed since."));
         }
+        // The program ends after this command, and freeing a large run would take a tenth of its time.
+        std::mem::forget(verification.run());
         Ok(verification)
     }
 

@@ -1,26 +1,37 @@
 //! Columns of plain text.
 
+use std::{borrow::Cow, iter::repeat_n};
+
 use unicode_width::UnicodeWidthStr;
 
 use sealrun_core::text;
 
 /// Lines the rows up under each other. A column of numbers is set to the right, headed or not.
 pub fn align(rows: &[Vec<String>]) -> String {
-    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|field| flat(field)).collect()).collect();
+    let is_plain = |field: &str| field.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    let shown = |field| if is_plain(field) { Cow::Borrowed(field) } else { flat(field).into() };
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|field| shown(field.as_str())).collect()).collect();
     let column = |index: usize| rows.iter().filter_map(move |row| row.get(index));
     let layout = |index| {
-        let numeric = rows.len() > 1 && column(index).skip(1).all(|field| field == "-" || field.parse::<f64>().is_ok());
+        let numeric =
+            rows.len() > 1 && column(index).skip(1).all(|field| *field == "-" || field.parse::<f64>().is_ok());
         (column(index).map(|field| field.width()).max().unwrap_or(0), numeric)
     };
     let layouts: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(layout).collect();
-    let line = |row: &Vec<String>| {
-        let fields = row.iter().zip(&layouts).map(|(field, &(width, numeric))| {
-            let gap = " ".repeat(width - field.width());
-            if numeric { gap + field } else { field.clone() + &gap }
-        });
-        fields.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let mut table = String::new();
+    for row in &rows {
+        let start = table.len();
+        for (field, &(width, numeric)) in row.iter().zip(&layouts) {
+            let gap = width - field.width();
+            let (before, after) = if numeric { (gap, 0) } else { (0, gap) };
+            table.extend(repeat_n(' ', before));
+            table.push_str(field);
+            table.extend(repeat_n(' ', after + 2));
+        }
+        table.truncate(start + table[start..].trim_end().len());
+        table.push('\n');
+    }
+    table
 }
 
 /// Text that stays on its line.

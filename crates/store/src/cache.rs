@@ -76,7 +76,7 @@ impl Cache {
             let kept = entry.get();
             (mark, entry, kept)
         };
-        let (begun, (mark, entry, kept)) = rayon::join(|| Begun::read(open()?), look_up);
+        let (begun, (mark, entry, kept)) = rayon::join(|| Begun::read_with_plan(open()?), look_up);
         let (verified_at, notes) = kept.as_deref().and_then(time_and_notes).unzip();
         let verification = expected.finish(begun?, &notes.unwrap_or_default())?;
         let is_worth_keeping = mark.bytes >= LEAST_BYTES && mark.changed_s + SETTLED_S < began.as_second();

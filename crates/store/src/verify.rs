@@ -55,7 +55,7 @@ impl Expectations {
 
     /// Verifies a run that has been opened.
     pub fn check(&self, evidence: Evidence) -> Result<Verification> {
-        self.finish(Begun::read(evidence)?, &Notes::default())
+        self.finish(Begun::read_with_plan(evidence)?, &Notes::default())
     }
 
     /// Goes on from the reading of `run.jsonl`. Journals that `notes` cover are not read.

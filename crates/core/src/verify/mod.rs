@@ -193,6 +193,18 @@ impl Begun {
         let mut tally = Tally::default();
         Ok(Self { log: fold::read(&evidence, &mut tally)?, evidence, tally })
     }
+
+    /// The same, while another core parses the plan.
+    pub fn read_with_plan(evidence: Evidence) -> Result<Self> {
+        let mut tally = Tally::default();
+        let mut read_ahead = None;
+        // The claims are read on this thread, so that it can reuse their memory for the attempts.
+        let log = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| read_ahead = plans::read_ahead(&evidence));
+            fold::read(&evidence, &mut tally)
+        });
+        Ok(Self { log: log?, evidence, tally: Tally { read_ahead, ..tally } })
+    }
 }
 
 fn check_run(evidence: Evidence, expected: Expected, within: Within) -> Result<Checked> {
@@ -258,6 +270,7 @@ struct Tally {
     /// Some evidence could not be followed to its end.
     unchecked: bool,
     deferred: Option<Deferred>,
+    read_ahead: Option<plans::ReadAhead>,
 }
 
 impl Tally {

@@ -5,10 +5,28 @@ use std::io::BufRead;
 use super::{Finding, FindingCode, Tally, Within, cells::Version, journals};
 use crate::{
     Result,
-    journal::{Digest, evidence::Evidence, layout},
+    event::RunCreated,
+    journal::{Digest, evidence::Evidence, layout, line::Line},
     plan::{MAX_PLAN_BYTES, Plan, Shard, Targets},
     text,
 };
+
+const FIRST_LINE_BYTES: u64 = 4 << 10;
+
+/// A plan that was parsed before it was known to be the run's.
+#[derive(Debug)]
+pub struct ReadAhead {
+    hash: Digest,
+    plan: Plan,
+}
+
+/// The plan that the first line of `run.jsonl` names. What goes wrong is left for the checks to report.
+pub fn read_ahead(evidence: &Evidence) -> Option<ReadAhead> {
+    let first_line = evidence.read(layout::RUN_JOURNAL, FIRST_LINE_BYTES).ok()??;
+    let line = Line::parse(first_line.split(|&byte| byte == b'\n').next()?)?;
+    let hash = serde_json::from_slice::<RunCreated>(line.data).ok()?.plan;
+    Some(ReadAhead { hash, plan: evidence.stream_blob(hash, MAX_PLAN_BYTES, Plan::read).ok()?.ok()?.ok()? })
+}
 
 pub fn read(
     evidence: &Evidence,
@@ -25,7 +43,12 @@ pub fn read(
         }
         return Ok(Some(Version { hash, plan: known.plan.part(shard), targets: known.targets.clone(), is_part: true }));
     }
-    let Some(plan) = read_blob(evidence, hash, Plan::read, tally)? else { return Ok(None) };
+    tally.blobs.insert(hash);
+    let plan = match tally.read_ahead.take().filter(|ahead| ahead.hash == hash) {
+        Some(ahead) => Some(ahead.plan),
+        None => read_blob(evidence, hash, Plan::read, tally)?,
+    };
+    let Some(plan) = plan else { return Ok(None) };
     if plan.is_import() {
         return Ok(Some(Version { hash, plan, targets: Targets::default(), is_part: false }));
     }

@@ -4,7 +4,7 @@ use regex::bytes::Regex;
 
 /// A credential that its surroundings give away. Each pattern ends in the value, which counts only if it looks generated,
 /// so that `api_key = settings.openai_api_key` and `postgres://user:password@db` don't.
-pub const CREDENTIALS: [&str; 7] = [
+pub const CREDENTIALS: [&str; 9] = [
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\\+[nr]|[\s+-]){0,12}([A-Za-z0-9+/]{40,64})",
     r"(?:Bearer|bearer) ([A-Za-z0-9._~+/-]{20,200})",
     r"://[A-Za-z0-9._%-]{0,80}:([A-Za-z0-9._%!$*+~-]{10,200})@",
@@ -12,7 +12,10 @@ pub const CREDENTIALS: [&str; 7] = [
     r"(?:hooks\.slack\.com/services/[A-Z0-9]{1,16}/[A-Z0-9]{1,16}|discord(?:app)?\.com/api/webhooks/\d{1,24})/([A-Za-z0-9_-]{20,200})",
     // A line of `env` or of a `.env` file, in which even a short value is hardly code.
     r#"(?:PASSW(?:OR)?D|_PASS|_PWD?)=[\\"']{0,8}([A-Za-z0-9+_-]{10,200})"#,
-    r#"(?i:passw(?:or)?d|_pass|secret|secret_key_base|(?:api|access|account|secret)[_-]?key|(?:access|api|auth|refresh)[_-]?token)(?:_\d{1,2})?[\\"']{0,8} ?[=:] ?[\\"']{0,8}([A-Za-z0-9/+_-]{16,200})"#,
+    // These names are in three patterns, since the quick search for a pattern's start takes only so many spellings.
+    r#"(?i:passw(?:or)?d|_pass)(?:_\d{1,2})?[\\"']{0,8} ?[=:] ?[\\"']{0,8}([A-Za-z0-9/+_-]{16,200})"#,
+    r#"(?i:secret(?:_key_base|[_-]?key)?|refresh[_-]?token)(?:_\d{1,2})?[\\"']{0,8} ?[=:] ?[\\"']{0,8}([A-Za-z0-9/+_-]{16,200})"#,
+    r#"(?i:(?:api|access|account)[_-]?key|(?:access|api|auth)[_-]?token)(?:_\d{1,2})?[\\"']{0,8} ?[=:] ?[\\"']{0,8}([A-Za-z0-9/+_-]{16,200})"#,
 ];
 
 /// Anything that could be a secret. Ordinary code has many of these, so only a public pack is searched for them.
