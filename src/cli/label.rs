@@ -10,6 +10,7 @@ use super::{
     Exit, Reading,
     output::{self, quote_path},
     run::runtime,
+    sharing::Accepting,
 };
 use crate::{import::ReadOptions, label::Work, loopback::Listener};
 use sealrun_core::{
@@ -19,9 +20,10 @@ use sealrun_core::{
     plan::LabelPlan,
     text::{self, count},
 };
-use sealrun_store::{disk, keys::Home};
+use sealrun_store::{disk, exposure, keys::Home};
 
 #[derive(clap::Args)]
+#[command(mut_arg("accept", |flag| flag.requires("to")))]
 #[command(group = clap::ArgGroup::new("rater").args(["person", "model"]).requires("from"))]
 pub struct Args {
     #[command(flatten)]
@@ -47,6 +49,8 @@ struct Sheets {
     /// Write the sample as a new CSV file, for a rater to fill in
     #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "out"])]
     to: Option<PathBuf>,
+    #[command(flatten)]
+    accepting: Accepting,
     /// Take the labels of a filled sheet, in CSV or Excel
     #[arg(long, value_name = "FILE", requires = "rater")]
     from: Option<PathBuf>,
@@ -159,6 +163,9 @@ impl Args {
 
     fn write_sheet(&self, work: &Work, file: &Path) -> Result<()> {
         let bytes = work.sheet()?;
+        if let Some(scanner) = self.sheets.accepting.on_secret().scanner() {
+            exposure::refuse(scanner.scan_text("the sheet", &String::from_utf8_lossy(&bytes)), "written")?;
+        }
         disk::publish_file(file, |draft| fs::write(draft, bytes).context("write", file))?;
         let file = quote_path(file);
         output::print(&format!(

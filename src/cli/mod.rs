@@ -52,7 +52,7 @@ use std::{
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use sealrun_analysis::Verification;
+use sealrun_analysis::{Verification, analysis::SampleTable};
 use sealrun_core::{
     Error, Result,
     journal::Digest,
@@ -268,18 +268,28 @@ impl Reading {
         Ok(verification)
     }
 
-    /// For a command that only looks at the run. It may rest on an earlier verification, and then says so.
+    /// For a command that only looks at the run. It may rest on an earlier verification, and then says so. It also says which scores of imported logs have other names here.
     fn verify_or_recall(&self) -> Result<Verification> {
-        let Some(cache) = Cache::locate() else { return self.verify() };
         let expected = self.expectations()?;
-        let Recalled { verification, verified_at } = cache.verify(&self.run, &expected)?;
+        let Recalled { verification, verified_at } = match Cache::locate() {
+            Some(cache) => cache.verify(&self.run, &expected)?,
+            None => {
+                Recalled { verification: sealrun_store::verify::verify_with(&self.run, &expected)?, verified_at: None }
+            }
+        };
         verification.run().map_or(Ok(()), |run| expected.remember_registry(run.id()))?;
         if let Some(time) = verified_at {
             let (run, time) = (output::quote_path(&self.run), time.strftime("%Y-%m-%d %H:%M:%S UTC"));
             output::note(&format!("{run} was last verified at {time}, and none of its files has changed since."));
         }
+        let run = verification.run();
+        for renaming in
+            run.iter().flat_map(VerifiedRun::samples).flat_map(|samples| SampleTable::new(samples).renamings())
+        {
+            output::note(&format!("Note: {renaming}"));
+        }
         // The program ends after this command, and freeing a large run would take a tenth of its time.
-        std::mem::forget(verification.run());
+        std::mem::forget(run);
         Ok(verification)
     }
 

@@ -1,4 +1,4 @@
-//! The flag that `pack`, `view --out`, `export` and `disclose` share.
+//! The flag that `pack`, `view --out`, `export`, `disclose` and `label --to` share.
 
 use sealrun_store::exposure::OnSecret;
 

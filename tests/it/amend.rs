@@ -150,8 +150,14 @@ fn a_changed_revision_stops_a_resume_until_it_is_waived() {
     lab.audit("run study.json --out run --stop-after 1").exits(3);
     lab.patch(json!({"budget": {"tokens": 99_999}})).audit("run study.json --out run --resume --stop-after 1").exits(3);
     lab.write("helper.py", "changed").resume().exits(2).says("the code has changed").says("with changes");
-    lab.audit("run study.json --out run --resume --accept-revision harmless").exits(0).says("with changes: harmless");
-    lab.audit("analyze run").exits(0).says("with changes: harmless");
+    lab.audit("run study.json --out dirty --stop-after 1").exits(3);
+    lab.audit("run study.json --out dirty --resume --stop-after 1").exits(3);
+    lab.write("helper.py", "changed again")
+        .audit("run study.json --out dirty --resume")
+        .exits(2)
+        .says("the code has changed");
+    lab.audit("run study.json --out run --resume --accept-revision harmless").exits(0).says(": harmless");
+    lab.audit("analyze run").exits(0).says("with changes").says(": harmless");
     forge::reseal(lab.edit("run/run.jsonl", r#""waiver":"harmless","#, ""));
     assert_eq!(lab.findings("run", 1), ["changed_code"]);
     assert_eq!(lab.refusals(), ["mixed_revisions"]);

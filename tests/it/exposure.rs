@@ -80,3 +80,20 @@ fn ordinary_code_is_shared_and_only_a_public_pack_asks_about_it() {
     }
     lab.audit("pack run --public --out public").exits(2).says("home path").says("private address");
 }
+
+#[test]
+fn a_sheet_for_raters_is_searched_too() {
+    let lab = Lab::new();
+    lab.tasks(2).script(json!([format!("It is 42, and {TOKEN}.")])).run();
+    let words = "label run --cells 2 --score correct --to sheet.csv";
+    lab.audit(words).exits(2).says("likely secret: ghp_").says("--accept");
+    assert!(!lab.path("sheet.csv").exists());
+    lab.audit(&format!("{words} --accept")).exits(0);
+    assert!(lab.read("sheet.csv").contains(TOKEN));
+}
+
+#[test]
+fn a_secret_in_any_of_many_files_stops_a_pack() {
+    let mock = Mock::start(|seen| answer(if seen.body.contains("Task 299?") { TOKEN } else { "42" }));
+    stops(Lab::served(&mock.url).tasks(300).run(), "pack run");
+}

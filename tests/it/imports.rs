@@ -293,7 +293,9 @@ fn a_score_that_has_to_be_renamed_is_named_wherever_its_old_name_could_mislead()
     lab.audit("import inspect log.json --out run").exits(0).says(said);
     log["eval"]["model"] = "other".into();
     lab.write("other.json", log.to_string());
-    for words in ["show run", "analyze run", "compare log.json other.json"] {
+    for words in
+        ["show run", "cells run", "query run select(status)from(cells)", "analyze run", "compare log.json other.json"]
+    {
         lab.audit(words).exits(0).says(said);
     }
     has(&lab.cells()[0], json!({"status": "completed", "score_status": 0}));

@@ -285,6 +285,7 @@ fn the_time_limit_stops_children_and_orphans_and_those_that_ignore_it() {
     let marker = format!("600.{}", std::process::id());
     let script = [
         format!("sleep {marker}1 &"),
+        format!("sleep 0.3; (env -i sleep {marker}4 &)"),
         format!("(setsid sleep {marker}2 &)"),
         format!("env -i sh -c 'trap \"\" TERM; sleep {marker}3' &"),
         "touch started; wait".into(),

@@ -102,7 +102,7 @@ PARTS = {
     "Opened": "opening:any client:str time:str",
     "Closed": "run:Id root:Digest calls:u64 receipts:Digest time:str",
     "MergedShard": "run:Id root:Digest",
-    "Revision": "version:str build:str commit:str|null dirty:bool|null",
+    "Revision": "version:str build:str commit:str|null dirty:bool|null changes?:str|null",
     "Budget": "tokens?:u64|null input_tokens?:u64|null cost_nanos?:u64|null",
     "Amount": "tokens:u64 input_tokens:u64 cost_nanos:u64",
     "Rate": "requests_per_minute?:u64|null tokens_per_minute?:u64|null concurrency?:u32|null",

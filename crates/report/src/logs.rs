@@ -7,7 +7,6 @@ use super::{
     table::{align, row},
     usage,
 };
-use sealrun_analysis::analysis::SampleTable;
 use sealrun_core::{
     imported::Samples,
     text::{self, count},
@@ -76,6 +75,5 @@ pub fn overview(run: &VerifiedRun, samples: &Samples) -> String {
         ]
     });
     let logs = align(&[vec![row!["log", "eval", "model", "arm", "statuses"]], logs.collect()].concat());
-    let renamed = SampleTable::new(samples).renamings().into_iter().map(|it| format!("Note: {it}\n")).collect();
-    sections([align(&facts), logs, renamed, audit(&samples.audit), stamps(run.stamps())])
+    sections([align(&facts), logs, audit(&samples.audit), stamps(run.stamps())])
 }

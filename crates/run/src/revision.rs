@@ -19,7 +19,7 @@ pub fn of_program() -> Revision {
         env!("SOURCE_HASH"),
     ];
     let build = format!("{:.16}", Digest::of(sources.concat().as_bytes()));
-    Revision { version: env!("CARGO_PKG_VERSION").into(), build, commit: None, dirty: None }
+    Revision { version: env!("CARGO_PKG_VERSION").into(), build, commit: None, dirty: None, changes: None }
 }
 
 /// The revision of this library and of the folder `dir`, which has the study's `file`. Without Git, the latter is unknown.
@@ -38,8 +38,13 @@ pub fn of_study(dir: &Path, file: &Path) -> Revision {
     let commit = git(&["rev-parse", "--verify", "HEAD"]);
     // Untracked files don't count, since the run itself may be among them. Nor does the
     // study file: what matters of it is in the plan, and its budget and addresses are free to change.
-    let changes = commit.as_ref().and_then(|_| {
-        git(&["status", "--porcelain", "--untracked-files=no", "--", ".", &format!(":(exclude,literal){name}")])
-    });
-    Revision { commit, dirty: changes.map(|list| !list.is_empty()), ..of_program() }
+    let but_study = format!(":(exclude,literal){name}");
+    let listed =
+        commit.as_ref().and_then(|_| git(&["status", "--porcelain", "--untracked-files=no", "--", ".", &but_study]));
+    let dirty = listed.map(|list| !list.is_empty());
+    // This patch doesn't depend on the user's settings, and has the whole hash of each changed file, be it text or not.
+    let patch = || git(&["diff-index", "--patch", "--full-index", "HEAD", "--", ".", &but_study]);
+    let changes = dirty.filter(|&dirty| dirty).and_then(|_| patch());
+    let changes = changes.map(|patch| format!("{:.16}", Digest::of(patch.as_bytes())));
+    Revision { commit, dirty, changes, ..of_program() }
 }

@@ -128,7 +128,7 @@ fn two_hundred_kills_of_the_notary_or_the_client_lose_no_receipt() {
     for _ in 0..KILLS {
         // Most kills come once calls are under way again, and some at any moment of a start.
         let before = setting.mock.count();
-        eventually(|| random.bits() % 64 == 0 || setting.mock.count() > before);
+        eventually(|| random.bits().is_multiple_of(64) || setting.mock.count() > before);
         thread::sleep(Duration::from_micros(random.bits() % 40_000));
         assert_eq!(client.try_wait().unwrap(), None, "the run ended before the last kill");
         if random.bits().is_multiple_of(2) {

@@ -16,12 +16,16 @@ pub struct Revision {
     pub commit: Option<String>,
     /// Whether tracked files in that folder, the study file aside, differ from the commit.
     pub dirty: Option<bool>,
+    /// If they do, a hash of how they differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<String>,
 }
 
 impl std::fmt::Display for Revision {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "sealrun {} (build {})", self.version, self.build)?;
-        let dirty = if self.dirty == Some(true) { " with changes" } else { "" };
+        let mut dirty = String::from(if self.dirty == Some(true) { " with changes" } else { "" });
+        dirty.extend(self.changes.iter().map(|hash| format!(" {hash:.8}")));
         self.commit.iter().try_for_each(|commit| write!(f, ", study at commit {commit:.12}{dirty}"))
     }
 }

@@ -170,8 +170,8 @@ impl RunLog {
         let known = self.claims.values().filter(|claims| claims.iter().any(has_outcome)).count() as u64;
         let claimed = amended.outcomes;
         // The amendment answers for the study's folder, but not for this program.
-        let Revision { commit, dirty, .. } = amended.revision.clone();
-        let now = self.revision.clone().map(|revision| Revision { commit, dirty, ..revision });
+        let Revision { commit, dirty, changes, .. } = amended.revision.clone();
+        let now = self.revision.clone().map(|revision| Revision { commit, dirty, changes, ..revision });
         if now != self.revision {
             self.waivers.extend(now.clone().map(|revision| (revision, amended.reason.clone())));
         }

@@ -65,7 +65,7 @@ impl Foreground {
             if self.aside { Box::new(tokio::io::stderr()) } else { Box::new(tokio::io::stdout()) };
         let (exited, after) = tokio::sync::watch::channel(false);
         let wait = async {
-            let ending = wait(&mut child, signals, self.limit.unwrap_or(Duration::MAX), &self.access.token).await;
+            let ending = wait(&mut child, signals, self.limit, &self.access.token).await;
             exited.send_replace(true);
             ending
         };
@@ -168,9 +168,11 @@ impl Signals {
 }
 
 /// The terminal gives the program its Ctrl-C, and what it makes of that is its own matter. A request to terminate and a hangup are passed on.
-async fn wait(child: &mut Child, mut signals: Signals, limit: Duration, token: &str) -> Ending {
+async fn wait(child: &mut Child, mut signals: Signals, limit: Option<Duration>, token: &str) -> Ending {
     let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-    let deadline = crate::awake::sleep(limit);
+    // Without a limit the program is not tagged, so it keeps the tag of any recorder around this one.
+    let mut offspring = Offspring::of(pid.filter(|_| limit.is_some()), token);
+    let deadline = crate::awake::sleep(limit.unwrap_or(Duration::MAX));
     let terminate = || pid.map(|pid| rustix::process::kill_process(pid, Signal::TERM));
     tokio::pin!(deadline);
     loop {
@@ -186,7 +188,6 @@ async fn wait(child: &mut Child, mut signals: Signals, limit: Duration, token: &
                 let _ = pid.map(|pid| rustix::process::kill_process(pid, Signal::HUP));
             }
             () = &mut deadline => {
-                let mut offspring = Offspring::of(pid, token);
                 offspring.signal(Signal::TERM, pid);
                 terminate();
                 see_out(child, offspring).await;
