@@ -56,7 +56,7 @@ def test_shards_with_one_requeued_merge_to_the_unsharded_result(server):
     def reply(request):
         number = int(re.search(r"record (\d)", json.dumps(request["messages"]))[1])
         if request["model"] == "grader":
-            return "VERDICT: no" if number % 2 else "VERDICT: yes"
+            return "verdict: incorrect" if number % 2 else "verdict: correct"
         told = results(request)
         if len(told) == 2 and number == 2 and not stalled.is_set():
             # Its container holds the answer by now.
