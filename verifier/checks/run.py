@@ -316,7 +316,7 @@ class Run:
         is_closed = [line.kind for line in lines] == ["labelled", "run_closed"] and not self.is_open
         order(is_plain and is_closed, "it is not just `labelled` and the close")
         named, self.has_replies = lines[0].data, False
-        self.check_close(lines[1].data, 0, 0)
+        order(not lines[1].data["scored"] and not lines[1].data.get("unscored"), "it has cells of its own")
         file = shaped(parse(self.folder.blob(named["labels"]), "bad_labels"), "LabelFile", "bad_labels")
         need(not self.depth, "bad_source", "no run builds on a labelled one")
         source = self.embedded(named)

@@ -34,10 +34,15 @@ pub fn check(contents: &Contents, tally: &mut Tally) -> Result<Option<Receipted>
     let Some((key, (_, event))) = log.created.notary.zip(log.notarized.as_ref()) else { return Ok(None) };
     tally.blobs.insert(event.receipts);
     let bytes = contents.evidence.blob(event.receipts, notary::MAX_RECEIPTS_BYTES)?;
-    let bytes = bytes.map_err(|flaw| journals::blob_finding(event.receipts, &flaw));
+    let bytes = match bytes {
+        Ok(bytes) => bytes,
+        Err(flaw) => {
+            tally.findings.push(journals::blob_finding(event.receipts, &flaw));
+            return Ok(Some(unmatched(None, "the receipts are missing or changed")));
+        }
+    };
     let closing = contents.evidence.read(layout::NOTARY, notary::MAX_CLOSING_BYTES)?;
-    let read = bytes.and_then(|bytes| {
-        let receipts = read_receipts(contents, &bytes, (event.receipts, key))?;
+    let read = read_receipts(contents, &bytes, (event.receipts, key)).and_then(|receipts| {
         let closing = closing.map(|line| read_closing(contents, &line, (event.receipts, receipts.len()), key));
         Ok((receipts, closing.transpose()?))
     });
@@ -46,9 +51,7 @@ pub fn check(contents: &Contents, tally: &mut Tally) -> Result<Option<Receipted>
         return Ok(None);
     }
     let Some(probes) = contents.probe_calls()? else {
-        let message = "the reply to a probe is missing or changed, so the receipts can't be held to the calls";
-        let unproved = vec![Finding::new(FindingCode::NoReceipts, layout::RUN_JOURNAL, None, message)];
-        return Ok(Some(Receipted { closing, unproved, ..Receipted::default() }));
+        return Ok(Some(unmatched(closing, "the reply to a probe is missing or changed")));
     };
     let calls: Vec<_> = probes.iter().chain(contents.episode_calls()).collect();
     let mut matching = Matching::new(&receipts, layout::blob(event.receipts));
@@ -59,6 +62,13 @@ pub fn check(contents: &Contents, tally: &mut Tally) -> Result<Option<Receipted>
     let (findings, found) = matching.finish(&contents.false_probes()?);
     tally.findings.extend(findings);
     Ok(Some(Receipted { closing, discarded: contents.discarded_replies(), ..found }))
+}
+
+/// What is known of a run whose calls can't be held to its receipts, for this cause.
+fn unmatched(closing: Option<Closing>, cause: &str) -> Receipted {
+    let finding =
+        Finding::new(FindingCode::NoReceipts, layout::RUN_JOURNAL, None, format!("{cause}, so no call is proved"));
+    Receipted { closing, unproved: vec![finding], ..Receipted::default() }
 }
 
 impl Contents {
