@@ -257,7 +257,7 @@ fn the_tutorial_of_a_notary_runs_live() {
     let notary = page.serve();
     let token = page.step().exits(0).out;
     let author =
-        lab.audit("key").exits(0).out.split_whitespace().find(|word| word.starts_with("SHA256:")).unwrap().to_owned();
+        lab.audit("key").exits(0).err.split_whitespace().find(|word| word.starts_with("SHA256:")).unwrap().to_owned();
     let mut page = page
         .with("http://127.0.0.1:8477", &notary.url)
         .with("=TOKEN", &format!("={}", token.trim()))
