@@ -72,7 +72,8 @@ fn time_to_verdict(dir: &Path) -> f64 {
     let began = Instant::now();
     let mut viewer = command(dir, "view run").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let url = BufReader::new(viewer.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
-    let (address, token) = (url.split('/').nth(2).unwrap(), url.split_once('?').unwrap().1);
+    let address = url.split('/').nth(2).unwrap();
+    let token = url.split_once('?').unwrap().1;
     let verdict = loop {
         let mut stream = TcpStream::connect(address).unwrap();
         write!(stream, "GET /data?at=verdict&{token} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n")

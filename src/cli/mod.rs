@@ -268,7 +268,8 @@ impl Reading {
         Ok(verification)
     }
 
-    /// For a command that only looks at the run. It may rest on an earlier verification, and then says so. It also says which scores of imported logs have other names here.
+    /// For a command that only looks at the run. It may rest on an earlier verification, and then says so.
+    /// It also says which scores of imported logs have other names here.
     fn verify_or_recall(&self) -> Result<Verification> {
         let expected = self.expectations()?;
         let Recalled { verification, verified_at } = match Cache::locate() {
@@ -279,7 +280,8 @@ impl Reading {
         };
         verification.run().map_or(Ok(()), |run| expected.remember_registry(run.id()))?;
         if let Some(time) = verified_at {
-            let (run, time) = (output::quote_path(&self.run), time.strftime("%Y-%m-%d %H:%M:%S UTC"));
+            let run = output::quote_path(&self.run);
+            let time = time.strftime(crate::view::TIME_FORMAT);
             output::note(&format!("{run} was last verified at {time}, and none of its files has changed since."));
         }
         let run = verification.run();

@@ -4,5 +4,6 @@ mod save;
 mod server;
 mod watch;
 
+pub(crate) use save::TIME_FORMAT;
 pub use save::{save, save_with};
 pub use server::Viewer;

@@ -21,10 +21,12 @@ use sealrun_store::{
 /// What a browser still opens as one file.
 const MAX_PAGE_BYTES: usize = 256 << 20;
 const BATCH: usize = 64;
+/// How the time of a verification is shown.
+pub(crate) const TIME_FORMAT: &str = "%Y-%m-%d %H:%M:%S UTC";
 
 /// A snapshot of the run at `path`, which was verified at this time.
 pub(super) fn snapshot(path: &Path, verification: &Verification, verified_at: Timestamp) -> Snapshot {
-    let checked = verified_at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
+    let checked = verified_at.strftime(TIME_FORMAT).to_string();
     let path = path.to_owned();
     Snapshot::new(verification, checked, Box::new(move || files::open_run(&path)))
 }

@@ -9,6 +9,8 @@ pub mod revision;
 
 pub mod awake;
 
+mod locks;
+
 pub mod net;
 
 pub mod process;

@@ -1,21 +1,18 @@
 //! What each client has spent and has open. A call holds its worst case until it ends, as in a run's own ledger.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use tokio::sync::Semaphore;
 
 use super::{clients::ClientLimits, refusal::Refusal};
+use crate::locks::locked;
 use sealrun_core::{event::Amount, wire::outside::MAX_BODY_BYTES};
 
 /// Bounds one client's bodies that have been read and not yet answered.
 const WAITING_BYTES: usize = 4 * MAX_BODY_BYTES;
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Counts requests, second by second.
 #[derive(Default)]

@@ -181,7 +181,8 @@ fn worst_case(demand: &Demand, body: &[u8], budget: Budget) -> Result<Amount, Re
 
 /// Reads a request as the notary does. If it would be forwarded, gives the address.
 pub fn parse_for_fuzzing(request: &hyper::Request<&[u8]>, upstreams: &[Upstream], budget: Budget) -> Option<url::Url> {
-    let (method, headers) = (request.method(), request.headers());
+    let method = request.method();
+    let headers = request.headers();
     let target = match Asked::parse(method, request.uri().path())? {
         Asked::Of(_, OfRun::Call) => {
             let target = Target::parse(method, headers, upstreams).ok()?;

@@ -13,7 +13,7 @@ use hyper::{
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
 use super::{
-    accounts::{Hold, locked},
+    accounts::Hold,
     asked::AskedCall,
     clients::Client,
     kept::{Question, Reply},
@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     backend::{MAX_REPLY_BYTES, mask_errors},
+    locks::locked,
     net::{Deadline, Failed},
     notary::protocol,
     proxy::reply::{self, Body, KEPT, Replier, Streaming, whole_events},

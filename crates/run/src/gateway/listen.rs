@@ -149,7 +149,8 @@ impl Gateway {
         let tidy = async {
             loop {
                 tokio::time::sleep(TIDY_INTERVAL).await;
-                let (state, keep) = (self.state.clone(), self.keep);
+                let state = self.state.clone();
+                let keep = self.keep;
                 let _ = tokio::task::spawn_blocking(move || state.tidy(keep)).await;
             }
         };

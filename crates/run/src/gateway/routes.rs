@@ -11,7 +11,6 @@ use hyper::{
 };
 
 use super::{
-    accounts::locked,
     asked::{self, Asked, AskedCall, OfLog, OfRun, Target, header},
     call,
     clients::Client,
@@ -21,6 +20,7 @@ use super::{
 };
 use crate::{
     backend::mask_errors,
+    locks::locked,
     net,
     notary::protocol::{self, About, Close},
     proxy::reply::{self, Body},

@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{
-    accounts::locked,
     lines::{self, Lines},
     refusal::Refusal,
 };
+use crate::locks::locked;
 use crate::notary::protocol::{self, Ended};
 use sealrun_core::{
     Error, Result,

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    accounts::{Account, Pace, locked},
+    accounts::{Account, Pace},
     clients::{Client, Clients},
     kept::Kept,
     public_log::{self, LogFile},
@@ -20,6 +20,7 @@ use super::{
     run_book::{self, RunBook},
     upstreams::Upstream,
 };
+use crate::locks::locked;
 use sealrun_core::{
     Error, Result,
     error::IoContext,

@@ -5,13 +5,16 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use reqwest::{RequestBuilder, Response};
 
 use super::{Notary, client::said, protocol};
-use crate::net::{self, Deadline, Failed, ModelClient};
+use crate::{
+    locks::locked,
+    net::{self, Deadline, Failed, ModelClient},
+};
 use sealrun_core::{
     Result,
     journal::{Digest, PublicKey, RunId},
@@ -34,10 +37,6 @@ pub struct Witness {
     unanswered: Mutex<Unanswered>,
     /// Why it has turned a call down for good, until the run has heard of that.
     refusal: Mutex<Option<String>>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Witness {

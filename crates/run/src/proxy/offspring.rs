@@ -99,6 +99,8 @@ fn living(pid: i32) -> Option<(Member, i32)> {
     let stat = String::from_utf8_lossy(&stat);
     // The fields are those of proc_pid_stat(5), from the third on. The second is a name, which may hold anything.
     let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    let (state, parent, started) = (*fields.first()?, fields.get(1)?, fields.get(19)?);
+    let state = *fields.first()?;
+    let parent = fields.get(1)?;
+    let started = fields.get(19)?;
     (state != "Z").then_some((Member { pid, started: started.parse().ok()? }, parent.parse().ok()?))
 }
