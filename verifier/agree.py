@@ -4,7 +4,7 @@
     python3 verifier/agree.py AUDIT_BINARY [--mutations N] [--seed S] [--samples FOLDER]
 
 The stored evidence is vectors/ and journals/v1. samples.py makes the new runs, which have the current rules. Neither
-verifier may find a fault in one of those.
+verifier may find a fault in one of those, and together they must have every kind of event in schemas/.
 
 They agree if they give the same verdict on each of integrity, signer, completeness, accounting and provenance, and the
 same evidence root where both give one. A run that is signed again without a change must keep its verdicts in both.
@@ -14,8 +14,8 @@ after a shared failure
     Both fail the same property. They stop at different places, so that one fails another property which the other
     leaves unproved. Neither says of such a property that it holds.
 replay
-    `audit` found a replay or score mismatch and stopped following that episode. So it leaves completeness,
-    accounting or provenance unproved, where verify.py reads on and has a verdict.
+    `audit` found a replay or score mismatch, or drift, and stopped following that episode. So it leaves
+    completeness, accounting or provenance unproved, where verify.py reads on and has a verdict.
 derivation
     `audit` fails an import's integrity with `import_mismatch` alone. verify.py doesn't read the originals.
 """
@@ -50,7 +50,7 @@ from checks.findings import BOOKS, PROPERTIES, Report  # noqa: E402
 from checks.history import journal_name  # noqa: E402
 from checks.journals import merkle_root, read_line  # noqa: E402
 from checks.run import verify  # noqa: E402
-from checks.shapes import CHOICES  # noqa: E402
+from checks.shapes import CHOICES, EPISODE_EVENTS, RUN_EVENTS, SAMPLE_EVENTS  # noqa: E402
 
 Json = dict[str, Any]
 Files = dict[str, bytes]
@@ -259,6 +259,53 @@ def rearrange_events(events: list[Json], rng: random.Random) -> str:
     return f"{rearrange(events, place, range(len(events) - 1), rng)} {kind}"
 
 
+def plan_changes(lines: list[Json]) -> Iterator[tuple[Json, str, Any]]:
+    """For each change to a plan: the object, its field and another value."""
+    study = lines[0]["study"]
+    for field, added in (("models", "other"), ("arms", "other"), ("seeds", 9)):
+        yield study, field, [*study[field], added]
+    yield study, "max_attempts", 1 - min(study["max_attempts"], 1)
+    yield study, "unknown", 1
+    yield study, "reuse", {"runs": [], **study.get("reuse", {}), "idle": ["other"]}
+    yield from ((study, field, None) for field in ("derived", "scan") if field in study)
+    if fork := study.get("derived", {}).get("fork"):
+        yield fork, "attempt", 9
+        yield study["derived"], "fork", None
+    for setup in [line["setup"] for line in lines if "setup" in line][:1]:
+        yield setup, "scorers", []
+        yield setup, "system", "Another."
+    for task in [line["task"] for line in lines if "task" in line][:1]:
+        yield task, "input", "Another?"
+
+
+def change_plan(files: Files, rng: random.Random) -> str:
+    """Changes the first plan, and mends its fingerprints and each journal's binding."""
+    old = json.loads(files["run.jsonl"].splitlines()[0])["data"]["plan"]
+    lines = [json.loads(line) for line in files.pop(f"blobs/{old}").splitlines()]
+    parent, field, value = rng.choice(list(plan_changes(lines)))
+    parent[field] = value
+    setups = [line for line in lines if "setup" in line]
+    task: Json = {}
+    cells = {}
+    for line in lines:
+        task = line if "task" in line else task
+        if cell := line.get("cell"):
+            setup, texts = setups[cell["setup"]], compact(cell["texts"]) if "texts" in cell else b""
+            cell["fingerprint"] = sha(f"{sha(compact(setup))}\n{sha(compact(task))}\n{cell['seed']}\n".encode() + texts)
+            cells[cell["id"]] = setup | task
+    plan = b"".join(compact(line) + b"\n" for line in lines)
+    files[f"blobs/{sha(plan)}"] = plan
+    for name in [name for name in files if name == "run.jsonl" or name.startswith("episodes/")]:
+        first, _, rest = files[name].partition(b"\n")
+        event = json.loads(first)
+        if event["data"]["plan"] == old:
+            event["data"]["plan"] = sha(plan)
+            if event["kind"] == "episode_started":
+                event["data"]["cell"] |= cells[event["data"]["cell"]["id"]]
+        files[name] = compact(event) + b"\n" + rest
+    return f"change the plan's {field} to {value}, and sign again" + sign_again(files, "", lambda events: "")
+
+
 def roll_back(files: Files, rng: random.Random) -> str:
     """Leaves an open run, as a crash would, in which one open journal may be torn."""
     run = [json.loads(line) for line in files["run.jsonl"].splitlines()]
@@ -289,6 +336,8 @@ def mutate(files: Files, rng: random.Random) -> tuple[bool, str]:
         return False, rng.choice(KEYLESS)(files, rng)
     if rng.random() < 0.1:
         return True, roll_back(files, rng)
+    if rng.random() < 0.1 and b'"kind":"labelled"' not in files["run.jsonl"]:
+        return True, change_plan(files, rng)
     episodes = [name for name in sorted(files) if name.startswith("episodes/")]
     target = rng.choice(episodes) if episodes and rng.random() < 0.6 else "run.jsonl"
     edit = rng.choice([change_value] * 6 + [rearrange_events] * 3 + [toggle_field])
@@ -298,7 +347,7 @@ def mutate(files: Files, rng: random.Random) -> tuple[bool, str]:
 # ---- The rule of agreement
 
 
-REPLAY_STOPS = {"replay_mismatch", "score_mismatch"}
+REPLAY_STOPS = {"replay_mismatch", "score_mismatch", "drift"}
 
 
 def agreement(theirs: Json, ours: Report) -> str | None:
@@ -400,6 +449,19 @@ def judge(case: Case) -> tuple[str, str | None, str]:
     return group, result, text
 
 
+def check_coverage(runs: list[Path]) -> None:
+    """Exits unless verify.py knows just the kinds of event that the schemas have, and these runs have each."""
+    journals = (journal.read_bytes() for run in runs for journal in run.rglob("*.jsonl"))
+    made = {read_line(line).kind for journal in journals for line in journal.splitlines()}
+    for name, known in (("run", RUN_EVENTS), ("episode", EPISODE_EVENTS), ("sample", SAMPLE_EVENTS)):
+        schema = json.loads((REPO / "schemas" / f"{name}-line.json").read_text())
+        kinds = set(re.findall(r'"kind":\{[^{}]*"const":"(\w+)"', compact(schema).decode())) - {"seal"}
+        if differing := kinds ^ known.keys():
+            sys.exit(f"checks/shapes.py and schemas/{name}-line.json differ in: {', '.join(sorted(differing))}")
+        if missing := kinds - made:
+            sys.exit(f"No run of samples.py has: {', '.join(sorted(missing))}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("audit", help="the `audit` binary")
@@ -417,6 +479,7 @@ def main() -> int:
         if not (made / "signer.pub").exists():
             samples.make(arguments.audit, Path(scratch) / "work", made, arguments.seed)
         new = sorted(path for path in made.iterdir() if path.is_dir())
+        check_coverage(new)
         valid += new
         small = [path for path in valid if path.name not in ("calculator", samples.LARGE)]
 

@@ -1,6 +1,6 @@
 """Makes runs under the current rules, with a mock of a provider on loopback, for agree.py to compare and to mutate.
 
-The runs in journals/v1 pin rules version 1. These cover what version 2 added to the books and to completeness.
+The runs in journals/v1 pin rules version 1. These have every kind of event, and every way to build on another run.
 """
 
 from __future__ import annotations
@@ -26,7 +26,8 @@ Json = dict[str, Any]
 # A status and a body. A body of text is a stream.
 Response = tuple[int, Any]
 
-ERRORS = Path(__file__).resolve().parent.parent / "crates" / "core" / "src" / "wire" / "errors.tsv"
+REPO = Path(__file__).resolve().parent.parent
+ERRORS = REPO / "crates" / "core" / "src" / "wire" / "errors.tsv"
 # The run that has hundreds of responses, and is too large to mutate.
 LARGE = "responses"
 # That of the notary in vectors/.
@@ -83,9 +84,11 @@ def stream(events: list[Json]) -> Response:
 
 
 CALL = chat("", "tool_calls", calls=True)
+RESTART = 200, json.loads(json.dumps(CALL[1]).replace("look", "restart_session"))
 BAD_CALL = error("Failed to call a function.", code="tool_use_failed")
 TOO_LARGE = error("max_tokens is too large: 9000. This model supports at most 700 completion tokens")
 OUTAGE = error("Gone for now.", 410)
+RENAMED = 200, chat()[1] | {"model": "renamed"}
 CACHED = claude(
     cache_read_input_tokens=7, cache_creation_input_tokens=30, cache_creation={"ephemeral_1h_input_tokens": 20}
 )
@@ -151,6 +154,9 @@ SCRIPTS: dict[str, list[Response]] = {
     "talk": [TOO_LARGE, chat("Hello."), chat(" "), chat("Go on."), chat("###STOP###")],
     "mute": [chat(" ")],
     "long": [CALL, CALL, CALL, error("The request exceeds the available context size."), chat("So far."), CALL, chat()],
+    "restart": [CALL, RESTART, chat()],
+    "locked-out": [CALL, error("Incorrect API key provided.", 401), CALL, chat()],
+    "renamed": [CALL, RENAMED, chat()],
     "verdict": [TOO_LARGE, chat("verdict: 1")],
 }
 
@@ -196,6 +202,8 @@ class Mock(BaseHTTPRequestHandler):
     turns: Counter[str] = Counter()
     # An outage lasts for the next request too, which is the probe.
     is_down = False
+    # From `RENAMED` on, every reply names that model.
+    is_renamed = False
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
@@ -216,7 +224,8 @@ class Mock(BaseHTTPRequestHandler):
         self.turns[key] += 1
         chosen = script[min(self.turns[key], len(script)) - 1]
         Mock.is_down = chosen is OUTAGE
-        self.send(*chosen)
+        Mock.is_renamed |= chosen is RENAMED
+        self.send(*(RENAMED if Mock.is_renamed else chosen))
 
     def send(self, status: int, body: Any) -> None:
         data = (body if isinstance(body, str) else json.dumps(body)).encode()
@@ -255,6 +264,7 @@ baseline = true
 model = "writer"
 prompt = "<<rewrite>>"
 """
+JUDGING = 'prompt = "<<verdict>> {{ answer }}"\nrange = [0, 1]\n'
 MEANINGS = '[meanings]\n"MOON" = "retry"\n"policy 7" = "refused"\n"tired" = "completed"\n'
 
 
@@ -348,15 +358,61 @@ def own_agents(lab: Lab) -> None:
     lab.study("too-large", lab.model(), TOOLS, FEW_CALLS)
     lab.run("source")
     lab.audit(f"fork @source --study study.toml --at {lab.event('source', 'generation_started', 3)} --out @fork")
-    lab.add(
-        lab.model("judge", "agent = false")
-        + '[scorers.judged]\ntype = "judge"\nmodel = "judge"\nprompt = "<<verdict>> {{ answer }}"\nrange = [0, 1]\n'
-    )
+    lab.add(lab.model("judged", "agent = false") + judge("judged"))
     lab.audit("rescore @source --study study.toml --out @rescore")
     study = lab.work / "study.toml"
     study.write_text("seeds = [0, 1]\n" + study.read_text())
     lab.run("reuse", "--reuse @rescore")
     shutil.rmtree(lab.out / "source")
+
+
+def judge(name: str) -> str:
+    return f'[scorers.{name}]\ntype = "judge"\nmodel = "{name}"\n{JUDGING}'
+
+
+def standing_scores(lab: Lab) -> None:
+    """Cells that are reused with one judge's scores, so that only another judge is asked."""
+    lab.study("plain", lab.model(), lab.model("old", "agent = false"), judge("old"))
+    lab.run("judged-once")
+    lab.add(lab.model("new", "agent = false") + judge("new"))
+    lab.run("judged-twice", "--reuse @judged-once")
+
+
+def workspaces(lab: Lab) -> None:
+    """The study's own programs: a set-up, a teardown, an observer, an intervention, a scorer and a program cell."""
+    scripts = '[workspace]\nsetup = "touch made"\nteardown = "true"\n'
+    observer = '[observe]\ncommand = ["echo", "{\\"size\\": 1}"]\nmetrics = ["size"]\n'
+    arms = '[arms.plain]\nbaseline = true\n[arms.told.intervention]\nplace = "append"\ncommand = ["echo", "Think."]\n'
+    scorer = '[scorers.checked]\ntype = "command"\ncommand = ["sh", "-c", "exit 7"]\nfail_codes = [1]\nprobe = false\n'
+    tables = lab.model(), TOOLS, LIMITS + "sessions = 2\n", scripts, observer, arms
+    lab.study("restart", *tables, scorer)
+    lab.run("scoring-failure", exits=3)
+    shutil.copytree(lab.out / "scoring-failure", lab.out / "workspace")
+    lab.study("restart", *tables, scorer.replace("exit 7", "exit 0"))
+    lab.audit("amend @workspace --study study.toml --reason repaired")
+    lab.run("workspace", "--resume")
+    lab.run("workspace-reused", "--reuse @workspace")
+    lab.study("plain", lab.model(), TOOLS, scripts.replace("touch made", "false"))
+    lab.run("no-environment", exits=3)
+    lab.study("locked-out", lab.model(), TOOLS.replace("stateless = true", ""))
+    lab.run("interrupted", exits=3)
+    lab.run("interrupted", "--resume")
+    program = {"command": ["echo", json.dumps({"metrics": {"auc": 0.5}})], "metrics": ["auc"]}
+    study = {"name": "sample", "program": program, "sandbox": {"type": "none"}}
+    (lab.work / "program.json").write_text(json.dumps(study))
+    lab.audit("run program.json --out @program")
+
+
+def sharing(lab: Lab) -> None:
+    """A registered study in shards, their merge, a rescore of that, and a copy without its targets."""
+    lab.study("plain too-large", lab.model(), TOOLS, FEW_CALLS)
+    lab.audit("register study.toml --out registration.json")
+    for shard in (1, 2):
+        lab.run(f"shard-{shard}", f"--registration registration.json --shard {shard}/2")
+    lab.audit("merge @shard-1 @shard-2 --out @merged")
+    lab.audit("rescore @merged --study study.toml --out @merged-rescored")
+    lab.audit("pack @merged-rescored --public --accept --withhold-targets --out withheld.zst")
+    lab.audit("unpack withheld.zst --out @withheld")
 
 
 def conversations(lab: Lab) -> None:
@@ -394,6 +450,12 @@ def bad_days(lab: Lab) -> None:
     lab.study("outage moved plain", lab.model(), TOOLS, FEW_CALLS)
     lab.run("outage", exits=3)
     lab.run("outage", "--resume")
+    lab.study("renamed", lab.model(), TOOLS)
+    lab.run("model-changed", exits=3)
+    lab.add('[analysis]\nwaive = { model = "The alias moves." }\n')
+    lab.audit("amend @model-changed --study study.toml --reason accepted")
+    lab.run("model-changed", "--resume")
+    Mock.is_renamed = False
     lab.study("always-fails plain", lab.model(more="patience = 0.1"), '[scorers.exact]\ntype = "match"\n')
     lab.run("given-up", exits=3)
     repaired = '[scorers.exact]\ntype = "includes"\n[meanings]\n"grammar broke" = "invalid_output"\n'
@@ -450,6 +512,17 @@ def table(lab: Lab) -> None:
     analysis = '[analysis.endpoints]\nright = { range = [0, 1] }\n[[analysis.summaries]]\nendpoint = "right"\n'
     (lab.work / "study.toml").write_text('name = "sample"\n[table]\n' + analysis)
     lab.audit("import table table.csv --study study.toml --out @table")
+
+
+def logs(lab: Lab) -> None:
+    """The originals of a stored import, imported again."""
+    stored = REPO / "journals" / "v1" / "margin"
+    imported = json.loads((stored / "run.jsonl").read_text().splitlines()[1])["data"]
+    for original in map(json.loads, (stored / "blobs" / imported["originals"]).read_text().splitlines()):
+        path = lab.work / "logs" / original["path"]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(stored / "blobs" / original["sha256"], path)
+    lab.audit("import margin logs --out @logs")
 
 
 def model_scan(lab: Lab) -> None:
@@ -526,12 +599,16 @@ def make(audit: str, work: Path, out: Path, seed: int, varied: int = 600) -> Non
         lab = Lab(audit, work.resolve(), out.resolve(), f"http://127.0.0.1:{server.server_port}")
         try:
             own_agents(lab)
+            standing_scores(lab)
+            workspaces(lab)
+            sharing(lab)
             conversations(lab)
             unexplained_endings(lab)
             bad_days(lab)
             outside_programs(lab)
             all_responses(lab, seed, varied)
             table(lab)
+            logs(lab)
             model_scan(lab)
             judged(lab)
             notarized(lab)

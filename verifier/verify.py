@@ -21,12 +21,13 @@ It leaves to `audit`:
 - whether Ollama or llama.cpp dropped input, which excuses a reply that passed a limit;
 - registration: the registration's blob is only hashed, and no timestamp or registry is read;
 - an import's derivation: that its rows and events are what its originals give;
-- that a derived plan differs from its source's only as a fork or a rescore may;
+- a fork's `ignore` patterns, and that reused cells of one task and seed began with the same observation;
 - whether `input_tokens` or `cost` left no room for work, which takes a request that was never sent; why an outside
   program's request was refused; the hash of its forwarded body (`sent`); whether it may reserve 2^21 of input or
   output; and how much input a fork's edits add to it;
 - the shape of those parts of a plan that the five properties don't read, such as its analysis;
-- packs, revoked keys, and the lines of an `allowed_signers` that have options, which are not trusted here.
+- packs, an expected root, revoked keys, and the lines of an `allowed_signers` that have options, which are not trusted
+  here.
 """
 
 import argparse

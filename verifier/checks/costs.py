@@ -22,6 +22,8 @@ def price_for(price: Json, input_tokens: int) -> Json:
 def usage_cost(price: Json | None, usage: Counts) -> int:
     if not price:
         return 0
+    if price.get("as_reported") and usage["reported_cost_nanos"]:
+        return usage["reported_cost_nanos"]
     price = price_for(price, usage["input_tokens"])
     cached, written, for_an_hour = usage["cached_tokens"], usage["cache_write_tokens"], usage["hour_cache_write_tokens"]
     millionths: int = (

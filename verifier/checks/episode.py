@@ -33,7 +33,9 @@ class Episode(Generations, OutsideRequests):
         self.verifying |= {name for server in self.setup.get("servers", []) for name in server.get("verification", [])}
         self.last_call = (inheritance.calls if inheritance else 0, 2**64)
         self.unanswered: set[tuple[int, int]] = set()
-        self.no_answer = False
+        self.no_answer = self.has_outcome = False
+        # The tree hash of the workspace that its work began with.
+        self.workspace: str | None = None
         self.status = self.reason = ""
 
     def follow(self, line: Line) -> None:
@@ -70,6 +72,7 @@ class Episode(Generations, OutsideRequests):
         self.books.counts["elapsed_ms"] = data["elapsed_ms"]
 
     def environment_ready(self, data: Json) -> None:
+        self.workspace = data.get("workspace")
         if self.inheritance:
             self.books, self.inheritance = copy.deepcopy(self.inheritance), None
             self.inherited_usage = self.books.usage.copy()
@@ -113,6 +116,7 @@ class Episode(Generations, OutsideRequests):
         self.last_input = None
 
     def outcome(self, data: Json) -> None:
+        self.has_outcome = True
         self.books.counts["violations"] += self.malformed and data["status"] == "invalid_output"
 
     def scored(self, data: Json) -> None:

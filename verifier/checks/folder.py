@@ -47,7 +47,7 @@ class Folder:
                 continue
             if entry.is_file(follow_symlinks=False):
                 self.files.add(name)
-            elif not entry.is_dir(follow_symlinks=False) or name.count("/") > 8:
+            elif not entry.is_dir(follow_symlinks=False) or name.count("/") > 1:
                 self.report.add("irregular_file", name, "it is a link, a device or a folder that is too deep")
             elif below == "sources/":
                 self.sources.add(name)
@@ -71,14 +71,14 @@ class Folder:
         need(len(data) == payload["bytes"] <= 64 * MIB, "changed_blob", "a payload doesn't have its stated size")
         return data
 
-    def check_nothing_else(self, is_open: bool, awaits_closing: bool) -> None:
+    def check_nothing_else(self, is_open: bool, awaits_closing: bool, has_episodes: bool) -> None:
         for name in sorted((self.files | self.sources) - self.named):
-            if (is_open or awaits_closing) and name.endswith(".partial"):
+            if (is_open or awaits_closing) and name.endswith(".partial") and name in self.files:
                 continue
             # Evidence that couldn't be followed may well name a blob.
             if re.fullmatch("blobs/[0-9a-f]{64}", name) and (is_open or self.report.unfollowed):
                 with self.report.checking(name):
                     self.blob(name.removeprefix("blobs/"))
                 continue
-            code = "unexpected_episode" if name.startswith("episodes/") else "unexpected_file"
+            code = "unexpected_episode" if has_episodes and name.startswith("episodes/") else "unexpected_file"
             self.report.add(code, name, "nothing names it")

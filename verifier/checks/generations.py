@@ -10,6 +10,7 @@ from .costs import reservation
 from .encoding import Json, dig, lenient
 from .findings import ledger
 from .folder import Folder
+from .plans import columns_of, is_pairwise
 from .reader import Reader
 from .reading import RELEASED, UNSETTLED, Reading
 from .requests import cap_of, checked_request, messages_size, picture_tokens
@@ -25,6 +26,8 @@ class Generations(Ledger):
         self.phase = "work"
         self.last_phase = ""
         self.scores: set[str] = set()
+        # Only a rescore has the outcomes that a pairwise scorer compares.
+        self.asks_pairwise = False
         self.worked = self.overran = self.judge_overran = False
         # The agent's latest response is malformed, and no denial has counted that yet.
         self.malformed = False
@@ -64,7 +67,7 @@ class Generations(Ledger):
             waiting = [
                 scorer
                 for scorer in self.setup["scorers"]
-                if not self.scores >= set(scorer.get("metrics") or [scorer["name"]])
+                if not self.scores >= set(columns_of(scorer)) and (self.asks_pairwise or not is_pairwise(scorer))
             ]
             found = dig(waiting[0], "kind", "judge") if waiting else None
         elif phase == "intervention":
@@ -139,7 +142,7 @@ class Generations(Ledger):
         request = self.opened(data["call"])
         reading = self.read(request, data["response"])
         if why := data.get("dismissed"):
-            is_blank = reading.is_settled and not reading.usage["output_tokens"]
+            is_blank = reading.is_settled and not reading.usage["output_tokens"] and reading.kind in ("end", "cut")
             fits = reading.is_settled if why == "other_model" else is_blank or reading.kind in ("unknown", "unreadable")
             ledger(fits and self.reader.rules > 1, "such a response can't be dismissed")
             reading = RELEASED if reading.settlement == "released" else UNSETTLED

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from .budget import Budget
 from .costs import amount
-from .encoding import Json, dig, sha
+from .encoding import Json, sha
 from .episode import Episode
 from .findings import need, order
 from .journals import Line
-from .plans import Plan, part_of, read_plan, work_of
-from .shapes import NO_OUTCOME, RETRIABLE, SCORED
+from .plans import Plan, columns_of, part_of, read_plan, work_of
+from .shapes import NO_OUTCOME, RETRIABLE, SCORED, stated
 from .wording import meaning_of
 
 if TYPE_CHECKING:
@@ -27,8 +27,9 @@ class Attempt:
     number: int
     plan: str
     meanings: Json
+    # What the preflights had found when it started.
+    models: Json
     budget: Json = field(default_factory=dict)
-    preflights: list[Json] = field(default_factory=list)
     heads: list[Json] = field(default_factory=list)
     grants: list[Json] = field(default_factory=list)
     end: Json = field(default_factory=dict)
@@ -49,8 +50,7 @@ def journal_name(cell: str, attempt: int) -> str:
 
 
 def unamendable(cell: Json) -> object:
-    scores = sorted(name for scorer in cell["setup"]["scorers"] for name in scorer.get("metrics") or [scorer["name"]])
-    return work_of(cell), scores
+    return work_of(cell), {name for scorer in cell["setup"]["scorers"] for name in columns_of(scorer)}
 
 
 class History:
@@ -58,6 +58,7 @@ class History:
 
     def __init__(self, run: Run, plan: Plan) -> None:
         self.run, self.plan = run, plan
+        self.plans = [plan]
         self.attempts: dict[str, list[Attempt]] = {}
         self.running = self.cleared = self.closed = False
         # The blob that `notarized` names.
@@ -109,10 +110,11 @@ class History:
     def preflight(self, data: Json) -> None:
         order(self.running, "a preflight comes while the run is not running")
         self.cleared = data.get("problem") is None
-        self.models = data["models"]
+        for name, found in data["models"].items() if self.cleared else ():
+            held = found if data.get("waived") else self.models.get(name, found)
+            self.models[name] = stated(held | {"learned": found.get("learned")})
         for *_, attempt in self.attempts.values():
             if not attempt.end:
-                attempt.preflights.append(self.models)
                 self.budget.check_regranted(attempt)
 
     def attempt_started(self, data: Json) -> None:
@@ -126,7 +128,7 @@ class History:
         self.expect(is_allowed, "forbidden_attempt", "a cell is run again")
         cell = self.plan.cells[data["cell"]]
         attempt = Attempt(
-            cell, data["attempt"], self.plan.digest, self.plan.meanings, self.budget.bounds, [self.models]
+            cell, data["attempt"], self.plan.digest, self.plan.meanings, dict(self.models), self.budget.bounds
         )
         attempt.follows = earlier[-1] if earlier else ""
         attempt.follows_superseded = superseded
@@ -149,6 +151,7 @@ class History:
 
     def amended(self, data: Json) -> None:
         old, self.plan, self.cleared = self.plan, read_plan(self.run.folder, data["plan"], self.run.rules), False
+        self.plans.append(self.plan)
         self.run.check_targets(self.plan)
         if shard := self.run.created.get("shard"):
             self.plan = part_of(self.plan, shard)
@@ -159,14 +162,18 @@ class History:
         underived = not (old.study.get("derived") or self.plan.study.get("derived"))
         order(underived and old.origin == self.plan.origin, "a derived plan or the origin is amended")
         outcomes = 0
-        for cell, attempts in self.attempts.items():
+        for attempts in self.attempts.values():
             outcomes += any(attempt.end and attempt.status not in NO_OUTCOME for attempt in attempts)
             attempts[-1].superseded |= data.get("rescores", False) and self.run.rules > 1
-            free = all(attempt.status in RETRIABLE for attempt in attempts)
-            both = [plan.cells[cell] for plan in (old, self.plan) if cell in plan.cells]
-            kept = len(both) == 2 and (free or unamendable(both[0]) == unamendable(both[1]))
-            self.expect(kept, "forbidden_amendment", f"the cell {cell} was run, and is dropped or changed")
         self.expect(data["outcomes"] >= outcomes, "forbidden_amendment", "an amendment understates the outcomes")
+
+    def check_amendments(self) -> None:
+        """Holds the last plan to each attempt's cell."""
+        for name, attempts in self.attempts.items() if len(self.plans) > 1 else ():
+            now = self.plan.cells.get(name)
+            binding = [attempt.cell for attempt in attempts if attempt.status not in RETRIABLE]
+            kept = now and all(unamendable(cell) == unamendable(now) for cell in binding)
+            self.expect(kept, "forbidden_amendment", f"the cell {name} was run, and is dropped or changed")
 
     def notarized(self, data: Json) -> None:
         order(self.run.created.get("notary"), "a run without a notary has receipts")
@@ -180,9 +187,9 @@ class History:
 def may_follow(earlier: list[str], max_attempts: float, superseded: bool) -> bool:
     if superseded and earlier[-1] in SCORED:
         return True
-    if earlier and earlier[-1] == "infrastructure_failure":
+    if earlier and earlier[-1] in RETRIABLE:
         return earlier.count("infrastructure_failure") < max_attempts
-    return not earlier or earlier[-1] in ("interrupted", "scoring_failure", "unexplained")
+    return not earlier or earlier[-1] in ("scoring_failure", "unexplained")
 
 
 def only_scores(before: Episode, meanings: Json) -> bool:
@@ -212,21 +219,3 @@ def check_binding(first: Line, kind: str, created: Json, expected: Json, code: s
         # As JSON, since Python takes `true`, `1` and `1.0` for equal.
         same = json.dumps(first.data.get(key), sort_keys=True) == json.dumps(value, sort_keys=True)
         need(same, code, f"its `{key}` is not this attempt's")
-
-
-def standing_scores(scored: Json, now: Json) -> set[str]:
-    """The scores that outlast an amendment that turns the cell `scored` into `now`, and has all cells scored again."""
-    before, after = scored["task"], now["task"]
-    standing: set[str] = set()
-    for scorer in scored["setup"]["scorers"]:
-        name, is_command = scorer["name"], bool(dig(scorer, "kind", "command"))
-        is_alike = (
-            scorer in now["setup"]["scorers"]
-            and before["target"] == after["target"]
-            and dig(before, "tests", name) == dig(after, "tests", name)
-            and (before.get("labels") == after.get("labels") or not is_command)
-        )
-        is_judge = dig(scorer, "kind", "judge") and not dig(scorer, "kind", "judge", "against")
-        if is_alike and (is_command or is_judge):
-            standing.update(scorer.get("metrics") or [name])
-    return standing

@@ -14,7 +14,7 @@ from .findings import Breach, Report, need
 from .folder import Folder
 from .journals import Line
 from .reading import APIS, bare_path
-from .shapes import shaped
+from .shapes import shaped, stated
 
 HELD_BACK = b"the server would drop input: the conversation doesn't fit its context"
 STAND_IN = re.compile(rb'\{"(address|base64)_of_blob":"([0-9a-f]{64})"\}')
@@ -135,7 +135,9 @@ def check_closing(line: bytes, created: Json, study: str, closed: Json) -> None:
     need(len(line) <= MIB, "bad_receipt", "the closing is too large")
     closing = statement(line, "closing", created["notary"])
     opening = {name: created.get(name) for name in ("run", "key", "plan", "registration", "shard")} | {"study": study}
-    need(closing["opened"]["opening"] == opening, "bad_receipt", "the run opened otherwise at the notary")
+    need(
+        stated(closing["opened"]["opening"]) == stated(opening), "bad_receipt", "the run opened otherwise at the notary"
+    )
     need(closed.items() <= closing["closed"].items(), "bad_receipt", "the closing has another root, count or receipts")
 
 
@@ -159,7 +161,7 @@ class Matching:
         sent = {call.place: call for call in reversed(self.calls) if call.got not in ("reused", "held_back")}
         for receipt in (receipt for receipt in self.receipts if receipt["place"] != "check"):
             call = sent.get(receipt["place"])
-            fits = call and call.request == receipt["request"] and call.api in (None, receipt["api"])
+            fits = call and call.request == receipt["request"] and call.api in (None, receipt.get("api"))
             if fits and receipt["place"] not in self.own:
                 self.own[receipt["place"]] = receipt
             else:
@@ -180,7 +182,7 @@ class Matching:
                 self.match_reply(index, call, [own] if own else lost[call.question], is_own=bool(own))
 
     def match_reply(self, index: int, call: Call, candidates: list[Json], is_own: bool) -> None:
-        alike = (each for each in candidates if call.got == "masked" or each["reply"] == call.reply)
+        alike = (each for each in candidates if call.got == "masked" or each.get("reply") == call.reply)
         found = next((each for each in alike if is_own or each["end"] == "whole"), None)
         if found and call.got != "part":
             candidates.remove(found)

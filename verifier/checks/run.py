@@ -12,22 +12,30 @@ from .encoding import MIB, Json, check_signature, dig, fingerprint, parse, sha, 
 from .episode import Episode
 from .findings import BOOKS, Report, Unfollowable, ledger, need, order
 from .folder import Folder
-from .history import (
-    Attempt,
-    History,
-    check_binding,
-    check_heads,
-    journal_name,
-    may_follow,
-    only_scores,
-    standing_scores,
-)
+from .history import Attempt, History, check_binding, check_heads, journal_name, may_follow, only_scores
 from .journals import Line, events, merkle_root, proven_root, read_checkpoint, read_journal, read_line
 from .labels import check_labels, draw
-from .plans import Plan, blob_lines, can_split, cell_id, check_rules, part_of, read_plan, shows_labels, work_of
+from .plans import (
+    Plan,
+    blob_lines,
+    can_split,
+    cell_id,
+    check_rules,
+    models_of,
+    part_of,
+    read_plan,
+    standing_scores,
+    target_hashes,
+)
 from .reader import Reader
 from .receipts import Call, Gallery, Matching, check_closing, note_call, pictures_in, probe_calls, read_receipts
-from .shapes import EPISODE_EVENTS, RUN_EVENTS, SAMPLE_EVENTS, SCORED, shaped
+from .shapes import EPISODE_EVENTS, RUN_EVENTS, SAMPLE_EVENTS, SCORED, shaped, stated
+from .sources import check_fork, check_rescore, check_reusable, check_reuse, outcome_in, reused_episode
+
+# A run within another may be incomplete, and `files` leaves no doubt about an open journal's tail.
+EXCUSED_IN_SHARD = ("incomplete_run", "shard", "torn_tail", "stale_checkpoint")
+# A merged run has spent what its shards have. No other run pays for its sources.
+EXCUSED_IN_SOURCE = (*EXCUSED_IN_SHARD, "budget_overrun")
 
 
 class Run:
@@ -43,7 +51,10 @@ class Run:
         self.scored: set[str] = set()
         self.last_plan: Plan | None = None
         self.episodes: dict[tuple[str, int], Episode] = {}
+        # How many attempts each cell has.
+        self.attempts: dict[str, int] = {}
         self.source: Run | None = None
+        self.labelled: Run | None = None
         self.reused: list[Run] = []
         self.plan: Plan | None = None
         # The runs within it, at any depth.
@@ -63,7 +74,7 @@ class Run:
                 self.check_disclosure()
             else:
                 self.check_run()
-            self.folder.check_nothing_else(self.is_open and not self.depth, self.awaits_closing)
+            self.folder.check_nothing_else(self.is_open and not self.depth, self.awaits_closing, not self.labelled)
 
     def check_run(self) -> None:
         lines, damage, torn = read_journal(self.folder.read("run.jsonl"))
@@ -86,10 +97,10 @@ class Run:
         if self.created.get("registration"):
             with self.report.checking("run.jsonl"):
                 self.folder.blob(self.created["registration"])
-        self.check_withheld()
         if self.report.imported and history and history[0].kind == "labelled":
             self.check_labelled(history)
             return
+        self.check_withheld()
         plan = read_plan(self.folder, self.created["plan"], self.rules)
         order(self.created["origin"] == plan.origin, "its origin is not its plan's")
         shard = self.created.get("shard")
@@ -122,8 +133,10 @@ class Run:
     def check_history(self, plan: Plan, lines: list[Line]) -> None:
         self.check_targets(plan)
         if derived := plan.study.get("derived"):
-            self.check_source(derived)
-        self.reused = [self.reusable(named) for named in dig(plan.study, "reuse", "runs") or []]
+            self.check_source(plan, derived)
+        self.reused = [self.embedded(named) for named in dig(plan.study, "reuse", "runs") or []]
+        for source in self.reused:
+            check_reusable(source)
         if scan := plan.study.get("scan"):
             is_plain = self.rules > 1 and not derived and not self.reused
             need(is_plain and not self.embedded(scan).is_open, "bad_source", "this can't be a model scan of that run")
@@ -133,8 +146,12 @@ class Run:
         for line in lines:
             history.follow(line)
         self.scored, self.plan = history.scored_cells(), history.plan
-        for version in (plan, history.plan):
-            self.check_reuse(version, plan)
+        self.attempts = {cell: len(attempts) for cell, attempts in history.attempts.items()}
+        history.check_amendments()
+        for version in history.plans:
+            named = [(dig(each.study, "reuse", "runs") or [], each.study.get("scan")) for each in (version, plan)]
+            need(named[0] == named[1], "bad_source", "an amendment changes `reuse.runs` or `scan`")
+            check_reuse(version, self.reused)
         for attempts in history.attempts.values():
             for attempt in attempts:
                 self.check_attempt(attempt, not (attempt.end or history.closed), derived)
@@ -160,10 +177,11 @@ class Run:
 
     def assess_notaries(self, trusted: set[str]) -> None:
         """Adds what the receipts of this run and of those within it are worth to a reader who trusts these notaries."""
-        runs = [run for run in (self, *self.within) if run.has_replies]
-        claims = any(run.created.get("notary") for run in ([self] if self.has_replies else runs))
+        top = self.labelled or self
+        runs = [run for run in (top, *top.within) if run.has_replies]
+        claims = any(run.created.get("notary") for run in ([top] if top.has_replies else runs))
         self.report.notarized = claims or bool(trusted)
-        authors = {run.created.get("key") for run in (self, *self.within)}
+        authors = {run.created.get("key") for run in (top, *top.within)}
         for run in runs if self.report.notarized else ():
             key = run.created.get("notary")
             if not key:
@@ -178,7 +196,7 @@ class Run:
 
     def check_targets(self, plan: Plan) -> None:
         if not self.withheld:
-            hashes = {sha(line.encode()) for line in blob_lines(self.folder.blob(plan.study["targets"]))}
+            hashes = target_hashes(blob_lines(self.folder.blob(plan.study["targets"])), "malformed_plan")
             wanted = {cell["task"]["target"] for cell in plan.cells.values()}
             need(wanted <= hashes, "malformed_plan", "a task's target is not among the targets")
 
@@ -206,20 +224,31 @@ class Run:
         started = events(lines[:1], EPISODE_EVENTS, self.folder)[0].data
         expected = {"plan": attempt.plan, "attempt": attempt.number, "cell": attempt.cell}
         check_binding(lines[0], "episode_started", self.created, expected)
-        found = [started.get("models", {}).items() <= models.items() for models in attempt.preflights]
-        need(any(found) or not found, "wrong_episode", "its models are not those that the preflight found")
+        called = {model["name"] for model in models_of(attempt.cell["setup"])}
+        held = {name: found for name, found in attempt.models.items() if name in called}
+        is_held = {name: stated(found) for name, found in started.get("models", {}).items()} == held
+        need(is_held, "wrong_episode", "its models are not those that the preflights found")
         check_rules(started["rules"], self.rules, "wrong_episode")
         need(started.get("meanings", {}) == attempt.meanings, "wrong_episode", "its meanings are not its plan's")
         unscored = self.unscored_before(attempt)
-        reused = any(run.has_work_of(attempt.cell) for run in self.reused)
-        rescores = bool(unscored or reused or (derived and not derived.get("fork")))
+        is_rescore = bool(derived and not derived.get("fork"))
+        reused = reused_episode(self.reused, attempt.cell)
+        # The attempt whose work this one only scores.
+        worked = unscored or reused or (outcome_in(self.source, attempt.cell) if self.source and is_rescore else None)
+        need(worked or not is_rescore, "bad_source", "the source has no outcome for this cell")
+        rescores = bool(worked)
         need(started.get("rescores", False) == rescores, "wrong_episode", "its `rescores` is wrong")
         inheritance = None if rescores else self.inheritance(attempt, derived)
         episode = Episode(self.folder, started, Reader(self.rules, attempt.meanings), inheritance)
         if before := self.episodes.get((attempt.cell["id"], attempt.number - 1)):
             episode.paid, episode.reusable = before.paid.copy(), before.paid.copy()
+        episode.asks_pairwise = is_rescore
+        if worked:
+            episode.has_outcome, episode.workspace = worked.has_outcome, worked.workspace
         if unscored:
             episode.scores, episode.no_answer = set(unscored.scores), unscored.no_answer
+        elif reused:
+            episode.scores = standing_scores(reused.cell, attempt.cell)
         if unscored and attempt.follows_superseded:
             episode.scores, episode.no_answer = episode.scores & standing_scores(unscored.cell, attempt.cell), False
         for line in events(lines[1:], EPISODE_EVENTS, self.folder):
@@ -245,61 +274,43 @@ class Run:
 
     # ---- Derived runs
 
-    def embedded(self, named: Json) -> Run:
-        """The run with this `run` and `root`, which must verify."""
+    def inner_run(self, named: Json, excused: tuple[str, ...]) -> Run:
+        """Checks the run of this `run` in sources/, and takes over its signers and its findings but the excused."""
         name = f"sources/{named['run']}"
         need(name in self.folder.sources and self.depth < 8, "bad_source", f"{name} is missing or too deep")
         self.folder.named.add(name)
         source = Run(self.folder.path / name, self.depth + 1, self.withheld)
         source.check()
         self.report.signers |= source.report.signers
-        if self.report.imported and not source.report.signers:
-            # A labelled run has the verdicts of the run within it.
-            self.report.unfollowed.add("signer")
         self.within += [source, *source.within]
         self.gallery |= source.gallery
         for finding in source.report.findings:
-            # A source may be incomplete, and `files` leaves no doubt about an open journal's tail.
-            if finding["code"] not in ("incomplete_run", "shard", "torn_tail", "stale_checkpoint"):
+            if finding["code"] not in excused:
                 self.report.add(finding["code"], f"{name}/{finding['file']}", finding["message"])
-        if source.report.unfollowed or "fails" in source.report.verdicts().values():
-            raise Unfollowable
-        same = (source.created["run"], source.report.root) == (named["run"], named["root"])
-        need(same, "bad_source", f"{name} is another run than the one that is named")
         return source
 
-    def check_source(self, derived: Json) -> None:
+    def check_is(self, named: Json) -> None:
+        """This run must verify, and have that `run` and `root`."""
+        if self.report.unfollowed or "fails" in self.report.verdicts().values():
+            raise Unfollowable
+        same = (self.created["run"], self.report.root) == (named["run"], named["root"])
+        need(same, "bad_source", f"sources/{named['run']} is another run than the one that is named")
+
+    def embedded(self, named: Json, excused: tuple[str, ...] = EXCUSED_IN_SOURCE) -> Run:
+        source = self.inner_run(named, excused)
+        source.check_is(named)
+        return source
+
+    def check_source(self, plan: Plan, derived: Json) -> None:
         self.source = source = self.embedded(derived)
         own = sorted(file for file in source.folder.files if not file.startswith("blobs/")) if source.is_open else []
         listing = "".join(f"{sha(source.folder.read(file))} {file}\n" for file in own)
         pinned = sha(listing.encode()) if source.is_open else None
         need(derived.get("files") == pinned, "bad_source", "the source has other files than the plan names")
-
-    def reusable(self, named: Json) -> Run:
-        source = self.embedded(named)
-        is_finished = source.plan and not source.is_open and len(source.scored) == len(source.plan.cells)
-        need(is_finished and not source.created.get("shard"), "bad_source", "a reused run is not whole and finished")
-        run: Run | None = source
-        while run and run.plan:
-            is_plain = run.rules > 1 and not dig(run.plan.study, "derived", "fork")
-            need(is_plain, "bad_source", "a reused run has forks, or rules version 1")
-            run = run.source
-        return source
-
-    def has_work_of(self, cell: Json) -> bool:
-        own = self.plan.cells.get(cell["id"]) if self.plan else None
-        if own is None or work_of(own) != work_of(cell):
-            return False
-        return own["task"].get("labels") == cell["task"].get("labels") or not shows_labels(cell["setup"])
-
-    def check_reuse(self, plan: Plan, first: Plan) -> None:
-        named = [dig(version.study, "reuse", "runs") or [] for version in (plan, first)]
-        need(named[0] == named[1], "bad_source", "an amendment changes the runs that are reused")
-        need(plan.study.get("scan") == first.study.get("scan"), "bad_source", "a model scan is amended")
-        if self.reused:
-            need(self.rules > 1 and not plan.study.get("derived"), "bad_source", "such a run reuses no cells")
-        for cell in plan.cells.values() if self.reused else ():
-            need(sum(run.has_work_of(cell) for run in self.reused) < 2, "bad_source", "two reused runs have one cell")
+        if fork := derived.get("fork"):
+            check_fork(plan, fork, source)
+        else:
+            check_rescore(plan, source)
 
     def inheritance(self, attempt: Attempt, derived: Json | None) -> Books | None:
         fork = dig(derived, "fork")
@@ -317,18 +328,24 @@ class Run:
         order(is_plain and is_closed, "it is not just `labelled` and the close")
         named, self.has_replies = lines[0].data, False
         order(not lines[1].data["scored"] and not lines[1].data.get("unscored"), "it has cells of its own")
-        file = shaped(parse(self.folder.blob(named["labels"]), "bad_labels"), "LabelFile", "bad_labels")
+        file = None
+        with self.report.checking("run.jsonl"):
+            self.check_withheld()
+        with self.report.checking("run.jsonl"):
+            file = shaped(parse(self.folder.blob(named["labels"]), "bad_labels"), "LabelFile", "bad_labels")
         need(not self.depth, "bad_source", "no run builds on a labelled one")
-        source = self.embedded(named)
-        plan = source.last_plan
-        is_whole = plan and plan.digest == self.created["plan"] and not source.is_open
-        need(is_whole and not source.created.get("shard"), "bad_source", "this is not the whole, closed run")
+        self.labelled = source = self.inner_run(named, excused=())
         self.report.imported = source.report.imported
-        for finding in source.report.findings:
-            if finding["code"] == "incomplete_run":
-                self.report.add(finding["code"], f"sources/{named['run']}/{finding['file']}", finding["message"])
-        analysis = file.get("analysis") or (plan.study["analysis"] if plan else {})
-        check_labels(file["raters"], analysis.get("labels", {}), draw(named["root"], source.scored))
+        self.report.unfollowed |= source.report.unfollowed | (set() if source.report.signers else {"signer"})
+        with self.report.checking("run.jsonl"):
+            source.check_is(named)
+            plan = source.last_plan
+            is_whole = plan and plan.digest == self.created["plan"] and not source.is_open
+            need(is_whole and not source.created.get("shard"), "bad_source", "this is not the whole, closed run")
+            if file and plan:
+                stated_samples = (file.get("analysis") or plan.study["analysis"]).get("labels", {})
+                samples = shaped(stated_samples, "{LabelPlan}", "bad_labels")
+                check_labels(file["raters"], samples, draw(named["root"], source.scored))
 
     # ---- Shards
 
@@ -343,7 +360,7 @@ class Run:
         # A shard that can't be followed must not hide what is wrong with a later one.
         for named in listed:
             with self.report.checking("run.jsonl"):
-                shards.append(self.embedded(named))
+                shards.append(self.embedded(named, EXCUSED_IN_SHARD))
         if len(shards) < len(listed):
             raise Unfollowable
         for index, (named, shard) in enumerate(zip(listed, shards, strict=True), 1):
@@ -354,6 +371,7 @@ class Run:
             need(fits and not shard.is_open, "bad_source", f"{named['run']} is not its closed shard {index}")
             self.scored |= shard.scored
             self.episodes |= shard.episodes
+            self.attempts |= shard.attempts
         for close in lines[1:]:
             self.check_close(close.data, len(self.scored), len(plan.cells))
         if len(lines) == 1 or len(self.scored) < len(plan.cells):
@@ -368,7 +386,7 @@ class Run:
         expected = logs if plan.study.get("logs") else ["imported"]
         order(not kinds or kinds == expected, "its events are not those of an import")
         with self.report.checking("run.jsonl", *BOOKS):
-            order(kinds or not close, "it is closed, and has imported nothing")
+            order(kinds, "it has imported nothing")
         for line in lines[:1]:
             self.check_originals(line.data)
         statuses = {line.data["cell"]: self.check_sample(line.data) for line in lines[1:]}
@@ -414,11 +432,11 @@ class Run:
     def check_withheld(self) -> None:
         if "withheld" not in self.folder.files:
             return
+        self.withheld = True
         text = f"sealrun withheld v1\n{self.created['run']}\n{self.report.root}\n"
         note = self.folder.read("withheld").decode(errors="replace")
         need(note.startswith(text) and note.endswith("\n"), "bad_signature", "`withheld` is not this run's note")
         check_signature(self.created["key"], unbase64(note[len(text) : -1]), text)
-        self.withheld = True
 
     def check_disclosure(self) -> None:
         content = self.folder.read("disclosure.json")
@@ -447,7 +465,7 @@ class Run:
         if self.report.unfollowed:
             raise Unfollowable
         given = disclosure["targets"]
-        exact = given == sorted(set(given)) and {sha(line.encode()) for line in given} == targets
+        exact = given == sorted(set(given)) and target_hashes(given, "bad_disclosure") == targets
         need(exact, "bad_disclosure", "its targets are not those of its episodes")
 
     def proven_attempts(self, proven: list[Json]) -> list[Json]:
@@ -464,6 +482,7 @@ class Run:
             need(proven_root(line.raw, line.seq, size, proof) == root, "bad_disclosure", "a line is not in the run")
         need(is_known, "unknown_format", "the format is not 1")
         events(lines, RUN_EVENTS, self.folder)
+        need(lines[0].data["origin"] != "imported", "bad_disclosure", "an import has no attempts")
         self.bind(lines[0])
         self.report.signers.add(fingerprint(bytes.fromhex(self.created["key"])))
         self.report.root = root.hex()
@@ -483,9 +502,12 @@ class Run:
         check_binding(first, "episode_started", self.created, {})
         cell, setup_text = first.data["cell"], spelled(first.raw.decode(), "data", "cell", "setup")
         is_own = cell["id"] == end["cell"] == cell_id(setup_text, cell["seed"], cell["task"]["id"])
-        need(is_own, "wrong_episode", "it is another cell's")
+        need(is_own and cell["setup"]["scorers"], "wrong_episode", "it is another cell's, or has no scorer")
         meanings = first.data.get("meanings", {})
-        return Attempt(cell, end["attempt"], first.data["plan"], meanings, follows=follows, heads=[end], end=end)
+        models = {name: stated(found) for name, found in first.data.get("models", {}).items()}
+        return Attempt(
+            cell, end["attempt"], first.data["plan"], meanings, models, follows=follows, heads=[end], end=end
+        )
 
 
 def verify(path: Path, trust: set[str], notaries: set[str]) -> Report:

@@ -14,6 +14,7 @@ from .findings import need
 from .phrases import PROVIDERS
 
 SCALARS = {"Digest": "[0-9a-f]{64}", "Id": "[0-9a-f]{32}", "CellId": "[0-9a-f]{16}", "str": "(?s).*"}
+SCALARS["Place"] = r"check|probe\.[0-9a-f]{32}|[0-9a-f]{16}(\.(0|[1-9][0-9]*)){3}"
 BINDING = "format:u32 key:Digest run:Id plan:Digest origin:executed|observed|imported"
 ATTEMPT = "cell:CellId attempt:u32 salt:Id"
 RUN_EVENTS = {
@@ -49,7 +50,7 @@ EPISODE_EVENTS = {
     "generation_started": "call:u64 try:u64 phase:Phase reserved:Reservation request:Delta",
     "generation_finished": """call:u64 try:u64 elapsed_ms:u64 response:Response masked?:bool settlement:Settlement
         dismissed?:outage|other_model|null reused?:bool usage?:Usage|null""",
-    "given_up": "...",
+    "given_up": "",
     "model_changed": "model:str id:str",
     "request_started": """call:u64 request:Asked role?:str|null edits?:{any} replaced?:[u64] sent?:Digest|null
         reserved:Reservation""",
@@ -62,9 +63,9 @@ EPISODE_EVENTS = {
     "session_reset": "call:u64 try:u64 elapsed_ms:u64 session:u64 before?:Digest|null after?:Digest|null",
     "compacted": "by:dropping|summary messages:u64 cause:str",
     "report_started": "limit:tokens|tool_calls|model_calls|input_tokens|cost",
-    "program_started": "...",
+    "program_started": "",
     "program_finished": "elapsed_ms:u64 result:ProgramResult artifacts?:{Payload}",
-    "interrupted": "...",
+    "interrupted": "",
     "state_read": "tools?:{ToolResult} tests?:TestsRun|null",
     "workspace_saved": "tree:Digest diff:Payload changes:Payload omitted?:u64 ignored?:u64 masked?:bool",
     "outcome": "status:Status reason?:str answer:Payload",
@@ -83,9 +84,9 @@ SAMPLE_EVENTS = {
     "tool_logged": "id?:str name?:str arguments?:str output?:str error?:str|null denial?:str|null",
     "reset_logged": "session:u64",
     "note_logged": "about:str text:str",
-    "score_logged": "name:str value:number|null logged:str explanation?:str",
-    "sample_ended": """status:Status reason?:str answer:str usage:Usage|null cost_nanos:u64|null seconds:number|null
-        counters?:{u64}""",
+    "score_logged": "name:str value?:number|null logged:str explanation?:str",
+    "sample_ended": """status:Status reason?:str answer:str usage?:Usage|null cost_nanos?:u64|null
+        seconds?:number|null counters?:{u64}""",
 }
 PARTS = {
     "Signed": "run:Id key:Digest ...",
@@ -95,14 +96,16 @@ PARTS = {
     "Syntax": "separator:comma|tab|semicolon|bar|space padded:bool quoting:double|none header_line:u32 row_names?:bool",
     "Xlsx": "xlsx:Worksheet",
     "Worksheet": "sheet:str header_row:u32",
-    "Receipt": """run:Id number:u64 place:str upstream:str api:str|null model:str|null request:Digest earlier:u64|null
-        time:str end:whole|not_sent|broken|cut reply:Replied|null usage:Usage|null""",
+    "Receipt": """run:Id number:u64 place:Place upstream:str api?:Api|null model?:str|null request:Digest
+        earlier?:u64|null time:str end:whole|not_sent|broken|cut reply?:Replied|null usage?:Usage|null""",
     "Replied": "status:u16 sha256:Digest",
-    "Closing": "opened:Opened closed:Closed siblings:[any] unlisted:u64 checkpoint:str",
-    "Opened": "opening:any client:str time:str",
+    "Closing": "opened:Opened closed:Closed siblings:[Sibling] unlisted:u64 checkpoint:str",
+    "Sibling": "run:Id client:str time:str shares:[client|registration|plan|study] root?:Digest|null",
+    "Opened": "opening:Opening client:str time:str",
+    "Opening": "run:Id key:Digest study:str plan:Digest registration?:Digest|null shard?:Shard|null",
     "Closed": "run:Id root:Digest calls:u64 receipts:Digest time:str",
     "MergedShard": "run:Id root:Digest",
-    "Revision": "version:str build:str commit:str|null dirty:bool|null changes?:str|null",
+    "Revision": "version:str build:str commit?:str|null dirty?:bool|null changes?:str|null",
     "Budget": "tokens?:u64|null input_tokens?:u64|null cost_nanos?:u64|null",
     "Amount": "tokens:u64 input_tokens:u64 cost_nanos:u64",
     "Rate": "requests_per_minute?:u64|null tokens_per_minute?:u64|null concurrency?:u32|null",
@@ -143,8 +146,11 @@ PARTS = {
     "TestReport": "cases:Payload flaw?:str|null undone?:[str]",
     "Cell": "id:CellId seed:u64 task:Task setup:Setup texts?:{any}|null",
     "PlannedCell": "id:CellId setup:u64 seed:u64 texts?:{any}|null fingerprint:Digest",
-    "Study": """rules?:u32 seeds:[u64] max_attempts:u32 meanings?:{Meaning} targets:Digest derived?:Derived|null
-        reuse?:Reuse scan?:ModelScan|null ...""",
+    "Study": """name:str rules?:u32 models:[str] arms:[str] baseline:str vary?:[any] order_seed?:u64 parameters?:[str]
+        selected?:Digest|null seeds:[u64] tasks:{any} labels:[str] max_attempts:u32 meanings?:{Meaning} targets:Digest
+        table?:{any}|null logs?:bool derived?:Derived|null reuse?:Reuse scan?:ModelScan|null analysis:{any}""",
+    "Target": "salt:Id task:str target:any digits?:any hidden?:{any}|null",
+    "LabelPlan": "cells:u64 score?:str|null question?:str|null verdicts?:{number} range?:[number]|null",
     "ChatFields": """messages?:str|null task?:str|null model?:str|null arm?:str|null seed?:str|null target?:str|null
         scores?:[str]""",
     "ModelScan": "run:Id root:Digest name:str question:str reasoning?:bool context_tokens:u64",
@@ -153,11 +159,16 @@ PARTS = {
     "Reuse": "runs:[ReusedRun] idle?:[str]",
     "ReusedRun": "run:Id root:Digest",
     "Derived": "run:Id root:Digest files?:Digest|null fork?:Fork|null",
-    "Fork": "cell:CellId attempt:u32 call:u64 ...",
-    "Task": "id:str input:str target:Digest ...",
-    "Setup": "model:Model arm:str tools:[Tool] limits:Limits on_invalid:end|tell scorers:[Scorer] ...",
-    "Model": "name:str api:openai-chat|openai-responses|anthropic model:str min_cap:u64 price?:Price|null ...",
-    "Price": "input:u64 cached_input:u64 cache_write:u64 output:u64 long?:LongPrice|null",
+    "Fork": "cell:CellId attempt:u32 at:u64 call:u64 workspace?:Digest|null edits?:[any] ignore?:[str]",
+    "Task": """id:str input:str pictures?:[any] messages?:[any] system?:str tools?:[any]|null workspace?:Workspace|null
+        harbor?:{any}|null labels?:{any} tests?:{[str]} target:Digest""",
+    "Workspace": "files:Digest ...",
+    "Setup": """model:Model arm:str point?:{any} settings?:{any} system?:str messages?:[any] prepend_input?:str
+        append_input?:str intervention?:{any}|null observer?:{any}|null program?:{any}|null agent?:{any}|null user?:any
+        tools:[Tool] state_tools?:[Tool] servers?:[any] sandbox?:{any}|null limits:Limits compaction?:{any}|null
+        on_invalid:end|tell tell_budget:bool tell_only_with_tools?:bool scorers:[Scorer]""",
+    "Model": "name:str api:Api model:str min_cap:u64 price?:Price|null ...",
+    "Price": "input:u64 cached_input:u64 cache_write:u64 output:u64 as_reported?:bool long?:LongPrice|null",
     "LongPrice": "above:u64 input:u64 output:u64",
     "Tool": "name:str verification:bool ...",
     "Scorer": "name:str metrics?:[str] kind:any",
@@ -180,6 +191,7 @@ PAUSES = (
 REJECTIONS = "tokens model_calls input_tokens cost unmeterable too_large diverged abandoned failed undeclared_model"
 CHOICES = {
     "Payload": "str|Blob",
+    "Api": "openai-chat|openai-responses|anthropic",
     "Labels": "{number}",
     "Status": "|".join((*SCORED, *NO_OUTCOME, "scoring_failure")),
     "Pause": "|".join(PAUSES.split()),
@@ -225,6 +237,12 @@ def has_type(value: Any, kind: str, blobs: list[Json]) -> bool:
     if kind == "Blob" and isinstance(value, dict):
         blobs.append(value)
     return has_fields(value, PARTS[kind], blobs) if kind in PARTS else kind in ("any", value)
+
+
+def stated(fields: Json) -> Json:
+    """Without the fields that may be left out, since they are 0, false, null or empty."""
+    inner = {name: stated(value) if isinstance(value, dict) else value for name, value in fields.items()}
+    return {name: value for name, value in inner.items() if value}
 
 
 def shaped(value: Any, kind: str, code: str) -> Any:

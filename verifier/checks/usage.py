@@ -18,12 +18,11 @@ def details(stated: Json, name: str) -> dict[str, int | None]:
 
 def reported_cost(stated: Json) -> int:
     dollars, ticks = stated.get("cost"), optional(stated, "cost_in_usd_ticks", int) or 0
-    if isinstance(dollars, bool) or not isinstance(dollars, int | float):
+    upstream = dig(stated, "cost_details", "upstream_inference_cost") if stated.get("is_byok") is True else 0
+    parts = [part for part in (dollars, upstream) if isinstance(part, int | float) and not isinstance(part, bool)]
+    if len(parts) < 2:
         return -(-ticks // 10)
-    upstream = dig(stated, "cost_details", "upstream_inference_cost")
-    if stated.get("is_byok") is True and type(upstream) in (int, float):
-        dollars += upstream
-    nanos = min(max(dollars, 0), 2**64) * 1e9
+    nanos = min(max(sum(parts), 0), 2**64) * 1e9
     # Python's own `round` takes a half to the even number.
     return min(math.floor(nanos) + (nanos % 1 >= 0.5), 2**64 - 1)
 
