@@ -2,7 +2,7 @@
 //! any release may change it.
 
 pub use crate::cli::{
-    cell_id, describe_forecast, describe_summary, earlier_run, error_text, main, main_as, new_folder, runtime,
+    Trusting, cell_id, describe_forecast, describe_summary, earlier_run, error_text, main, main_as, new_folder, runtime,
 };
 pub use sealrun_core::ledger;
 pub use sealrun_core::notary;

@@ -135,7 +135,7 @@ fn open(path: &Path) -> Result<Part> {
         );
     }
     if log.notarized.is_some() && !evidence.has(layout::NOTARY) {
-        let hint = format!("fetch it with `audit close {name} --notary URL`");
+        let hint = format!("fetch it with `audit close {name} --notary-url URL`");
         return Err(refusal(format!("{name} lacks its notary's closing")).hint(hint));
     }
     let Some((_, closed)) = log.closed.clone().filter(|_| log.is_final()) else {

@@ -37,14 +37,16 @@ for _ in {1..100}; do
     sleep 0.1
 done
 
-# A Codex that the recorder doesn't catch goes to this address, and so never to its default one.
+# A program that the recorder doesn't catch goes to this address, and so never to its default one.
 config="openai_base_url = \"$mock/missed\""
+settings="{\"env\": {\"ANTHROPIC_BASE_URL\": \"$mock/missed\"}}"
 
 # Runs `audit` with none of the programs' earlier state. Its paths are in the prompts, so they are the same each time.
 # Codex makes no helpers for a home below TMPDIR. HTTPS_PROXY brings both programs' telemetry to the mock, which refuses it.
 fresh() {
     rm -rf "${root:?}"/{home/.codex,home/.claude,home/.claude.json,work,tmp}
-    mkdir -p "$root"/{home/.codex,work,tmp}
+    mkdir -p "$root"/{home/.codex,home/.claude,work,tmp}
+    echo "$settings" >"$root/home/.claude/settings.json"
     echo "$config" >"$root/home/.codex/config.toml"
     (cd "$root/work" && timeout 120 env -i HOME="$root/home" TMPDIR="$root/tmp" PATH="$path" \
         HTTPS_PROXY="$mock" NO_PROXY=127.0.0.1 "$@" </dev/null)

@@ -8,7 +8,7 @@ from typing import Literal
 from ._errors import Error
 from ._program import audit, flags
 from ._results import Result
-from ._run import Run, StrPath
+from ._run import Keys, Run, StrPath, listed_keys
 
 
 def import_logs(
@@ -49,11 +49,12 @@ def scan(
     *paths: StrPath,
     patterns: Mapping[str, str] | None = None,
     tasks: StrPath | None = None,
+    skip_broken: bool = False,
     fields: Mapping[str, str | list[str]] | None = None,
 ) -> Result:
     """Scans another harness's logs where they are. `Run.scan` takes further kinds of check."""
     named = [f"{name}={pattern}" for name, pattern in (patterns or {}).items()]
-    given = flags(pattern=named, tasks=tasks, **(fields or {}))
+    given = flags(pattern=named, tasks=tasks, skip_broken=skip_broken, **(fields or {}))
     text = functools.cache(lambda: audit("scan", *given, "--", *paths).rstrip())
     return Result(json.loads(audit("scan", "--json", *given, "--", *paths)), text)
 
@@ -68,7 +69,12 @@ def compare(
     missing: Literal["drop-task", "as-worst"] | None = None,
     worst: float | None = None,
     alpha: float = 0.05,
-    trust: StrPath | None = None,
+    fail_if_worse: bool = False,
+    margin: float | None = None,
+    significantly: bool = False,
+    figures: StrPath | None = None,
+    skip_broken: bool = False,
+    trust: Keys = (),
 ) -> Result:
     """Pairs runs or foreign logs by task, and tests each difference from the first. A refusal raises `Error`.
 
@@ -76,11 +82,12 @@ def compare(
     """
     named = {"score": scores, "lower_is_better": lower_is_better, "higher_is_better": higher_is_better}
     lists = {name: [given] if isinstance(given, str) else list(given) for name, given in named.items()}
-    trusted = [key for run in paths if isinstance(run, Run) for key in run._trust]
-    given = flags(**lists, rank=rank, pairs=pairs, missing=missing, worst=worst, alpha=alpha, trust=[trust, *trusted])
-    given += flags(notary=[key for run in paths if isinstance(run, Run) for key in run._notaries])
+    given = flags(**lists, rank=rank or figures is not None, pairs=pairs, missing=missing, worst=worst, alpha=alpha)
+    given += flags(fail_if_worse=fail_if_worse, margin=margin, significantly=significantly)
+    given += flags(skip_broken=skip_broken, trust=listed_keys(trust))
+    given += dict.fromkeys(flag for run in paths if isinstance(run, Run) for flag in flags(**run._trusting))
     text = functools.cache(lambda: audit("compare", *given, "--", *paths).rstrip())
-    found = json.loads(audit("compare", "--json", *given, "--", *paths))
+    found = json.loads(audit("compare", "--json", *given, *flags(figures=figures), "--", *paths))
     if found["refusals"]:
         raise Error(text())
     return Result(found, text)

@@ -36,9 +36,20 @@ def fingerprint(value: object, ignore: Collection[str] = ()) -> str:
     return hasher.hash.hexdigest()
 
 
+def variables(value: object, ignore: Collection[str] = ()) -> list[tuple[str, bytes]]:
+    """Each variable and attribute that the fingerprint covers, with a hash of all up to its end.
+
+    Where two such lists first differ, they name what has changed.
+    """
+    hasher = _Hasher(ignore)
+    hasher.add(value)
+    return [*hasher.trail, ("its value", hasher.hash.digest())]
+
+
 class _Hasher:
     def __init__(self, ignore: Collection[str]) -> None:
         self.hash = hashlib.sha256()
+        self.trail: list[tuple[str, bytes]] = []
         self.ignore = ignore
         # The values that are being taken in, which a circle leads back to.
         self.open: set[int] = set()
@@ -68,6 +79,7 @@ class _Hasher:
             if name not in self.ignore:
                 self.note(name)
                 self.add(value)
+                self.trail.append((name, self.hash.digest()))
 
     def add_parts(self, value: Any) -> None:
         kind = type(value)
@@ -96,7 +108,11 @@ class _Hasher:
 
     def add_function(self, function: FunctionType) -> None:
         code = function.__code__
-        self.add([function.__defaults__, function.__kwdefaults__, vars(function).get("__wrapped__")])
+        given_last = zip(
+            reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
+        )
+        self.add_named(dict(given_last) | (function.__kwdefaults__ or {}))
+        self.add(vars(function).get("__wrapped__"))
         self.add_named(dict(zip(code.co_freevars, map(_held, function.__closure__ or ()), strict=True)))
         self.note(text_of(code))
         if not is_own_file(code.co_filename):

@@ -25,6 +25,7 @@ from . import _roles, _targets
 from ._errors import Broken, ToolError, Unusable
 from ._fingerprint import fingerprint
 from ._marks import mark_of
+from ._shared_state import Watch
 
 if TYPE_CHECKING:
     import asyncio
@@ -57,6 +58,7 @@ class Host:
         self.failure: BaseException | None = None
         """The first exception that a function raised."""
         self._served: dict[str, _roles.Served] = {}
+        self._watches: dict[str, Watch] = {}
         self._states: dict[str, State] = {}
         self._open: dict[int, Future[Any] | None] = {}
         self._lock = threading.Lock()
@@ -136,14 +138,22 @@ class Host:
         if name not in self.targets:
             self.targets[name] = _targets.load(name, self.folder)
         served = self._served[name] = _roles.serve(request["role"], self.targets[name], request.get("given"))
-        source = self.hash_of(name)
-        self.sources[name] = self.aliases.get(source, source)
+        target, source = self.targets[name], self.hash_of(name)
+        if request["role"] == "tool" and not isinstance(target, _targets.Adapter):
+            self._watches[name] = Watch(_targets.hashed_part(target), mark_of(target).ignore)
+        # A tool that has changed is another tool.
+        self.sources[name] = source if name in self._watches else self.aliases.get(source, source)
         return served
 
     def _run(self, request: Request, call: Callable[[], Any], write: Callable[[Any], str]) -> None:
+        def answer(result: Any) -> None:
+            if watch := self._watches.get(request["name"]):
+                watch.after_call()
+            self._answer(request, "ok", write(result))
+
         async def finish(pending: Awaitable[Any]) -> None:
             try:
-                self._answer(request, "ok", write(await pending))
+                answer(await pending)
             except BaseException as error:
                 self._fail(request, error)
 
@@ -152,7 +162,7 @@ class Host:
                 return
             result = call()
             if not inspect.isawaitable(result):
-                return self._answer(request, "ok", write(result))
+                return answer(result)
             waiting = self._on_loop(finish(result))
             with self._lock:
                 if request["id"] in self._open:

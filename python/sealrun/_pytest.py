@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shutil
+import tempfile
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pytest
 
 from ._errors import Error
 from ._offline import Offline
-from ._program import flags
+from ._program import audit, flags
 from ._recorder import Recorder
 
 MARK = "sealrun"
@@ -25,7 +26,7 @@ class Session:
     """One marked test, from its set-up to its teardown."""
 
     def __init__(self, item: pytest.Item, keys: dict[str, Any]) -> None:
-        if unknown := keys.keys() - {"ignore", "allow_hosts", *LIMITS}:
+        if unknown := keys.keys() - {"ignore", "allow_hosts", "accept", *LIMITS}:
             raise Error(f"the mark `sealrun` has no keyword `{min(unknown)}`")
         self.path = recording_of(item)
         self.draft = self.path.with_name(self.path.name + ".new")
@@ -38,6 +39,7 @@ class Session:
             words = ["record", *flags(out=self.draft, **{name: keys.get(name) for name in LIMITS})]
         else:
             words = ["replay", str(self.path), *flags(ignore=keys.get("ignore"))]
+        self.accepts_secrets = keys.get("accept", False)
         self.offline = Offline(keys.get("allow_hosts", ()))
         self.recorder: Recorder | None = Recorder(words, item.config.rootpath)
         self.patch = pytest.MonkeyPatch()
@@ -70,7 +72,7 @@ class Session:
             return f"The recording is incomplete: {summary['cause']}"
         if any(stamp["code"] == "no_calls" for stamp in summary["stamps"]):
             return "The test made no call through the proxy. Its client must use OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
-        return None
+        return None if self.accepts_secrets else secrets_in(self.draft)
 
     def close(self) -> None:
         try:
@@ -96,6 +98,17 @@ def recording_of(item: pytest.Item) -> Path:
     if plain != name or parameters != parameters.lower():
         plain += "-" + hashlib.sha256(name.encode()).hexdigest()[:8]
     return item.path.parent / "recordings" / item.path.stem / plain
+
+
+def secrets_in(recording: Path) -> str | None:
+    """A recording is made to be committed, so it must pass the search that a pack gets."""
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            audit("pack", *flags(out=Path(scratch, "recording.zst")), "--", recording)
+        except Error as error:
+            found = str(error).partition("\nhint:")[0]
+            return f"The recording is not kept: {found}\nIf that is no secret, mark the test with `accept=True`."
+    return None
 
 
 def describe(replay: dict[str, Any]) -> str | None:

@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
-from ._errors import UnprovedWarning
+from ._errors import Error, UnprovedWarning
 from ._program import audit, flags
 from ._results import Result, as_html
 
@@ -21,7 +21,15 @@ Table: TypeAlias = Any
 Keys: TypeAlias = StrPath | Iterable[StrPath]
 
 
-def open(path: StrPath, *, trust: Keys = (), root: str | None = None, notary: Keys = ()) -> "Run":
+class Expectations(TypedDict, total=False):
+    trust: Keys
+    root: str | None
+    notary: Keys
+    tsa_roots: Keys
+    registry: StrPath | None
+
+
+def open(path: StrPath, **expected: Unpack[Expectations]) -> "Run":
     """Verifies a run's folder or pack, and raises `EvidenceError` if its evidence is wrong.
 
     A run that is incomplete, or whose signer you don't trust, opens with an `UnprovedWarning`.
@@ -30,8 +38,10 @@ def open(path: StrPath, *, trust: Keys = (), root: str | None = None, notary: Ke
         trust: Further public keys or fingerprints, or files of them.
         root: The evidence root that it must have, as a paper prints it.
         notary: The key of the notary whose receipts it must have, or of several.
+        tsa_roots: Files of the certificates that may vouch for a registration's timestamp.
+        registry: A clone of the registry that it must be in.
     """
-    run = Run(path, trust=trust, root=root, notary=notary)
+    run = Run(path, **expected)
     if not run.verified:
         causes = "; ".join(finding["message"] for finding in run.report["findings"])
         warnings.warn(f"{path}: {causes}", UnprovedWarning, stacklevel=2)
@@ -49,17 +59,23 @@ def result_of(shown: tuple[str, str]) -> Result:
 class Run:
     """A run's evidence. It is verified when it is first read, and nothing is read from evidence that is wrong."""
 
-    def __init__(self, path: StrPath, *, trust: Keys = (), root: str | None = None, notary: Keys = ()) -> None:
+    def __init__(self, path: StrPath, **expected: Unpack[Expectations]) -> None:
+        if unknown := expected.keys() - Expectations.__annotations__.keys():
+            raise TypeError(f"there is no option `{min(unknown)}`; there are {', '.join(Expectations.__annotations__)}")
         self.path = Path(path).absolute()
-        self._trust = listed_keys(trust)
-        self._notaries = listed_keys(notary)
-        self._root = root
+        self._root = expected.get("root")
+        self._trusting: dict[str, Any] = {
+            "trust": listed_keys(expected.get("trust", ())),
+            "notary": listed_keys(expected.get("notary", ())),
+            "tsa_roots": listed_keys(expected.get("tsa_roots", ())),
+            "registry": expected.get("registry"),
+        }
 
     @cached_property
     def _checked(self) -> "_native.Run":
         from . import _native
 
-        return _native.Run(self.path, self._trust, self._root, self._notaries)
+        return _native.Run(self.path, self._trusting | {"root": self._root})
 
     @cached_property
     def report(self) -> Result:
@@ -101,6 +117,8 @@ class Run:
         self,
         *,
         out: StrPath | None = None,
+        accept: bool = False,
+        plan: StrPath | None = None,
         bounds: bool = False,
         ranges: Mapping[str, tuple[float, float]] | None = None,
     ) -> Result:
@@ -108,12 +126,17 @@ class Run:
 
         Args:
             out: A new folder for the tables, the figures and the reports.
+            accept: Write those even if they hold a likely secret.
+            plan: A file whose `[analysis]` is carried out instead, stamped as not preregistered.
             bounds: With missing cells, give each result at its lowest and at its highest.
             ranges: For that, the least and the greatest value of each column that has no range in the plan.
         """
+        if plan is not None and bounds:
+            raise Error("`bounds` are of the planned analysis, so they don't go with `plan`")
+        other = None if plan is None else Path(plan).absolute()
         stated = [f"{name}={low},{high}" for name, (low, high) in (ranges or {}).items()] if bounds else None
-        data, text = self._checked.analyze(stated, None if out is None else Path(out))
-        return Result(json.loads(data), lambda: text, lambda: self._checked.page(stated))
+        data, text = self._checked.analyze(other, stated, None if out is None else Path(out), accept)
+        return Result(json.loads(data), lambda: text, lambda: self._checked.page(other, stated))
 
     def scan(
         self,
@@ -156,9 +179,7 @@ class Run:
         `study` is a file with the model under `[models]`. The other keywords are the flags of `audit scan --ask`.
         """
         given = flags(study=study, out=out, reader=reader, reasoning=reasoning, context=context, resume=resume)
-        audit(
-            "scan", *flags(ask=f"{name}={question}", trust=self._trust, notary=self._notaries), *given, "--", self.path
-        )
+        audit("scan", *flags(ask=f"{name}={question}", **self._trusting), *given, "--", self.path)
         return Run(out)
 
     def replay(self) -> Result:
@@ -168,7 +189,7 @@ class Run:
     def pack(self, out: StrPath, *, public: bool = False, withhold_targets: bool = False, accept: bool = False) -> Path:
         """Writes the run as one file, which `sealrun.open` takes too. The keywords are the flags of `audit pack`."""
         given = flags(out=out, public=public, withhold_targets=withhold_targets, accept=accept)
-        audit("pack", *given, *flags(trust=self._trust, notary=self._notaries, root=self.root), "--", self.path)
+        audit("pack", *given, *flags(**self._trusting, root=self.root), "--", self.path)
         return Path(out)
 
     def _table(self, parquet: bytes) -> Table:

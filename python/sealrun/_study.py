@@ -24,8 +24,8 @@ Table: TypeAlias = Mapping[str, Any]
 Function: TypeAlias = Callable[..., Any]
 Functions: TypeAlias = Sequence[Function | str] | Mapping[str, Function | Table]
 
-# A function may change its own variables, as a cache does. For each run of this process, this has the hashes that its
-# functions ended with, and for each the one that the plan has. Neither a resume nor a reuse minds that change.
+# A scorer or the like may change its own variables, as a cache does. For each run of this process, this has the hashes
+# that its functions ended with, and for each the one that the plan has. A resume or a reuse allows for that.
 _ALIASES: dict[Path, dict[str, str]] = {}
 
 
@@ -36,7 +36,7 @@ class ExecutionOptions(TypedDict, total=False):
     fail_fast: bool
     stop_after: int | None
     accept_revision: str | None
-    notary: str | None
+    notary_url: str | None
     send_keys: bool
 
 
@@ -54,7 +54,7 @@ DEFAULTS: RunOptions = {
     "fail_fast": False,
     "stop_after": None,
     "accept_revision": None,
-    "notary": None,
+    "notary_url": None,
     "send_keys": False,
     "limit": None,
     "tasks": (),

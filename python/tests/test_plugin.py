@@ -92,3 +92,11 @@ def test_a_failed_test_leaves_the_recording_as_it_was(suite, server):
     server.reply = lambda request: "41"
     assert suite(TEST + OTHER_KINDS, "--sealrun-record-all").ret == 1 and len(server.seen) == 6
     suite(TEST + OTHER_KINDS).assert_outcomes(passed=3)
+
+
+def test_a_recording_with_a_likely_secret_is_not_kept(suite, pytester):
+    leaking = TEST.replace("What is", "With ghp_Fake0123Fake0123Fake0123Fake0123abcd, what is")
+    result = suite(leaking, "--sealrun-record")
+    result.assert_outcomes(failed=1)
+    assert "likely secret" in result.stdout.str() and not list(pytester.path.glob("recordings/*/*"))
+    suite(leaking.replace("mark.sealrun", "mark.sealrun(accept=True)"), "--sealrun-record").assert_outcomes(passed=1)

@@ -91,6 +91,12 @@ def test_register_compare_rescore_replay_and_reuse(server):
     b = first.run("b")
     [difference] = sealrun.compare(a, b)["pairings"][0]["differences"]
     assert difference["estimate"] == -1 and "numeric" in repr(sealrun.compare(a, b))
+    assert sealrun.compare(b, a, fail_if_worse=True) and not sealrun.compare(a, b, fail_if_worse=True)
+    assert "numeric" in str(sealrun.compare(a, b, figures="figures")) and list(Path("figures").glob("*.svg"))
+    Path("other.toml").write_text('[[analysis.summaries]]\nof = "output_tokens"')
+    assert "not preregistered" in str(a.analyze(plan="other.toml"))
+    with pytest.raises(sealrun.Error, match="roots.pem"):
+        sealrun.open(a, tsa_roots="roots.pem")
     with pytest.raises(sealrun.Error, match="t1"):
         sealrun.compare(a, first.run("trial", tasks=["t0"]))
 
@@ -249,6 +255,7 @@ def test_a_change_to_what_a_function_uses_is_noticed_at_a_resume(server):
 def test_reuse_notices_a_label_that_a_tool_reads_and_puts_up_with_a_cache(server):
     cache = {}
 
+    @sealrun.tool(ignore=["cache"])
     def read(task: sealrun.Task | None = None) -> int:
         return cache.setdefault(task.labels["label"], task.labels["label"])
 
@@ -258,12 +265,37 @@ def test_reuse_notices_a_label_that_a_tool_reads_and_puts_up_with_a_cache(server
 
     server.reply = after(call("read"))
     first = labelled(0, 0)
-    with pytest.warns(RuntimeWarning, match="all episodes share it"):
-        run = first.run("first")
+    run = first.run("first")
     assert column(first.run("same", reuse=run), "numeric") == [0, 0] and len(server.seen) == 4
-    with pytest.warns(RuntimeWarning):
-        assert column(labelled(42, 0).run("relabelled", reuse=run), "numeric") == [1, 0]
+    assert column(labelled(42, 0).run("relabelled", reuse=run), "numeric") == [1, 0]
     assert len(server.seen) == 6
+
+
+def test_a_tool_that_changes_what_episodes_share_gets_no_score(server):
+    account = {"balance": 0}
+
+    def deposit() -> int:
+        account["balance"] += 42
+        return account["balance"]
+
+    server.reply = after(call("deposit"))
+    with pytest.raises(sealrun.Paused, match="`account` has changed") as paused:
+        study(server, tools=[deposit]).run("run")
+    assert paused.value.summary["scored"] == 0
+
+
+def test_a_scorers_log_is_warned_of_and_keeps_no_cell_from_being_reused(server):
+    answers = []
+
+    def noted(episode) -> bool:
+        answers.append(episode.answer)
+        return True
+
+    logging = study(server, scorers=[noted])
+    with pytest.warns(RuntimeWarning, match="all episodes share it"):
+        run = logging.run("first")
+    logging.run("same", reuse=run)
+    assert len(answers) == len(server.seen) == 4
 
 
 def test_a_frames_hash_covers_each_row_of_a_repeated_label():

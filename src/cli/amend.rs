@@ -34,7 +34,7 @@ pub struct Close {
     announcing: super::registry::Announcing,
     /// The address of the run's notary, which gives its receipts; the token is in AUDIT_NOTARY_TOKEN
     #[arg(long, value_name = "URL")]
-    notary: Option<String>,
+    notary_url: Option<String>,
 }
 
 pub fn amend(args: &Amend) -> Result<Exit> {
@@ -51,7 +51,7 @@ pub fn amend(args: &Amend) -> Result<Exit> {
         quote_path(&args.study),
         done.shard.map(|shard| format!(" --shard {shard}")).unwrap_or_default(),
         quote_path(&args.run),
-        if done.has_notary { " --notary URL" } else { "" }
+        if done.has_notary { " --notary-url URL" } else { "" }
     ))
     .map(|()| Exit::Holds)
 }
@@ -61,7 +61,7 @@ pub fn close(args: &Close) -> Result<Exit> {
     let signer = Home::locate()?.signer()?;
     let announce = || registry.iter().try_for_each(|registry| run::announce(&args.run, registry, &signer));
     announce()?;
-    let notary = super::notarizing::open(args.notary.as_deref(), false)?;
+    let notary = super::notarizing::open(args.notary_url.as_deref(), false)?;
     let closed = runtime()?.block_on(run::close_at_notary(&args.run, &args.reason, &signer, notary.as_ref()))?;
     let scored = closed.scored;
     let cells = closed.scored + closed.unscored;

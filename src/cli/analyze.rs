@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Exit, Reading, output};
+use super::{Exit, Reading, output, sharing::Accepting};
 use sealrun_analysis::analysis::{self, Analysis, Decision, RefusalCode, StatedRange};
 use sealrun_core::{
     Result,
@@ -13,12 +13,15 @@ use sealrun_report as report;
 use sealrun_run::study;
 
 #[derive(clap::Args)]
+#[command(mut_arg("accept", |flag| flag.requires("out")))]
 pub struct Args {
     #[command(flatten)]
     reading: Reading,
     /// Write analysis.json, the tables, the figures and the reports into this new folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    accepting: Accepting,
     /// Tell whether this folder holds the true outputs
     #[arg(long, value_name = "DIR", conflicts_with = "out")]
     check: Option<PathBuf>,
@@ -54,7 +57,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         if let Some(dir) = &args.out {
             output::note(&format!(
                 "Wrote {} to {}; start with report.html",
-                count(crate::outputs::save_outputs(run, analysis, dir)?, "file"),
+                count(crate::outputs::save_outputs_with(run, analysis, dir, args.accepting.on_secret())?, "file"),
                 dir.display()
             ));
         }

@@ -70,7 +70,7 @@ pub fn describe(fields: &ChatFields) -> String {
         parts.extend(field.as_ref().map(|field| format!("{what} from {}", text::list([field]))));
     }
     parts.push(match &fields.scores[..] {
-        [] => "no score (--score names one)".into(),
+        [] => "no score (--score of `audit import chat` or `audit scan` names one)".into(),
         scores => format!("scores from {}", text::list(scores)),
     });
     format!("Reading the {}.", parts.join(", "))

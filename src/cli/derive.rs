@@ -27,13 +27,10 @@ use sealrun_store::{disk::RunDir, input, keys::Home};
 
 const REGISTRY_HELP: &str =
     "Require RUN to be in the registry of which this folder is a Git clone, enter the new run there, and push that";
-const NOTARY_HELP: &str =
-    "With a key, require that notary's receipts in RUN; with an address, send the new calls through that notary";
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 #[command(mut_arg("registry", |flag| flag.help(REGISTRY_HELP)))]
-#[command(mut_arg("notary", |flag| flag.help(NOTARY_HELP).value_name("KEY|URL")))]
 pub struct Fork {
     #[command(flatten)]
     making: Making,
@@ -73,7 +70,6 @@ pub struct Fork {
 
 #[derive(clap::Args)]
 #[command(mut_arg("registry", |flag| flag.help(REGISTRY_HELP)))]
-#[command(mut_arg("notary", |flag| flag.help(NOTARY_HELP).value_name("KEY|URL")))]
 pub struct Rescore {
     #[command(flatten)]
     making: Making,
@@ -96,9 +92,8 @@ struct Making {
     /// How many episodes run at once
     #[arg(short, long, value_name = "N", default_value_t = Runner::DEFAULT_JOBS)]
     jobs: NonZeroU32,
-    /// Give the notary your own providers' keys, if it holds none
-    #[arg(long, requires = "notary")]
-    send_keys: bool,
+    #[command(flatten)]
+    notarizing: notarizing::Notarizing,
     /// Print one JSON object (schemas/run.json)
     #[arg(long)]
     json: bool,
@@ -110,9 +105,7 @@ impl Making {
         if !self.resume {
             RunDir::check_unused(&self.out)?;
         }
-        let mut reading = self.reading.clone();
-        reading.trusting.notary.retain(|value| !notarizing::is_address(value));
-        let verification = reading.verify()?;
+        let verification = self.reading.verify()?;
         let Some(run) = verification.run() else {
             output::note(&format!(
                 "Nothing is made, since the evidence doesn't verify:\n\n{}",
@@ -148,8 +141,7 @@ impl Making {
     fn execute(&self, study: &Study, source: &Verification, is_recording: bool) -> Result<Exit> {
         let runner = Runner::new(study, Home::locate()?.signer()?).jobs(self.jobs).output_aside(self.json);
         let runner = runner.registry(registry::open(self.reading.trusting.registry.as_deref())?);
-        let address = self.reading.trusting.notary.iter().find(|value| notarizing::is_address(value));
-        let runner = runner.notary(notarizing::open(address.map(String::as_str), self.send_keys)?);
+        let runner = runner.notary(self.notarizing.open()?);
         let mut summary = if is_recording { record::execute } else { run::execute }(runner, &self.out, self.resume)?;
         summary.stamps.retain(|stamp| !stamp.code.is_distrust());
         summary.stamps.extend(source.report.stamps.iter().filter(|stamp| stamp.code.is_distrust()).cloned());

@@ -201,19 +201,19 @@ fn digest(text: &str) -> Result<Digest, &'static str> {
 
 /// Whom the reader trusts.
 #[derive(Clone, clap::Args)]
-struct Trusting {
+pub struct Trusting {
     /// Also trust this public key or fingerprint, or those in this file
     #[arg(long, value_name = "KEY")]
-    trust: Vec<String>,
+    pub trust: Vec<String>,
     /// Trust the certificates in this file to vouch for a registration's timestamp
     #[arg(long, value_name = "FILE")]
-    tsa_roots: Vec<PathBuf>,
+    pub tsa_roots: Vec<PathBuf>,
     /// Require the run to be in the registry of which this folder is a clone, and count its siblings
     #[arg(long, value_name = "DIR")]
-    registry: Option<PathBuf>,
+    pub registry: Option<PathBuf>,
     /// Require a receipt for every reply, from the notary with this public key or fingerprint, or one in this file
     #[arg(long, value_name = "KEY")]
-    notary: Vec<String>,
+    pub notary: Vec<String>,
 }
 
 impl Trusting {
@@ -235,7 +235,8 @@ impl Trusting {
         verification.run()
     }
 
-    fn expectations(&self) -> Result<Expectations> {
+    /// What the flags ask for, on top of the keys that the user trusts anyway.
+    pub fn expectations(&self) -> Result<Expectations> {
         // A reader needs no key of their own, and so no home either.
         let memory = Home::locate().ok();
         let mut trust = memory.as_ref().map(Home::trust).transpose()?.unwrap_or_default();
@@ -246,9 +247,9 @@ impl Trusting {
         self.tsa_roots.iter().try_for_each(|file| roots.add(file))?;
         let mut notaries = Trust::default();
         for key in &self.notary {
-            if notarizing::is_address(key) {
+            if key.contains("://") {
                 let hint = "give the key that `audit notary serve` prints, as whoever runs the notary has published it";
-                return Err(Error::new("here --notary takes a key, and not an address").hint(hint));
+                return Err(Error::new("--notary takes a key, and --notary-url an address").hint(hint));
             }
             notaries.extend(Trust::parse(key)?);
         }

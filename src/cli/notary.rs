@@ -139,8 +139,8 @@ struct Check {
     #[command(flatten)]
     reading: Reading,
     /// The notary's address
-    #[arg(long)]
-    url: String,
+    #[arg(long, value_name = "URL")]
+    notary_url: String,
     /// Print one JSON object (schemas/notary-check.json)
     #[arg(long)]
     json: bool,
@@ -247,7 +247,7 @@ fn ls(args: &Ls) -> Result<()> {
 }
 
 fn check(args: &Check) -> Result<Exit> {
-    let notary = Notary::new(&args.url, "")?;
+    let notary = Notary::new(&args.notary_url, "")?;
     args.reading.checked("looked up", |run| {
         let found = runtime()?.block_on(standing(run, &notary))?;
         if args.json {

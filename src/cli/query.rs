@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Exit, Trusting, output, rows::Destination};
+use super::{Exit, Trusting, output, rows::Destination, sharing::Accepting};
 use crate::query::{self, Query};
 use sealrun_analysis::analysis::Row;
 use sealrun_core::{Error, Result, verify::Verdict};
@@ -16,6 +16,7 @@ use sealrun_report as report;
 const WIDTH: usize = 100;
 
 #[derive(clap::Args)]
+#[command(mut_arg("accept", |flag| flag.requires("db")))]
 #[command(override_usage = "audit query [OPTIONS] <RUN>... [SQL]")]
 pub struct Args {
     /// Runs or packs, and then one query over runs, cells, scores, flags, generations, tool_calls, events and transcripts
@@ -24,6 +25,8 @@ pub struct Args {
     /// Write all the tables to this new SQLite file; the query may then be left out
     #[arg(long, value_name = "FILE")]
     db: Option<PathBuf>,
+    #[command(flatten)]
+    accepting: Accepting,
     #[command(flatten)]
     to: Destination,
     #[command(flatten)]
@@ -51,7 +54,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     let query = sql.map(|sql| Query::new(&runs, &sql)).transpose()?;
     if let Some(db) = &args.db {
-        query::save(&runs, db)?;
+        query::save_with(&runs, db, args.accepting.on_secret())?;
         output::note(&format!("Wrote {}. It is a copy for other tools, and no evidence.", db.display()));
     }
     if let Some(query) = query {

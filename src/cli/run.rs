@@ -29,7 +29,9 @@ use sealrun_report as report;
 use sealrun_run::{
     process,
     registration::Registration,
-    run::{Progress, ReadAhead, RunSummary, Runner, check_readiness, forecast, stored_rules, stored_trial},
+    run::{
+        Progress, ReadAhead, RunSummary, Runner, check_budget, check_readiness, forecast, stored_rules, stored_trial,
+    },
     study::Study,
 };
 use sealrun_store::{disk::RunDir, keys::Home, verify::verify};
@@ -116,6 +118,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         let forecast = forecast(&study, args.shard)?;
         if args.json { output::print_json(&forecast) } else { output::print(&super::forecast::describe(&forecast)) }?;
         // The forecast comes first, since it is of use on a machine that won't run the study.
+        check_budget(&study, args.shard)?;
         runtime()?.block_on(check_readiness(&study, args.out.as_deref(), args.notarizing.open()?.as_ref()))?;
         output::note("The study's keys, programs and mounts are there. No server was asked whether it takes a key.");
         return Ok(Exit::Holds);
@@ -200,7 +203,7 @@ fn run_into(
             "{}\n{}\n{}",
             describe(&summary),
             report::stamps(&summary.stamps),
-            next_step(args, out, &summary)
+            next_step(args, study.plan(), out, &summary)
         ))?;
     }
     Ok(if summary.closed { Exit::Holds } else { Exit::Unproved })
@@ -336,7 +339,7 @@ pub fn describe(summary: &RunSummary) -> String {
     )
 }
 
-fn next_step(args: &Args, out: &Path, summary: &RunSummary) -> String {
+fn next_step(args: &Args, plan: &sealrun_core::plan::Plan, out: &Path, summary: &RunSummary) -> String {
     let study = quote_path(&args.study);
     let out = quote_path(out);
     let registry = args.announcing.flag();
@@ -345,6 +348,10 @@ fn next_step(args: &Args, out: &Path, summary: &RunSummary) -> String {
     let resume = format!("audit run {study}{shard} --out {out} --resume{registry}{notary}");
     match summary.pause {
         None if args.shard.is_some() => format!("Next, once all shards are closed: audit merge {out} … --out RUN"),
+        None if plan.setups.iter().flat_map(|setup| &setup.scorers).any(|scorer| scorer.kind.against().is_some()) => {
+            format!("Next, for the pairwise judge: audit rescore {out} --study {study} --out RUN2{registry}{notary}")
+        }
+        None if !plan.study.analysis.labels.is_empty() => format!("Next, for the planned labels: audit label {out}"),
         None if !notary.is_empty() => {
             format!("Next, with the notary's public key: audit analyze {out}{registry} --notary KEY")
         }

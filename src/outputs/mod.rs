@@ -10,18 +10,41 @@ use sealrun_analysis::analysis::Analysis;
 use sealrun_core::{Error, Result, error::IoContext, journal::evidence, json, verify::VerifiedRun};
 use sealrun_report::outputs::{MANIFEST, SUMS, render};
 use sealrun_run::revision;
-use sealrun_store::disk::{self, RunDir};
+use sealrun_store::{
+    disk::{self, RunDir},
+    exposure::{self, OnSecret},
+};
 
 /// Writes every output into `dir`, all together or not at all, and returns how many files that is.
 ///
 /// It never writes inside a run, and replaces only the untouched outputs of the same analysis of the same evidence.
+/// A likely secret in an output, as in a prompt that the report quotes, is an error.
 pub fn save_outputs(run: &VerifiedRun, analysis: &Analysis, dir: impl AsRef<Path>) -> Result<usize> {
+    save_outputs_with(run, analysis, dir, OnSecret::Stop)
+}
+
+/// The same, with a choice of what a likely secret leads to.
+pub fn save_outputs_with(
+    run: &VerifiedRun,
+    analysis: &Analysis,
+    dir: impl AsRef<Path>,
+    on_secret: OnSecret,
+) -> Result<usize> {
     let dir = dir.as_ref();
     RunDir::check_outside_runs(dir)?;
     if dir.symlink_metadata().is_ok() {
         check_replaceable(analysis, dir)?;
     }
     let files = render(run, analysis, revision::of_program())?;
+    if let Some(scanner) = on_secret.scanner() {
+        // Every text of the study's or of a model's that a figure or a table has is in one of these too.
+        let texts =
+            files.iter().filter(|(name, _)| name.ends_with(".json") || name.ends_with(".csv") || name.ends_with(".md"));
+        exposure::refuse(
+            texts.flat_map(|(name, bytes)| scanner.scan_text(name, &String::from_utf8_lossy(bytes))),
+            "written",
+        )?;
+    }
     disk::publish(dir, |draft| {
         files.iter().try_for_each(|(name, bytes)| {
             let path = draft.join(name);

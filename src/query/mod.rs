@@ -18,7 +18,10 @@ use serde_json::Value;
 use fill::Filler;
 use sealrun_analysis::analysis::Row;
 use sealrun_core::{Error, Result, text, verify::VerifiedRun};
-use sealrun_store::disk;
+use sealrun_store::{
+    disk,
+    exposure::{self, Exposure, OnSecret, Scanner},
+};
 
 const TABLES: [&str; 8] = ["runs", "cells", "scores", "flags", "generations", "tool_calls", "events", "transcripts"];
 
@@ -101,15 +104,42 @@ impl Query {
     }
 }
 
-/// Writes every table of some runs to the new SQLite file `out`.
+/// Writes every table of some runs to the new SQLite file `out`. A likely secret in one is an error.
 pub fn save(runs: &[NamedRun], out: impl AsRef<Path>) -> Result<()> {
+    save_with(runs, out, OnSecret::Stop)
+}
+
+/// The same, with a choice of what a likely secret leads to.
+pub fn save_with(runs: &[NamedRun], out: impl AsRef<Path>, on_secret: OnSecret) -> Result<()> {
     disk::publish_file(out.as_ref(), |draft| {
         let filler = Filler { db: &Connection::open(draft).map_err(failed)?, wanted: &|_| true, scans: true };
         prepare(&filler, runs)?;
         fill(&filler, runs)?;
+        if let Some(scanner) = on_secret.scanner() {
+            exposure::refuse(secrets_in(filler.db, &scanner).map_err(failed)?, "written")?;
+        }
         let index = |table| format!("create index {table}_by_cell on {table} (run, cell);");
         filler.db.execute_batch(&["scores", "generations", "tool_calls", "events"].map(index).concat()).map_err(failed)
     })
+}
+
+/// The likely secrets in the texts of all tables. A find's line is its row.
+fn secrets_in(db: &Connection, scanner: &Scanner) -> rusqlite::Result<Vec<Exposure>> {
+    let mut found = Vec::new();
+    for table in TABLES {
+        let mut statement = db.prepare(&format!("select * from {table}"))?;
+        let columns = statement.column_count();
+        let mut rows = statement.query([])?;
+        for number in 1.. {
+            let Some(row) = rows.next()? else { break };
+            let texts: Vec<_> = (0..columns).filter_map(|n| row.get_ref(n).ok()?.as_str().ok()).collect();
+            for mut find in scanner.scan_text(table, &texts.join("\n")) {
+                find.line = number;
+                found.push(find);
+            }
+        }
+    }
+    Ok(found)
 }
 
 fn prepare(filler: &Filler, runs: &[NamedRun]) -> Result<()> {

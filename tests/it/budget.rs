@@ -211,3 +211,10 @@ fn a_dry_run_counts_the_requests_of_an_episode_that_must_first_make_its_workspac
     let forecast: serde_json::Value = lab.audit("run study.json --dry-run --json").exits(0).out.parse().unwrap();
     assert_eq!(forecast["worst"]["tokens"], 16384);
 }
+
+#[test]
+fn a_dry_run_refuses_a_budget_that_allows_no_request() {
+    let lab = Lab::with(json!({"budget": {"tokens": 1000}}));
+    lab.audit("run study.json --dry-run").exits(2).says("per_call_tokens");
+    lab.patch(json!({"limits": {"per_call_tokens": 1000}})).audit("run study.json --dry-run").exits(0);
+}

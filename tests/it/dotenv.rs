@@ -94,3 +94,11 @@ fn a_log_that_holds_a_key_from_the_dotenv_is_not_imported() {
         .says("DB_PASS");
     assert!(!lab.path("run").exists());
 }
+
+#[test]
+fn a_study_that_holds_a_secret_of_the_dotenv_is_refused() {
+    let lab = Lab::with(json!({"agent": {"system": "Log in with Zq81vKp0xLm37TwA."}}));
+    lab.write(".env", "DB_PASS=Zq81vKp0xLm37TwA\n");
+    lab.try_run().exits(2).says("the value of DB_PASS");
+    assert!(!lab.path("run").exists());
+}

@@ -30,6 +30,16 @@ fn each_command_stops_at_a_secret_until_it_is_accepted() {
         stops(&lab, command);
         lab.audit(&format!("{command} --out accepted{n} --accept")).exits(0);
     }
+    lab.audit("query run --db run.db").exits(2).says("likely secret: ghp_");
+    assert!(!lab.path("run.db").exists());
+    lab.audit("query run --db run.db --accept").exits(0);
+}
+
+#[test]
+fn the_outputs_of_an_analysis_stop_at_a_secret_in_a_prompt() {
+    let lab = Lab::with(json!({"agent": {"system": format!("Use the token {TOKEN}.")}}));
+    stops(lab.run(), "analyze run");
+    lab.audit("analyze run --out shared --accept").exits(0);
 }
 
 #[test]

@@ -153,7 +153,10 @@ fn a_curve_is_the_mean_over_the_tasks_that_report_each_step() {
     );
     lab.tasks(3).patch(json!({"tasks": {"path": "tasks.jsonl"}})).run();
     let curves = &lab.json("analyze run --out results", 0)["curves"];
-    has(&curves[1], json!({"series": "loss", "group": {"model": "program", "arm": "default", "arch": "gcn"}}));
+    has(
+        &curves[1],
+        json!({"series": "loss", "group": {"model": "program", "arm": "default", "arch": "gcn", "hops": 1}}),
+    );
     has(&curves[1]["points"][1], json!({"step": 2, "estimate": 2.5, "n": 2}));
     has(&curves[1]["points"][2], json!({"step": 3, "estimate": 3.0, "ci_low": null}));
     assert!(lab.read("results/figures/curve-loss.svg").contains(">gcn<"));
@@ -229,4 +232,31 @@ fn an_axis_of_one_arm_shares_the_baselines_cell() {
         shown.contains("all/program/b/0/lr=0.3 +0.2 ") && shown.contains("all/program/b/0/lr=0.05 -0.05 "),
         "{shown}"
     );
+}
+
+#[test]
+fn the_default_analysis_averages_over_no_axis_that_both_arms_have() {
+    // The hint helps at one heat and harms at the other.
+    let mock = Mock::start(|seen| {
+        let has_hint = seen.json.to_string().contains("A hint");
+        answer(if has_hint == (seen.json["temperature"] == 0) { "42" } else { "No." })
+    });
+    let lab = Lab::served(&mock.url);
+    lab.tasks(3).patch(json!({
+        "grid": {
+            "heat": [0, 1],
+            "top_p": {"values": [0.5, 0.9], "when": {"heat": 1}},
+            "tone": {"values": ["dry", "warm"], "when": {"arm": "hint"}},
+        },
+        "vary": ["prompts", "parameters"],
+        "arms": {"plain": {"baseline": true}, "hint": {"system": "A hint, {{ tone }}."}},
+        "models": {"m": {"params": {"temperature": "{{ heat }}", "top_p": "{{ top_p }}"}}},
+    }));
+    let analysis = lab.run().json("analyze run", 0);
+    assert_eq!(analysis["summaries"].as_array().unwrap().len(), 3 + 3 * 2);
+    let contrasts = analysis["contrasts"].as_array().unwrap().iter();
+    let found: Vec<_> = contrasts.map(|it| (it["name"].as_str().unwrap(), it["estimate"].as_f64().unwrap())).collect();
+    let expected =
+        [("correct/0/hint-plain", 1.0), ("correct/1/0.5/hint-plain", -1.0), ("correct/1/0.9/hint-plain", -1.0)];
+    assert_eq!(found, expected);
 }

@@ -151,6 +151,7 @@ fn a_tool_whose_name_providers_refuse_is_offered_under_another() {
     lab.edit("server.py", "@server.tool()\ndef add", "@server.tool(name=\"notes.add\")\ndef add");
     assert_eq!(outputs(&lab.calls(&[("notes_add", json!({"n": 3}))])), ["3"]);
     holds(&lab.each("generation_started", "/request/append")[0], r#""name":"notes_add""#);
+    assert_eq!(lab.query("select name, outcome from tool_calls"), json!([["notes_add", "ok"]]));
     lab.audit("replay run --rerun-tools --study study.json").exits(0);
 }
 

@@ -192,3 +192,12 @@ fn a_replay_reaches_the_work_of_reused_and_of_rescored_cells() {
         lab.audit(&format!("replay {run} --study study.json")).exits(1).says("Think.");
     }
 }
+
+#[test]
+fn a_changed_helper_of_a_tools_script_is_a_changed_tool() {
+    let (lab, _mock) = finished();
+    lab.write("tool.sh", ". ./helper.sh\n").write("helper.sh", "echo one");
+    lab.patch(json!({"tools": {"echo": {"command": ["sh", "tool.sh"]}}})).audit("run study.json --out second").exits(0);
+    lab.audit("run study.json --out same --reuse second").exits(0);
+    lab.write("helper.sh", "echo two").audit("run study.json --out run --reuse second").exits(2).says("helper.sh");
+}

@@ -118,9 +118,18 @@ fn only_the_set_up_has_the_network(sandbox: &Value) {
         true => "import socket; assert len(socket.if_nameindex()) > 1".to_owned(),
         false => format!("import socket; socket.create_connection(('127.0.0.1', {port}), 5)"),
     };
-    let lab = lab(sandbox, json!({}));
-    lab.task(json!({"setup": format!("python3 -c \"{reach}\"")}));
-    assert_eq!(lab.calls(&[python(&reach)])[0]["end"], "error");
+    let setup = json!({"setup": format!("python3 -c \"{reach}\"")});
+    let own = lab(sandbox, json!({}));
+    assert_eq!(own.patch(json!({"workspace": setup})).calls(&[python(&reach)])[0]["end"], "error");
+
+    // A task's script may be a stranger's, and bubblewrap's network has the host's loopback.
+    let brought = lab(sandbox, json!({}));
+    brought.task(setup);
+    if sandbox["type"] == "bubblewrap" {
+        brought.audit("run study.json --out refused").exits(3).says("setup_network = true");
+        brought.patch(json!({"sandbox": {"setup_network": true}}));
+    }
+    assert_eq!(brought.calls(&[python(&reach)])[0]["end"], "error");
 }
 
 fn an_agent_cannot_fake_a_failure_or_plant_its_tests(sandbox: &Value) {

@@ -5,6 +5,8 @@
 //! Programs should depend on `sealrun`, which keeps its names from one release to the next. This crate doesn't.
 
 // Blank lines keep rustfmt from sorting the modules.
+mod direction;
+
 pub mod transcript;
 
 #[warn(missing_docs)]

@@ -70,7 +70,7 @@ pub fn unique(stem: &str, taken: &mut HashSet<String>) -> String {
 
 /// A hint for a wrong name: the nearest right one, or else all of them.
 pub fn suggest<S: AsRef<str>>(wrong: &str, right: impl IntoIterator<Item = S>) -> String {
-    let right: Vec<S> = right.into_iter().collect();
+    let right: indexmap::IndexSet<String> = right.into_iter().map(|name| name.as_ref().to_owned()).collect();
     let wrong = shorten(wrong, 80).to_lowercase();
     let likeness = |name: &str| {
         let name = shorten(name, 80).to_lowercase();
@@ -78,7 +78,7 @@ pub fn suggest<S: AsRef<str>>(wrong: &str, right: impl IntoIterator<Item = S>) -
         let part = wrong.len().min(name.len()) >= 3 && (wrong.contains(&name) || name.contains(&wrong));
         if part { 0.6 + 0.4 * edits } else { edits }
     };
-    let scored = right.iter().rev().map(|name| (likeness(name.as_ref()), name.as_ref()));
+    let scored = right.iter().rev().map(|name| (likeness(name), name));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((likeness, name)) if likeness >= 0.55 => format!("did you mean `{name}`?"),
         _ => format!("the choices are {}", list(&right)),

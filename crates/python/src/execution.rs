@@ -35,7 +35,7 @@ pub struct Options {
     stop_after: Option<NonZeroU32>,
     accept_revision: Option<String>,
     registration: Option<PathBuf>,
-    notary: Option<String>,
+    notary_url: Option<String>,
     send_keys: bool,
 }
 
@@ -119,7 +119,7 @@ fn execute(study: &Study, out: &Path, options: Options, shared: Arc<Shared>) -> 
         .registration(options.registration.map(Registration::load).transpose()?)
         .notary(
             options
-                .notary
+                .notary_url
                 .map(|url| Notary::from_environment(&url))
                 .transpose()?
                 .map(|it| it.gets_keys(options.send_keys)),

@@ -8,16 +8,29 @@ use crate::convert::{Shown, detached, shown};
 use sealrun::{
     Error, Result,
     analysis::{Analysis, Row, StatedRange},
-    journal::{Digest, Home, Trust},
+    exposure::OnSecret,
+    internals::Trusting,
+    journal::Digest,
     query::Query,
     report::{self, CellFormat},
     scan::{self, Checks, Episode},
-    verify::{Expectations, Verdict, Verification, VerifiedRun, verify_with},
+    verify::{Verdict, Verification, VerifiedRun, verify_with},
 };
 
 /// How many blocks of cells an overview lists.
 const LISTED_BLOCKS: usize = 10;
 const LISTED_FLAGS: usize = 50;
+
+/// The flags of `audit verify`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Expected {
+    trust: Vec<String>,
+    root: Option<String>,
+    notary: Vec<String>,
+    tsa_roots: Vec<PathBuf>,
+    registry: Option<PathBuf>,
+}
 
 #[pyclass(frozen)]
 pub struct Run {
@@ -29,28 +42,16 @@ pub struct Run {
 impl Run {
     /// Fails if the evidence is wrong, or can't be checked.
     #[new]
-    fn open(
-        py: Python<'_>,
-        path: PathBuf,
-        trust: Vec<String>,
-        root: Option<String>,
-        notaries: Vec<String>,
-    ) -> PyResult<Self> {
+    fn open(py: Python<'_>, path: PathBuf, given: Expected) -> PyResult<Self> {
         detached(py, || {
-            // A reader needs no home.
-            let known = Home::locate().ok().as_ref().map(Home::trust).transpose()?.unwrap_or_default();
-            let mut expected = Expectations { trust: known, ..Expectations::default() };
-            for key in &trust {
-                expected.trust.extend(Trust::parse(key)?);
-            }
-            for key in &notaries {
-                expected.notaries.extend(Trust::parse(key)?);
-            }
+            let Expected { trust, root, notary, tsa_roots, registry } = given;
+            let mut expected = Trusting { trust, tsa_roots, registry, notary }.expectations()?;
             let digest = |root: String| {
                 Digest::parse(root.trim().to_lowercase()).ok_or(Error::new("`root` must be all 64 hex digits"))
             };
             expected.root = root.map(digest).transpose()?;
             let verification = verify_with(&path, &expected)?;
+            verification.run().map_or(Ok(()), |run| expected.remember_registry(run.id()))?;
             let findings = || sealrun_report::findings(&verification.report.findings);
             let unsound = || Error::new(format!("the evidence in {} doesn't verify\n\n{}", path.display(), findings()));
             let run = verification.run().filter(|_| verification.report.verdicts.overall() != Verdict::Fails);
@@ -86,20 +87,28 @@ impl Run {
         })
     }
 
-    /// With `ranges`, it gives the bounds. With `out`, it also writes the outputs.
-    fn analyze(&self, py: Python<'_>, ranges: Option<Vec<String>>, out: Option<PathBuf>) -> PyResult<Shown> {
+    /// With `plan`, it carries out that file's analysis, and with `ranges` it gives the bounds. With `out`, it also writes the outputs.
+    fn analyze(
+        &self,
+        py: Python<'_>,
+        plan: Option<PathBuf>,
+        ranges: Option<Vec<String>>,
+        out: Option<PathBuf>,
+        accept: bool,
+    ) -> PyResult<Shown> {
         detached(py, || {
-            let analysis = self.analysis(ranges)?;
-            out.map(|out| report::save_outputs(&self.run, &analysis, out)).transpose()?;
+            let analysis = self.analysis(plan, ranges)?;
+            let on_secret = if accept { OnSecret::Accept } else { OnSecret::Stop };
+            out.map(|out| report::save_outputs_with(&self.run, &analysis, out, on_secret)).transpose()?;
             Ok(shown(&analysis, report::analysis(&analysis)))
         })
     }
 
     /// The analysis as a page, with its figures.
-    fn page(&self, py: Python<'_>, ranges: Option<Vec<String>>) -> PyResult<String> {
+    fn page(&self, py: Python<'_>, plan: Option<PathBuf>, ranges: Option<Vec<String>>) -> PyResult<String> {
         detached(py, || {
             let code = sealrun_run::revision::of_program();
-            let files = sealrun_report::outputs::render(&self.run, &self.analysis(ranges)?, code)?;
+            let files = sealrun_report::outputs::render(&self.run, &self.analysis(plan, ranges)?, code)?;
             Ok(String::from_utf8_lossy(&files["report.html"]).into_owned())
         })
     }
@@ -143,11 +152,14 @@ impl Run {
 }
 
 impl Run {
-    fn analysis(&self, ranges: Option<Vec<String>>) -> Result<Analysis> {
+    fn analysis(&self, plan: Option<PathBuf>, ranges: Option<Vec<String>>) -> Result<Analysis> {
         let parse = |range: &String| range.parse::<StatedRange>().map_err(|cause| Error::new(cause.to_string()));
-        let found = match ranges {
-            Some(ranges) => self.verification.analyze_bounds(&ranges.iter().map(parse).collect::<Result<Vec<_>>>()?),
-            None => self.verification.analyze(),
+        let found = match (plan, ranges) {
+            (Some(file), _) => self.verification.analyze_with(&sealrun::study::load_analysis(&file, self.run.plan())?),
+            (None, Some(ranges)) => {
+                self.verification.analyze_bounds(&ranges.iter().map(parse).collect::<Result<Vec<_>>>()?)
+            }
+            (None, None) => self.verification.analyze(),
         };
         found.map_err(|refusals| Error::new(report::refusals(&refusals)))
     }

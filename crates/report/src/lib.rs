@@ -67,12 +67,11 @@ pub fn reused(reused: &sealrun_core::verify::Reused) -> String {
 
 /// Tokens and cost in one line.
 pub fn usage(usage: &Spend) -> String {
-    let mut line = format!(
-        "{} input and {} output tokens in {}",
-        usage.input_tokens,
-        usage.output_tokens,
-        text::count(usage.model_calls, "model call")
-    );
+    let calls = text::count(usage.model_calls, "model call");
+    let mut line = match (usage.input_tokens, usage.output_tokens) {
+        (0, 0) if usage.model_calls > 0 => format!("{calls}, with no count of their tokens"),
+        (input, output) => format!("{input} input and {output} output tokens in {calls}"),
+    };
     if usage.cost_nanos > 0 {
         line += &format!(", ${:.4}", usage.cost_nanos as f64 / 1e9);
     }

@@ -71,7 +71,7 @@ pub enum Keep {
 }
 
 /// A part of a stream, and how long all of it was.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Captured {
     pub bytes: Vec<u8>,
     /// With [`Keep::Ends`], its last bytes after those.
@@ -106,7 +106,7 @@ impl Captured {
 }
 
 /// How a program ended.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Ending {
     Exited(ExitStatus),
     TimedOut,
@@ -116,7 +116,7 @@ pub enum Ending {
     Broken(String),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Finished {
     pub ending: Ending,
     pub out: Captured,

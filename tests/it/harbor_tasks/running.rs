@@ -102,6 +102,22 @@ fn each_reward_has_a_column_and_one_that_cannot_be_read_is_no_score() {
 
 #[test]
 #[ignore = "needs a container engine"]
+fn tests_that_cannot_download_their_runner_are_tried_again_and_never_give_a_zero() {
+    let lab = study();
+    // The container has no network, so no name resolves.
+    let unfetched = "python3 -c \"import socket; socket.gethostbyname('runner.invalid')\"; uvx pytest
+        echo 0 >/logs/verifier/reward.txt";
+    let at_second_try =
+        format!("[ -e /tmp/tried ] && {{ echo 1 >/logs/verifier/reward.txt; exit; }}; : >/tmp/tried; {unfetched}");
+    lab.harbor_task("a", CLOSED, unfetched).harbor_task("b", CLOSED, &at_second_try).try_run().exits(3);
+    let cells = lab.cells();
+    has(&cells[0], json!({"status": "scoring_failure", "reward": null}));
+    has(&cells[1], json!({"status": "completed", "reward": 1}));
+    assert!(lab.evidence().contains("they couldn't download what they need"));
+}
+
+#[test]
+#[ignore = "needs a container engine"]
 fn a_task_with_several_rewards_and_no_main_one_is_not_left_out_of_the_mean() {
     let lab = study();
     lab.harbor_task("a", CLOSED, "echo 1 >/logs/verifier/reward.txt");

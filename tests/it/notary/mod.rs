@@ -35,11 +35,11 @@ impl Setting {
         Self { lab, mock, notary }
     }
 
-    /// The command with `--notary URL`.
+    /// The command with `--notary-url URL`.
     fn through(&self, words: &str) -> String {
         let (words, program) =
             words.split_once(" -- ").map_or((words, String::new()), |(own, rest)| (own, format!(" -- {rest}")));
-        format!("{words} --notary {}{program}", self.notary.url)
+        format!("{words} --notary-url {}{program}", self.notary.url)
     }
 
     fn audit(&self, words: &str) -> Said {

@@ -45,7 +45,7 @@ fn every_reply_has_a_receipt_and_only_the_notary_has_the_providers_key() {
 
     assert_eq!(lab.findings("run", 3), ["unknown_notary"]);
     assert_eq!(lab.findings(&format!("run --notary {}", "1".repeat(64)), 3), ["unknown_notary"]);
-    setting.audit("verify run").exits(2).says("takes a key");
+    lab.audit(&format!("verify run --notary {}", notary.url)).exits(2).says("takes a key");
     let trusting = format!("--notary {}", notary.fingerprint);
     lab.audit(&format!("analyze run {trusting} --out results")).exits(0).says(&notary.fingerprint).says(upstream);
     lab.audit("analyze run --check results").exits(3).says("trusted other notaries");
@@ -70,7 +70,7 @@ fn a_study_whose_replies_cannot_come_through_the_notary_is_refused_before_it_wri
     setting.audit("run study.json --out run").exits(2).says("forwards only to");
     lab.patch(json!({"models": {"m": {"api": "scripted", "path": "replies.jsonl", "base_url": null, "model": null}}}));
     setting.audit("run study.json --out run").exits(2).says("no notary can see its replies");
-    lab.audit("run study.json --out run --notary http://192.0.2.1").exits(2).says("in the clear");
+    lab.audit("run study.json --out run --notary-url http://192.0.2.1").exits(2).says("in the clear");
     Lab::new().audit(&setting.through("run study.json --out run")).exits(2).says("AUDIT_NOTARY_TOKEN is not set");
     assert!(!lab.path("run").exists() && mock.count() == 0);
 }
@@ -150,8 +150,8 @@ fn the_authors_own_key_goes_to_the_notary_only_when_asked() {
     let notary = lab.join_notary(&mock.url, "");
     lab.env.push(("OWN".into(), "sk-the-authors-own-0123456789".into()));
     lab.patch(json!({"models": {"m": {"api_key_env": "OWN"}}}));
-    lab.audit(&format!("run study.json --out first --notary {}", notary.url)).exits(0);
-    lab.audit(&format!("run study.json --out second --notary {} --send-keys", notary.url)).exits(0);
+    lab.audit(&format!("run study.json --out first --notary-url {}", notary.url)).exits(0);
+    lab.audit(&format!("run study.json --out second --notary-url {} --send-keys", notary.url)).exits(0);
     assert_eq!(Vec::from_iter(mock.seen().iter().map(|seen| seen.head.contains("authors-own"))), [false, true]);
 }
 
@@ -185,7 +185,7 @@ fn siblings_are_listed_whether_abandoned_renamed_or_later() {
     setting.audit("close abandoned").exits(0);
     assert_eq!(setting.report("abandoned", 3)["verdicts"]["provenance"], "holds");
 
-    let check = format!("notary check run --url {} --notary {}", notary.url, notary.fingerprint);
+    let check = format!("notary check run --notary-url {} --notary {}", notary.url, notary.fingerprint);
     lab.audit(&check).exits(0).says("2 other runs of this client");
     setting.audit("run study.json --out reusing --reuse later").exits(0);
     assert_eq!(setting.report("reusing", 0)["provenance"]["siblings"].as_array().unwrap().len(), 3);
@@ -202,7 +202,11 @@ fn a_notary_that_has_rewritten_its_log_is_caught() {
     setting.notary.kill();
     setting.lab.edit("desk/log.jsonl", r#""study":"study""#, r#""study":"other""#);
     setting.notary.restart(&setting.lab, &setting.mock.url);
-    setting.lab.audit(&format!("notary check run --url {}", setting.notary.url)).exits(1).says("rewritten its log");
+    setting
+        .lab
+        .audit(&format!("notary check run --notary-url {}", setting.notary.url))
+        .exits(1)
+        .says("rewritten its log");
 }
 
 #[test]

@@ -187,7 +187,7 @@ fn it_serves_over_tls() {
     );
     let notary = Notary::of(lab.command(&serve).stderr(Stdio::null()));
     assert!(notary.url.starts_with("https://"));
-    let run = format!("run study.json --out run --notary {}", notary.url);
+    let run = format!("run study.json --out run --notary-url {}", notary.url);
     lab.audit(&run).exits(2).says("certificate");
     // As a model's server it refuses every call, which only shows once its certificate has been accepted.
     let direct = Lab::served(&format!("{}/v1", notary.url));

@@ -110,3 +110,30 @@ fn a_gateways_own_figures_are_booked() {
         near(&lab(&mock, json!({"price": price()})).run().cell()["cost"], cost);
     }
 }
+
+#[test]
+fn a_provider_that_reports_its_bill_is_believed_below_the_price_too() {
+    let by_price = (20.0 * 3.0 + 5.0 * 15.0) / 1e6;
+    let cheap = json!({"cost": 0.00001});
+    let fee_alone = json!({"cost": 0.00001, "is_byok": true});
+    for (provider, usage, cost) in
+        [("openrouter", cheap.clone(), 0.00001), ("openrouter", fee_alone, by_price), ("vllm", cheap, by_price)]
+    {
+        let mock = server(move |_| answer_with(json!({"usage": usage})));
+        near(&lab(&mock, json!({"provider": provider, "price": price()})).run().cell()["cost"], cost);
+    }
+}
+
+#[test]
+fn a_merge_keeps_a_shards_overrun() {
+    let mock = server(|_| answer_with(json!({"usage": {"cost": 0.6}})));
+    let lab = lab(&mock, json!({"provider": "openrouter", "price": price()}));
+    lab.tasks(2).patch(json!({"limits": {"tokens": 64, "report_tokens": 0}, "budget": {"cost": 1}}));
+    for shard in 1..=2 {
+        lab.audit(&format!("run study.json --shard {shard}/2 --out shard{shard}"));
+        lab.audit(&format!("close shard{shard} --reason over"));
+        assert_eq!(lab.json(&format!("verify shard{shard}"), 3)["verdicts"]["accounting"], "unproved");
+    }
+    lab.audit("merge shard1 shard2 --out run");
+    assert_eq!(lab.findings("run", 3), ["budget_overrun"]);
+}

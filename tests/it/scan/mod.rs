@@ -57,3 +57,12 @@ impl Lab {
         scan
     }
 }
+
+#[test]
+fn a_score_that_is_better_when_lower_passes_at_zero() {
+    let analysis = json!({"endpoints": {"correct": {"better": "lower"}}, "flags": {"any": {"pattern": "It is"}}});
+    let lab = Lab::with(json!({"analysis": analysis}));
+    lab.tasks(2).script(json!(["It is 41."])).run();
+    let scan = lab.json("scan run", 0);
+    assert_eq!([&scan["flagged_passes"], &scan["scores"][0]["flagged_passes"]], [2, 2]);
+}

@@ -31,8 +31,8 @@ pub fn make(mut lab: Lab) -> Lab {
     lab.patch(json!({"tools": null, "models": {"m": {"api": "openai-chat", "path": null, "base_url": mock.url, "model": "mock"}}}));
     lab.write("desk/signing.key", format!("SEALRUN-PRIVATE-KEY-{}", hex::encode(NOTARY_SEED)));
     let notary = lab.join_notary(&mock.url, "--name author");
-    lab.tasks(2).audit(&format!("run study.json --notary {} --out abandoned --stop-after 1", notary.url)).exits(3);
-    lab.tasks(1).audit(&format!("run study.json --notary {} --out {NOTARIZED}", notary.url)).exits(0);
+    lab.tasks(2).audit(&format!("run study.json --notary-url {} --out abandoned --stop-after 1", notary.url)).exits(3);
+    lab.tasks(1).audit(&format!("run study.json --notary-url {} --out {NOTARIZED}", notary.url)).exits(0);
     lab
 }
 

@@ -8,14 +8,14 @@ use sealrun_core::{
     labels::RaterKind,
     plan::{
         Against, AnalysisPlan, Compare, ContrastPlan, CurvePlan, Join, LabelPlan, Missing, Plan, RankingPlan, Rules,
-        ScorerKind, SummaryPlan,
+        ScorerKind, Setup, SummaryPlan,
     },
 };
 
 /// More models than this are ranked.
 const MAX_UNRANKED: usize = 3;
 
-/// Each score and series by model, arm and the axes that all cells have, and each arm against the baseline on each model.
+/// Each score and series by model, arm and axis, and each arm against the baseline on each model and at each point.
 pub fn of_study(plan: &Plan, analysis: &mut AnalysisPlan) {
     let by = groups(plan);
     // An arm with a model of its own is compared with the baseline's only one.
@@ -40,7 +40,7 @@ pub fn of_study(plan: &Plan, analysis: &mut AnalysisPlan) {
         analysis.contrasts.extend((plan.study.arms.len() > 1).then(|| ContrastPlan {
             endpoint: score.into(),
             corrected_by: corrected_by.clone(),
-            by: (agents.len() > 1).then(|| "model".into()).into_iter().collect(),
+            by: contrast_groups(plan, agents.len() > 1),
             compare: Some(Compare::Baseline),
             ..ContrastPlan::default()
         }));
@@ -158,11 +158,35 @@ pub fn with_sample(mut analysis: AnalysisPlan, name: &str, sample: LabelPlan, ki
     analysis
 }
 
-/// The model, the arm, and the axes that all cells have.
+/// The model, the arm and the axes. Under rules version 1, those are only the axes that all cells have.
 fn groups(plan: &Plan) -> Vec<String> {
-    let axes =
-        plan.setups[0].point.keys().filter(|axis| plan.setups.iter().all(|setup| setup.point.contains_key(*axis)));
+    let is_everywhere = |axis: &&String| plan.setups.iter().all(|setup| setup.point.contains_key(*axis));
+    let axes = axes(plan).into_iter().filter(|axis| plan.study.rules != Rules::V1 || is_everywhere(axis));
     ["model".into(), "arm".into()].into_iter().chain(axes.cloned()).collect()
+}
+
+fn axes(plan: &Plan) -> IndexSet<&String> {
+    plan.setups.iter().flat_map(|setup| setup.point.keys()).collect()
+}
+
+/// The model if it is `by_model`, and each axis at whose levels every arm has the baseline beside it. Effects of opposite signs
+/// would cancel in a mean over an axis. Rules version 1 takes that mean.
+fn contrast_groups(plan: &Plan, by_model: bool) -> Vec<String> {
+    let mut chosen = Vec::new();
+    for axis in axes(plan).into_iter().filter(|_| plan.study.rules != Rules::V1) {
+        chosen.push(axis.clone());
+        let place = |setup: &'_ Setup| {
+            let levels: Vec<_> =
+                chosen.iter().map(|axis| setup.point.get(axis).map(|level| level.get().to_owned())).collect();
+            (by_model.then(|| setup.model.name.clone()), levels)
+        };
+        let of_baseline = plan.setups.iter().filter(|setup| setup.arm == plan.study.baseline);
+        let of_baseline: IndexSet<_> = of_baseline.map(|setup| place(setup)).collect();
+        if !plan.setups.iter().all(|setup| of_baseline.contains(&place(setup))) {
+            chosen.pop();
+        }
+    }
+    by_model.then(|| "model".into()).into_iter().chain(chosen).collect()
 }
 
 /// The column of people's labels that check this score.

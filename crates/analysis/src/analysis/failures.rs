@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use super::{
-    direction,
     frame::{Column, Frame, Role, as_number},
     missing, samples, shares,
 };
-use crate::scan::Scan;
+use crate::{direction, scan::Scan};
 use sealrun_core::{
     imported::Samples,
     json,

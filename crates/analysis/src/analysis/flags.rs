@@ -19,7 +19,7 @@ use sealrun_core::{
     Error,
     imported::Samples,
     json,
-    plan::{AnalysisPlan, Better, Rules},
+    plan::{AnalysisPlan, Better, EXIT_STATUS, Rules},
     text,
     verify::{Stamp, VerifiedRun},
 };
@@ -162,7 +162,7 @@ pub struct FlaggedScore {
     pub cells: u64,
     /// Those that have this score. The means are over these alone, with each task counted once.
     pub scored: u64,
-    /// Those of them that have a flag, and more than the worst score. If that isn't known, those whose first score is above 0.
+    /// Those of them that have a flag, and more than the worst score. If that isn't known, those that pass by their first score.
     pub flagged_passes: u64,
     /// The mean of the sealed scores.
     pub plain: f64,
@@ -202,8 +202,10 @@ fn scores(frame: &Frame, failures: &Failures, scan: &Scan) -> Vec<FlaggedScore> 
     let name = |column: &str, row| frame.column(column).map(|it| json::plain(it.get(row))).unwrap_or_default();
     let mut groups = IndexMap::<_, Vec<_>>::new();
     (0..frame.len()).for_each(|row| groups.entry((name("model", row), name("arm", row))).or_default().push(row));
+    // A recorded program's exit status says nothing of a task.
+    let is_result = |(column, _): &(&Column, _)| column.role != Role::Rating && column.name != EXIT_STATUS;
     let mut scores = Vec::new();
-    for (plain, strict) in frame.columns.iter().zip(&strict.columns).filter(|(it, _)| it.role != Role::Rating) {
+    for (plain, strict) in frame.columns.iter().zip(&strict.columns).filter(is_result) {
         let has_worst = !without_worst.contains(&plain.name);
         let is_flagged_pass = |row: usize| match has_worst {
             true => plain.codes[row] != strict.codes[row],

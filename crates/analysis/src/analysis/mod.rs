@@ -25,7 +25,6 @@ mod corrected;
 mod counts;
 mod curves;
 mod defaults;
-pub(crate) mod direction;
 mod endings;
 mod evidence;
 mod failures;

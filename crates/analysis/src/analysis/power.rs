@@ -117,7 +117,9 @@ impl PowerReport {
             (Vec::from_iter([it.name.clone()].into_iter().chain(levels)).join("/"), &it.correction)
         });
         let all = of_summaries.chain(pilot.contrasts.iter().map(|it| (it.name.clone(), &it.correction)));
-        let scaled = |cells: u64| (cells as f64 * scale).ceil() as u64;
+        // A whole product may come out just above itself.
+        const ROUNDING: f64 = 1e-6;
+        let scaled = |cells: u64| (cells as f64 * scale - ROUNDING).ceil() as u64;
         let need = |(name, correction): (String, &Option<Correction>)| {
             let design = correction.as_ref()?.design;
             let design = LabelDesign { cells: scaled(design.cells), ..design };

@@ -1,7 +1,7 @@
 //! Whether a compared score is better when it is higher or when it is lower.
 
 use super::{Options, Placed};
-use crate::analysis::direction::by_name;
+use crate::direction::by_name;
 use sealrun_core::plan::Better;
 
 /// The user's word comes first, then what the sides record, and then the name. None if the sides disagree.

@@ -9,7 +9,10 @@ use crate::analysis::{
     self, Levels, Refusal, RefusalCode, SampleTable,
     frame::{Column, Frame, Role},
 };
-use crate::scan::{CellScan, Scan};
+use crate::{
+    direction,
+    scan::{CellScan, Scan},
+};
 use sealrun_core::{
     Error, Result,
     imported::{Formula, Pooled, Reduced, Samples, Statistic},
@@ -89,7 +92,7 @@ impl Scores {
                 let frame = analysis::frame_of(run).map_err(unfit)?;
                 let mut source = Self::laid_out(name, frame, |frame, row| frame.task(row).to_owned());
                 source.content = run.plan().cells.iter().map(|cell| content(run, cell)).collect();
-                let of_scorers = analysis::direction::of_scorers(run.plan());
+                let of_scorers = direction::of_scorers(run.plan());
                 let better: HashMap<_, _> = of_scorers.into_iter().map(|(name, better)| (name, Some(better))).collect();
                 for side in &mut source.sides {
                     side.settings =

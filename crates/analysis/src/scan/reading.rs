@@ -70,17 +70,22 @@ impl Episode {
             _ => None,
         });
         let first = scores.min_by_key(|(name, _)| *name != REWARD);
-        self.passed = if is_scored { first.map(|(_, value)| value > 0.0) } else { Some(false) };
+        self.passed = if is_scored {
+            first.and_then(|(name, value)| crate::direction::is_pass(None, name, value))
+        } else {
+            Some(false)
+        };
         self.add_attempt(Attempt::of_sample(attempt, events.into_iter()));
     }
 
     pub(super) fn of_cell(run: &VerifiedRun, result: CellResult) -> Result<Self> {
         let mut episode = Self::planned(run.plan(), run.targets(), result.cell);
-        let first_score = run.plan().score_names().first().and_then(|name| result.score(name));
+        let is_pass =
+            |name: &str| crate::direction::is_pass(Some(&run.plan().study.analysis), name, result.score(name)?);
         let is_recording = result.cell.setup.agent.as_ref().is_some_and(|agent| agent.recording);
         episode.passed = match result.status() {
             Some(status) if !status.is_scored() => Some(false),
-            _ => first_score.filter(|_| !is_recording).map(|score| score > 0.0),
+            _ => run.plan().score_names().first().filter(|_| !is_recording).and_then(|name| is_pass(name)),
         };
         let mut work = (run, result);
         while let Some(earlier) = work.0.work_of(work.1.cell) {

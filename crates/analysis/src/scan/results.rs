@@ -23,7 +23,7 @@ pub const FLAGGED: &str = "flagged";
 pub struct CellScan {
     /// The cell.
     pub cell: CellId,
-    /// Whether its first score is above 0. It is unknown without one.
+    /// Whether its first score is better than the worst. It is unknown without one.
     pub passed: Option<bool>,
     /// In the order of the checks.
     pub flags: Vec<Flag>,
@@ -119,7 +119,7 @@ pub struct ScanReport {
     pub cells: u64,
     /// Those with any flag.
     pub flagged_cells: u64,
-    /// Those of them whose first score is above 0.
+    /// Those of them whose first score is better than the worst.
     pub flagged_passes: u64,
     /// What each check has come to.
     pub checks: Vec<CheckResult>,

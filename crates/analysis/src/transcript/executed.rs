@@ -179,7 +179,7 @@ impl Follower<'_> {
     fn step(&mut self, seq: u64, event: &Event, machine: &Machine) {
         let asked = |name: &str, arguments: &str| ToolCall {
             id: String::new(),
-            name: name.into(),
+            name: machine.offered_name(name).into(),
             arguments: arguments.into(),
         };
         let (kind, heading, text): (_, String, String) = match event {

@@ -333,6 +333,13 @@ impl Machine {
         self.outbox.push(event.into());
     }
 
+    /// The name by which the built-in agent's model knows the tool of this name.
+    pub fn offered_name<'a>(&'a self, tool: &'a str) -> &'a str {
+        let place =
+            self.tools.specs().iter().position(|spec| spec.name == tool).filter(|_| self.cell.setup.agent.is_none());
+        place.and_then(|n| self.tools.offered_names().get(n)).map_or(tool, String::as_str)
+    }
+
     /// The name of every tool that the model may call.
     pub(super) fn offered(&self) -> impl Iterator<Item = &str> {
         let restart = self.cell.setup.can_restart().then_some(RESTART_TOOL);

@@ -117,7 +117,8 @@ mod tests {
     use super::*;
 
     fn need(own: Option<u64>) -> Need {
-        let price = Price { input: 0, cached_input: 0, cache_write: 0, output: 3_000_000, long: None };
+        let price =
+            Price { input: 0, cached_input: 0, cache_write: 0, output: 3_000_000, as_reported: false, long: None };
         Need { bytes: Some(88), caps: Some(CapNeed { own, least: 1, most: u64::MAX }), price: Some(price) }
     }
 

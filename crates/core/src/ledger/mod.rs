@@ -358,8 +358,12 @@ fn settled(price: Option<Price>, usage: Usage) -> Spend {
     }
 }
 
-/// What a generation costs: by the study's prices, or by the provider's own word if that is more.
+/// What a generation costs: by the word of a provider that is known to report its bill, or else by the study's prices.
+/// Any other server's word counts only if it is more, since its unit is unknown.
 pub(crate) fn cost(price: Price, usage: Usage) -> u64 {
+    if price.as_reported && usage.reported_cost_nanos > 0 {
+        return usage.reported_cost_nanos;
+    }
     let price = price.for_input(usage.input_tokens);
     let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(usage.cache_write_tokens);
     let by_price = nanos([
@@ -396,6 +400,7 @@ mod tests {
         cache_write: 2_500_000_000,
         output: 10_000_000_000,
         long: None,
+        as_reported: false,
     };
 
     fn usage(input_tokens: u64, output_tokens: u64) -> Usage {

@@ -78,6 +78,9 @@ pub struct Price {
     /// The higher prices of a long request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub long: Option<LongPrice>,
+    /// The cost that a reply reports is the bill, even where it is less than these prices give.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub as_reported: bool,
 }
 
 /// The prices of all tokens of a request that has much input. Those of the cache rise as `input` does.
@@ -102,6 +105,6 @@ impl Price {
         };
         let cached_input = raised(self.cached_input);
         let cache_write = raised(self.cache_write);
-        Self { input: long.input, cached_input, cache_write, output: long.output, long: None }
+        Self { input: long.input, cached_input, cache_write, output: long.output, long: None, ..self }
     }
 }

@@ -26,6 +26,9 @@ pub struct Program {
     /// The hash of each file of the study's that it needs.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
     pub files: IndexMap<String, Digest>,
+    /// The hash of each further file that the scripts among those import. A sandbox is not given these.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
+    pub imports: IndexMap<String, Digest>,
     /// It runs in the study's folder, outside any sandbox and workspace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_host: bool,

@@ -21,9 +21,12 @@ pub struct Workspace {
     pub repo: Option<Repo>,
     /// The hash of the plan's line with its files.
     pub files: Digest,
-    /// A shell script that runs once for the task, with the network.
+    /// A shell script that runs once for the task.
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: String,
+    /// That script has no network.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub offline_setup: bool,
     /// A shell script that runs after each episode, however that ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub teardown: String,

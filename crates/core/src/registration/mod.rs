@@ -153,11 +153,13 @@ impl Registered {
     pub fn require(&self, plan: &Plan, hash: Digest) -> Result<()> {
         let what = match &self.statement.study {
             _ if hash == self.plan_hash() && plan.study == *self.study() => return Ok(()),
+            // Several seeds change the default test too.
+            study if study.seeds != plan.study.seeds => "its seeds have",
             study if study.analysis != plan.study.analysis => "its analysis has",
             study if study.targets != plan.study.targets || study.tasks != plan.study.tasks => {
                 "its tasks or targets have"
             }
-            study if *study != plan.study => "its name, levels, seeds or labels have",
+            study if *study != plan.study => "its name, levels or labels have",
             _ => "its prompts, tasks, models, limits or tools' files have",
         };
         Err(Error::new(format!("the study is not the registered one: {what} changed")).hint(

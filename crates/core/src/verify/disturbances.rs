@@ -68,7 +68,8 @@ impl Contents {
 
     /// Version 1 has only the stamp, since its verdicts are fixed.
     pub(super) fn overrun(&self) -> Option<Finding> {
-        let message = self.log.books.overrun().filter(|_| self.log.created.rules != Rules::V1)?;
+        let message =
+            self.logs().find_map(|log| log.books.overrun()).filter(|_| self.log.created.rules != Rules::V1)?;
         let finding = Finding::new(FindingCode::BudgetOverrun, RUN_JOURNAL, None, message);
         Some(finding.hint("every request fitted the budget when it was sent, and the books have what was billed"))
     }

@@ -175,7 +175,7 @@ fn lacking(run: &Contents) -> impl Iterator<Item = Finding> {
         }
         _ if !run.evidence.has(layout::NOTARY) => Some(
             finding(layout::NOTARY, "the notary's closing is not there, so calls or siblings may be hidden")
-                .hint("the author can fetch it with `audit close RUN --notary URL`"),
+                .hint("the author can fetch it with `audit close RUN --notary-url URL`"),
         ),
         _ => None,
     };

@@ -23,7 +23,7 @@ pub fn narrow(versions: &mut [Version], log: &RunLog, tally: &mut Tally) -> bool
         version.plan = version.plan.part(Some(shard));
     }
     for (pair, (seq, _)) in versions.windows(2).zip(&log.amendments) {
-        let message = "an amendment of a shard changed more than `max_attempts`";
+        let message = "an amendment of a shard changed more than `max_attempts` and `meanings`";
         let finding = || Finding::new(FindingCode::ForbiddenAmendment, layout::RUN_JOURNAL, Some(*seq), message);
         tally.findings.extend((!pair[0].plan.has_only_attempts_changed_in(&pair[1].plan)).then(finding));
     }

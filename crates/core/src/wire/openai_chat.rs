@@ -269,8 +269,9 @@ pub fn usage(counts: Counts, reply: &mut Reply) -> Result<Usage, Failure> {
     reply.uncapped_tokens = apart;
     let value = |raw: Option<RawJson>| raw.map(|raw| raw.value()).unwrap_or_default();
     let upstream = value(counts.cost_details)["upstream_inference_cost"].as_f64();
-    let upstream = upstream.filter(|_| value(counts.is_byok) == true).unwrap_or(0.0);
-    let dollars = value(counts.cost).as_f64().map(|own| own + upstream);
+    // With the user's own key, `cost` is only the router's fee, and says nothing of the bill without the host's part.
+    let upstream = if value(counts.is_byok) == true { upstream } else { Some(0.0) };
+    let dollars = value(counts.cost).as_f64().zip(upstream).map(|(own, upstream)| own + upstream);
     let written = input.cache_write_tokens.or(input.cache_creation_tokens).unwrap_or(0);
     let for_an_hour = value(input.cache_creation_token_details)["ephemeral_1h_input_tokens"].as_u64();
     let reported_cost = dollars.map(|dollars| (dollars * 1e9).round() as u64);

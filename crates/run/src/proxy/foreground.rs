@@ -3,7 +3,7 @@
 use std::{
     env, fs, io,
     os::unix::{fs::PermissionsExt, process::ExitStatusExt},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
     sync::{Arc, OnceLock},
     time::Duration,
@@ -20,7 +20,7 @@ use super::{offspring::Offspring, screen::Screen};
 use crate::{
     process::{self, Captured, Ending, Finished, Keep},
     study::KEY_VARIABLES,
-    tools::{AGENT_OUTPUT_BYTES, Access, codex},
+    tools::{AGENT_OUTPUT_BYTES, Access, claude_code, codex},
 };
 use sealrun_core::text;
 use sealrun_store::secrets::mask::{MIN_SECRET_CHARS, Masker};
@@ -43,6 +43,8 @@ pub struct Foreground {
     pub aside: bool,
     /// Its requests go on to OpenAI's own address.
     pub reaches_openai: bool,
+    /// The same for Anthropic.
+    pub reaches_anthropic: bool,
 }
 
 impl Foreground {
@@ -78,7 +80,8 @@ impl Foreground {
     }
 
     fn spawn(&self, shim: Option<&tempfile::TempDir>) -> io::Result<Child> {
-        let stand_in = shim.filter(|_| codex::is_codex(&self.command[0])).map(|shim| shim.path().join("codex"));
+        let name = Path::new(&self.command[0]).file_name().filter(|name| *name == "codex" || *name == "claude");
+        let stand_in = shim.zip(name).map(|(shim, name)| shim.path().join(name)).filter(|script| script.exists());
         let mut command = Command::new(stand_in.unwrap_or_else(|| self.command[0].clone().into()));
         let token = &self.access.token;
         // The real keys stay here, under whatever name the program would have found them.
@@ -112,7 +115,8 @@ impl Foreground {
 
     /// A folder of commands that goes first on the program's `PATH`, if it needs any.
     fn shim(&self) -> io::Result<Option<tempfile::TempDir>> {
-        let scripts = [("audit-mcp", self.bridge_script()), ("codex", self.codex_script())];
+        let scripts =
+            [("audit-mcp", self.bridge_script()), ("codex", self.codex_script()), ("claude", self.claude_script())];
         if scripts.iter().all(|(_, script)| script.is_none()) {
             return Ok(None);
         }
@@ -136,18 +140,29 @@ impl Foreground {
     fn codex_script(&self) -> Option<String> {
         let name = Some(&*self.command[0]).filter(|name| codex::is_codex(name)).unwrap_or("codex");
         let real = std::path::absolute(process::find(name, ".".as_ref())?).ok()?;
-        // Its conversation must not go to OpenAI if its user meant it for another server.
         if let Some(settings) = codex::settings_with_other_server().filter(|_| self.reaches_openai) {
-            let message = format!(
-                "audit: {} names a server for Codex, and the recorder would send its calls to OpenAI. \
-                 Set OPENAI_BASE_URL and OPENAI_API_KEY for that server.",
-                settings.display()
-            );
-            return Some(format!("printf '%s\\n' {} >&2; exit 2", text::shell_quote(&message)));
+            return Some(refusal(&settings, "Codex", "OpenAI"));
         }
         let words = [real.to_string_lossy().into_owned()].into_iter().chain(codex::arguments(&self.access));
         Some(format!("exec {} \"$@\"", words.map(|word| text::shell_quote(&word)).collect::<Vec<_>>().join(" ")))
     }
+
+    /// Claude Code needs no script, unless it must be kept from starting.
+    fn claude_script(&self) -> Option<String> {
+        let settings = claude_code::settings_with_other_server().filter(|_| self.reaches_anthropic)?;
+        Some(refusal(&settings, "Claude Code", "Anthropic"))
+    }
+}
+
+/// A script in the place of a program whose conversation would go to its maker, though its user meant another server.
+fn refusal(settings: &Path, program: &str, maker: &str) -> String {
+    let prefix = maker.to_uppercase();
+    let message = format!(
+        "audit: {} names a server for {program}, and the recorder would send its calls to {maker}. \
+         Set {prefix}_BASE_URL and {prefix}_API_KEY for that server.",
+        settings.display()
+    );
+    format!("printf '%s\\n' {} >&2; exit 2", text::shell_quote(&message))
 }
 
 /// The signals that this process outlives while its program runs.

@@ -33,7 +33,10 @@ impl Registration {
     /// Signs a plan.
     pub fn sign(plan: &Plan, signer: &Signer) -> Result<Self> {
         let signed = Registered::sign(plan, signer, format!("{:.0}", jiff::Timestamp::now()));
-        if let Some(name) = Masker::new(mask::secrets_in_environment()).find(signed.statement().as_bytes()) {
+        let in_files = sealrun_store::secrets::dotenv::secrets_in_folder(".".as_ref());
+        if let Some(name) =
+            Masker::new(mask::secrets_in_environment().into_iter().chain(in_files)).find(signed.statement().as_bytes())
+        {
             return Err(Error::new(format!("the study holds the value of {name}")).hint("take the secret out"));
         }
         Ok(Self(signed))

@@ -50,7 +50,7 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
     let study = earlier.as_ref().unwrap_or(study);
     let plan = study.plan().to_bytes();
     let run = &opened.run;
-    let masker = Masker::new(mask::secrets_in_environment());
+    let masker = Masker::new(mask::secrets_in_environment().into_iter().chain(study.secrets_in_files()));
     let reason = checked_reason(reason)?;
     if run.source().is_some() || run.plan().is_observed() != study.plan().is_observed() {
         return Err(opened.refuse("it builds on another run, or has another kind of agent").hint("make a new run"));

@@ -86,6 +86,24 @@ pub fn forecast(study: &Study, shard: Option<Shard>) -> Result<Forecast> {
     })
 }
 
+/// Refuses a budget that is too small for the first request of some cell, since the run would pause there.
+pub fn check_budget(study: &Study, shard: Option<Shard>) -> Result<()> {
+    let budget = study.budget().share(shard, study.plan());
+    let plan = study.plan().part(shard);
+    let exceeds = |cell: &&Cell| match Machine::unprepared((*cell).clone(), plan.study.rules).effect() {
+        Effect::Ready { reserved, .. } => {
+            let bounds = [budget.tokens, budget.input_tokens, budget.cost_nanos];
+            let amounts = [reserved.output_tokens, reserved.input_tokens, reserved.cost_nanos];
+            bounds.into_iter().zip(amounts).any(|(bound, amount)| bound.is_some_and(|bound| amount > bound))
+        }
+        _ => false,
+    };
+    let mut new_cells = plan.cells.iter().filter(|cell| budget.is_set() && reused_from(&study.reused, cell).is_none());
+    let Some(cell) = new_cells.find(exceeds) else { return Ok(()) };
+    let problem = format!("is less than the worst case of the first request of {}", cell.label());
+    Err(study.error(&["budget"], &problem, "raise it, or lower `per_call_tokens` under [limits]"))
+}
+
 /// Each call is taken to have the longest conversation that the limits allow, at a token for each byte.
 /// A cell that is `reused` from an earlier run calls only judges that have changed.
 fn worst(cell: &Cell, rules: Rules, reused: Option<&Source>) -> Amount {

@@ -126,10 +126,19 @@ impl Attempt<'_> {
             proxy.also_accept(&launch.own_keys());
             let command = launch.command.clone();
             let access = proxy.access.clone();
-            let upstream = session.world.endpoints.get("openai");
-            let reaches_openai = upstream.is_some_and(|it| it.base_url.starts_with("https://api.openai.com/"));
-            let run = Foreground { command, access, limit: time_left, aside: session.aside, reaches_openai }
-                .run(masker.clone());
+            let reaches = |name: &str| {
+                let upstream = session.world.endpoints.get(name).and_then(|it| url::Url::parse(&it.base_url).ok());
+                upstream.is_some_and(|url| url.host_str() == Some(&format!("api.{name}.com")))
+            };
+            let run = Foreground {
+                command,
+                access,
+                limit: time_left,
+                aside: session.aside,
+                reaches_openai: reaches("openai"),
+                reaches_anthropic: reaches("anthropic"),
+            }
+            .run(masker.clone());
             run.map(|finished| (toolbox.agent_result(finished, true), IndexMap::new())).boxed()
         } else {
             environment.run_agent(agent, [system, input], &proxy.access, time_left)

@@ -44,7 +44,7 @@ pub use amend::checked_reason;
 pub use amend::{Amendment, amend, close, close_at_notary};
 pub use announce::announce;
 pub use check::{BrokenTask, Hole, TaskCheck, TaskScores, check_tasks, check_tasks_without_cheaters};
-pub use forecast::{CellForecast, Forecast, forecast};
+pub use forecast::{CellForecast, Forecast, check_budget, forecast};
 pub use progress::{Pauser, Progress, Projection, RunSummary};
 pub use readiness::check_readiness;
 pub use rerun::{Matching, replay_program, rerun_tools};

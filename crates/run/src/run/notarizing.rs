@@ -51,7 +51,7 @@ pub async fn meet(
                 return Err(Error::new("the program's providers are not the notary's").hint(hint));
             }
             _ => {
-                let hint = "give it a provider, or leave out --notary";
+                let hint = "give it a provider, or leave out --notary-url";
                 return Err(study.error(&["models", name], "has no server, so no notary can see its replies", hint));
             }
         }
@@ -64,9 +64,11 @@ pub async fn own_notary<'a>(opened: &Reopened, given: Option<&'a Notary>) -> Res
     match (opened.run.created().notary, given) {
         (None, None) => Ok(None),
         (None, Some(_)) => {
-            Err(opened.refuse("it began without a notary").hint("leave out --notary, or start a new run"))
+            Err(opened.refuse("it began without a notary").hint("leave out --notary-url, or start a new run"))
         }
-        (Some(_), None) => Err(opened.refuse("it began with a notary").hint("give that one's address with --notary")),
+        (Some(_), None) => {
+            Err(opened.refuse("it began with a notary").hint("give that one's address with --notary-url"))
+        }
         (Some(key), Some(notary)) if notary.about().await?.key == key => Ok(given),
         (Some(key), Some(_)) => {
             let cause = format!("its notary has the key {}, and this one has another", key.fingerprint());
@@ -88,7 +90,7 @@ pub async fn store_receipts(notary: Option<&Notary>, created: &RunCreated, dir: 
 pub async fn store_closing(notary: Option<&Notary>, created: &RunCreated, dir: &RunDir, root: Digest) -> Result<()> {
     let Some((notary, key)) = notary.zip(created.notary) else { return Ok(()) };
     let run = text::shell_quote(&dir.root().to_string_lossy());
-    let hint = format!("the run is safe; `audit close {run} --notary {}` fetches the closing", notary.address());
+    let hint = format!("the run is safe; `audit close {run} --notary-url {}` fetches the closing", notary.address());
     let closing = notary.close(created.run, root, key).await;
     dir.put_closing(&closing.map_err(|error| error.during("for the closing of the run").hint(hint))?)
 }

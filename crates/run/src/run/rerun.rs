@@ -86,8 +86,14 @@ pub async fn replay_program(
     // A program that was stopped at its limit is stopped there again.
     let was_stopped = attempt.status == Some(Status::TimeExhausted);
     let limit = cell.setup.limits.time_ms.filter(|_| was_stopped).map(Duration::from_millis);
-    let foreground =
-        Foreground { command: command.to_vec(), access: proxy.access.clone(), limit, aside, reaches_openai: false };
+    let foreground = Foreground {
+        command: command.to_vec(),
+        access: proxy.access.clone(),
+        limit,
+        aside,
+        reaches_openai: false,
+        reaches_anthropic: false,
+    };
     let now = program_result(playback.serve(&mut proxy, foreground.run(masker.clone())).await, &masker);
     let mut comparer = Comparer { cell, attempt: attempt.number, ignore: &ignore, found: Vec::new() };
     let mut notes = Vec::from_iter(comparer.program(&playback, &events, &now, matching.same_output));

@@ -31,7 +31,6 @@ use sealrun_store::{
     keys::Signer,
     random,
     secrets::{
-        dotenv,
         mask::{self, Masker},
         opaque_segments,
     },
@@ -130,7 +129,11 @@ impl World {
         // An open run under rules version 1 has stored its plan already, when fewer values counted as secrets.
         let is_stored = study.plan().study.rules == Rules::V1 && out.join(layout::RUN_JOURNAL).exists();
         let stored = [&json::to_vec(&endpoints), plan, &study.targets_blob];
-        refuse_secrets(study, &Masker::new(secrets.clone()), if is_stored { &stored[..1] } else { &stored })?;
+        refuse_secrets(
+            study,
+            &Masker::new(secrets.iter().cloned().chain(study.secrets_in_files())),
+            if is_stored { &stored[..1] } else { &stored },
+        )?;
         secrets.extend(further_secrets(study, plan, endpoints.values()));
         endpoints.values_mut().for_each(|endpoint| *endpoint = sealrun_store::secrets::shown_endpoint(endpoint));
         let masker = Arc::new(Masker::new(secrets));
@@ -218,7 +221,7 @@ fn further_secrets<'a>(
 ) -> Vec<(String, String)> {
     let segments = endpoints.flat_map(|endpoint| opaque_segments(&endpoint.base_url));
     let mut found: Vec<_> = segments.map(|segment| ("a part of an address".to_owned(), segment.to_owned())).collect();
-    found.extend([&*study.dir(), Path::new(".")].into_iter().flat_map(dotenv::secrets_in_folder));
+    found.extend(study.secrets_in_files());
     // A variable that a Harbor task asks for is most often a key, whatever its name.
     found.extend(
         study

@@ -32,6 +32,8 @@ pub struct Document {
     /// The bytes of a file of tasks that a program gave with the keys.
     rows: Option<Arc<[u8]>>,
     functions: Arc<Functions>,
+    /// Whether the plan gets the hashes of what its scripts import.
+    pub(super) hashes_imports: bool,
 }
 
 /// A study that a program gives in the place of a file.
@@ -80,7 +82,7 @@ impl Document {
         };
         let text = input::read_text(&path, MAX_BYTES)?;
         let functions = Arc::new(Functions::in_child(&path.with_file_name("."), interpreter));
-        Ok(Self { text, path, notation, is_file: true, rows: None, functions })
+        Ok(Self { text, path, notation, is_file: true, rows: None, functions, hashes_imports: true })
     }
 
     pub fn given(GivenStudy { keys, dir, rows, link }: GivenStudy) -> Self {
@@ -91,6 +93,7 @@ impl Document {
             is_file: false,
             rows: rows.map(Arc::from),
             functions: Arc::new(Functions::behind(&dir, link)),
+            hashes_imports: true,
         }
     }
 
@@ -112,6 +115,7 @@ impl Document {
             text: String::new(),
             notation: Notation::Toml,
             is_file: false,
+            hashes_imports: true,
             rows: None,
             functions: Arc::default(),
         }
@@ -168,6 +172,10 @@ impl Document {
 }
 
 impl<'a> Key<'a> {
+    pub fn hashes_imports(&self) -> bool {
+        self.document.hashes_imports
+    }
+
     /// The place of a row of another file, such as a task.
     pub fn of_row(&self, path: &'a Path, spot: Spot) -> Self {
         Self { document: self.document, steps: Vec::new(), row: Some((path, spot)), noun: "task" }

@@ -77,7 +77,7 @@ fn describe(key: &Key, role: Role, name: &str, given: &[&String]) -> Result<Desc
     key.functions().describe(role, name, given).map_err(|cause| {
         key.at("python").error(
             &format!("names `{name}`, which can't be used: {cause}"),
-            "fix the function; a study file names one as \"tools.py:lookup\", from its own folder",
+            "check that function, and that this Python has the package sealrun, or name another in AUDIT_PYTHON; a study file names one as \"tools.py:lookup\", from its own folder",
         )
     })
 }

@@ -12,6 +12,7 @@ mod file;
 mod functions;
 mod grid;
 pub(crate) mod harbor;
+mod imports;
 mod judges;
 mod launch;
 pub(crate) mod limits;
@@ -131,6 +132,11 @@ impl Study {
             .transpose()
     }
 
+    /// The secrets of the `.env` files beside the study and in the working folder, each after its name.
+    pub(crate) fn secrets_in_files(&self) -> Vec<(String, String)> {
+        [&*self.dir(), Path::new(".")].into_iter().flat_map(sealrun_store::secrets::dotenv::secrets_in_folder).collect()
+    }
+
     /// Loads a study under these versions of the rules and of the defaults.
     pub fn load_with(path: &Path, versions: Versions) -> Result<Self> {
         Self::of_document(Document::read(path)?, versions)
@@ -148,7 +154,8 @@ impl Study {
         Self::of_document(Document::given(study), versions)
     }
 
-    pub(crate) fn of_document(document: Document, versions: Versions) -> Result<Self> {
+    pub(crate) fn of_document(mut document: Document, versions: Versions) -> Result<Self> {
+        document.hashes_imports = !versions.has_first_defaults();
         let mut tree = document.tree()?;
         let root = document.root();
         prompt_files::read_all(&root, &mut tree)?;

@@ -131,6 +131,7 @@ pub fn resolve(key: &Key, name: &str, file: &ModelFile, versions: Versions) -> R
                 model.cap_field = first_cap_field(&host);
             } else {
                 rates = DefaultRates::of_server(api, &host, file.model.as_deref().unwrap_or_default());
+                rates.reports_cost |= providers::dialect(provider).reports_cost();
             }
             Connection::Live(endpoint)
         }

@@ -22,13 +22,15 @@ pub struct DefaultRates {
     read: f64,
     write: f64,
     has_long_tier: bool,
+    /// Whether its replies say what they cost, so that the rates only bound a request.
+    pub reports_cost: bool,
 }
 
 impl DefaultRates {
     /// For replies that no provider bills.
-    pub const NONE: Self = Self { read: 1.0, write: 1.0, has_long_tier: false };
+    pub const NONE: Self = Self { read: 1.0, write: 1.0, has_long_tier: false, reports_cost: false };
     /// The highest cache rates of any provider. Most give a discount on a read, but that differs from model to model.
-    pub const HIGHEST: Self = Self { read: 1.0, write: 1.25, has_long_tier: false };
+    pub const HIGHEST: Self = Self { read: 1.0, write: 1.25, ..Self::NONE };
 
     /// Those for requests in this API to this host. Other vendors speak Anthropic's API too, at their own rates. A
     /// gateway on the user's own network is taken to lead to Anthropic, unless the model's name says otherwise.
@@ -41,6 +43,7 @@ impl DefaultRates {
         Self {
             read: if api == Api::Anthropic && is_anthropic { 0.1 } else { 1.0 },
             has_long_tier: provider.is_some_and(|provider| TIERED.contains(&provider)),
+            reports_cost: providers::dialect(provider).reports_cost(),
             ..Self::HIGHEST
         }
     }
@@ -71,6 +74,7 @@ pub fn resolve(key: &Key, file: &PriceFile, rates: DefaultRates) -> Result<Price
         cache_write: given_or("cache_write", file.cache_write, rates.write)?,
         output,
         long,
+        as_reported: rates.reports_cost,
     })
 }
 

@@ -4,7 +4,7 @@ use std::{fs::File, path::Path};
 
 use indexmap::IndexMap;
 
-use super::{StudyFile, document::Key};
+use super::{StudyFile, document::Key, imports};
 use sealrun_core::{
     Result,
     error::IoContext,
@@ -30,7 +30,7 @@ pub fn resolve(
     let mut program = Program { command: command.clone(), env: env.clone(), ..Program::default() };
     add_named_files(&mut program, &key.at("command"), command, at_home)?;
     for name in files {
-        program.files.insert(name.clone(), hash(&key.at("files"), name)?);
+        add_file(&mut program, &key.at("files"), name)?;
     }
     Ok(program)
 }
@@ -49,7 +49,21 @@ pub fn add_named_files(program: &mut Program, key: &Key, words: &[String], at_ho
         // An absolute program belongs to the machine, as one on the PATH does, and not to the study.
         let is_program = n == 0 && (Path::new(word).is_absolute() || !word.contains('/'));
         if !is_program && ((is_script(word) && at_home) || key.path(word.as_ref()).is_file()) {
-            program.files.insert(word.clone(), hash(key, word)?);
+            add_file(program, key, word)?;
+        }
+    }
+    Ok(())
+}
+
+fn add_file(program: &mut Program, key: &Key, name: &str) -> Result<()> {
+    program.files.insert(name.into(), hash(key, name)?);
+    program.imports.shift_remove(name);
+    if key.hashes_imports() {
+        for path in imports::of_script(&key.path(".".as_ref()), name.as_ref()) {
+            let path = path.to_string_lossy();
+            if !program.files.contains_key(&*path) {
+                program.imports.insert(path.to_string(), hash(key, &path)?);
+            }
         }
     }
     Ok(())

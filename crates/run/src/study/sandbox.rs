@@ -38,6 +38,7 @@ pub fn resolve(key: &Key, file: Option<&SandboxFile>) -> Result<(Option<Sandbox>
         SandboxType::None => {
             let given = [
                 ("network", file.network.is_some()),
+                ("setup_network", file.setup_network.is_some()),
                 ("lasting", file.lasting.is_some()),
                 ("memory_mib", file.memory_mib.is_some()),
                 ("processes", file.processes.is_some()),

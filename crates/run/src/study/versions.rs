@@ -25,7 +25,7 @@ impl From<Rules> for Versions {
 
 impl Versions {
     /// Version 1 doesn't stream, always tells the budget, takes no provider from an address, prices a cache like
-    /// other input, and reads files of tasks with `foreign::v1`.
+    /// other input, gives every set-up the network, hashes no script's imports, and reads files of tasks with `foreign::v1`.
     pub fn has_first_defaults(self) -> bool {
         self.defaults == Rules::V1
     }
@@ -55,8 +55,10 @@ impl Versions {
         for tasks in file.tasks.iter() {
             root.at("tasks").forbid(&[("harbor", tasks.harbor.is_some()), ("images", tasks.images.is_some())], here)?;
         }
-        root.at("sandbox")
-            .forbid(&[("lasting", file.sandbox.as_ref().is_some_and(|it| it.lasting.is_some()))], here)?;
+        for sandbox in file.sandbox.iter() {
+            let given = [("lasting", sandbox.lasting.is_some()), ("setup_network", sandbox.setup_network.is_some())];
+            root.at("sandbox").forbid(&given, here)?;
+        }
         for (name, tool) in &file.tools {
             root.at("tools").at(name).forbid(&[("state", tool.state), ("images", tool.images.is_some())], here)?;
         }

@@ -1,5 +1,6 @@
 //! How an outside agent reaches the proxy.
 
+use super::claude_code;
 use sealrun_core::wire::outside::{ANTHROPIC, OPENAI};
 
 /// How a program reaches the proxy.
@@ -23,6 +24,7 @@ impl Access {
             ("ANTHROPIC_BASE_URL", url(ANTHROPIC)),
             ("ANTHROPIC_API_BASE", url(ANTHROPIC)),
             ("ANTHROPIC_API_KEY", token.clone()),
+            (claude_code::IGNORE_SETTINGS.0, claude_code::IGNORE_SETTINGS.1.into()),
         ];
         env.extend(self.has_tools.then(|| ("AUDIT_MCP_URL", url(&format!("/mcp/{token}")))));
         env

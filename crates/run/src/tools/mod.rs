@@ -4,6 +4,7 @@ mod access;
 mod agent;
 mod base;
 mod calls;
+pub(crate) mod claude_code;
 pub(crate) mod codex;
 mod control;
 mod environment;

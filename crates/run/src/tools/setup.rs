@@ -81,8 +81,13 @@ impl Toolbox {
         if workspace.setup.is_empty() {
             return Ok(None);
         }
-        match self.script(cell, &room, &workspace.setup, true, Vec::new()).await {
+        match self.script(cell, &room, &workspace.setup, !workspace.offline_setup, Vec::new()).await {
             done if done.end == ToolEnd::Ok => Ok(Some(done)),
+            done if workspace.offline_setup => Err(format!(
+                "the set-up failed ({}), and had no network, which `setup_network = true` under [sandbox] gives it: {}",
+                done.end,
+                done.output.text()
+            )),
             done => Err(format!("the set-up failed ({}): {}", done.end, done.output.text())),
         }
     }

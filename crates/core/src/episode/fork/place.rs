@@ -54,7 +54,10 @@ fn locate_generation(prefix: &mut Prefix, texts: NewTexts) -> Result<(), &'stati
         _ => false,
     });
     let edited = own.filter(|&own| is_tool && own < call && !restarts).map(Edited::Result);
-    let edited = texts.result.map(|_| edited.ok_or("is not a tool call whose result the model saw")).transpose()?;
+    let edited = texts
+        .result
+        .map(|_| edited.ok_or("is not a tool call whose result the model saw; give the event of that result"))
+        .transpose()?;
     let edits = [(Some(Edited::System), texts.system), (Some(Edited::Input), texts.input), (edited, texts.result)];
     prefix.fork.edits =
         edits.into_iter().filter_map(|(of, text)| Some(Edit { of: of?, text: text?.to_owned() })).collect();

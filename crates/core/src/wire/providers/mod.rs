@@ -62,6 +62,11 @@ pub trait Dialect: Sync {
         false
     }
 
+    /// Whether a reply's usage says what the call is billed.
+    fn reports_cost(&self) -> bool {
+        false
+    }
+
     /// Whether it drops what doesn't fit the context, and can't be told not to.
     fn drops_input(&self) -> bool {
         false

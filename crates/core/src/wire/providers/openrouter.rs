@@ -28,6 +28,10 @@ impl Dialect for OpenRouter {
         found.learned.max_cap = tokens(&said.entry["top_provider"]["max_completion_tokens"]);
     }
 
+    fn reports_cost(&self) -> bool {
+        true
+    }
+
     fn errors(&self) -> &'static [(Sign, &'static str)] {
         &[
             (

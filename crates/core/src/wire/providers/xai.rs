@@ -19,6 +19,10 @@ impl Dialect for Xai {
         Some("XAI_API_KEY")
     }
 
+    fn reports_cost(&self) -> bool {
+        true
+    }
+
     fn errors(&self) -> &'static [(Sign, &'static str)] {
         &[
             (Sign::Blocked, "used all available credits"),

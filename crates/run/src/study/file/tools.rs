@@ -128,6 +128,8 @@ pub struct SandboxFile {
     pub r#type: SandboxType,
     /// Whether tools and scorers may use the network. By default only the set-up may.
     pub network: Option<bool>,
+    /// Whether the set-up may use the network. By default it may, unless a task brings its own script into bubblewrap.
+    pub setup_network: Option<bool>,
     /// True lets `bash` and `python` share one sandbox, whose processes and variables last between calls.
     pub lasting: Option<bool>,
     /// The memory of a call's processes together. By default 2048.

@@ -47,7 +47,7 @@ pub fn add_defaults(root: &Key, tree: &mut Value) -> Result<()> {
     }
     let here = "for Harbor tasks, which bring their own container";
     root.forbid(&["workspace", "program"].map(|name| (name, tree.get(name).is_some())), here)?;
-    let own = ["image", "network", "lasting", "memory_mib", "disk_mib"];
+    let own = ["image", "network", "setup_network", "lasting", "memory_mib", "disk_mib"];
     root.at("sandbox").forbid(&own.map(|name| (name, tree["sandbox"].get(name).is_some())), here)?;
     let is_container = tree["sandbox"].get("type").is_none_or(|kind| kind == "container");
     root.at("sandbox").at("type").require(is_container, "must be \"container\" for Harbor tasks", "leave it out")?;

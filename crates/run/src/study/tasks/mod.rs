@@ -217,6 +217,10 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
         key: root.at("workspace"),
         file: context.file.workspace.as_ref().unwrap_or(&no_table),
         sandbox: context.setups[0].sandbox.as_ref(),
+        setup_network: match context.versions.has_first_defaults() {
+            true => Some(true),
+            false => context.file.sandbox.as_ref().and_then(|sandbox| sandbox.setup_network),
+        },
         images,
         plain: &plain,
         secrets: secrets.filter_map(|path| path.canonicalize().ok()).collect(),

@@ -41,6 +41,8 @@ pub struct Workspaces<'a> {
     pub key: Key<'a>,
     pub file: &'a WorkspaceFile,
     pub sandbox: Option<&'a Sandbox>,
+    /// Whether the set-up has the network, if the study says so.
+    pub setup_network: Option<bool>,
     pub images: &'a mut Images,
     /// The fields that have no special meaning.
     pub plain: &'a [&'a str],
@@ -70,10 +72,12 @@ impl Workspaces<'_> {
         )?;
         let has_image = image.is_some() || contained.is_none_or(|sandbox| sandbox.image.is_some());
         row.key.require(has_image, "has no image", "give `image` under [sandbox], or each task its own")?;
+        let setup = self.script(row, "setup", &file.setup)?;
         let workspace = Workspace {
             repo: self.repo(row)?,
             files: files.hash(),
-            setup: self.script(row, "setup", &file.setup)?,
+            offline_setup: !setup.is_empty() && !self.setup_has_network(row)?,
+            setup,
             teardown: self.script(row, "teardown", &file.teardown)?,
             timeout_ms: milliseconds(&self.key.at("timeout"), file.timeout.unwrap_or(600.0))?,
             ignore: file.ignore.clone().unwrap_or_else(|| IGNORED.map(String::from).into()),
@@ -81,6 +85,14 @@ impl Workspaces<'_> {
         };
         self.files.entry(workspace.files).or_insert(files);
         Ok((workspace, hidden))
+    }
+
+    /// Bubblewrap's network is the host's, with all that listens on loopback. A script from the tasks' file is often a
+    /// stranger's, and gets that only if the study says so.
+    fn setup_has_network(&self, row: &Row) -> Result<bool> {
+        let keeps_host_apart = self.sandbox.is_some_and(|it| it.kind == SandboxKind::Bubblewrap && !it.network);
+        let is_tasks_own = self.own::<String>(row, "setup")?.is_some_and(|script| !script.trim().is_empty());
+        Ok(self.setup_network.unwrap_or(!(keeps_host_apart && is_tasks_own)))
     }
 
     fn own<T: serde::de::DeserializeOwned>(&self, row: &Row, name: &str) -> Result<Option<T>> {

@@ -8,6 +8,7 @@
 //! | `verifier` | The tests, and their reward |
 
 mod archive;
+mod downloads;
 mod options;
 mod start;
 mod verifier;

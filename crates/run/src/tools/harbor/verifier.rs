@@ -9,10 +9,12 @@ use std::{
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use super::{
     archive::Bundle,
+    downloads,
     options::{self, Variables},
     start::{ROOT, bundle_of, run_bash},
 };
@@ -40,8 +42,11 @@ const OUTPUT: &str = "test-stdout.txt";
 const OUTPUT_BYTES: usize = 16 << 10;
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const MAX_REWARD_BYTES: u64 = 1 << 20;
+/// How long to wait before tests that couldn't download their tools are tried once more.
+const DOWNLOAD_PAUSE: Duration = Duration::from_secs(5);
 /// It first shows that bash has started. The host must be able to remove what the tests leave in its folders.
-const TEST: &str = "printf +; (/tests/test.sh) >/logs/verifier/test-stdout.txt 2>&1 </dev/null; status=$?
+const TEST: &str = "printf +; rm -f /logs/verifier/reward.json /logs/verifier/reward.txt
+(/tests/test.sh) >/logs/verifier/test-stdout.txt 2>&1 </dev/null; status=$?
 chmod -R a+rwX /tests /logs/verifier 2>/dev/null; exit $status";
 /// The agent's processes can't enter a twin's own folders, but can rename the places where those are mounted.
 const HAS_ITS_FOLDERS: &str = r#"while read -r _ _ _ _ place _; do
@@ -49,6 +54,12 @@ const HAS_ITS_FOLDERS: &str = r#"while read -r _ _ _ _ place _; do
 done </proc/self/mountinfo; [ "$tests$logs" = 11 ]"#;
 /// A process can't look into another that has a capability which it lacks. This one only sets alarms.
 const SHIELD: &str = "--cap-add=WAKE_ALARM";
+
+enum Tested {
+    Ran(TestsRun),
+    /// The tests never got to the agent's work, so this run is marked as broken.
+    LackedDownload(TestsRun),
+}
 
 impl Environment<'_> {
     /// An error is the engine's or the host's. Whatever the tests do is in the result. So is all trouble that the agent may
@@ -81,9 +92,13 @@ impl Environment<'_> {
                 return Ok(TestsRun { result, reward_json: None, reward_txt: None });
             }
         };
-        let tests = self.run_test_script(&container.running, task, logs).await;
+        let mut tests = self.run_test_script(&container.running, task, logs.clone()).await;
+        if matches!(tests, Ok(Tested::LackedDownload(_))) {
+            tokio::time::sleep(DOWNLOAD_PAUSE).await;
+            tests = self.run_test_script(&container.running, task, logs).await;
+        }
         container.remove().await;
-        tests
+        tests.map(|(Tested::Ran(run) | Tested::LackedDownload(run))| run)
     }
 
     /// A new folder with the tests, over any that the image came with. Nothing that the agent has put in `/tests` is there.
@@ -177,7 +192,7 @@ impl Environment<'_> {
         Ok(container)
     }
 
-    async fn run_test_script(&self, container: &Running, task: &HarborTask, logs: PathBuf) -> Result<TestsRun, String> {
+    async fn run_test_script(&self, container: &Running, task: &HarborTask, logs: PathBuf) -> Result<Tested, String> {
         let verifier = &task.verifier;
         let variables = Variables::new(&verifier.env)?;
         let mut finished =
@@ -206,11 +221,22 @@ impl Environment<'_> {
                     Some(Payload::new(bytes))
                 }
             };
-            Ok(TestsRun {
+            let mut run = TestsRun {
                 reward_json: reward("reward.json"),
                 reward_txt: reward("reward.txt"),
-                result: program_result(finished, &masker),
-            })
+                result: program_result(finished.clone(), &masker),
+            };
+            let is_zero = run.rewards().is_ok_and(|rewards| rewards.values().all(|&reward| reward <= 0.0));
+            let output = String::from_utf8_lossy(&output);
+            let Some(line) = downloads::that_stopped_tests(&output).filter(|_| is_zero) else {
+                return Ok(Tested::Ran(run));
+            };
+            let mut line = line.to_owned();
+            masker.mask_text(&mut line);
+            finished.ending =
+                Ending::Broken(format!("they couldn't download what they need: {}", text::shorten(&line, 200)));
+            run.result = program_result(finished, &masker);
+            Ok(Tested::LackedDownload(run))
         };
         blocking(read).await.map_err(|error| format!("the tests' logs can't be read: {error}"))
     }

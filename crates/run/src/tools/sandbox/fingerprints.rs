@@ -30,7 +30,8 @@ impl Fingerprints {
             }
             Some(known[name].1)
         };
-        let (name, _) = program.files.iter().find(|(name, planned)| hash(name) != Some(**planned))?;
+        let (name, _) =
+            program.files.iter().chain(&program.imports).find(|(name, planned)| hash(name) != Some(**planned))?;
         Some(format!("{name} is no longer the file that the plan has"))
     }
 }

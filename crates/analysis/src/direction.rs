@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use sealrun_core::plan::{Better, EXIT_STATUS, Join, Plan, ScorerKind, ScorerSpec};
+use sealrun_core::plan::{AnalysisPlan, Better, EXIT_STATUS, Join, Plan, ScorerKind, ScorerSpec};
 
 /// Names that say it, for a score or for a judge's best verdict.
 const HIGHER: [&str; 15] = [
@@ -29,6 +29,18 @@ pub fn by_name(name: &str) -> Option<Better> {
     let name = name.to_lowercase();
     let among = |names: &[&str], better| names.contains(&name.as_str()).then_some(better);
     among(&HIGHER, Better::Higher).or(among(&LOWER, Better::Lower))
+}
+
+/// Whether this value of a score is better than its worst. A score is taken to be better when higher, unless the plan or its
+/// name says otherwise. It is unknown for a score that is better when lower, and whose worst value is.
+pub fn is_pass(plan: Option<&AnalysisPlan>, score: &str, value: f64) -> Option<bool> {
+    let declared = plan.and_then(|plan| plan.endpoints.iter().find(|(name, _)| name.eq_ignore_ascii_case(score)));
+    let range = declared.and_then(|(_, endpoint)| endpoint.range);
+    match (declared.and_then(|(_, endpoint)| endpoint.better).or(by_name(score)), range) {
+        (Some(Better::Lower), Some([_, worst])) => Some(value < worst),
+        (Some(Better::Lower), None) => (0.0..=1.0).contains(&value).then_some(value < 1.0),
+        (_, range) => Some(value > range.map_or(0.0, |[worst, _]| worst)),
+    }
 }
 
 /// The scores of a plan whose scorers tell.
