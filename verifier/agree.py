@@ -3,7 +3,7 @@
 
     python3 verifier/agree.py AUDIT_BINARY [--mutations N] [--seed S] [--samples FOLDER]
 
-The stored evidence is vectors/ and journals/v1. samples.py makes the new runs, which have the current rules. Neither
+The stored evidence is vectors/ and journals/. samples.py makes the new runs, which have the current rules. Neither
 verifier may find a fault in one of those, and together they must have every kind of event in schemas/.
 
 They agree if they give the same verdict on each of integrity, signer, completeness, accounting and provenance, and the
@@ -56,7 +56,7 @@ Json = dict[str, Any]
 Files = dict[str, bytes]
 
 REPO = Path(__file__).resolve().parent.parent
-VECTORS, JOURNALS = REPO / "vectors", REPO / "journals" / "v1"
+VECTORS, JOURNALS, NEWER_JOURNALS = REPO / "vectors", REPO / "journals" / "v1", REPO / "journals" / "v2"
 TRUST = [VECTORS / "signer.pub", JOURNALS.parent / "signer.pub"]
 KEY = Ed25519PrivateKey.from_private_bytes(b"\1" * 32)
 NOTARY = Ed25519PrivateKey.from_private_bytes(samples.NOTARY_SEED)
@@ -416,7 +416,12 @@ def prepare(case: Case, folder: Path) -> tuple[str, str]:
 
 def judge(case: Case) -> tuple[str, str | None, str]:
     """The case's group, its agreement, and what to print if there is none."""
-    signers = {VECTORS: TRUST[0], JOURNALS: TRUST[1], case.samples: case.samples / "signer.pub"}
+    signers = {
+        VECTORS: TRUST[0],
+        JOURNALS: TRUST[1],
+        NEWER_JOURNALS: TRUST[1],
+        case.samples: case.samples / "signer.pub",
+    }
     folder, group, how, trust = case.base, case.kind, "unchanged", [signers[case.base.parent]]
     if case.kind in ("control", "mutation"):
         folder, trust = Path(tempfile.mkdtemp(dir=case.scratch)), list(signers.values())
@@ -472,7 +477,9 @@ def main() -> int:
     arguments = parser.parse_args()
     if phrases.COPY.read_text() != phrases.current():
         sys.exit("The providers' words have changed. Run verifier/phrases.py, and review its diff.")
-    stored = sorted(path for parent in (VECTORS, JOURNALS) for path in parent.iterdir() if path.is_dir())
+    stored = sorted(
+        path for parent in (VECTORS, JOURNALS, NEWER_JOURNALS) for path in parent.iterdir() if path.is_dir()
+    )
     valid = [path for path in stored if path.parent == JOURNALS or path.name.startswith("valid-")]
     with tempfile.TemporaryDirectory() as scratch:
         made = arguments.samples or Path(scratch) / "samples"

@@ -1,6 +1,6 @@
 """Makes runs under the current rules, with a mock of a provider on loopback, for agree.py to compare and to mutate.
 
-The runs in journals/v1 pin rules version 1. These have every kind of event, and every way to build on another run.
+They have every kind of event, and every way to build on another run. Most of journals/v2 was made so.
 """
 
 from __future__ import annotations
@@ -571,7 +571,7 @@ def notarized(lab: Lab) -> None:
     serve = [*notary, "serve", f"--dir={desk}", f"--upstream={lab.url}", "--listen=127.0.0.1:0"]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
-            through = f"--notary {next(iter(server.stdout or ())).split()[1]}"
+            through = f"--notary-url {next(iter(server.stdout or ())).split()[1]}"
             lab.study("stream too-large broken-off filter", lab.model(), TOOLS, FEW_CALLS)
             lab.run("notarized", through)
             for shard in (1, 2):

@@ -83,6 +83,7 @@ fn the_page_agrees_with_audit_on_provenance() {
 #[ignore = "needs Chromium and the built page"]
 fn the_page_agrees_with_audit_on_every_stored_run() {
     agrees_on_each_run("journals/v1", "journals/signer.pub", 20);
+    agrees_on_each_run("journals/v2", "journals/signer.pub", 100);
 }
 
 #[test]

@@ -101,7 +101,8 @@ fn verify_with_notes(run: &Path, notes: &Notes) -> sealrun::Result<(Verification
 
 #[test]
 fn every_stored_run_is_the_same_from_its_notes_and_fewer_journals_are_opened() {
-    let folders = ["vectors", "journals/v1"].map(|folder| fs::read_dir(format!("{PROJECT}/{folder}")).unwrap());
+    let folders =
+        ["vectors", "journals/v1", "journals/v2"].map(|folder| fs::read_dir(format!("{PROJECT}/{folder}")).unwrap());
     let mut compared = 0;
     let mut spared = 0;
     for path in folders.into_iter().flatten().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()) {

@@ -1,4 +1,4 @@
-//! Rules version 1 is released, and so must give the same events for the same inputs for ever.
+//! Rules versions 1 and 2 are released, and so must give the same events for the same inputs for ever.
 //!
 //! Each hash here was computed by the released code. None may be changed: if a test fails, a stored run may no longer
 //! verify, and it is the code that must be put back.
@@ -17,6 +17,10 @@ fn version_1() -> Known {
     Known::under(Rules::V1, &Default::default())
 }
 
+fn version_2() -> Known {
+    Known::under(Rules::V2, &Default::default())
+}
+
 fn hash(text: &str) -> String {
     format!("{:.12}", Digest::of(text.as_bytes()))
 }
@@ -28,27 +32,37 @@ fn events(game: &Game) -> String {
 #[test]
 fn the_machine_emits_what_it_did_when_it_was_released() {
     assert_eq!(played(EPISODES, version_1), include_str!("fixtures/rules-1/episodes.hashes"));
+    let episodes = include_str!("fixtures/rules-2/episodes.json");
+    assert_eq!(played(episodes, version_2), include_str!("fixtures/rules-2/episodes.hashes"));
 }
 
 #[test]
 fn responses_are_read_and_sent_back_as_they_were() {
+    assert_eq!([version_1, version_2].map(responses_under), ["76058a07a988", "5b0e8f040961"]);
+}
+
+fn responses_under(known: fn() -> Known) -> String {
     let file = EPISODES.parse().unwrap();
     let mut seen = String::new();
     for line in include_str!("fixtures/rules-1/responses.jsonl").lines() {
         let response: Value = line.parse().unwrap();
         let model = json!({"setup": {"model": {"api": response["api"], "stream": true, "cache": true}}});
-        let mut game = game(&file, &["priced".into(), model], version_1());
+        let mut game = game(&file, &["priced".into(), model], known());
         game.play(&json!({"reply": response["body"], "status": response["status"]})).unwrap();
         // This answers a tool call or scores an outcome, so that the reply shows in a request or in a score.
         let _ = game.play(&json!({"text": "result"}));
         game.proceed();
         seen += &events(&game);
     }
-    assert_eq!(hash(&seen), "76058a07a988");
+    hash(&seen)
 }
 
 #[test]
 fn answers_and_verdicts_are_scored_as_they_were() {
+    assert_eq!([version_1, version_2].map(scores_under), ["a2063925ece7", "a332ad3788fc"]);
+}
+
+fn scores_under(known: fn() -> Known) -> String {
     let file = EPISODES.parse().unwrap();
     let answers: Vec<String> = serde_json::from_str(include_str!("fixtures/rules-1/answers.json")).unwrap();
     let texts = json!(["A", "5", "no", "new york", "école", "i̇stanbul", "οδος", "paris", 1e20, 2.5]);
@@ -70,18 +84,18 @@ fn answers_and_verdicts_are_scored_as_they_were() {
             for target in targets.as_array().unwrap() {
                 seen += &format!(
                     "{:?}",
-                    sealrun::internals::score::score(Rules::V1, &kind, answer.as_str().into(), target)
+                    sealrun::internals::score::score(known().rules, &kind, answer.as_str().into(), target)
                 );
             }
         }
     }
     for verdict in &answers {
-        let mut game = game(&file, &["judged".into()], version_1());
+        let mut game = game(&file, &["judged".into()], known());
         game.play(&json!({"text": "42"})).unwrap();
         game.play(&json!({"text": verdict})).unwrap();
         seen += &events(&game);
     }
-    assert_eq!(hash(&seen), "a2063925ece7");
+    hash(&seen)
 }
 
 /// Every character of the planes in which Unicode assigns any.
@@ -90,7 +104,7 @@ fn characters() -> impl Iterator<Item = char> {
 }
 
 /// The scorers ask the compiler, `unicode-normalization` and `regex` about characters, and each has its own Unicode tables.
-/// If an upgrade changes one, version 1 needs a copy of the table as it was.
+/// If an upgrade changes one, those versions need a copy of the table as it was.
 #[test]
 fn the_unicode_tables_are_those_of_the_release() {
     let all: String = characters().collect();

@@ -5,6 +5,7 @@
 
 mod edits;
 mod notarized;
+mod rules_2;
 mod sweeps;
 
 use std::{
@@ -25,6 +26,7 @@ use crate::{
 };
 use edits::{Edit, WITH_KEY, WITHOUT_KEY};
 use notarized::{NOTARIZED, NOTARY_SEED, WITH_NOTARY};
+use rules_2::{OF_RULES_2, WITH_NEW_EVENTS};
 
 const STUDY: &str = "valid-study";
 /// The seed of the vectors' key, which is no secret.
@@ -121,7 +123,7 @@ fn expectation(words: &str, report: &Report) -> Value {
 #[test]
 fn each_vector_is_its_edit_and_has_its_finding() {
     let mut expected = serde_json::Map::new();
-    for (name, words) in VALID {
+    for (name, words) in VALID.into_iter().chain(OF_RULES_2) {
         let found = report(&base(name));
         assert_eq!(
             found.findings.iter().map(|it| it.code.as_str()).collect::<String>(),
@@ -129,7 +131,9 @@ fn each_vector_is_its_edit_and_has_its_finding() {
         );
         expected.insert(name.into(), expectation(words, &found));
     }
-    for Edit { name, base, words, apply, finding } in WITHOUT_KEY.iter().chain(&WITH_KEY).chain(&WITH_NOTARY) {
+    for Edit { name, base, words, apply, finding } in
+        WITHOUT_KEY.iter().chain(&WITH_KEY).chain(&WITH_NEW_EVENTS).chain(&WITH_NOTARY)
+    {
         let lab = lab_of(base);
         apply(&lab);
         if updating() {
@@ -176,6 +180,7 @@ fn the_tamper_table_shows_no_edit_without_the_key_passing() {
         ("{sweeps}", sweeps),
         ("{without}", table(&WITHOUT_KEY)),
         ("{with}", table(&WITH_KEY)),
+        ("{new}", table(&WITH_NEW_EVENTS)),
         ("{notarized}", table(&WITH_NOTARY)),
         ("{passing}", passing),
     ];
