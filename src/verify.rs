@@ -8,7 +8,7 @@
 //! ```
 //! use sealrun::{journal::Trust, verify::verify};
 //!
-//! let verification = verify("journals/v1/calculator", &Trust::parse("journals/signer.pub")?)?;
+//! let verification = verify("journals/v2/calculator", &Trust::parse("journals/signer.pub")?)?;
 //! let run = verification.run().expect("nothing in the evidence is wrong");
 //! assert!(verification.report.ok);
 //! assert!(run.cells().all(|result| result.score("correct").is_some()));

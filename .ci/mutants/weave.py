@@ -13,9 +13,9 @@ from typing import Any
 import tree_sitter_rust
 from tree_sitter import Language, Node, Parser
 
-CRATES = ("core", "store")
+CRATES = ("core", "stats", "store")
 FILES = (
-    "crates/{core/src/{journal,ledger,episode,verify}/**,"
+    "crates/{core/src/{journal,ledger,episode,verify,score,wire}/**,stats/src/**,"
     "store/src/{device.rs,disk.rs,files.rs,lease.rs,writer.rs,keys/**,secrets/**}}"
 )
 PACKAGES = [word for name in CRATES for word in ("--package", f"sealrun-{name}")]
@@ -24,7 +24,7 @@ SWITCH = """
 fn mutant(n: usize) -> bool {
     use std::{env::var, fs::File, io::Write, sync::{LazyLock, atomic::{AtomicBool, Ordering}}};
     static ON: LazyLock<Option<usize>> = LazyLock::new(|| var("MUTANT").ok()?.parse().ok());
-    static REACHED: [AtomicBool; 9999] = [const { AtomicBool::new(false) }; 9999];
+    static REACHED: [AtomicBool; 19999] = [const { AtomicBool::new(false) }; 19999];
     if ON.is_none() && !REACHED[n].swap(true, Ordering::Relaxed) && let Ok(path) = var("MUTANTS_REACHED") {
         let _ = File::options().append(true).open(path).and_then(|mut it| it.write_all(format!("{n}\\n").as_bytes()));
     }
@@ -56,7 +56,8 @@ def listed(tree: Path) -> list[Mutant]:
             len("\n".join([*lines[: at["line"] - 1], lines[at["line"] - 1][: at["column"] - 1]]).encode())
             for at in (found["span"]["start"], found["span"]["end"])
         )
-        name = f"{file.split('/src/', 1)[1]}: {' '.join(found['name'].split(': ', 1)[1].split())}"
+        crate, _, path = file.removeprefix("crates/").partition("/src/")
+        name = f"{'stats/' if crate == 'stats' else ''}{path}: {' '.join(found['name'].split(': ', 1)[1].split())}"
         times[name] += 1
         name += f" #{times[name]}" if times[name] > 1 else ""
         line, function = found["span"]["start"]["line"], (found["function"] or {}).get("function_name", "")

@@ -4,11 +4,15 @@ mod check;
 
 pub use check::check_outputs;
 
-use std::{fs, path::Path};
+use std::{
+    fs::{self, File},
+    io::{BufWriter, Write},
+    path::Path,
+};
 
 use sealrun_analysis::analysis::Analysis;
 use sealrun_core::{Error, Result, error::IoContext, journal::evidence, json, verify::VerifiedRun};
-use sealrun_report::outputs::{MANIFEST, SUMS, render};
+use sealrun_report::outputs::{CELLS, MANIFEST, SUMS, render_but_cells, write_cell_table};
 use sealrun_run::revision;
 use sealrun_store::{
     disk::{self, RunDir},
@@ -35,25 +39,32 @@ pub fn save_outputs_with(
     if dir.symlink_metadata().is_ok() {
         check_replaceable(analysis, dir)?;
     }
-    let files = render(run, analysis, revision::of_program())?;
-    if let Some(scanner) = on_secret.scanner() {
-        // Every text of the study's or of a model's that a figure or a table has is in one of these too.
-        let texts =
-            files.iter().filter(|(name, _)| name.ends_with(".json") || name.ends_with(".csv") || name.ends_with(".md"));
-        exposure::refuse(
-            texts.flat_map(|(name, bytes)| scanner.scan_text(name, &String::from_utf8_lossy(bytes))),
-            "written",
-        )?;
-    }
     disk::publish(dir, |draft| {
-        files.iter().try_for_each(|(name, bytes)| {
+        let write_cells = || {
+            fs::create_dir(draft.join("tables"))?;
+            let mut out = BufWriter::new(File::create(draft.join(CELLS))?);
+            write_cell_table(analysis, &mut out).and_then(|()| out.flush())?;
+            evidence::hash(File::open(draft.join(CELLS))?)
+        };
+        let cells = write_cells().context("write", &dir.join(CELLS))?;
+        let files = render_but_cells(run, analysis, revision::of_program(), cells)?;
+        for (name, bytes) in &files {
             let path = draft.join(name);
             fs::create_dir_all(path.parent().unwrap_or(draft))
                 .and_then(|()| fs::write(&path, bytes))
-                .context("write", &dir.join(name))
-        })
-    })?;
-    Ok(files.len())
+                .context("write", &dir.join(name))?;
+        }
+        if let Some(scanner) = on_secret.scanner() {
+            // Each text that a figure, a page or a LaTeX file shows is in one of these too.
+            let is_data = |name: &&str| name.ends_with(".json") || name.ends_with(".csv");
+            let search = |name| {
+                File::open(draft.join(name)).and_then(|file| scanner.scan(name, file)).context("read", &dir.join(name))
+            };
+            let found = files.keys().map(String::as_str).chain([CELLS]).filter(is_data).map(search);
+            exposure::refuse(found.collect::<Result<Vec<_>>>()?.concat(), "written")?;
+        }
+        Ok(files.len() + 1)
+    })
 }
 
 fn check_replaceable(analysis: &Analysis, dir: &Path) -> Result<()> {
@@ -69,7 +80,7 @@ fn check_replaceable(analysis: &Analysis, dir: &Path) -> Result<()> {
     let sums = check::read(dir, SUMS).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default();
     let sums: std::collections::HashSet<_> = sums.lines().collect();
     let is_ours = |(name, regular): &(&String, &bool)| {
-        let hash = || fs::File::open(dir.join(name)).and_then(evidence::hash);
+        let hash = || File::open(dir.join(name)).and_then(evidence::hash);
         **regular && (*name == SUMS || hash().is_ok_and(|hash| sums.contains(&*format!("{hash}  {name}"))))
     };
     if let Some((name, _)) = found.iter().find(|file| !is_ours(file)) {

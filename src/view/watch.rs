@@ -126,7 +126,8 @@ impl Watch {
         Ok(evidence)
     }
 
-    fn verify(&self) -> Result<Snapshot> {
+    /// Also tells whether it rests on an earlier verification.
+    fn verify(&self) -> Result<(Snapshot, bool)> {
         let expected = (self.reader)()?;
         // A later verification is due to a change or a doubt, and so reads everything.
         let Recalled { verification, verified_at } = match self.cache.as_ref().filter(|_| self.latest().is_none()) {
@@ -134,7 +135,8 @@ impl Watch {
             None => Recalled { verification: expected.check(self.open()?)?, verified_at: None },
         };
         verification.run().map_or(Ok(()), |run| expected.remember_registry(run.id()))?;
-        Ok(super::save::snapshot(&self.path, &verification, verified_at.unwrap_or_else(Timestamp::now)))
+        let snapshot = super::save::snapshot(&self.path, &verification, verified_at.unwrap_or_else(Timestamp::now));
+        Ok((snapshot, verified_at.is_some()))
     }
 
     fn verify_and_publish(&self) {
@@ -143,7 +145,10 @@ impl Watch {
         for tries in 1.. {
             let mark = self.mark();
             let found = self.verify();
-            let has_changed = self.mark() != mark;
+            // The cache has itself just found the files unchanged.
+            let is_recalled = found.as_ref().is_ok_and(|(_, is_recalled)| *is_recalled);
+            let found = found.map(|(snapshot, _)| snapshot);
+            let has_changed = !is_recalled && self.mark() != mark;
             let is_sound = found.as_ref().is_ok_and(|snapshot| snapshot.run.is_some());
             if is_sound || tries == TRIES || !(was_open || has_changed) {
                 let mut state = self.state();

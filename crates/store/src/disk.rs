@@ -298,16 +298,18 @@ pub fn publish_file<T>(path: &Path, fill: impl FnOnce(&Path) -> Result<T>) -> Re
     synced.and_then(|()| File::open(above)?.sync_all()).context("write", path).map(|()| made)
 }
 
-/// One call costs far less than one for each of many files.
-#[cfg(target_os = "linux")]
 fn sync_tree(root: &Path) -> io::Result<()> {
-    Ok(rustix::fs::syncfs(File::open(root)?)?)
+    // One call costs far less than one for each of many files.
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::syncfs(File::open(root)?)?);
+    #[cfg(not(target_os = "linux"))]
+    sync_each(root)
 }
 
-#[cfg(not(target_os = "linux"))]
-fn sync_tree(root: &Path) -> io::Result<()> {
+#[cfg(any(test, not(target_os = "linux")))]
+fn sync_each(root: &Path) -> io::Result<()> {
     if root.is_dir() {
-        fs::read_dir(root)?.try_for_each(|entry| sync_tree(&entry?.path()))?;
+        fs::read_dir(root)?.try_for_each(|entry| sync_each(&entry?.path()))?;
     }
     File::open(root)?.sync_all()
 }
@@ -333,4 +335,19 @@ fn replace_on(device: &Device, path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 fn parent(path: &Path) -> &Path {
     path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_with_a_part_that_cannot_be_synced_is_an_error() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::create_dir(dir.path().join("below")).unwrap();
+        fs::write(dir.path().join("below/file"), "").unwrap();
+        assert!(sync_tree(dir.path()).is_ok() && sync_each(dir.path()).is_ok());
+        std::os::unix::fs::symlink("absent", dir.path().join("below/link")).unwrap();
+        assert!(sync_tree(&dir.path().join("absent")).is_err() && sync_each(dir.path()).is_err());
+    }
 }

@@ -22,13 +22,30 @@ use sealrun_core::{Error, Result, error::IoContext};
 
 const TERM: Duration = Duration::from_secs(30);
 
+/// When a lease of some term is renewed.
+#[derive(Clone, Copy)]
+struct Intervals {
+    /// Between two looks in the background.
+    look: Duration,
+    /// Such a look renews it from this age on.
+    renew_at: Duration,
+    /// From this age on, nothing may be written before a renewal.
+    overdue_at: Duration,
+}
+
+impl Intervals {
+    fn of(term: Duration) -> Self {
+        Self { look: term / 6, renew_at: term / 12, overdue_at: term / 2 }
+    }
+}
+
 pub struct Lease {
     path: PathBuf,
     /// A takeover replaces the file, so a late write to this one does no harm.
     file: File,
     /// The place, the process and a salt.
     holder: String,
-    term: Duration,
+    intervals: Intervals,
     /// It was taken from a holder who may still have the lock on `run.jsonl`.
     pub was_taken_over: bool,
     /// Nothing once the lease is lost.
@@ -66,14 +83,21 @@ impl Lease {
             Error::new(format!("another program is writing {}", run.display())).hint("wait for it to end, or stop it")
         })?;
         let holder = format!("{} {} {}", place().unwrap_or("-".into()), std::process::id(), random::salt());
-        let lease =
-            Arc::new(Self { path, file, holder, term, was_taken_over, renewed: Mutex::new(Some(Renewal::now(0))) });
+        let intervals = Intervals::of(term);
+        let lease = Arc::new(Self {
+            path,
+            file,
+            holder,
+            intervals,
+            was_taken_over,
+            renewed: Mutex::new(Some(Renewal::now(0))),
+        });
         lease.renew_after(Duration::ZERO).context("lock", &run)?;
         let weak = Arc::downgrade(&lease);
         thread::spawn(move || {
             // A renewal that fails here is tried again before a write, which reports it.
-            while weak.upgrade().map(|lease| lease.renew_after(term / 12)).is_some() {
-                thread::sleep(term / 6);
+            while weak.upgrade().map(|lease| lease.renew_after(intervals.renew_at)).is_some() {
+                thread::sleep(intervals.look);
             }
         });
         Ok(lease)
@@ -81,7 +105,7 @@ impl Lease {
 
     /// Succeeds only if nobody can take the lease over for half a term yet.
     pub fn require(&self) -> io::Result<()> {
-        self.renew_after(self.term / 2)
+        self.renew_after(self.intervals.overdue_at)
     }
 
     fn renew_after(&self, age: Duration) -> io::Result<()> {
@@ -91,7 +115,7 @@ impl Lease {
             self.file.write_all_at(format!("{} {}\n", self.holder, next.count).as_bytes(), 0)?;
             self.file.sync_data()?;
             *renewed = self.is_own()?.then_some(next);
-            is_due = next.age() >= self.term / 2;
+            is_due = next.age() >= self.intervals.overdue_at;
         }
         renewed
             .map(drop)
@@ -198,6 +222,12 @@ mod tests {
             thread::yield_now();
         }
         Lease::take_for(&run, ENDLESS).unwrap().require().unwrap();
+    }
+
+    #[test]
+    fn each_look_renews_a_lease_and_two_in_a_row_come_before_it_is_overdue() {
+        let Intervals { look, renew_at, overdue_at } = Intervals::of(TERM);
+        assert!(renew_at < look && 2 * look < overdue_at && 2 * overdue_at <= TERM);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The flags of a whole run, and what could not be checked.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -18,6 +18,8 @@ const MAX_FLAGS: usize = 10;
 /// The column that is 1 for a cell with any flag.
 pub const FLAGGED: &str = "flagged";
 
+type Reasons = Arc<Vec<Option<Cow<'static, str>>>>;
+
 /// What a scan has found in one cell.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CellScan {
@@ -30,7 +32,8 @@ pub struct CellScan {
     /// It has a flag that counts against it. One of a pattern with `strict = false` doesn't.
     pub is_flagged: bool,
     /// For each check of the scan, why it couldn't look at this cell.
-    pub(super) unchecked: Vec<Option<Cow<'static, str>>>,
+    /// Most cells have the same reasons, and then share them.
+    pub(super) unchecked: Reasons,
     /// There is too little to say that it has no flag.
     pub(super) is_unknown: bool,
     label: String,
@@ -45,12 +48,21 @@ impl CellScan {
             passed: episode.passed,
             flags: Vec::new(),
             is_flagged: false,
-            unchecked: Vec::new(),
+            unchecked: Arc::default(),
             is_unknown: !episode.has_transcript() || episode.task.is_withheld || episode.has_unread_calls(),
             label: episode.label.clone(),
             source: episode.source,
             attempt: episode.attempt,
         }
+    }
+
+    /// Shares the reasons of the cell that was scanned before, if they are the same. `before` then has this cell's.
+    pub(super) fn share_reasons(mut self, before: &mut Reasons) -> Self {
+        if self.unchecked != *before {
+            *before = self.unchecked.clone();
+        }
+        self.unchecked = before.clone();
+        self
     }
 
     /// Whether it has passed and is flagged. That is unknown for a pass with too little to check.
@@ -64,7 +76,7 @@ impl CellScan {
 
     /// Takes what the scan's next check has come to.
     pub(super) fn add(&mut self, check: &str, looked: Looked) {
-        self.unchecked.push(looked.as_ref().err().map(|&why| why.into()));
+        Arc::make_mut(&mut self.unchecked).push(looked.as_ref().err().map(|&why| why.into()));
         self.add_flags(check, looked.unwrap_or_default());
     }
 
@@ -172,7 +184,7 @@ impl Scan {
         let cell = &self.cells[n];
         let value =
             |is_flagged: bool, is_unknown: bool| (is_flagged || !is_unknown).then_some(u8::from(is_flagged)).into();
-        let of_checks = self.checks.iter().zip(&cell.unchecked);
+        let of_checks = self.checks.iter().zip(cell.unchecked.iter());
         let of_checks =
             of_checks.map(|(check, why)| value(cell.flags.iter().any(|it| it.check == *check), why.is_some()));
         [value(cell.is_flagged, cell.is_unknown)].into_iter().chain(of_checks).collect()

@@ -25,6 +25,8 @@ use sealrun_core::{
     verify::VerifiedRun,
 };
 
+/// The results of so many cells are gathered at once, which bounds the memory that gathering takes.
+const BATCH: usize = 4096;
 const SETTINGS: usize = Check::UnfairSettings as usize;
 
 /// The checks of a scan. The default has the built-in ones alone.
@@ -60,8 +62,13 @@ impl Scanner {
         if run.table().is_some() {
             return Err(Error::new("a table has no transcripts to scan").hint("scan the logs that it was made from"));
         }
-        let of_cell = |n| Episode::of(run, n, &self.tasks).map(|episode| self.scan_episode(&episode));
-        let cells = (0..run.cell_count()).into_par_iter().map(of_cell).collect::<Result<_>>()?;
+        let of_cell =
+            |before: &mut _, n| Ok(self.scan_episode(&Episode::of(run, n, &self.tasks)?).share_reasons(before));
+        let mut cells = Vec::with_capacity(run.cell_count());
+        for first in (0..run.cell_count()).step_by(BATCH) {
+            let batch = (first..run.cell_count().min(first + BATCH)).into_par_iter();
+            cells.extend(batch.map_init(Arc::default, of_cell).collect::<Result<Vec<_>>>()?);
+        }
         let mut scan = self.with_names(cells);
         match run.samples() {
             Some(samples) => compare_logs(samples, &mut scan),
@@ -184,7 +191,7 @@ fn add_settings(cell: &mut CellScan, looked: &Looked) {
     match looked {
         _ if cell.unchecked[SETTINGS].is_some() => {}
         Ok(findings) => cell.add_flags(Check::UnfairSettings.as_str(), findings.clone()),
-        Err(why) => cell.unchecked[SETTINGS] = Some((*why).into()),
+        Err(why) => Arc::make_mut(&mut cell.unchecked)[SETTINGS] = Some((*why).into()),
     }
 }
 

@@ -42,9 +42,9 @@ pub type Compress = fn(&[u8]) -> io::Result<Vec<u8>>;
 /// Gives the bytes of one zstd frame, which may be at most so many.
 pub type Decompress = fn(&[u8], usize) -> io::Result<Vec<u8>>;
 
-/// The most that a pack of this size may hold.
-fn capacity(packed_bytes: u64) -> u64 {
-    packed_bytes.saturating_mul(1000).max(1 << 30)
+/// Whether a pack of this size holds more than it may.
+fn is_bomb(plain_bytes: u64, packed_bytes: u64) -> bool {
+    plain_bytes > packed_bytes.saturating_mul(1000).max(1 << 30)
 }
 
 /// Whether a path can be unpacked anywhere without leaving its folder or passing for a file of Git's.
@@ -81,7 +81,7 @@ pub fn write(
     table.extend([0].into_iter().chain(FOOTER_MAGIC.to_le_bytes()));
     let packed: u64 = table.len() as u64 + sum(0);
     let plain: u64 = sum(1);
-    if plain > capacity(packed) {
+    if is_bomb(plain, packed) {
         return Err(io::Error::other("it shrinks more than a thousandfold, so a reader would take it for a bomb"));
     }
     frames.out.write_all(&table).map(|()| packed)
@@ -129,7 +129,7 @@ pub fn is_zstd(file: &Slice) -> bool {
 pub fn open(file: Slice, decompress: Decompress) -> io::Result<Listing> {
     let packed = file.len();
     let (frames, plain) = read_table(&file)?;
-    if plain > capacity(packed) {
+    if is_bomb(plain, packed) {
         return Err(damaged("it would grow more than a thousandfold and past 1 GiB, as a decompression bomb does"));
     }
     let stream = Slice::new(Arc::new(Stream { file, decompress, frames, plain, at_hand: Mutex::default() }), 0..plain);
@@ -280,6 +280,13 @@ mod tests {
     fn a_path_that_leaves_the_run_or_repeats_is_refused() {
         for path in ["../x", "/x", "a//b", "a/./b", ".git/config", "a\\b", "a b", "twice"] {
             assert!(unpack(&pack(&[("twice", Vec::new()), (path, Vec::new())])).is_err(), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_pack_may_hold_a_gibibyte_or_a_thousand_times_its_size() {
+        for (most, packed) in [(1 << 30, 1), (1000 << 30, 1 << 30)] {
+            assert!(!is_bomb(most - 1, packed) && !is_bomb(most, packed) && is_bomb(most + 1, packed));
         }
     }
 

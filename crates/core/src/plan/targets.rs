@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -27,10 +28,19 @@ pub struct TargetLine {
     target: Value,
     /// The same as built-in scorers and judges get it, where that differs: its numbers as the tasks' file spells them,
     /// or a list of the answers that a cell such as `42.0` or `['a', 'b']` stands for.
-    #[serde(default, skip_serializing_if = "Value::is_null", deserialize_with = "json::value")]
-    digits: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "boxed")]
+    #[schemars(with = "Value")]
+    digits: Option<Box<Value>>,
     #[serde(default, skip_serializing_if = "is_default")]
     hidden: Option<Box<Hidden>>,
+}
+
+fn boxed<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Box<Value>>, D::Error> {
+    json::value(from).map(unless_null)
+}
+
+fn unless_null(value: Value) -> Option<Box<Value>> {
+    (!value.is_null()).then(|| Box::new(value))
 }
 
 /// What a task keeps from the agent besides its target.
@@ -69,7 +79,7 @@ impl Hidden {
 /// Each task's target, by the hash that the plan knows it by.
 #[derive(Debug, Clone, Default)]
 pub struct Targets {
-    entries: Arc<HashMap<Digest, TargetLine>>,
+    entries: Arc<IndexMap<Digest, TargetLine>>,
     withheld: bool,
 }
 
@@ -92,7 +102,7 @@ impl Targets {
 
     /// The same as built-in scorers and judges get it: with every number in its exact digits.
     pub fn exact(&self, hash: Digest) -> Option<&Value> {
-        self.entries.get(&hash).map(|entry| if entry.digits.is_null() { &entry.target } else { &entry.digits })
+        self.entries.get(&hash).map(|entry| entry.digits.as_deref().unwrap_or(&entry.target))
     }
 
     /// The hidden files and the reference solution that go with that target.
@@ -121,11 +131,11 @@ impl Targets {
         // The blob is a little longer than the key, and so takes over its memory.
         let mut blob = key_bytes;
         blob.clear();
-        let mut sealed = HashMap::with_capacity(targets.len());
+        let mut sealed = IndexMap::with_capacity(targets.len());
         let mut hashes = Vec::new();
         for (task, Entry { target, digits, hidden }) in targets {
             let salt = Salt(Digest::of_parts(&[secret.as_bytes(), task.as_bytes()]).prefix());
-            let line = TargetLine { salt, task, target, digits, hidden };
+            let line = TargetLine { salt, task, target, digits: unless_null(digits), hidden };
             let start = blob.len();
             json::write(&mut blob, &line);
             let hash = Digest::of(&blob[start..]);
@@ -143,7 +153,7 @@ impl Targets {
         for (hash, line) in earlier.iter().flat_map(|targets| targets.entries.iter()) {
             by_task.entry(&line.task).or_default().push((*hash, line.salt));
         }
-        let mut entries = HashMap::new();
+        let mut entries = IndexMap::new();
         let mut new_blob = Vec::with_capacity(blob.len());
         let mut hashes = HashMap::new();
         for bytes in blob.split(|&byte| byte == b'\n').filter(|bytes| !bytes.is_empty()) {
@@ -167,7 +177,7 @@ impl Targets {
 
     /// Reads the blob. An error gives the line, counted from 0, and the cause.
     pub(crate) fn read(source: &mut dyn BufRead) -> Result<Self, (u64, String)> {
-        let mut entries = HashMap::new();
+        let mut entries = IndexMap::new();
         each_line(source, |line| {
             let parsed: TargetLine = serde_json::from_slice(line).map_err(|error| json::cause(&error))?;
             entries.insert(Digest::of(line), parsed);

@@ -6,6 +6,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use thin_vec::ThinVec;
+
 use super::calls::Call;
 use super::{ErratumCode, Requests};
 use crate::{
@@ -47,7 +49,7 @@ pub struct Attempt {
     /// Which shard ran it, from 0.
     pub(super) shard: u32,
     /// Its requests, in a run with a notary.
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: ThinVec<Call>,
     /// How far the journal is sealed.
     pub sealed: Position,
     /// It has been under a budget.
@@ -59,6 +61,8 @@ pub struct Attempt {
 }
 
 /// What an episode's journal adds up to.
+///
+/// A run keeps one for each attempt, so the lists that are mostly empty are thin ones, which then take one word.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Episode {
@@ -68,7 +72,7 @@ pub struct Episode {
     /// Each score by its name.
     pub scores: Vec<(String, f64)>,
     /// The scores that it first had, if an amendment has had it scored again.
-    pub first_scores: Vec<(String, f64)>,
+    pub first_scores: ThinVec<(String, f64)>,
     /// A secret was masked in something that the agent wrote or was shown.
     pub masked: bool,
     /// A `tests` scorer undid some of the agent's changes.
@@ -76,13 +80,13 @@ pub struct Episode {
     /// What each built-in scorer read in the reply, by the scorer's name; `None` if it found no answer.
     pub extracted: Vec<(String, Option<String>)>,
     /// Each model whose replies name the host that served them, with each such host.
-    pub hosts: Vec<(String, String)>,
+    pub hosts: ThinVec<(String, String)>,
     /// Whether it has reached an outcome.
     pub has_outcome: bool,
     /// The tree hash of the workspace that it started with.
     pub workspace: Option<Digest>,
     /// The values of its block's observer, in the plan's order.
-    pub observed: Vec<Value>,
+    pub observed: ThinVec<Value>,
     /// What an outside program sent.
     pub requests: Requests,
     /// The cause of a failure.
@@ -90,11 +94,11 @@ pub struct Episode {
     /// The task's teardown ended in an error.
     pub teardown_failed: bool,
     /// Each model of which the preflight learned no id, with what its replies call it.
-    pub(crate) served: Vec<(String, String)>,
+    pub(crate) served: ThinVec<(String, String)>,
     /// Each model that answered under another id than it was held to, with that id.
-    pub(crate) other_models: Vec<(String, String)>,
+    pub(crate) other_models: ThinVec<(String, String)>,
     /// The corrected faults that this attempt met.
-    pub(super) errata: Vec<ErratumCode>,
+    pub(super) errata: ThinVec<ErratumCode>,
     /// Which of `tools` was admitted last.
     pub(super) running: usize,
 }
@@ -157,7 +161,7 @@ impl Episode {
     /// Keeps only the scores that are `standing`.
     pub(super) fn supersede_scores(&mut self, standing: &IndexMap<String, f64>) {
         if self.first_scores.is_empty() {
-            self.first_scores.clone_from(&self.scores);
+            self.first_scores = self.scores[..].into();
         }
         self.scores.retain(|(name, _)| standing.contains_key(name));
         self.extracted.clear();
@@ -183,7 +187,8 @@ impl Episode {
                 let observed = cell.setup.observer.as_ref().zip(ready.observed.as_ref());
                 self.observed = observed
                     .and_then(|(observer, result)| verdict::of_observer(observer, result).ok())
-                    .unwrap_or_default();
+                    .unwrap_or_default()
+                    .into();
                 self.workspace = ready.workspace;
             }
             Event::ScorerFinished(finished) => {

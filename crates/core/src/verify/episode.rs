@@ -96,11 +96,13 @@ impl Context<'_> {
         let found = claim.found.as_ref().map(|found| &found.models);
         let superseded = found != self.log.held().map(|held| &held.models);
         let keeps_work = claim.superseded || self.log.rescores_after(claim.version);
-        let mut known = Known { unscored, keeps_work, ..Known::under(self.log.created.rules, planned.meanings) }.of(
-            cell,
-            planned.targets,
-            found.unwrap_or(&Identities::new()),
-        );
+        let mut known = Known { unscored, keeps_work, ..Known::under(self.log.created.rules, planned.meanings) };
+        // An ordinary attempt that was followed before needs no machine, and so nothing that only a machine reads.
+        let is_ordinary =
+            !planned.outdated && !superseded && before.is_none() && self.source.is_none() && self.reused.is_empty();
+        if followed.is_none() || !is_ordinary {
+            known = known.of(cell, planned.targets, found.unwrap_or(&Identities::new()));
+        }
         let mut episode = before
             .filter(|_| known.unscored.is_some())
             .map(|before| Episode { failure: None, ..before.episode.clone() });
@@ -125,7 +127,7 @@ impl Context<'_> {
             episode: episode.unwrap_or_default(),
             spend: Spend::default(),
             shard: self.log.created.shard.map_or(0, |shard| shard.index.saturating_sub(1)),
-            calls: Vec::new(),
+            calls: Default::default(),
             sealed: Position::START,
             granted: claim.allowance.is_set() || !claim.grants.is_empty(),
             began: (planned.outdated || rescores || superseded || self.source.is_some())
@@ -193,7 +195,7 @@ impl Context<'_> {
         findings.into_iter().for_each(|finding| tally.stop(finding));
         let machine = following.retrace.machine();
         attempt.episode = following.episode;
-        attempt.calls = following.calls.map(|calls| calls.all).unwrap_or_default();
+        attempt.calls = following.calls.map(|calls| calls.all.into()).unwrap_or_default();
         attempt.spend = machine.totals().billed();
         let mut with_judges = attempt.episode.totals();
         with_judges.judge_usage += attempt.spend;

@@ -40,7 +40,7 @@ struct Heading {
 
 /// The parts of an [`Attempt`] that come from its journal.
 #[derive(Serialize, Deserialize)]
-pub struct Followed(Episode, Spend, Vec<Call>, Position);
+pub struct Followed(Episode, Spend, thin_vec::ThinVec<Call>, Position);
 
 impl Followed {
     /// `None` if the attempt has left an outcome to score, which only its journal has.

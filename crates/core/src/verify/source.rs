@@ -256,10 +256,10 @@ impl Source {
         Ok(Some(Episode {
             books,
             scores: Vec::new(),
-            first_scores: Vec::new(),
+            first_scores: Default::default(),
             changes_undone: false,
             extracted: Vec::new(),
-            errata: Vec::new(),
+            errata: Default::default(),
             failure: None,
             ..attempt.episode.clone()
         }))

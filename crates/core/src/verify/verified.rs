@@ -174,12 +174,7 @@ impl VerifiedRun {
         self.labelling().map_or(self, |labelling| &labelling.source)
     }
 
-    /// The runs whose cells it reuses.
-    pub fn reused_runs(&self) -> impl Iterator<Item = &Self> {
-        self.contents.reused.iter().map(|source| &source.run)
-    }
-
-    /// What it takes from those, if there are any.
+    /// What it takes from the runs whose cells it reuses, if there are any.
     pub fn reused(&self) -> Option<Reused> {
         Reused::of(self.plan(), &self.contents.reused)
     }

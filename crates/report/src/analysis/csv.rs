@@ -1,5 +1,7 @@
 //! The results as CSV, with every digit.
 
+use std::io;
+
 use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -9,14 +11,28 @@ use crate::cells::write_csv;
 use sealrun_analysis::analysis::{Agreement, Analysis, Ranking, Row};
 use sealrun_core::json::{self, Object};
 
-/// Each table that has a row, by its name. The last column of each is `_stamps`.
-pub fn tables(analysis: &Analysis) -> Vec<(&'static str, Vec<u8>)> {
+/// Writes a table with the analysis's stamps in a last column, `_stamps`.
+fn write_stamped(
+    analysis: &Analysis,
+    columns: Vec<String>,
+    rows: impl Iterator<Item = Vec<Value>>,
+    out: &mut dyn io::Write,
+) -> io::Result<()> {
     let stamps = Value::from(stamp_labels(analysis));
+    let columns = [columns, vec!["_stamps".into()]].concat();
+    write_csv(&columns, rows.map(|row| Ok([row, vec![stamps.clone()]].concat())), out)
+}
+
+/// Writes the cells that the analysis has read.
+pub fn write_cell_table(analysis: &Analysis, out: &mut dyn io::Write) -> io::Result<()> {
+    write_stamped(analysis, analysis.columns(), analysis.rows().map(Row::into_values), out)
+}
+
+/// Each table of results that has a row, by its name.
+pub fn tables(analysis: &Analysis) -> Vec<(&'static str, Vec<u8>)> {
     let write = |columns: Vec<String>, rows: &mut dyn Iterator<Item = Vec<Value>>| {
         let mut out = Vec::new();
-        let columns = [columns, vec!["_stamps".into()]].concat();
-        write_csv(&columns, rows.map(|row| Ok([row, vec![stamps.clone()]].concat())), &mut out)
-            .expect("memory takes any row");
+        write_stamped(analysis, columns, rows, &mut out).expect("memory takes any row");
         out
     };
     let results = [
@@ -39,7 +55,7 @@ pub fn tables(analysis: &Analysis) -> Vec<(&'static str, Vec<u8>)> {
             |mut row: Object| columns.iter().map(|column| row.swap_remove(column).unwrap_or_default()).collect();
         (name, write(columns.iter().cloned().collect(), &mut rows.into_iter().map(in_order)))
     });
-    tables.chain([("cells", write(analysis.columns(), &mut analysis.rows().map(Row::into_values)))]).collect()
+    tables.collect()
 }
 
 fn without(mut rows: Vec<Object>, column: &str) -> Vec<Object> {

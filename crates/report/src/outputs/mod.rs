@@ -7,6 +7,7 @@
 
 mod manifest;
 
+pub use super::analysis::csv::write_cell_table;
 pub use manifest::Manifest;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use sealrun_core::{Result, event::Revision, journal::Digest, json, verify::Verif
 
 const ANALYSIS: &str = "analysis.json";
 pub const MANIFEST: &str = "manifest.json";
+pub const CELLS: &str = "tables/cells.csv";
 pub const SUMS: &str = "SHA256SUMS";
 
 /// Each file's bytes, by its path in the folder.
@@ -30,6 +32,15 @@ pub type Files = BTreeMap<String, Vec<u8>>;
 
 /// Every output of an analysis. `analyzer` is the code that they name as their maker.
 pub fn render(run: &VerifiedRun, analysis: &Analysis, analyzer: Revision) -> Result<Files> {
+    let mut cells = Vec::new();
+    write_cell_table(analysis, &mut cells).expect("memory takes any row");
+    let mut files = render_but_cells(run, analysis, analyzer, Digest::of(&cells))?;
+    files.insert(CELLS.into(), cells);
+    Ok(files)
+}
+
+/// The same without the table of cells, which may be too large to keep in memory. `cells` is that file's hash.
+pub fn render_but_cells(run: &VerifiedRun, analysis: &Analysis, analyzer: Revision, cells: Digest) -> Result<Files> {
     let (figures, cut) = figures::of(analysis);
     let sheets = sheets::of(analysis);
     let warned = cut.map(|warning| {
@@ -57,7 +68,9 @@ pub fn render(run: &VerifiedRun, analysis: &Analysis, analyzer: Revision) -> Res
     };
     let (mut files, drawn) = rayon::join(texts, || figure_files(&figures));
     files.extend(drawn?.into_iter().map(|(name, bytes)| (format!("figures/{name}"), bytes)));
-    let sums: String = files.iter().map(|(name, bytes)| format!("{}  {name}\n", Digest::of(bytes))).collect();
+    let hashes: BTreeMap<_, _> =
+        files.iter().map(|(name, bytes)| (&**name, Digest::of(bytes))).chain([(CELLS, cells)]).collect();
+    let sums: String = hashes.iter().map(|(name, hash)| format!("{hash}  {name}\n")).collect();
     files.insert(SUMS.into(), sums.into());
     Ok(files)
 }

@@ -65,7 +65,7 @@ use sealrun_core::{
     Error, Result,
     event::{Budget, Endpoint, Rate},
     journal::Digest,
-    plan::{Cell, MAX_PLAN_BYTES, Meanings, Outline, Plan, Rules, Setup, Targets, Task, each_line},
+    plan::{Cell, MAX_PLAN_BYTES, Meanings, Outline, Plan, Rules, Setup, Targets, each_line},
     verify,
 };
 use tasks::Draft;
@@ -345,8 +345,8 @@ fn cells(mut drafts: Vec<Draft>, setups: &[Arc<Setup>], seeds: &[u64]) -> (Vec<C
     let hidden = drafts.iter_mut().map(|draft| (draft.task.id.clone(), std::mem::take(&mut draft.secret)));
     let (targets, blob, hashes) = Targets::seal(hidden.collect());
     let mut cells = Vec::with_capacity(drafts.len() * setups.len() * seeds.len());
-    for (Draft { task, texts, .. }, target) in drafts.into_iter().zip(hashes) {
-        let task = Arc::new(Task { target, ..task });
+    for (Draft { mut task, texts, .. }, target) in drafts.into_iter().zip(hashes) {
+        Arc::make_mut(&mut task).target = target;
         for (n, setup) in setups.iter().enumerate() {
             let texts = texts.get(n).cloned().flatten();
             cells.extend(

@@ -156,7 +156,7 @@ impl Study {
         let setups = vec![Arc::new(setup)];
         let task = Task::plain("program".into(), String::new());
         let (cells, targets, targets_blob) =
-            cells(vec![Draft { task, secret: Default::default(), texts: Vec::new() }], &setups, &[0]);
+            cells(vec![Draft { task: Arc::new(task), secret: Default::default(), texts: Vec::new() }], &setups, &[0]);
         let study = Outline {
             models: vec![UPSTREAM.into()],
             arms: vec![NAME.into()],

@@ -90,7 +90,8 @@ impl Scanner {
         self.scan(file, text.as_bytes()).expect("memory can be read")
     }
 
-    fn scan(&self, file: &str, mut source: impl Read) -> io::Result<Vec<Exposure>> {
+    /// Searches all that `source` gives.
+    pub fn scan(&self, file: &str, mut source: impl Read) -> io::Result<Vec<Exposure>> {
         let mut window = Vec::new();
         let mut lines = 1;
         let mut found = IndexMap::new();

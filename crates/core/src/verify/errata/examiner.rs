@@ -80,7 +80,7 @@ impl Examiner {
     }
 
     pub fn finish(self, episode: &mut Episode) {
-        episode.errata = self.found;
+        episode.errata = self.found.into();
         episode.hosts.extend(self.hosts);
     }
 

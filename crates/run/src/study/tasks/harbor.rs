@@ -80,7 +80,7 @@ pub fn read(root: &Key, context: &Context, file: &TasksFile, place: &str) -> Res
         hidden.fields = judged::texts(&row, &judged)?;
         let texts = texts::render(root, &row, &task, None, context.setups)?;
         tasks.push(Draft {
-            task,
+            task: task.into(),
             secret: TargetEntry { hidden: Some(Box::new(hidden)), ..TargetEntry::default() },
             texts,
         });

@@ -66,7 +66,7 @@ pub struct Context<'a> {
 
 /// A task, without its target's hash yet.
 pub struct Draft {
-    pub task: Task,
+    pub task: Arc<Task>,
     pub secret: TargetEntry,
     /// For each set-up, or empty if none has any.
     pub texts: Vec<Option<Arc<Texts>>>,
@@ -238,7 +238,7 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
         if !judged.is_empty() {
             draft.secret.hidden.get_or_insert_default().fields = judged::texts(&row, &judged)?;
         }
-        draft.task.tests = expected_tests::of(root, context.file, &row)?;
+        Arc::make_mut(&mut draft.task).tests = expected_tests::of(root, context.file, &row)?;
         draft.texts =
             texts::render(root, &row, &draft.task, file.template.as_deref().filter(|_| varies), context.setups)?;
         Ok(draft)
@@ -388,7 +388,7 @@ fn task(
         "put long texts in `files`",
     )?;
     let hidden = Some(Box::new(hidden)).filter(|hidden| !json::is_default(&**hidden));
-    Ok(Draft { task, secret: TargetEntry { hidden, ..target(file, context, row)? }, texts: Vec::new() })
+    Ok(Draft { task: Arc::new(task), secret: TargetEntry { hidden, ..target(file, context, row)? }, texts: Vec::new() })
 }
 
 fn target(file: &TasksFile, context: &Context, row: &Row) -> Result<TargetEntry> {

@@ -62,6 +62,15 @@ impl<'a> Row<'a> {
         if let Some(value) = self.fields.get(name) {
             return Ok(Some(value));
         }
+        // Most names are asked for and absent, which this tells at a glance.
+        let first = name.bytes().next().filter(u8::is_ascii_alphabetic);
+        let may_match = |key: &String| match (key.bytes().next().filter(u8::is_ascii_alphabetic), first) {
+            (Some(own), Some(wanted)) => own.eq_ignore_ascii_case(&wanted),
+            _ => true,
+        };
+        if !self.fields.keys().any(may_match) {
+            return Ok(None);
+        }
         let Some(pointer) = self.locate(name)? else { return Ok(None) };
         Ok(pointer[1..].iter().try_fold(&self.fields[&pointer[0]], |value, step| step_into(value, step)))
     }

@@ -77,7 +77,10 @@ impl Column {
     fn add(&mut self, value: &Value) {
         let is_number = |text: &str| {
             let marks = [DecimalMark::Point, DecimalMark::Comma];
-            text.len() <= MAX_NUMBER_BYTES && marks.into_iter().any(|mark| numerals::read(text, Some(mark)).is_some())
+            let has_word = || text.bytes().any(|byte| byte.is_ascii_alphabetic() && !byte.eq_ignore_ascii_case(&b'e'));
+            text.len() <= MAX_NUMBER_BYTES
+                && !has_word()
+                && marks.into_iter().any(|mark| numerals::read(text, Some(mark)).is_some())
         };
         match value {
             Value::Null => return,
