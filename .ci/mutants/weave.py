@@ -15,8 +15,9 @@ from tree_sitter import Language, Node, Parser
 
 CRATES = ("core", "stats", "store")
 FILES = (
-    "crates/{core/src/{journal,ledger,episode,verify,score,wire}/**,stats/src/**,"
-    "store/src/{device.rs,disk.rs,files.rs,lease.rs,writer.rs,keys/**,secrets/**}}"
+    "crates/core/src/{journal,ledger,episode,verify,score,wire}/**",
+    "crates/stats/src/**",
+    "crates/store/src/{device.rs,disk.rs,files.rs,lease.rs,writer.rs,keys/**,secrets/**}",
 )
 PACKAGES = [word for name in CRATES for word in ("--package", f"sealrun-{name}")]
 OPERATORS = ("binary_expression", "unary_expression", "compound_assignment_expr")
@@ -47,7 +48,7 @@ class Mutant:
 
 
 def listed(tree: Path) -> list[Mutant]:
-    command = ["cargo", "mutants", "--list", "--json", "--no-shuffle", *PACKAGES, "--file", FILES]
+    command = ["cargo", "mutants", "--list", "--json", "--no-shuffle", *PACKAGES, *(f"--file={it}" for it in FILES)]
     mutants: list[Mutant] = []
     times: Counter[str] = Counter()
     for found in json.loads(subprocess.run(command, cwd=tree, check=True, stdout=subprocess.PIPE).stdout):
