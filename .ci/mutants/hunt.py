@@ -24,7 +24,7 @@ HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
 # These need a model, data from outside, a sandbox or a browser of their own, or many seconds.
 LEFT_OUT = (
-    "(browser|live|shared|reference|examples|sandboxed|view)::"
+    "(browser|live|shared|reference|examples|sandboxed|view|harbor_tasks|lasting|spread|simulation)::"
     "|harnesses::(?!an_mcp)|hundred_kills|tamper_t|one_requeued"
 )
 # A mutant may write anywhere, never end, or take all the memory.

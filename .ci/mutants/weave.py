@@ -149,14 +149,13 @@ def spans(message: dict[str, Any]) -> list[dict[str, Any]]:
 
 def weave(source: Path, tree: Path, mutants: list[Mutant], unviable: set[str]) -> None:
     """Writes `tree` until it compiles, and adds the mutants that don't to `unviable`."""
-    for lib in (f"crates/{name}/src/lib.rs" for name in CRATES):
-        (tree / lib).write_text((source / lib).read_text() + SWITCH)
+    libs = {f"crates/{name}/src/lib.rs" for name in CRATES}
     while True:
         places = {}
-        for file in {mutant.file for mutant in mutants}:
+        for file in {mutant.file for mutant in mutants} | libs:
             own = [it for it in mutants if it.file == file and it.name not in unviable]
             weaver = Weaver((source / file).read_bytes(), own)
-            (tree / file).write_bytes(weaver.out)
+            (tree / file).write_bytes(weaver.out + (SWITCH.encode() if file in libs else b""))
             places[file] = weaver.places
         checked = subprocess.run(
             ["cargo", "check", "-q", "--lib", *PACKAGES, "--message-format=json"], cwd=tree, capture_output=True

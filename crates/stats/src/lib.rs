@@ -85,4 +85,6 @@ fn threshold(mut low: f64, mut high: f64, holds: impl Fn(f64) -> bool) -> f64 {
 /// A hash of this crate's source.
 pub const SOURCE_HASH: &str = env!("SOURCE_HASH");
 #[cfg(test)]
+mod pinned;
+#[cfg(test)]
 mod tests;
