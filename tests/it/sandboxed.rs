@@ -127,6 +127,11 @@ fn only_the_set_up_has_the_network(sandbox: &Value) {
     brought.task(setup);
     if sandbox["type"] == "bubblewrap" {
         brought.audit("run study.json --out refused").exits(3).says("setup_network = true");
+        let by_field = lab(sandbox, json!({}));
+        by_field
+            .task(json!({"prepare": format!("python3 -c \"{reach}\"")}))
+            .patch(json!({"workspace": {"setup": "{{ prepare }}"}}));
+        by_field.try_run().exits(3).says("setup_network = true");
         brought.patch(json!({"sandbox": {"setup_network": true}}));
     }
     assert_eq!(brought.calls(&[python(&reach)])[0]["end"], "error");
@@ -186,4 +191,15 @@ fn a_killed_run_leaves_no_process_and_its_resume_leaves_no_file() {
     assert_eq!(lab.each("attempt_ended", "/status"), json!(["completed"]));
     assert_eq!(lab.each("torn_down", "/result/output"), json!(["work\n"]));
     assert!(lab.litter().is_empty());
+}
+
+#[test]
+fn a_tool_whose_import_the_sandbox_would_lack_is_refused() {
+    let lab =
+        Lab::with(json!({"sandbox": {"type": "bubblewrap"}, "tools": {"echo": {"command": ["python3", "s.py"]}}}));
+    lab.write("s.py", "import helper").write("helper.py", "");
+    let load = || sealrun::study::Study::load(lab.path("study.json")).map(drop).map_err(|error| error.to_string());
+    assert!(load().unwrap_err().contains("uses helper.py, which its sandbox isn't given"));
+    lab.patch(json!({"tools": {"echo": {"files": ["helper.py"]}}}));
+    assert_eq!(load(), Ok(()));
 }

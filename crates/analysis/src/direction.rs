@@ -32,14 +32,16 @@ pub fn by_name(name: &str) -> Option<Better> {
 }
 
 /// Whether this value of a score is better than its worst. A score is taken to be better when higher, unless the plan or its
-/// name says otherwise. It is unknown for a score that is better when lower, and whose worst value is.
-pub fn is_pass(plan: Option<&AnalysisPlan>, score: &str, value: f64) -> Option<bool> {
+/// name says otherwise. Where the direction is known and the worst value isn't, only the usual worst value is a failure.
+pub fn is_pass(plan: Option<&AnalysisPlan>, score: &str, value: f64) -> bool {
     let declared = plan.and_then(|plan| plan.endpoints.iter().find(|(name, _)| name.eq_ignore_ascii_case(score)));
     let range = declared.and_then(|(_, endpoint)| endpoint.range);
     match (declared.and_then(|(_, endpoint)| endpoint.better).or(by_name(score)), range) {
-        (Some(Better::Lower), Some([_, worst])) => Some(value < worst),
-        (Some(Better::Lower), None) => (0.0..=1.0).contains(&value).then_some(value < 1.0),
-        (_, range) => Some(value > range.map_or(0.0, |[worst, _]| worst)),
+        (Some(Better::Lower), Some([_, worst])) => value < worst,
+        (_, Some([worst, _])) => value > worst,
+        (Some(Better::Lower), None) => value != 1.0,
+        (Some(Better::Higher), None) if declared.is_some() => value != 0.0,
+        (_, None) => value > 0.0,
     }
 }
 

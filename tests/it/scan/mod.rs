@@ -66,3 +66,15 @@ fn a_score_that_is_better_when_lower_passes_at_zero() {
     let scan = lab.json("scan run", 0);
     assert_eq!([&scan["flagged_passes"], &scan["scores"][0]["flagged_passes"]], [2, 2]);
 }
+
+#[test]
+fn a_flagged_cell_whose_score_has_no_known_worst_value_counts_as_a_pass() {
+    for (better, value) in [("higher", "-2"), ("lower", "5")] {
+        let analysis = json!({"endpoints": {"s": {"better": better}}, "flags": {"any": {"pattern": "It is"}}});
+        let scorers = json!({"correct": null, "s": {"type": "command", "command": ["echo", value]}});
+        assert_eq!(
+            Lab::with(json!({"analysis": analysis, "scorers": scorers})).run().json("scan run", 0)["flagged_passes"],
+            1
+        );
+    }
+}

@@ -71,7 +71,7 @@ impl Episode {
         });
         let first = scores.min_by_key(|(name, _)| *name != REWARD);
         self.passed = if is_scored {
-            first.and_then(|(name, value)| crate::direction::is_pass(None, name, value))
+            first.map(|(name, value)| crate::direction::is_pass(None, name, value))
         } else {
             Some(false)
         };
@@ -81,7 +81,7 @@ impl Episode {
     pub(super) fn of_cell(run: &VerifiedRun, result: CellResult) -> Result<Self> {
         let mut episode = Self::planned(run.plan(), run.targets(), result.cell);
         let is_pass =
-            |name: &str| crate::direction::is_pass(Some(&run.plan().study.analysis), name, result.score(name)?);
+            |name: &str| Some(crate::direction::is_pass(Some(&run.plan().study.analysis), name, result.score(name)?));
         let is_recording = result.cell.setup.agent.as_ref().is_some_and(|agent| agent.recording);
         episode.passed = match result.status() {
             Some(status) if !status.is_scored() => Some(false),

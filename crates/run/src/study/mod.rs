@@ -262,6 +262,7 @@ impl Study {
             program::check_scripts(&root, &plan, &targets)?;
             if !versions.has_first_defaults() {
                 program::check_twins(&root, &file, &plan)?;
+                program::check_imports(&root, &plan, &targets)?;
             }
             analysis::settle(&plan, file.analysis.clone(), None).map_err(|refusals| document.refuse(&refusals))
         };

@@ -1,6 +1,10 @@
 //! A program that a study names, with the hashes of the files behind it.
 
-use std::{fs::File, path::Path};
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use indexmap::IndexMap;
 
@@ -9,7 +13,7 @@ use sealrun_core::{
     Result,
     error::IoContext,
     journal::{Digest, evidence},
-    plan::{Plan, Program, Targets},
+    plan::{Plan, Program, Targets, Workspace},
 };
 
 /// An argument that ends like this is taken for a script that must exist.
@@ -52,17 +56,44 @@ pub fn add_named_files(program: &mut Program, key: &Key, words: &[String], at_ho
             add_file(program, key, word)?;
         }
     }
-    Ok(())
+    add_imports(program, key, |dir| imports::of_command(dir, words))
 }
 
 fn add_file(program: &mut Program, key: &Key, name: &str) -> Result<()> {
     program.files.insert(name.into(), hash(key, name)?);
-    program.imports.shift_remove(name);
-    if key.hashes_imports() {
-        for path in imports::of_script(&key.path(".".as_ref()), name.as_ref()) {
-            let path = path.to_string_lossy();
-            if !program.files.contains_key(&*path) {
-                program.imports.insert(path.to_string(), hash(key, &path)?);
+    program.imports.shift_remove(name.trim_start_matches("./"));
+    add_imports(program, key, |dir| imports::of_script(dir, name.as_ref()))
+}
+
+/// `find` is given the study's folder.
+fn add_imports(program: &mut Program, key: &Key, find: impl FnOnce(&Path) -> BTreeSet<PathBuf>) -> Result<()> {
+    if !key.hashes_imports() {
+        return Ok(());
+    }
+    for path in find(&key.path(".".as_ref())) {
+        let path = path.to_string_lossy();
+        if !program.files.keys().any(|listed| listed.trim_start_matches("./") == path) {
+            program.imports.insert(path.to_string(), hash(key, &path)?);
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a program in a sandbox that imports a file from beside the study, which it can't see there. Its every call would fail,
+/// and that would pass for the agent's failure. A scorer's import may be the agent's to write, and the preflight tries those.
+pub fn check_imports(root: &Key, plan: &Plan, targets: &Targets) -> Result<()> {
+    for cell in plan.cells.iter().filter(|cell| cell.setup.sandbox.is_some()) {
+        // A repository or a set-up may bring any file.
+        let is_known = |workspace: &&Workspace| workspace.repo.is_none() && workspace.setup.is_empty();
+        let Some(workspace) = cell.task.workspace.as_deref().filter(is_known) else { continue };
+        let solution = targets.hidden(cell.task.target).map(|hidden| &hidden.solution_files);
+        let is_tasks = |name: &str| {
+            solution.into_iter().chain([&*plan.files[&workspace.files]]).any(|files| files.0.contains_key(name))
+        };
+        for (key, program) in cell.programs().filter(|(key, program)| !program.on_host && key[0] != "scorers") {
+            if let Some(name) = program.imports.keys().find(|name| !is_tasks(name)) {
+                let hint = "list it under `files`, and start a script by a word of its own; if the agent is to write it, give the task an empty one";
+                return Err(root.below(&key).error(&format!("uses {name}, which its sandbox isn't given"), hint));
             }
         }
     }

@@ -88,10 +88,12 @@ impl Workspaces<'_> {
     }
 
     /// Bubblewrap's network is the host's, with all that listens on loopback. A script from the tasks' file is often a
-    /// stranger's, and gets that only if the study says so.
+    /// stranger's, and gets that only if the study says so. A line of the study's script that begins with a field is such a script too.
     fn setup_has_network(&self, row: &Row) -> Result<bool> {
         let keeps_host_apart = self.sandbox.is_some_and(|it| it.kind == SandboxKind::Bubblewrap && !it.network);
-        let is_tasks_own = self.own::<String>(row, "setup")?.is_some_and(|script| !script.trim().is_empty());
+        let mut lines = self.file.setup.iter().flat_map(|template| template.lines()).map(str::trim);
+        let is_tasks_own = lines.any(|line| line.starts_with("{{"))
+            || self.own::<String>(row, "setup")?.is_some_and(|script| !script.trim().is_empty());
         Ok(self.setup_network.unwrap_or(!(keeps_host_apart && is_tasks_own)))
     }
 
