@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from ._errors import Error
-from ._program import audit, flags
+from ._program import audit, audit_with_status, flags
 from ._results import Result
 from ._run import Keys, Run, StrPath, listed_keys
 
@@ -87,7 +87,8 @@ def compare(
     given += flags(skip_broken=skip_broken, trust=listed_keys(trust))
     given += dict.fromkeys(flag for run in paths if isinstance(run, Run) for flag in flags(**run._trusting))
     text = functools.cache(lambda: audit("compare", *given, "--", *paths).rstrip())
-    found = json.loads(audit("compare", "--json", *given, *flags(figures=figures), "--", *paths))
+    printed, status = audit_with_status("compare", "--json", *given, *flags(figures=figures), "--", *paths)
+    found = json.loads(printed) | ({"ok": status == 0} if fail_if_worse else {})
     if found["refusals"]:
         raise Error(text())
     return Result(found, text)

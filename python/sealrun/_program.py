@@ -25,9 +25,14 @@ def flags(**keywords: Any) -> list[str]:
 
 def audit(*words: "str | os.PathLike[str]") -> str:
     """What the command prints. It raises if the command refuses, but not if something is only unproved."""
+    return audit_with_status(*words)[0]
+
+
+def audit_with_status(*words: "str | os.PathLike[str]") -> tuple[str, int]:
+    """The same, with its exit status."""
     import subprocess
 
     done = subprocess.run([*AUDIT, *words], stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
     if done.returncode in (0, 3) or (done.returncode == 1 and done.stdout):
-        return done.stdout
+        return done.stdout, done.returncode
     raise (EvidenceError if done.returncode == 1 else Error)(done.stderr.strip().removeprefix("error: "))

@@ -93,7 +93,7 @@ def test_register_compare_rescore_replay_and_reuse(server):
     assert difference["estimate"] == -1 and "numeric" in repr(sealrun.compare(a, b))
     assert sealrun.compare(b, a, fail_if_worse=True) and not sealrun.compare(a, b, fail_if_worse=True)
     assert "numeric" in str(sealrun.compare(a, b, figures="figures")) and list(Path("figures").glob("*.svg"))
-    Path("other.toml").write_text('[[analysis.summaries]]\nof = "output_tokens"')
+    Path("other.toml").write_text('[[analysis.summaries]]\nendpoint = "output_tokens"')
     assert "not preregistered" in str(a.analyze(plan="other.toml"))
     with pytest.raises(sealrun.Error, match="roots.pem"):
         sealrun.open(a, tsa_roots="roots.pem")
@@ -196,7 +196,7 @@ class Place:
     name: str
     def __post_init__(self):
         self.name = self.name.title()
-@sealrun.tool(stateless=True)
+@sealrun.tool(stateless=True, ignore=["CACHE"])
 def lookup(key: str, suffix: str = "", place: Place | None = None) -> str:
     import late
     from package import inner

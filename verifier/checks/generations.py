@@ -25,6 +25,9 @@ class Generations(Ledger):
         super().__init__(folder, started, reader)
         self.phase = "work"
         self.last_phase = ""
+        # The id that each model is held to, if a preflight found one, and the model of the latest request.
+        self.held_ids: dict[str, str | None] = {name: found.get("model") for name, found in self.identities.items()}
+        self.asked_model = ""
         self.scores: set[str] = set()
         # Only a rescore has the outcomes that a pairwise scorer compares.
         self.asks_pairwise = False
@@ -109,6 +112,7 @@ class Generations(Ledger):
         self.before.setdefault(data["call"], copy.deepcopy(self.books))
         generator = self.generator(phase)
         model, allowed = generator["model"], generator["tokens"]
+        self.asked_model = model["name"]
         if data["try"] == 1:
             self.server, self.ceiling = self.server_of(phase, model), NO_BOUND
         size = messages_size(request) + (picture_tokens(request) if self.reader.rules > 1 else 0)
@@ -138,9 +142,15 @@ class Generations(Ledger):
         was_not_sent = response == "would_drop_input" or dig(response, "not_sent") or dig(response, "rejected")
         return RELEASED if was_not_sent else UNSETTLED
 
+    def model_changed(self, data: Json) -> None:
+        self.held_ids[data["model"]] = data["id"]
+
     def generation_finished(self, data: Json) -> None:
         request = self.opened(data["call"])
         reading = self.read(request, data["response"])
+        held = self.held_ids.get(self.asked_model)
+        if self.reader.rules > 1 and reading.is_settled and None not in (held, reading.model) and held != reading.model:
+            ledger(data.get("dismissed"), "the reply of another model is not dismissed")
         if why := data.get("dismissed"):
             is_blank = reading.is_settled and not reading.usage["output_tokens"] and reading.kind in ("end", "cut")
             fits = reading.is_settled if why == "other_model" else is_blank or reading.kind in ("unknown", "unreadable")

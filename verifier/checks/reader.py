@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import replies_v1
@@ -115,4 +115,4 @@ def read_success(api: str, body: bytes, provider: str | None) -> Reading:
     except Unreadable:
         raise_any_error(whole if is_stream(body) else strict_json(body))
         raise
-    return with_usage(api, reply, dig(whole, "usage"))
+    return replace(with_usage(api, reply, dig(whole, "usage")), model=dig(whole, "model"))

@@ -27,6 +27,8 @@ class Reading:
     # The part of the output that a cap may not bind.
     uncapped: int = 0
     has_calls: bool = False
+    # What a reply calls its model.
+    model: str | None = None
 
     @property
     def is_settled(self) -> bool:
