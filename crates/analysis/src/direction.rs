@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use sealrun_core::plan::{AnalysisPlan, Better, EXIT_STATUS, Join, Plan, ScorerKind, ScorerSpec};
+use sealrun_core::plan::{AnalysisPlan, Better, EXIT_STATUS, EndpointPlan, Join, Plan, ScorerKind, ScorerSpec};
 
 /// Names that say it, for a score or for a judge's best verdict.
 const HIGHER: [&str; 15] = [
@@ -31,12 +31,17 @@ pub fn by_name(name: &str) -> Option<Better> {
     among(&HIGHER, Better::Higher).or(among(&LOWER, Better::Lower))
 }
 
+/// What the plan says of a column.
+pub fn declared<'a>(plan: &'a AnalysisPlan, name: &str) -> Option<&'a EndpointPlan> {
+    plan.endpoints.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, endpoint)| endpoint)
+}
+
 /// Whether this value of a score is better than its worst. A score is taken to be better when higher, unless the plan or its
 /// name says otherwise. Where the direction is known and the worst value isn't, only the usual worst value is a failure.
 pub fn is_pass(plan: Option<&AnalysisPlan>, score: &str, value: f64) -> bool {
-    let declared = plan.and_then(|plan| plan.endpoints.iter().find(|(name, _)| name.eq_ignore_ascii_case(score)));
-    let range = declared.and_then(|(_, endpoint)| endpoint.range);
-    match (declared.and_then(|(_, endpoint)| endpoint.better).or(by_name(score)), range) {
+    let declared = plan.and_then(|plan| declared(plan, score));
+    let range = declared.and_then(|endpoint| endpoint.range);
+    match (declared.and_then(|endpoint| endpoint.better).or(by_name(score)), range) {
         (Some(Better::Lower), Some([_, worst])) => value < worst,
         (_, Some([worst, _])) => value > worst,
         (Some(Better::Lower), None) => value != 1.0,

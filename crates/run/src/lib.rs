@@ -11,6 +11,8 @@ pub mod awake;
 
 mod locks;
 
+mod regexes;
+
 pub mod net;
 
 pub mod process;

@@ -10,6 +10,7 @@ use super::{
     refusal::{Refusals, invalid},
     sql,
 };
+pub use crate::direction::declared;
 use sealrun_core::{
     json,
     plan::{AnalysisPlan, Better, EndpointPlan, Missing},
@@ -109,11 +110,6 @@ fn as_worst(frame: &mut Frame, plan: &AnalysisPlan, refusals: &mut Refusals) {
             column.codes[row] = column.code(json::number(worst));
         }
     }
-}
-
-/// What the plan says of a column.
-pub fn declared<'a>(plan: &'a AnalysisPlan, name: &str) -> Option<&'a EndpointPlan> {
-    plan.endpoints.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, endpoint)| endpoint)
 }
 
 /// The values that a missing cell could have had in a column.

@@ -13,30 +13,29 @@ use std::{
 
 use regex::Regex;
 
+use crate::regexes;
+
 /// `import a.b, c`, or `from .a import b, c` with or without parentheses.
 static PYTHON: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+    regexes::fixed(
         r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(?<dots>\.*)(?<from>[\w.]*)[ \t]+)?import[ \t]*(?<names>\([^)]*|(?:\\\n|[^\n;#])+)",
     )
 });
 /// A relative path after `require(`, `import(`, `import` or `from`.
 static JAVASCRIPT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"\b(?:require|import|from)\s*\(?\s*["'](\.\.?/[^"'\n]+)["']"#));
+    LazyLock::new(|| regexes::fixed(r#"\b(?:require|import|from)\s*\(?\s*["'](\.\.?/[^"'\n]+)["']"#));
 /// The path after a shell's `source` or `.`, without a computed folder before it; or in R's `source(` or Julia's `include(`.
 static SOURCED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?m)(?:^[ \t]*(?:source|\.)[ \t]+"?(?:\$[^/\n]+/)?|\b(?:source|include)\(["'])([\w./-]+)"#)
+    regexes::fixed(r#"(?m)(?:^[ \t]*(?:source|\.)[ \t]+"?(?:\$[^/\n]+/)?|\b(?:source|include)\(["'])([\w./-]+)"#)
 });
 /// A script that a shell's text names, without a computed folder before it.
-static STARTED: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:^|[\s"'=]|[)}"]/|\$\w+/)([\w.-][\w./-]*\.(?:py|sh|js|mjs|cjs|ts|rb|pl|R|jl))\b"#));
-static MODULE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s-m\s+([\w.]+)"));
+static STARTED: LazyLock<Regex> = LazyLock::new(|| {
+    regexes::fixed(r#"(?:^|[\s"'=]|[)}"]/|\$\w+/)([\w.-][\w./-]*\.(?:py|sh|js|mjs|cjs|ts|rb|pl|R|jl))\b"#)
+});
+static MODULE: LazyLock<Regex> = LazyLock::new(|| regexes::fixed(r"\s-m\s+([\w.]+)"));
 /// Only so much of a file is searched, since one that a command names may be data.
 const MAX_SCRIPT_BYTES: u64 = 4 << 20;
 const JAVASCRIPT_ENDINGS: [&str; 8] = ["", ".js", ".mjs", ".cjs", ".ts", ".json", "/index.js", "/index.ts"];
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is fixed")
-}
 
 /// All files that `script` imports or starts, directly or not. These paths, like its own, are relative to `dir`.
 pub fn of_script(dir: &Path, script: &Path) -> BTreeSet<PathBuf> {

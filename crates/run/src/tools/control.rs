@@ -13,6 +13,7 @@ use super::{
     testing::{TestRun, Tests},
     workspace::Room,
 };
+use crate::regexes;
 use sealrun_core::{
     event::ToolEnd,
     journal::Digest,
@@ -22,9 +23,8 @@ use sealrun_core::{
 };
 
 /// How Python and Node.js name a package that they can't find.
-static MISSING_MODULE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"No module named '(\w+)'|Cannot find (?:module|package) '(@?\w[^']*)'").expect("the pattern is fixed")
-});
+static MISSING_MODULE: LazyLock<Regex> =
+    LazyLock::new(|| regexes::fixed(r"No module named '(\w+)'|Cannot find (?:module|package) '(@?\w[^']*)'"));
 
 /// How pytest names a fixture that it can't find, and how `sh`, `bash` and Python's `subprocess` name a program.
 static MISSING_THING: LazyLock<Regex> = LazyLock::new(|| {
@@ -34,7 +34,7 @@ static MISSING_THING: LazyLock<Regex> = LazyLock::new(|| {
         r"([\w.+-]+): command not found",
         r"raise child_exception_type.*\n.*No such file or directory: '([\w+-]+)'",
     ];
-    Regex::new(&patterns.join("|")).expect("the patterns are fixed")
+    regexes::any_of(&patterns)
 });
 
 impl Environment<'_> {

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::{Toolbox, output::program_result, sandbox::Call, testing::junit_variable};
 use crate::process::Keep;
+use crate::regexes;
 use sealrun_core::{
     event::{ProgramResult, ToolEnd},
     json,
@@ -32,13 +33,12 @@ static LACK: LazyLock<Regex> = LazyLock::new(|| {
         r"env: ['‘]?([^\s:'’]+)['’]?: No such file",
         r"error while loading shared libraries: ([^\s:]+)",
     ];
-    Regex::new(&said.join("|")).expect("the pattern is fixed")
+    regexes::any_of(&said)
 });
 
 /// How Python does, in its last line. An earlier one is about an error that was handled.
-static PYTHON_LACK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"No module named '?([\w.]+)'?|cannot import name '\w+' from '([\w.]+)'").expect("the pattern is fixed")
-});
+static PYTHON_LACK: LazyLock<Regex> =
+    LazyLock::new(|| regexes::fixed(r"No module named '?([\w.]+)'?|cannot import name '\w+' from '([\w.]+)'"));
 
 /// What a failed program says of a thing that it lacks, and that thing's name.
 fn lack(errors: &str) -> Option<(&str, &str)> {

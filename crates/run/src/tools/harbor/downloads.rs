@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::regexes;
+
 /// How apt, curl, wget, Git, pip, uv and npm say that they couldn't reach a server.
 static FAILED_DOWNLOAD: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
@@ -17,7 +19,7 @@ static FAILED_DOWNLOAD: LazyLock<Regex> = LazyLock::new(|| {
         r"(error:|×) (Failed to (fetch|download)|Request failed after)",
         r"^npm (ERR!|error) code (EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNRESET|ETIMEDOUT)",
     ];
-    pattern(&format!("(?m)({}).*", patterns.join("|")))
+    regexes::fixed(&format!("(?m)({}).*", patterns.join("|")))
 });
 /// A program or a module is missing, or `uv` or `npm` gives up.
 static GAVE_UP: LazyLock<Regex> = LazyLock::new(|| {
@@ -25,18 +27,14 @@ static GAVE_UP: LazyLock<Regex> = LazyLock::new(|| {
         r"command not found|sh: \d+: .*: not found|No module named|No matching distribution found",
         r"(error:|×) (Failed to (fetch|download)|Request failed after)|npm (ERR!|error) code E",
     ];
-    pattern(&patterns.join("|"))
+    regexes::any_of(&patterns)
 });
 /// How pytest, unittest, Jest, Mocha, Cargo and Go sum up tests that they have run.
 static SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?m)\b\d+ (passed|failed|passing|failing)\b|^Ran [1-9]\d* tests? in |^--- (FAIL|PASS): ")
+    regexes::fixed(r"(?m)\b\d+ (passed|failed|passing|failing)\b|^Ran [1-9]\d* tests? in |^--- (FAIL|PASS): ")
 });
 /// A package that pip couldn't get.
-static UNFETCHED: LazyLock<Regex> = LazyLock::new(|| pattern(r"No matching distribution found for (\w+)"));
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is fixed")
-}
+static UNFETCHED: LazyLock<Regex> = LazyLock::new(|| regexes::fixed(r"No matching distribution found for (\w+)"));
 
 /// The line of the tests' output that tells of a failed download, if the tests then lacked what they needed.
 pub fn that_stopped_tests(output: &str) -> Option<&str> {
