@@ -1,12 +1,14 @@
 """Runs the tests against each mutant, and fails if one survives without a reason in `survivors.toml`.
 
-Each test is first run alone, to see which mutants it reaches. A mutant then meets only those, the likeliest first.
+Each test is first run alone, to see which mutants it reaches. A mutant then meets the likeliest of those for a moment.
+Most are caught so. The rest meet every test that reaches them, all switched on together, which takes far fewer runs.
 What has been caught is kept in WORK/caught.json and not tried again, so a run can be stopped and taken up later.
 """
 
 import argparse
 import json
 import os
+import random
 import re
 import subprocess
 import tempfile
@@ -97,18 +99,40 @@ class Hunt:
                 weight[test.name] += nearness / len(self.reaching[other.number])
         return sorted(self.reaching[mutant.number], key=lambda test: (test.seconds + 0.1) / weight[test.name])
 
-    def chase(self, mutant: Mutant, budget: float, only: str) -> None:
-        for test in (test for test in self.likeliest(mutant) if re.search(only, test.name)):
-            if budget <= 0:
+    def result(self, test: Test, on: list[Mutant]) -> str:
+        numbers = {mutant.number for mutant in on}
+        switches = "".join("01"[n in numbers] for n in range(len(self.mutants)))
+        return run(test, self.tree, 4 * test.seconds + 4, MUTANTS=switches)
+
+    def catches(self, test: Test, mutant: Mutant) -> bool:
+        result = self.result(test, [mutant])
+        # A slow test waits for something, and a busy machine can fail it. So it must fail again.
+        if result == "failed" and test.seconds > 1:
+            result = self.result(test, [mutant])
+        if result != "passed":
+            self.caught[mutant.name] = test.name + (" (timeout)" if result == "timeout" else "")
+        return result != "passed"
+
+    def chase(self, mutant: Mutant, budget: float) -> None:
+        """Tries one mutant on its likeliest tests, for so many seconds."""
+        for test in self.likeliest(mutant):
+            if budget <= 0 or self.catches(test, mutant):
                 return
             budget -= test.seconds
-            result = run(test, self.tree, 4 * test.seconds + 4, MUTANT=str(mutant.number))
-            # A slow test waits for something, and a busy machine can fail it. So it must fail again.
-            if result == "failed" and test.seconds > 1:
-                result = run(test, self.tree, 4 * test.seconds + 4, MUTANT=str(mutant.number))
-            if result != "passed":
-                self.caught[mutant.name] = test.name + (" (timeout)" if result == "timeout" else "")
-                return
+
+    def sweep(self, test: Test, suspects: list[Mutant], is_failing: bool = False) -> bool:
+        """Tries many mutants at once on one test, and halves them until each that fails it is alone.
+
+        Gives whether the test failed. `is_failing` says that it will, since the other half of a failing group passed.
+        """
+        left = [it for it in suspects if it.name not in self.caught]
+        if len(left) <= 1:
+            return any(self.catches(test, it) for it in left) or len(left) < len(suspects)
+        if not (is_failing and left == suspects) and self.result(test, left) == "passed":
+            return len(left) < len(suspects)
+        half = len(left) // 2
+        self.sweep(test, left[half:], not self.sweep(test, left[:half]))
+        return True
 
 
 def load(path: Path, default: Any) -> Any:
@@ -120,7 +144,7 @@ def main() -> int:
     parser.add_argument("work", type=Path)
     parser.add_argument("--shard", default="0/1", help="I/N, from 0")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--seconds", type=float, default=float("inf"), help="of tests for one mutant")
+    parser.add_argument("--seconds", type=float, default=1.0, help="of tests for one mutant alone")
     parser.add_argument("--tests", default="", help="try only the tests whose names match this pattern")
     parser.add_argument("--mutants", default="", help="and only on the mutants whose names match this one")
     parser.add_argument("--built", action="store_true", help="use the source and the build of the last run")
@@ -139,10 +163,19 @@ def main() -> int:
             (work / "tests.json").write_text(
                 json.dumps([vars(it) for it in pool.map(lambda it: trace(it, work), tests)])
             )
-        hunt = Hunt(work / "tree", mutants, [Test(**it) for it in load(work / "tests.json", [])], caught)
+        tests = [Test(**it) for it in load(work / "tests.json", []) if re.search(given.tests, it["name"])]
+        hunt = Hunt(work / "tree", mutants, tests, caught)
         left = [it for it in mutants[shard::shards] if it.name not in unviable | excused and it.name not in caught]
         left = [it for it in left if re.search(given.mutants, it.name)]
-        for _ in pool.map(lambda it: hunt.chase(it, given.seconds, given.tests), left):
+        # Neighbours often fail a test only together, as when each spoils one of two checks for the same thing.
+        random.Random(0).shuffle(left)
+        chases = [pool.submit(hunt.chase, it, given.seconds) for it in left]
+        sweeps = [
+            pool.submit(hunt.sweep, test, [it for it in left if it.number in test.reached])
+            for test in sorted(tests, key=lambda test: test.seconds)
+        ]
+        for job in [*chases, *sweeps]:
+            job.result()
             (work / "caught.json").write_text(json.dumps(dict(caught), indent=0))
     counts: Counter[str] = Counter()
     for it in mutants[shard::shards]:

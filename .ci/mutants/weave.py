@@ -1,6 +1,6 @@
 """Puts all of cargo-mutants' mutants into one copy of the source, each behind a switch, so that one build serves.
 
-A mutant is the same text as cargo-mutants would write. It is on if the variable MUTANT has its number.
+A mutant is the same text as cargo-mutants would write. It is on if the variable MUTANTS has a 1 at its number.
 """
 
 import json
@@ -24,12 +24,12 @@ OPERATORS = ("binary_expression", "unary_expression", "compound_assignment_expr"
 SWITCH = """
 fn mutant(n: usize) -> bool {
     use std::{env::var, fs::File, io::Write, sync::{LazyLock, atomic::{AtomicBool, Ordering}}};
-    static ON: LazyLock<Option<usize>> = LazyLock::new(|| var("MUTANT").ok()?.parse().ok());
+    static ON: LazyLock<Option<Vec<u8>>> = LazyLock::new(|| var("MUTANTS").ok().map(String::into_bytes));
     static REACHED: [AtomicBool; 19999] = [const { AtomicBool::new(false) }; 19999];
     if ON.is_none() && !REACHED[n].swap(true, Ordering::Relaxed) && let Ok(path) = var("MUTANTS_REACHED") {
         let _ = File::options().append(true).open(path).and_then(|mut it| it.write_all(format!("{n}\\n").as_bytes()));
     }
-    *ON == Some(n)
+    ON.as_ref().is_some_and(|on| on[n] == b'1')
 }
 """
 
