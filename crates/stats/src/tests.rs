@@ -91,3 +91,106 @@ fn a_rank_range_narrows_only_past_holms_bound_over_both_directions() {
     let clusters = Vec::from_iter((0..30).map(|task| task / 10));
     assert_eq!(rank_ranges(&[30, 0].map(passing), Some(&clusters), 0.05), [[1, 2], [1, 2]]);
 }
+
+#[test]
+fn rates_are_ranked_by_mcnemars_test_and_other_scores_by_t() {
+    // Nine tasks against two, of 30: McNemar's p is 0.065, and that of t is 0.032.
+    let sides = |top: f64| [0..9, 9..11].map(|won| Vec::from_iter((0..30).map(|n| top * f64::from(won.contains(&n)))));
+    assert_eq!(rank_ranges(&sides(1.0), None, 0.05), [[1, 2], [1, 2]]);
+    assert_eq!(rank_ranges(&sides(0.5), None, 0.05), [[1, 1], [2, 2]]);
+}
+
+#[test]
+fn the_binomial_distribution_holds_in_its_far_tails() {
+    let cases = [(5, 5, 0.3), (0, 5, 0.0), (9000, 10_000, 0.5), (5050, 10_000, 0.5)];
+    near(&cases.map(|(k, n, p)| distributions::binomial_cdf(k, n, p)), &[1.0, 1.0, 1.0, 0.8437523952446597]);
+}
+
+#[test]
+fn what_has_no_meaning_gets_no_number() {
+    let five = [1.0, 2.0, 3.0, 4.0, 5.0];
+    assert_eq!([wilson(4, 3, 0.05), wilson(1, 2, 1.5)], [None, None]);
+    assert_eq!([Sample::of(&five).bootstrap(0.05, 0, 1), Sample::of(&five).bootstrap(1.5, 10, 1)], [None, None]);
+    assert_eq!(Design::Discordance(0.0).power(10, 0.0, 0.05), None);
+    // Five values that agree have a two-sided chance of 1/16.
+    let intervals = [1.5, 0.0625, 0.07].map(|alpha| pseudomedian(&five, alpha).unwrap().1);
+    assert_eq!(intervals, [None, None, Some((1.0, 5.0))]);
+    let huge = [0.0, 0.0, 1e150].map(|label| Judged {
+        task: label as u32,
+        unit: label as u32,
+        score: 0.0,
+        label: Some(label),
+    });
+    assert_eq!(Corrected::of(&[huge.to_vec()]), None);
+}
+
+#[test]
+fn the_bootstrap_interpolates_between_its_resamples() {
+    let sample = Sample::of(&[0.5, -1.0, 2.25, 1.0, 0.0, 3.5]);
+    let (least, most) = sample.bootstrap(1e-12, 2, 1).unwrap();
+    assert!(least < most);
+    let quartiles = [0.25, 0.75].map(|share| least + share * (most - least));
+    near(&<[f64; 2]>::from(sample.bootstrap(0.5, 2, 1).unwrap()), &quartiles);
+}
+
+#[test]
+fn flipping_signs_of_one_size_is_the_sign_test() {
+    near(&[Sample::of(&[&[0.5; 9][..], &[-0.5, 0.0]].concat()).sign_flip(10, 1)], &[0.021484375]);
+}
+
+/// Twelve tasks, of which the first seven are labelled. `cells` gives the values that stand for a task's mean.
+fn judged(scale: f64, cells: impl Fn(u32, f64) -> Vec<f64>) -> Corrected {
+    let mut stream = Stream::new(3);
+    let task = |task: u32| {
+        let label = stream.fraction();
+        let score = label + stream.fraction() / 2.0;
+        let both = cells(task, scale * score).into_iter().zip(cells(task, scale * label));
+        both.map(move |(score, label)| Judged { task, unit: task, score, label: (task < 7).then_some(label) })
+    };
+    Corrected::of(&[(0..12).flat_map(task).collect()]).unwrap()
+}
+
+#[test]
+fn a_judges_weight_is_fitted_to_the_means_of_tasks_that_are_labelled_whole() {
+    let single = judged(1.0, |_, mean| vec![mean]);
+    let repeated = judged(1.0, |task, mean| vec![mean; 1 + task as usize % 3]);
+    assert!(single.weight > 0.1 && single.weight < 1.0);
+    near(&[repeated.weight, repeated.estimate], &[single.weight, single.estimate]);
+}
+
+#[test]
+fn a_judge_that_always_says_the_same_has_no_weight() {
+    // The mean of three times 0.1 is not exactly 0.1.
+    let cell = |task: u32| Judged { task, unit: task, score: 0.1, label: [0.1, 0.1, 0.1].get(task as usize).copied() };
+    let found = Corrected::of(&[(0..6).map(cell).collect()]).unwrap();
+    assert_eq!([found.weight, found.explained], [0.0, 0.0]);
+}
+
+#[test]
+fn the_unit_of_measure_changes_no_result() {
+    let results = |scale: f64| {
+        let values = [0.5, -1.0, 2.25, 1.25, 0.75, 3.5, 4.0].map(|value| value * scale);
+        let (estimate, ends) = pseudomedian(&values, 0.05).unwrap();
+        let weighted: Sample = values.iter().zip(3..).map(|(&total, n)| (total, f64::from(n) * scale)).collect();
+        [
+            wilcoxon(&values),
+            Sample::of(&values).sign_flip(10, 1),
+            estimate / scale,
+            ends.unwrap().1 / scale,
+            weighted.student().unwrap().freedom,
+            Design::Spread(scale).effect(3, 0.05, 0.8).unwrap() / scale,
+            judged(scale, |_, mean| vec![mean]).weight,
+        ]
+    };
+    near(&results(1e-90), &results(1.0));
+    near(&results(1e70), &results(1.0));
+}
+
+#[test]
+fn krippendorffs_alpha_is_the_same_for_ratings_far_from_zero() {
+    let alpha = |least: f64| {
+        let ratings = [[0.0, 1.0], [2.0, 2.0], [3.0, 4.0], [1.0, 1.0]].map(|pair| pair.map(|it| least + it).to_vec());
+        krippendorff_alpha(&Vec::from_iter((0..).zip(ratings)), None, 0.05).unwrap().estimate
+    };
+    near(&[alpha(1e9)], &[alpha(0.0)]);
+}

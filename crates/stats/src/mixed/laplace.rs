@@ -143,6 +143,19 @@ mod tests {
     use crate::Stream;
 
     #[test]
+    fn the_mode_is_found_where_newtons_method_alone_would_swing() {
+        for (sd, fixed) in [0.1, 1.0, 5.0, -30.0].into_iter().flat_map(|sd| [-20.0, -4.0, 0.0, 9.0].map(|at| (sd, at)))
+        {
+            for successes in [0, 1, 5, 12] {
+                let group = Vec::from_iter((0..12).map(|n| Trial { terms: Vec::new(), success: n < successes }));
+                let found = mode(&group, &[fixed; 12], sd);
+                let slope = sd * (f64::from(successes) - 12.0 * logistic(fixed + sd * found)) - found;
+                assert!(slope.abs() < 1e-8, "{sd}, {fixed}, {successes}: {slope}");
+            }
+        }
+    }
+
+    #[test]
     fn groups_that_differ_a_little_have_a_fit() {
         for seed in 0..60 {
             let mut stream = Stream::new(seed);
