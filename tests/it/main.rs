@@ -86,5 +86,6 @@ mod tools;
 mod users;
 mod vectors;
 mod view;
+mod walks;
 mod worker;
 mod workspace;

@@ -40,6 +40,8 @@ fn input(machine: &Machine, it: &Value) -> Option<Input> {
     Some(match machine.effect() {
         _ if it["interrupt"] == true => Input::Interrupt,
         _ if it["reset"] == true => Input::Reset { before: None, after: None, elapsed_ms },
+        _ if it["give_up"] == true => Input::GiveUp,
+        _ if it["changed"].is_string() => Input::ModelChanged(shaped(json!({"model": it["changed"], "id": "other"}))?),
         Effect::Prepare | Effect::Save if fails => Input::Broken { error, masked: false },
         Effect::Prepare => Input::Prepared(shaped(it.get("ready").cloned().unwrap_or(json!({"workspace": tree})))?),
         Effect::Save => Input::Saved(shaped(json!({"tree": tree, "diff": text, "changes": ""}))?),
@@ -54,7 +56,12 @@ fn input(machine: &Machine, it: &Value) -> Option<Input> {
                 (_, Some(body)) => Response::http(status, spelled(body)),
                 _ => reply.finish(10, it["tokens"].as_u64().unwrap_or(request.cap.min(5)).min(1 << 40)),
             };
-            Input::Response { response, masked: false, elapsed_ms }
+            let masked = it["masked"] == true;
+            match () {
+                _ if it["reused"] == true => Input::Reused { response, masked, elapsed_ms },
+                _ if it["outage"] == true => Input::Outage { response, masked },
+                _ => Input::Response { response, masked, elapsed_ms },
+            }
         }
         Effect::Reset if it.get("end").is_none() => Input::Reset { before: None, after: None, elapsed_ms },
         Effect::Tool { .. } | Effect::Reset => Input::Tool { result: result()?, state: None, elapsed_ms },
@@ -66,7 +73,13 @@ fn input(machine: &Machine, it: &Value) -> Option<Input> {
             )?)
         }
         Effect::Agent { .. } if it["call"].is_u64() => {
-            let answer = json!({"end": it["end"].as_str().unwrap_or("whole"), "status": Some(status).filter(|&status| status > 0), "body": spelled(&it["reply"])});
+            let answer = json!({
+                "end": it["end"].as_str().unwrap_or("whole"),
+                "status": Some(status).filter(|&status| status > 0),
+                "body": spelled(&it["reply"]),
+                "reused": it["reused"] == true,
+                "outage": it["outage"] == true,
+            });
             Input::Answered { call: it["call"].as_u64()?, answer: shaped(answer)?, elapsed_ms }
         }
         Effect::Agent { .. } if it["tool"].is_string() => {
@@ -114,7 +127,7 @@ impl Game {
 
     /// An error is what the machine would have taken instead.
     pub fn play(&mut self, next: &Value) -> Result<(), &'static str> {
-        if next["interrupt"] != true {
+        if next["interrupt"] != true && next["give_up"] != true {
             self.proceed();
         }
         let fed = self.machine.feed(input(&self.machine, next).ok_or("a move that makes sense")?);

@@ -242,3 +242,16 @@ fn respell(c: char, plain: &mut String) {
         c => plain.push(script::ascii_digit(c).unwrap_or(c)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn latex_becomes_the_symbols_that_it_stands_for() {
+        let spelled = plain(r#"\div\pm\approx\le\ge\ne\to\dots\circ\mu\Omega\%\&\#\_\"\{\}\displaystyle\newline"#);
+        assert_eq!(spelled, "÷±≈≤≥≠→…° μ Ω%&#_\"[]\n");
+        assert_eq!(plain(r"\begin{array}\color{red}1{.}5^\circ &= 2^{\circ} & x"), "1.5° = 2° & x");
+        assert_eq!(plain("10<sup>3</sup> x<sub>2</sub> 1<i>2"), "10^3 x_2 1 2");
+    }
+}

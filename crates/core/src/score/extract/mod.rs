@@ -28,6 +28,8 @@ mod mention;
 mod number_words;
 mod numeral;
 mod options;
+#[cfg(test)]
+mod pinned;
 mod quantity;
 mod question;
 mod remark;

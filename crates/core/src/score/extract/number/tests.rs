@@ -445,3 +445,9 @@ fn the_amount_that_is_asked_for_is_told_from_its_scale_its_parts_and_a_withdrawn
     let text = "The answer is 18.\n\nWait, that's wrong. She also";
     assert_eq!(of_reply(Submission { question: "", text, is_cut_off: true }), None);
 }
+
+#[test]
+fn a_sign_struck_out_text_and_a_style_are_read_through() {
+    check("5", &["+5", "It is ~~26 or 27~~5", r"The answer is \text{5}."]);
+    assert!(of_target("1,23,4,567").is_err() && of_target(&"1".repeat(10_000)).is_err());
+}
