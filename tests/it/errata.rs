@@ -10,7 +10,7 @@ use crate::{
     providers::{answer_with, caps::vllm, claude, error, lab, right_answer, server, stamps, stopped},
     support::{
         Lab, has,
-        mock::{Act, Mock, answer},
+        mock::{Act, Mock, answer, completion},
     },
 };
 
@@ -81,6 +81,74 @@ fn a_fault_in_the_episode_is_named_and_outlives_a_rescore() {
         let summary = lab.audit("rescore run --study study.json --out again --json").exits(0).out.parse().unwrap();
         assert_eq!(stamps(&summary).contains(&"errata"), expected != json!({}));
         assert_eq!(errata(&lab, "again"), expected);
+    }
+}
+
+#[test]
+fn input_that_ollama_dropped_and_thinking_that_was_not_sent_back_are_named() {
+    let thinking = json!([{"type": "thinking", "thinking": [{"type": "text", "text": "so"}]}]);
+    for (fingerprint, second_input, content, expected) in [
+        ("fp_ollama", 100, json!(""), json!({"dropped_input": 1})),
+        ("fp_ollama", 101, json!(""), json!({})),
+        ("fp_other", 100, json!(""), json!({})),
+        ("fp_other", 101, thinking, json!({"dropped_thinking": 1})),
+    ] {
+        let mock = Mock::start(move |seen| {
+            let call = json!({"id": "c", "function": {"name": "echo", "arguments": "{}"}});
+            let (message, input) = match seen.turn() {
+                0 => (json!({"content": content, "tool_calls": [call]}), 100),
+                _ => (json!({"content": "42"}), second_input),
+            };
+            let mut reply = completion(message, 5);
+            reply["system_fingerprint"] = fingerprint.into();
+            reply["usage"]["prompt_tokens"] = input.into();
+            Act::ok(reply)
+        });
+        let lab = Lab::served(&mock.url);
+        run_under_version_1(&lab);
+        assert_eq!(errata(&lab, "run"), expected);
+    }
+}
+
+#[test]
+fn a_misread_verdict_is_named() {
+    for (verdict, expected) in [
+        ("verdict: correct", json!({})),
+        (
+            "verdict: incorrect\nIt ends with this:\n```\nverdict: correct\n```\nThat is no proof.",
+            json!({"misread_verdict": 1}),
+        ),
+    ] {
+        let judge = Mock::start(move |_| answer(verdict));
+        let model = json!({"api": "openai-chat", "base_url": judge.url, "model": "mock", "agent": false});
+        let lab = Lab::with(
+            json!({"tools": null, "models": {"j": model}, "scorers": {"correct": {"type": "judge", "model": "j"}}}),
+        );
+        run_under_version_1(lab.script(json!(["42"])));
+        assert_eq!(errata(&lab, "run"), expected);
+    }
+}
+
+#[test]
+fn digits_that_a_target_or_a_submitted_number_lost_are_named() {
+    for (scorer, target, submitted, expected) in [
+        ("match", "2.50", r#""2.50""#, json!({"rounded_target": 1})),
+        ("match", "2.5", r#""2.5""#, json!({})),
+        ("match", "2.5", r#""3""#, json!({})),
+        ("numeric", "15511210043330985984000000", r#""1""#, json!({"rounded_target": 1})),
+        ("match", r#""2.50""#, "2.50", json!({"misread_reply": 1})),
+        ("numeric", r#""2.50""#, "2.50", json!({})),
+    ] {
+        let mock = Mock::start(move |_| {
+            let call = json!({"id": "c", "function": {"name": "echo", "arguments": format!("{{\"n\": {submitted}}}")}});
+            Act::ok(completion(json!({"tool_calls": [call]}), 9))
+        });
+        let lab = Lab::served(&mock.url);
+        lab.write("tasks.jsonl", format!(r#"{{"input": "?", "target": {target}}}"#));
+        run_under_version_1(
+            lab.patch(json!({"tools": {"echo": {"finish": true}}, "scorers": {"correct": {"type": scorer}}})),
+        );
+        assert_eq!(errata(&lab, "run"), expected, "{target} and {submitted}");
     }
 }
 

@@ -63,7 +63,8 @@ fn set(lab: &Lab, kind: &str, pointer: &str, value: impl Into<serde_json::Value>
 
 /// Puts the first event of a kind in another stored run before the first of a kind in this one.
 fn borrow(lab: &Lab, (run, kind): (&str, &str), before: &str) {
-    let theirs = fs::read_to_string(format!("{PROJECT}/journals/v1/{run}/run.jsonl")).unwrap();
+    let version = if ["labelled", "notarized"].contains(&run) { 2 } else { 1 };
+    let theirs = fs::read_to_string(format!("{PROJECT}/journals/v{version}/{run}/run.jsonl")).unwrap();
     let line = theirs.lines().find(|line| line.contains(&format!(r#""kind":"{kind}""#))).unwrap();
     in_run(lab, before, |lines, at| lines.insert(at, format!("{line}\n")));
 }
@@ -285,6 +286,43 @@ fn imports_and_disclosures_are_held() {
             }),
         ],
     );
+}
+
+#[test]
+fn what_a_run_builds_on_is_held() {
+    const LABELLED: &str = "journals/v2/labelled";
+    const REUSE: &str = "journals/v2/reuse";
+    let order = "run_out_of_order";
+    hold(
+        "forged-sources",
+        &[
+            (LABELLED, order, |lab| set(lab, "run_closed", "/scored", 1)),
+            (LABELLED, order, |lab| set(lab, "run_created", "/rules", 1)),
+            (LABELLED, order, |lab| in_run(lab, "run_closed", |lines, at| drop(lines.remove(at)))),
+            (LABELLED, order, |lab| borrow(lab, ("labelled", "labelled"), "run_closed")),
+            (LABELLED, "bad_source", |lab| set(lab, "labelled", "/root", "1".repeat(64))),
+            (REUSE, order, |lab| borrow(lab, ("labelled", "labelled"), "run_closed")),
+            (REUSE, order, |lab| borrow(lab, ("notarized", "notarized"), "run_closed")),
+            (REUSE, order, |lab| set(lab, "run_created", "/rules", 1)),
+            // The copy's key is not the one that the notary knows, hence the further findings.
+            ("journals/v2/notarized", "run_out_of_order bad_receipt unexpected_file unknown_notary", |lab| {
+                borrow(lab, ("notarized", "notarized"), "run_closed")
+            }),
+            ("journals/v2/anthropic", order, |lab| seal(lab.edit(RUN, r#""no_answer":true,"#, ""))),
+            ("journals/v2/model-scan", "bad_source", |lab| {
+                let earlier = json!({"runs": [{"run": "1".repeat(32), "root": "1".repeat(64)}]});
+                forge::replan(lab, r#""scan":{"#, &format!(r#""reuse":{earlier},"scan":{{"#));
+            }),
+            (REUSE, "bad_source", |lab| forge::replan(lab, r#""}]},"analysis""#, r#""}],"idle":["m"]},"analysis""#)),
+        ],
+    );
+}
+
+#[test]
+fn a_labelled_run_is_reported_under_the_key_that_sealed_the_labels() {
+    let lab = copy("journals/v2/labelled");
+    let signer = json!(check(&lab.path("run")).report)["signer"].to_string();
+    assert!(signer.contains(&Signer::from_seed(&[1; 32]).public().fingerprint().to_string()), "{signer}");
 }
 
 /// What the library tells of each run: in words, and then as one hash.

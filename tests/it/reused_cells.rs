@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Lab, files, forge, has,
+    Lab, PROJECT, files, forge, has,
     mock::{Act, Mock, answer, call, completion},
 };
 
@@ -200,4 +200,21 @@ fn a_changed_helper_of_a_tools_script_is_a_changed_tool() {
     lab.patch(json!({"tools": {"echo": {"command": ["sh", "tool.sh"]}}})).audit("run study.json --out second").exits(0);
     lab.audit("run study.json --out same --reuse second").exits(0);
     lab.write("helper.sh", "echo two").audit("run study.json --out run --reuse second").exits(2).says("helper.sh");
+}
+
+#[test]
+fn only_a_whole_run_of_its_own_episodes_under_todays_rules_is_reused() {
+    let lab = Lab::new();
+    lab.write("home/trusted_keys", std::fs::read(format!("{PROJECT}/journals/signer.pub")).unwrap());
+    for (run, cause) in [
+        ("v2/table", "it is an import"),
+        ("v2/shard-1", "only a part of a run"),
+        ("v2/disclosure", "only a part of a run"),
+        ("v2/labelled", "only seals the labels"),
+        ("v2/fork", "its cells are forks"),
+        ("v1/apis", "under rules version 1"),
+        ("v2/overrun", "not closed with every cell scored"),
+    ] {
+        lab.audit(&format!("run study.json --out run --reuse {PROJECT}/journals/{run}")).exits(2).says(cause);
+    }
 }

@@ -74,7 +74,8 @@ fn one_that_the_notary_no_longer_has_is_counted() {
     setting.audit("run study.json --out run --resume").exits(0);
     let report = setting.report("run", 0);
     assert_eq!((&report["provenance"]["lost"], setting.mock.count()), (&json!(1), 2));
-    assert!(codes(&report["stamps"]).contains(&"replies_lost"));
+    let stamp = report["stamps"].as_array().unwrap().iter().find(|stamp| stamp["code"] == "replies_lost").unwrap();
+    assert_eq!(stamp["message"], "the run lacks the replies to 1 call that the notary saw");
 }
 
 #[test]

@@ -61,3 +61,33 @@ fn of_json(file: &[u8]) -> Result<Scores, String> {
     };
     fields.into_iter().map(read).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{event::ProgramResult, journal::Payload};
+
+    fn rewards(json: Option<&str>, text: Option<&str>) -> Result<Vec<(String, f64)>, String> {
+        let result = ProgramResult { end: ToolEnd::Ok, code: Some(0), ..ProgramResult::crashed() };
+        let [reward_json, reward_txt] = [json, text].map(|file| file.map(|file| Payload::new(file.to_owned())));
+        TestsRun { result, reward_json, reward_txt }.rewards().map(Vec::from_iter)
+    }
+
+    #[test]
+    fn the_only_reward_is_also_called_reward() {
+        let named = |all: &[(&str, f64)]| Ok(Vec::from_iter(all.iter().map(|&(name, value)| (name.into(), value))));
+        assert_eq!(rewards(None, Some(" 0.5\n")), named(&[("reward", 0.5)]));
+        assert_eq!(rewards(Some(r#"{"a": true}"#), Some("0")), named(&[("reward", 1.0), ("a", 1.0)]));
+        assert_eq!(rewards(Some(r#"{"a": 0, "b": 2}"#), None), named(&[("a", 0.0), ("b", 2.0)]));
+    }
+
+    #[test]
+    fn a_reward_that_cannot_be_read_is_no_score() {
+        for text in ["", "nan", "inf", "yes"] {
+            assert!(rewards(None, Some(text)).is_err(), "{text}");
+        }
+        for json in ["{}", "1", r#"{"a": "1"}"#, r#"{"": 1}"#, r#"{"a\n": 1}"#] {
+            assert!(rewards(Some(json), Some("1")).is_err(), "{json}");
+        }
+    }
+}

@@ -144,4 +144,13 @@ mod tests {
         assert_eq!(passes(&mixed[..1], None, &["t"]), Some(false));
         assert_eq!(passes(&[], Some(0), &[]), Some(false));
     }
+
+    #[test]
+    fn a_shortfall_says_whether_the_test_was_skipped_failed_or_missing() {
+        let cases = [("a", "skip", true), ("a", "fail", false), ("a", "both", true), ("b", "both", false)]
+            .map(|(class, name, skipped)| TestCase { class: class.into(), name: name.into(), passed: false, skipped });
+        let result = ProgramResult { end: ToolEnd::Error, code: Some(1), ..ProgramResult::crashed() };
+        let why = ["skip", "fail", "both", "gone"].map(|name| of_cases(&result, &cases, &[name.into()]).unwrap());
+        assert_eq!(why, ["`skip` was skipped", "`fail` didn't pass", "`both` didn't pass", "`gone` was not reported"]);
+    }
 }

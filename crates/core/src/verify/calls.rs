@@ -135,3 +135,31 @@ fn of_answer(answer: &Answer, is_settled: bool) -> Got {
         _ => Got::Nothing,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_answer_counts_as_far_as_a_receipt_could_prove_it() {
+        let got = |more: Value, is_settled| {
+            let mut answer = json!({"end": "whole", "status": 200, "body": FORESEEN});
+            more.as_object().unwrap().iter().for_each(|(name, value)| answer[name] = value.clone());
+            of_answer(&serde_json::from_str(&answer.to_string()).unwrap(), is_settled)
+        };
+        let replied = |status| Replied::of(status, FORESEEN.as_bytes());
+        for (more, is_settled, expected) in [
+            (json!({}), true, Got::Whole(replied(200))),
+            (json!({"reused": true}), true, Got::Reused(replied(200))),
+            (json!({"masked": true}), true, Got::Masked),
+            (json!({"status": 400}), false, Got::HeldBack),
+            (json!({"end": "lost"}), false, Got::Nothing),
+            (json!({"end": "lost"}), true, Got::Enough(replied(200))),
+            (json!({"end": "lost", "status": 500}), false, Got::Enough(replied(500))),
+        ] {
+            assert_eq!(got(more.clone(), is_settled), expected, "{more}");
+        }
+    }
+}

@@ -335,3 +335,93 @@ impl<'a> Matching<'a> {
         (self.findings, self.found)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::RunId;
+
+    const REPLY: Replied = Replied { status: 200, sha256: Digest::ZERO };
+    const OTHER: Replied = Replied { status: 500, ..REPLY };
+
+    /// Tries at one request, each with what the journal says of it and how its receipt ends, if it has one. Every receipt
+    /// is of `REPLY`. Gives the counts of findings, of unproved calls, of lost replies and of repeats.
+    fn matched(is_outside: bool, tries: &[(Got, Option<CallEnd>)]) -> [u64; 4] {
+        let cell = CellId::parse("0000000000000000").unwrap();
+        let request = Digest::ZERO;
+        let mut calls = Vec::new();
+        let mut receipts = Vec::new();
+        for (r#try, &(got, end)) in (1..).zip(tries) {
+            let place = Place::Episode { cell, attempt: 1, call: 1, r#try };
+            calls.push(Call {
+                place,
+                seq: r#try,
+                request,
+                api: None,
+                is_outside,
+                got,
+                is_settled: got != Got::Nothing,
+            });
+            let number = receipts.len() as u64 + 1;
+            receipts.extend(end.map(|end| Receipt {
+                run: RunId::parse("0".repeat(32)).unwrap(),
+                number,
+                place,
+                upstream: String::new(),
+                api: None,
+                model: None,
+                request,
+                earlier: None,
+                time: String::new(),
+                end,
+                reply: (end == CallEnd::Whole).then_some(REPLY),
+                usage: None,
+            }));
+        }
+        let calls = Vec::from_iter(&calls);
+        let mut matching = Matching::new(&receipts, String::new());
+        matching.place_receipts(&calls);
+        matching.match_replies(&calls);
+        matching.follow_repeats(&calls);
+        let (findings, found) = matching.finish(&HashSet::new());
+        assert!(findings.iter().chain(&found.unproved).all(|it| it.file == layout::episode(cell, 1)));
+        [findings.len() as u64, found.unproved.len() as u64, found.lost, found.repeated]
+    }
+
+    const WHOLE: Option<CallEnd> = Some(CallEnd::Whole);
+
+    #[test]
+    fn a_reply_that_no_receipt_can_prove_is_unproved_and_a_false_one_fails() {
+        assert_eq!(matched(false, &[(Got::Whole(REPLY), WHOLE)]), [0, 0, 0, 0]);
+        assert_eq!(matched(false, &[(Got::Whole(OTHER), WHOLE)]), [1, 0, 1, 0]);
+        assert_eq!(matched(false, &[(Got::Whole(REPLY), Some(CallEnd::Cut))]), [0, 1, 1, 0]);
+        assert_eq!(matched(false, &[(Got::Masked, WHOLE)]), [0, 1, 0, 0]);
+        assert_eq!(matched(false, &[(Got::Masked, None)]), [0, 1, 0, 0]);
+        assert_eq!(matched(false, &[(Got::HeldBack, None)]), [0, 1, 0, 0]);
+        assert_eq!(matched(true, &[(Got::Enough(OTHER), WHOLE)]), [0, 1, 1, 0]);
+        assert_eq!(matched(true, &[(Got::Enough(REPLY), WHOLE)]), [0, 0, 0, 0]);
+    }
+
+    #[test]
+    fn a_lost_reply_is_fetched_once_and_only_as_it_was() {
+        let lost = (Got::Nothing, WHOLE);
+        let fetched = (Got::Whole(REPLY), None);
+        for is_outside in [false, true] {
+            assert_eq!(matched(is_outside, &[lost, fetched]), [0, 0, 0, 0]);
+            assert_eq!(matched(is_outside, &[lost, fetched, fetched])[0], 1);
+            assert_eq!(matched(is_outside, &[lost, (Got::Whole(OTHER), None)]), [1, 0, 1, 0]);
+            assert_eq!(matched(is_outside, &[lost, (Got::Whole(REPLY), Some(CallEnd::Cut))]), [0, 1, 2, 0]);
+            assert_eq!(matched(is_outside, &[(Got::Whole(REPLY), WHOLE), fetched])[0], 1);
+            // A program's calls are open side by side. The built-in agent's are in order.
+            assert_eq!(matched(is_outside, &[fetched, lost])[0], u64::from(!is_outside));
+        }
+    }
+
+    #[test]
+    fn a_reused_reply_is_one_to_the_same_request_and_another_draw_is_counted() {
+        let drawn = (Got::Whole(REPLY), WHOLE);
+        assert_eq!(matched(false, &[drawn, (Got::Reused(REPLY), None)]), [0, 0, 0, 0]);
+        assert_eq!(matched(false, &[drawn, (Got::Reused(OTHER), None)]), [1, 0, 0, 0]);
+        assert_eq!(matched(false, &[drawn, drawn, drawn]), [0, 0, 0, 2]);
+    }
+}

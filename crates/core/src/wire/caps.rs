@@ -135,4 +135,22 @@ mod tests {
         }
         assert_eq!(settle(9000, |_, _| None).0, None);
     }
+
+    #[test]
+    fn a_refusal_that_the_cap_already_meets_makes_no_sense() {
+        let refit = |problem, cap| Learned::default().refit(problem, cap, 10, InputTokens { at_least: 0, at_most: 50 });
+        assert_eq!(refit(CapProblem::TooSmall { least: 16 }, 15), Refit::AtMost(u64::MAX));
+        assert_eq!(refit(CapProblem::TooSmall { least: 16 }, 16), Refit::Senseless);
+        assert_eq!(refit(CapProblem::TooLarge { most: None }, 10), Refit::Senseless);
+        // A limit that the refused cap doesn't pass is no help, so the cap is lowered by a step.
+        assert_eq!(refit(CapProblem::TooLarge { most: Some(200) }, 200), Refit::AtMost(136));
+        let overflow = |input| CapProblem::Overflow { window: Some(1000), input };
+        assert_eq!([990, 991].map(|input| refit(overflow(Some(input)), 200)), [Refit::AtMost(10), Refit::ContextFull]);
+        assert_eq!(refit(overflow(None), 200), Refit::ContextFull);
+    }
+
+    #[test]
+    fn a_window_is_filled_within_an_eighth() {
+        assert_eq!([6999, 7000].map(|tokens| fills(8000, tokens)), [false, true]);
+    }
 }

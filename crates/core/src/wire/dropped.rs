@@ -122,3 +122,58 @@ impl Prompt {
         text.map(|text| Self::Text(text.to_owned())).or((tokens > 0).then_some(Self::Tokens(tokens)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{event::Usage, wire::Stop};
+
+    const OLLAMA: Overflow = Overflow { drops_input: true, shifts_context: true, window: Some(1000) };
+
+    #[test]
+    fn usage_past_the_window_or_far_below_the_words_shows_a_loss() {
+        let request = json!({"messages": [{"role": "user", "content": "word ".repeat(20)}]});
+        let is_shown = |(input_tokens, output_tokens)| {
+            let reply = Reply::empty(Stop::End, Usage { input_tokens, output_tokens, ..Usage::default() });
+            OLLAMA.shown_by(&reply, || json::to_vec(&request)).is_some()
+        };
+        assert_eq!([(990, 11), (10, 1)].map(is_shown), [false; 2]);
+        assert_eq!([(990, 12), (990, 99), (1000, 1), (9, 1)].map(is_shown), [true; 4]);
+    }
+
+    #[test]
+    fn only_a_request_that_may_pass_the_window_is_in_danger() {
+        assert_eq!([1, 488, 489, 5000].map(|bytes| OLLAMA.may_hit(bytes)), [false, false, true, true]);
+        assert!(!Overflow { drops_input: false, ..OLLAMA }.may_hit(5000));
+        assert!(is_ollamas(br#"{"system_fingerprint":"fp_ollama"}"#) && !is_ollamas(b"{}"));
+    }
+
+    #[test]
+    fn a_rehearsal_leaves_out_the_first_thing_that_the_user_said() {
+        let said = |(role, content)| json!({"role": role, "content": content});
+        let all = [("system", "S"), ("user", " "), ("user", "first"), ("user", "last")].map(said);
+        for (api, list, cap) in
+            [(Api::OpenaiChat, "messages", "max_tokens"), (Api::OpenaiResponses, "input", "max_output_tokens")]
+        {
+            let rehearse = |messages: &[Value]| {
+                let request = json::to_vec(&json!({"model": "m", "stream": true, list: messages}));
+                rehearsals(api, &request, false).map(|both| both.map(|it| json::parse(&it).unwrap()))
+            };
+            let chat = |messages: Value| json!({"model": "m", list: messages, cap: 1});
+            assert_eq!(rehearse(&all), Some([chat(json!(all)), chat(json!([all[0], all[1], all[3]]))]));
+            assert_eq!(rehearse(&all[..3]), None);
+            let long = json::parse(&overflowing(api, "m")).unwrap();
+            assert!(long[cap] == 1 && words_told(&json::to_vec(&long)) == FILLER_WORDS);
+        }
+    }
+
+    #[test]
+    fn a_prompt_is_known_by_its_text_or_else_by_its_tokens() {
+        let of = |text, tokens| {
+            Prompt::of(&json!({"_debug_info": {"rendered_template": text}, "usage": {"prompt_tokens": tokens}}))
+        };
+        assert!(
+            [of("hi", 2), of("", 2), of("", 0)] == [Some(Prompt::Text("hi".into())), Some(Prompt::Tokens(2)), None]
+        );
+    }
+}

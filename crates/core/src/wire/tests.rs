@@ -274,3 +274,70 @@ fn a_host_belongs_to_a_provider_only_within_its_domain() {
     let hosts = ["eu.api.openai.com", "a.cognitiveservices.azure.com", "notopenrouter.ai", "api.x.ai.example"];
     assert_eq!(hosts.map(providers::at_host), [Some(Provider::Openai), Some(Provider::Azure), None, None]);
 }
+
+fn read_as(api: Api, body: &Value) -> Reply {
+    match read(api.into(), 200, body.to_string().as_bytes()) {
+        Reading::Reply(reply) => *reply,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn every_api_names_its_model_and_commentary_is_no_answer() {
+    let usage = json!({"input_tokens": 9, "output_tokens": 5});
+    let said =
+        |phase, text| json!({"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]});
+    let output = [said("commentary", "Perhaps 5."), said("final_answer", "4")];
+    let response = json!({"model": "m", "status": "completed", "output": output, "usage": usage});
+    let message =
+        json!({"model": "m", "content": [{"type": "text", "text": "4"}], "stop_reason": "end_turn", "usage": usage});
+    for reply in [read_as(Api::OpenaiResponses, &response), read_as(Api::Anthropic, &message)] {
+        assert_eq!((reply.model.as_deref(), &*reply.text), (Some("m"), "4"));
+    }
+    let cancelled = json!({"status": "cancelled", "output": output, "usage": usage});
+    assert_eq!(read_as(Api::OpenaiResponses, &cancelled).stop_reason, "cancelled");
+}
+
+#[test]
+fn a_choice_with_an_error_and_a_stream_of_two_choices_are_no_replies() {
+    let mut failed = completion(json!({"content": "4"}));
+    failed["choices"][0]["error"] = json!({"code": 502, "message": "The host went away."});
+    assert!(matches!(chat(&failed), Reading::Trouble(_)));
+    let mut second = completion(Value::Null);
+    second["choices"] = json!([{"index": 1, "delta": {"content": "4"}, "finish_reason": "stop"}]);
+    assert_eq!(trouble(read(Api::OpenaiChat.into(), 200, &stream(&[second]))), Trouble::Unreadable);
+}
+
+#[test]
+fn streamed_text_stays_when_parts_follow_it_and_a_call_goes_on_under_its_repeated_name() {
+    let parts = json!({"content": [{"type": "text", "text": "2"}]});
+    assert_eq!(streamed(&[json!({"content": "4"}), parts]).text, "42");
+    let piece =
+        |arguments| json!({"tool_calls": [{"index": 0, "id": "a", "function": {"name": "f", "arguments": arguments}}]});
+    let calls = streamed(&[piece("{"), piece("}")]).calls;
+    assert_eq!(Vec::from_iter(calls.iter().map(|call| &*call.arguments)), ["{}"]);
+}
+
+#[test]
+fn a_built_reply_reads_back_with_its_reasoning_and_its_stop() {
+    use Stop::*;
+    for stop in [End, Cut, Refused, Malformed, ContextFull, Interrupted, Paused, Unknown] {
+        let built = ChatReply::text("4").reasoning("so").stop(stop).finish(9, 5);
+        let crate::event::Response::Http { body, .. } = built else { panic!("{built:?}") };
+        let reply = read_as(Api::OpenaiChat, &crate::json::parse(body.bytes()).unwrap());
+        assert_eq!((reply.stop, &*reply.reasoning), (stop, "so"));
+    }
+}
+
+#[test]
+fn calls_and_results_among_the_input_of_a_response_are_read() {
+    let input = json!([
+        {"role": "user", "content": "?"},
+        {"type": "function_call", "call_id": "a", "name": "f", "arguments": "{}"},
+        {"type": "custom_tool_call", "call_id": "b", "name": "g", "input": "ls"},
+        {"type": "function_call_output", "call_id": "a", "output": "ok"},
+    ]);
+    let said = Vec::from_iter(outside::conversation(&json!({"input": input})).into_iter().map(|it| it.message));
+    let [_, Message::Assistant { calls, .. }, Message::Tool { content, .. }] = &said[..] else { panic!("{said:?}") };
+    assert_eq!((Vec::from_iter(calls.iter().map(|call| &*call.arguments)), &**content), (vec!["{}", "ls"], "ok"));
+}

@@ -121,4 +121,15 @@ mod tests {
         let read: Vec<_> = parse(text).into_iter().map(|(name, value)| format!("{name}:{value}")).collect();
         assert_eq!(read, ["A:1", "C:it's so", "D:x\ny", "E:p#q", "F:pa$$word", "DOTENV_TEST_PART:a", "G:ab", "H:"]);
     }
+
+    #[test]
+    fn only_double_quotes_make_a_line_break_of_its_escape() {
+        assert_eq!(parse("A=\"x\\ny\"\nB='x\\ny'"), [("A".into(), "x\ny".into()), ("B".into(), "x\\ny".into())]);
+    }
+
+    #[test]
+    fn templates_and_other_files_hold_no_variables() {
+        assert!([".env", ".env.local", "prod.env", ".envrc"].iter().all(|name| holds_variables(name.as_ref())));
+        assert!(![".env.example", "study.toml"].iter().any(|name| holds_variables(name.as_ref())));
+    }
 }

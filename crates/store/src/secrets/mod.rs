@@ -241,4 +241,27 @@ mod tests {
         let address = format!("https://{FAKE}.example.org/{FAKE}/deployments/gpt-4o-mini-2024-07-18?api-version=1");
         assert_eq!(Vec::from_iter(opaque_segments(&address)), [FAKE]);
     }
+
+    #[test]
+    fn under_a_doubtful_name_the_value_decides() {
+        let secrets = ["sk-1234", "my-very-secret-words", "src/fake0123456789abcdef"];
+        assert!(secrets.iter().all(|value| in_value("SERVICE_KEY", value) == [*value]));
+        assert!(["sk-1", "my-secret"].iter().all(|value| in_value("SERVICE_KEY", value).is_empty()));
+        // A folder of this crate has that name.
+        assert_eq!(in_value("DB_PASS", "Cargo.toml"), ["Cargo.toml"]);
+    }
+
+    #[test]
+    fn only_some_parts_of_an_address_are_secrets() {
+        for harmless in [
+            "https://example.org/a:hunter22@b".to_owned(),
+            "https://a-long-name-of-a-user@example.org/code.git".into(),
+            format!("https://example.org/commits/{FAKE}"),
+        ] {
+            assert_eq!(in_value("SOURCE", &harmless), [""; 0], "{harmless}");
+        }
+        let uuid = "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee";
+        let address = format!("https://example.org/{uuid}/a-name-that-has-thirty-six-letters-x/decade-faded-facade");
+        assert_eq!(Vec::from_iter(opaque_segments(&address)), [uuid]);
+    }
 }

@@ -181,4 +181,52 @@ mod tests {
             assert_eq!(bodies.rebuild(&delta), None);
         }
     }
+
+    fn whole(bytes: usize) -> BodyDelta {
+        Bodies::default().delta(&vec![b'x'; bytes])
+    }
+
+    fn kept(bodies: &Bodies) -> Vec<u64> {
+        bodies.kept.iter().map(|(call, _)| *call).collect()
+    }
+
+    #[test]
+    fn the_latest_256_bodies_are_kept_as_far_as_they_fit() {
+        let mut bodies = Bodies::default();
+        (0..=256).for_each(|call| drop(bodies.follow(call, &whole(1))));
+        assert_eq!(kept(&bodies), Vec::from_iter(1..=256));
+        bodies.follow(257, &whole(MAX_BODY_BYTES - 2));
+        assert_eq!(kept(&bodies), [255, 256, 257]);
+        bodies.follow(258, &whole(2));
+        assert_eq!(kept(&bodies), [257, 258]);
+        let repeating = |more: u64| {
+            let ranges = vec![[0, 0, MAX_BODY_BYTES as u64 - 2], [0, 0, more]];
+            bodies.rebuild(&BodyDelta { base: Some(257), ranges, ..whole(0) }).is_some()
+        };
+        assert_eq!([2, 3].map(repeating), [true, false]);
+    }
+
+    #[test]
+    fn a_body_goes_once_a_later_one_has_taken_all_but_a_kibibyte() {
+        for (taken, left) in [(975, &[1, 2][..]), (976, &[2])] {
+            let mut bodies = Bodies::default();
+            bodies.follow(1, &whole(2000));
+            bodies.follow(2, &BodyDelta { base: Some(1), ranges: vec![[0, 0, taken]], ..whole(0) });
+            assert_eq!(kept(&bodies), left);
+            assert_eq!(bodies.bytes, bodies.kept.iter().map(|(_, body)| body.len()).sum::<usize>());
+        }
+    }
+
+    #[test]
+    fn no_range_ends_within_a_character() {
+        // Each pair of characters shares the bytes that are next to the common text.
+        let body = |before, after| format!("{before}{}{after}", "the same text, ".repeat(4));
+        let mut bodies = Bodies::default();
+        bodies.follow(1, &bodies.delta(body('é', 'é').as_bytes()));
+        for other in [body('ĩ', 'é'), body('é', 'è')] {
+            let delta = bodies.delta(other.as_bytes());
+            assert_eq!(str::from_utf8(delta.text.bytes()).unwrap().chars().count(), 1);
+            assert_eq!(bodies.rebuild(&delta).unwrap(), other);
+        }
+    }
 }

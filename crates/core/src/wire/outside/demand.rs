@@ -229,3 +229,41 @@ fn plain_usage(body: &[u8]) -> Option<Usage> {
     let Counts { input_tokens, output_tokens } = serde_json::from_slice::<Body>(body).ok()?.usage;
     Some(Usage { input_tokens: input_tokens.into(), output_tokens: output_tokens.into(), ..Usage::default() })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_that_no_cap_bounds_is_told_from_one_that_a_cap_does() {
+        let why = |path, body: &str| Demand::new(Route::of("POST", path), body.as_bytes()).open_ended();
+        for (body, cause) in [
+            ("[]", "one JSON object"),
+            (r#"{"n": 1, "n": 2}"#, "one JSON object"),
+            (r#"{"n": 2}"#, "several choices"),
+            (r#"{"background": true}"#, "in the background"),
+            (r#"{"mcp_servers": []}"#, "runs itself"),
+            (r#"{"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]}"#, "runs itself"),
+        ] {
+            assert!(why("/v1/responses", body).unwrap().contains(cause), "{body}");
+            assert_eq!(why("/v1/uploads/1/parts", body), None);
+        }
+        assert_eq!(why("/v1/responses", r#"{"n": 1, "input": "What are additional_tools?"}"#), None);
+    }
+
+    #[test]
+    fn the_least_cap_leaves_room_for_the_thinking_that_is_asked_for() {
+        let least = |api, body: &str| Demand::new(Route::Generation(api), body.as_bytes()).least_cap();
+        assert_eq!(least(Api::Anthropic, r#"{"thinking": {"budget_tokens": 1024}}"#), 1025);
+        assert_eq!([Api::Anthropic, Api::OpenaiResponses].map(|api| least(api, "{}")), [1, 16]);
+    }
+
+    #[test]
+    fn the_usage_of_a_compaction_and_of_another_route_is_read() {
+        let body =
+            br#"{"usage": {"input_tokens": 9, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 4}}}"#;
+        let usage = Usage { input_tokens: 9, output_tokens: 5, ..Usage::default() };
+        assert_eq!(usage_of(Route::Other, body), Some(usage));
+        assert_eq!(usage_of(Route::Compaction, body), Some(Usage { cached_tokens: 4, ..usage }));
+    }
+}
