@@ -11,10 +11,7 @@ use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use sealrun_core::{Error, ErrorKind, Result, text};
-use sealrun_store::secrets::{
-    mask::{self, Masker},
-    tokens,
-};
+use sealrun_store::secrets::{mask::Masker, tokens};
 
 /// The program's one progress bar. It is hidden until a run shows it.
 pub static BAR: LazyLock<ProgressBar> =
@@ -53,7 +50,7 @@ pub fn fail(error: &Error) -> u8 {
 /// The error as it may be shown, without any secret.
 pub fn error_text(error: &Error) -> String {
     let mut message = error.to_string();
-    Masker::new(mask::secrets_in_environment()).mask_text(&mut message);
+    Masker::of_surroundings().mask_text(&mut message);
     // The quoted line of a study may hold a key that no variable has.
     let tokens = tokens::find(message.as_bytes()).into_iter().map(|place| (String::new(), message[place].to_owned()));
     Masker::new(tokens).mask_text(&mut message);

@@ -74,7 +74,7 @@ pub fn logs(
     RunDir::check_unused(out.as_ref())?;
     let plan = study.map_or_else(|| Plan::of_logs(files.name.clone(), AnalysisPlan::default()), |it| it.plan().clone());
     let blob = plan.to_bytes();
-    let masker = super::masker();
+    let masker = Masker::of_surroundings();
     let key = signer.public();
     let run = random::run_id();
     let origin = Origin::Imported;

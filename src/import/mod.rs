@@ -22,22 +22,12 @@ pub use table::{TableOptions, table, table_with};
 
 pub use sealrun_import::options::ReadOptions;
 
-use std::path::Path;
-
 use sealrun_core::{
     Result,
     event::RunEvent,
     journal::{Digest, RunId, checkpoint::Checkpoint, layout, line::Position, merkle::Tree},
 };
-use sealrun_store::{
-    disk::RunDir,
-    keys::Signer,
-    secrets::{
-        dotenv,
-        mask::{self, Masker},
-    },
-    writer::Chain,
-};
+use sealrun_store::{disk::RunDir, keys::Signer, writer::Chain};
 
 /// A batch is sealed once it has this many bytes.
 const BATCH_BYTES: usize = 8 << 20;
@@ -63,9 +53,4 @@ pub(crate) fn seal(
     let note = Checkpoint { run, size: tree.size(), root: tree.root() }.sign(signer);
     dir.put_unsynced(layout::CHECKPOINT, &mut note.as_bytes())?;
     dir.finish_draft()
-}
-
-/// Knows the secrets of the environment, and those of the `.env` files in the working folder.
-fn masker() -> Masker {
-    Masker::new(mask::secrets_in_environment().into_iter().chain(dotenv::secrets_in_folder(Path::new("."))))
 }

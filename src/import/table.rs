@@ -19,6 +19,7 @@ use sealrun_store::{
     input,
     keys::Signer,
     random,
+    secrets::mask::Masker,
 };
 
 /// Seals the table in `file`, which is CSV, TSV, JSON, JSONL, Excel or Parquet, into a new run at `out`, and gives the event that records it.
@@ -68,7 +69,7 @@ pub fn table_with(
     analysis::check_columns(study.plan(), &table.columns)
         .map_err(|refusals| study.refuse(&refusals).during(&format!("for the table {}", file.display())))?;
     let rows = table.to_bytes();
-    let masker = super::masker();
+    let masker = Masker::of_surroundings();
     if let Some(name) = [&plan, &bytes, &rows].into_iter().find_map(|bytes| masker.find(bytes)) {
         let cause = format!("the table or its study holds the value of {name}, which would be stored in the run");
         return Err(Error::new(cause).at(file, None).hint("take the secret out"));

@@ -13,7 +13,7 @@ use sealrun_store::{
     disk::{self, RunDir},
     input,
     keys::Signer,
-    secrets::mask::{self, Masker},
+    secrets::mask::Masker,
     verify::PLUGINS,
 };
 
@@ -33,10 +33,8 @@ impl Registration {
     /// Signs a plan.
     pub fn sign(plan: &Plan, signer: &Signer) -> Result<Self> {
         let signed = Registered::sign(plan, signer, format!("{:.0}", jiff::Timestamp::now()));
-        let in_files = sealrun_store::secrets::dotenv::secrets_in_folder(".".as_ref());
-        if let Some(name) =
-            Masker::new(mask::secrets_in_environment().into_iter().chain(in_files)).find(signed.statement().as_bytes())
-        {
+
+        if let Some(name) = Masker::of_surroundings().find(signed.statement().as_bytes()) {
             return Err(Error::new(format!("the study holds the value of {name}")).hint("take the secret out"));
         }
         Ok(Self(signed))

@@ -186,7 +186,7 @@ fn require_open(opened: &Reopened) -> Result<()> {
 /// A reason for the journal, with any secret masked.
 pub fn checked_reason(reason: &str) -> Result<String> {
     let mut reason = reason.trim().to_owned();
-    Masker::new(mask::secrets_in_environment()).mask_text(&mut reason);
+    Masker::of_surroundings().mask_text(&mut reason);
     let wrong = || {
         Error::new("the reason is empty, or longer than 2,000 bytes")
             .hint("say why in a sentence; every reader of the run will see it")

@@ -3,18 +3,13 @@
 use std::{
     io::{self, Read},
     ops::Range,
-    path::Path,
 };
 
 use indexmap::IndexMap;
 use regex::bytes::Regex;
 
 use super::{Exposure, ExposureKind, archive, hidden, shapes};
-use crate::secrets::{
-    dotenv,
-    mask::{self, Masker},
-    tokens,
-};
+use crate::secrets::{mask::Masker, tokens};
 use sealrun_core::journal::slice::Slice;
 
 /// A file is searched this much at a time.
@@ -59,8 +54,6 @@ impl Find {
 
 impl Scanner {
     pub fn new(breadth: Breadth) -> Self {
-        let mut known = mask::secrets_in_environment();
-        known.extend(dotenv::secrets_in_folder(Path::new(".")));
         let wider = [
             (ExposureKind::Secret, &shapes::POSSIBLE_SECRETS[..]),
             (ExposureKind::HomePath, &shapes::HOMES),
@@ -68,7 +61,7 @@ impl Scanner {
         ];
         let wider = wider.into_iter().filter(|_| breadth == Breadth::Public);
         Self {
-            known: Masker::new(known),
+            known: Masker::of_surroundings(),
             credentials: shapes::CREDENTIALS.map(shapes::compile),
             wider: wider.map(|(kind, shapes)| (kind, shapes::at_word_start(shapes))).collect(),
         }

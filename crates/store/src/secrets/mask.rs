@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
-use crate::secrets::{self, NameSays, tokens};
+use crate::secrets::{self, NameSays, dotenv, tokens};
 use sealrun_core::journal::MASK;
 
 /// A shorter secret could be a part of ordinary text.
@@ -69,11 +69,14 @@ impl Masker {
         let spellings: Vec<_> = secrets.iter().enumerate().flat_map(spell).collect();
         let texts = spellings.iter().map(|(spelling, _)| spelling);
         let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(texts);
-        Self {
-            secrets,
-            spellings,
-            patterns: Some(searcher.expect("an environment is far below the searcher's limits")),
-        }
+        let searcher = searcher.expect("an environment is far below the searcher's limits");
+        // A searcher without patterns has nothing to skip ahead to, and so would read every byte.
+        Self { patterns: (!spellings.is_empty()).then_some(searcher), secrets, spellings }
+    }
+
+    /// Knows the secrets of the environment, and those of the `.env` files in the working folder.
+    pub fn of_surroundings() -> Self {
+        Self::new(secrets_in_environment().into_iter().chain(dotenv::secrets_in_folder(".".as_ref())))
     }
 
     /// The value of each secret.
@@ -279,7 +282,7 @@ pub struct Masked {
     pub kept: usize,
 }
 
-/// A secret as it is, in a JSON string, and in JSON that is itself in a string (tool arguments).
+/// A secret as it is, in a JSON string, in JSON that is itself in a string (tool arguments), and each in a field of CSV.
 fn spellings(secret: String) -> Vec<String> {
     let quote = |text: &str| {
         let quoted = serde_json::Value::from(text).to_string();
@@ -288,6 +291,7 @@ fn spellings(secret: String) -> Vec<String> {
     let once = quote(&secret);
     let slashed = once.replace('/', "\\/");
     let mut all = vec![quote(&once), quote(&slashed), slashed, once, secret];
+    all.extend(Vec::from_iter(all.iter().map(|spelling| spelling.replace('"', "\"\""))));
     all.sort();
     all.dedup();
     all
@@ -306,6 +310,11 @@ mod tests {
         let mut text = r#"ab/cd"ef-0123456789 ab/cd\"ef-0123456789 ab\/cd\"ef-0123456789."#.to_owned();
         assert!(masker("ab/cd\"ef-0123456789").mask_text(&mut text));
         assert_eq!(text, "[masked] [masked] [masked].");
+    }
+
+    #[test]
+    fn a_secret_with_a_quote_is_found_in_a_field_of_csv() {
+        assert_eq!(masker("ab/cd\"ef-0123456789").find(br#"1,"it is ab/cd""ef-0123456789""#), Some("KEY"));
     }
 
     #[test]
@@ -371,5 +380,19 @@ mod tests {
         let masker = Masker::new([("A".into(), "ab".into()), ("B".into(), "b0123456789abcdef".into())]);
         assert_eq!(masker.find(b"ab0123456789abcdef"), Some("B"));
         assert_eq!(Vec::from_iter(masker.values()), ["ab", "b0123456789abcdef"]);
+    }
+
+    #[test]
+    fn a_plain_key_is_masked_under_any_secrets_name_in_capitals_and_under_its_own() {
+        let text = "DB_PASSWORD=zebra db_password=zebra ANIMAL=zebra KEY=zebra animal=zebra";
+        let expected = "DB_PASSWORD=[masked] db_password=zebra ANIMAL=zebra KEY=[masked] animal=zebra";
+        assert_eq!(masked("zebra", text, Masker::mask_text), expected);
+        assert_eq!(masked("sk-word", "It is sk-word.", Masker::mask_text), "It is [masked].");
+    }
+
+    #[test]
+    fn an_escaped_quote_ends_no_text_of_an_error() {
+        let error = r#"{"message": "say \"zebra\": no", "zebra": 1}"#;
+        assert_eq!(masked("zebra", error, Masker::mask_error_text), error.replacen("zebra", MASK, 1));
     }
 }

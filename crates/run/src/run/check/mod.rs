@@ -157,7 +157,7 @@ pub async fn check_tasks_without_cheaters(study: &Study, scores: &[String], jobs
 
 async fn check_all(study: &Study, scores: &[String], jobs: NonZeroU32, plays_cheaters: bool) -> Result<TaskCheck> {
     let scores = choose(study, scores)?;
-    let masker = Arc::new(Masker::new(mask::secrets_in_environment()));
+    let masker = Arc::new(Masker::new(mask::secrets_in_environment().into_iter().chain(study.secrets_in_files())));
     let mut toolbox = Toolbox::new(study, (random::run_id(), None), HashMap::new(), HashMap::new(), masker)?;
     if let Err(error) = toolbox.probe(study, false).await {
         toolbox.close(false).await;
