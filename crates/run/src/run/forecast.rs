@@ -91,11 +91,7 @@ pub fn check_budget(study: &Study, shard: Option<Shard>) -> Result<()> {
     let budget = study.budget().share(shard, study.plan());
     let plan = study.plan().part(shard);
     let exceeds = |cell: &&Cell| match Machine::unprepared((*cell).clone(), plan.study.rules).effect() {
-        Effect::Ready { reserved, .. } => {
-            let bounds = [budget.tokens, budget.input_tokens, budget.cost_nanos];
-            let amounts = [reserved.output_tokens, reserved.input_tokens, reserved.cost_nanos];
-            bounds.into_iter().zip(amounts).any(|(bound, amount)| bound.is_some_and(|bound| amount > bound))
-        }
+        Effect::Ready { reserved, .. } => budget.exceeded_by(reserved.into()).is_some(),
         _ => false,
     };
     let mut new_cells = plan.cells.iter().filter(|cell| budget.is_set() && reused_from(&study.reused, cell).is_none());

@@ -13,7 +13,7 @@ use sealrun_core::{
     Result,
     error::IoContext,
     journal::{Digest, evidence},
-    plan::{Plan, Program, Targets, Workspace},
+    plan::{Cell, Files, Plan, Program, Targets},
 };
 
 /// An argument that ends like this is taken for a script that must exist.
@@ -79,17 +79,19 @@ fn add_imports(program: &mut Program, key: &Key, find: impl FnOnce(&Path) -> BTr
     Ok(())
 }
 
+/// The files of a cell's workspace, if the plan has them all. A repository or a set-up may bring any file.
+fn all_files<'a>(plan: &'a Plan, cell: &Cell) -> Option<&'a Files> {
+    let workspace = cell.task.workspace.as_ref().filter(|made| made.repo.is_none() && made.setup.is_empty())?;
+    Some(&plan.files[&workspace.files])
+}
+
 /// Refuses a program in a sandbox that imports a file from beside the study, which it can't see there. Its every call would fail,
 /// and that would pass for the agent's failure. A scorer's import may be the agent's to write, and the preflight tries those.
 pub fn check_imports(root: &Key, plan: &Plan, targets: &Targets) -> Result<()> {
     for cell in plan.cells.iter().filter(|cell| cell.setup.sandbox.is_some()) {
-        // A repository or a set-up may bring any file.
-        let is_known = |workspace: &&Workspace| workspace.repo.is_none() && workspace.setup.is_empty();
-        let Some(workspace) = cell.task.workspace.as_deref().filter(is_known) else { continue };
+        let Some(workspace) = all_files(plan, cell) else { continue };
         let solution = targets.hidden(cell.task.target).map(|hidden| &hidden.solution_files);
-        let is_tasks = |name: &str| {
-            solution.into_iter().chain([&*plan.files[&workspace.files]]).any(|files| files.0.contains_key(name))
-        };
+        let is_tasks = |name: &str| solution.into_iter().chain([workspace]).any(|files| files.0.contains_key(name));
         for (key, program) in cell.programs().filter(|(key, program)| !program.on_host && key[0] != "scorers") {
             if let Some(name) = program.imports.keys().find(|name| !is_tasks(name)) {
                 let hint = "list it under `files`, and start a script by a word of its own; if the agent is to write it, give the task an empty one";
@@ -107,18 +109,14 @@ pub fn is_script(word: &str) -> bool {
 }
 
 /// Refuses a script that is neither the study's nor the task's. It would pass for the tool's own
-/// error, or for a failed test. A repository or a set-up may bring any script, and so may an agent
-/// that has a reference solution to show for it.
+/// error, or for a failed test. An agent may bring a script that it has a reference solution to show for.
 pub fn check_scripts(root: &Key, plan: &Plan, targets: &Targets) -> Result<()> {
     for cell in &plan.cells {
-        let Some(workspace) = cell.task.workspace.as_ref().filter(|made| made.repo.is_none() && made.setup.is_empty())
-        else {
-            continue;
-        };
+        let Some(workspace) = all_files(plan, cell) else { continue };
         let hidden = targets.hidden(cell.task.target);
         for (key, program) in cell.programs() {
             let more = hidden.map(|hidden| &hidden.files).filter(|_| key[0] == "scorers");
-            let places = [Some(&*plan.files[&workspace.files]), more, hidden.map(|hidden| &hidden.solution_files)];
+            let places = [Some(workspace), more, hidden.map(|hidden| &hidden.solution_files)];
             let there =
                 |word: &str| places.iter().flatten().any(|files| files.0.contains_key(word.trim_start_matches("./")));
             let mut words =
