@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{self, BufRead, BufReader, Write},
     net::TcpStream,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::{Arc, Mutex},
     thread,
@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::{
     mock,
-    support::{Cost, Figure, command, evict, figure, median},
+    support::{Cost, Figure, command, evict, figure, median, seconds},
     workload::{self, AT_ONCE, TURNS},
 };
 
@@ -27,10 +27,25 @@ const LOOKS: [&str; 3] = ["show run", "cells run --format csv", "query run selec
 struct Measured {
     /// Each step's cost for each episode.
     steps: [Cost; 4],
+    /// The seconds for each episode to fetch its files from the disk, and do nothing with them.
+    fetching: f64,
     /// The seconds until a resume's first request, and those to read what it must.
     resume: [f64; 2],
     /// It has the run.
     dir: TempDir,
+}
+
+/// Reads every file below a folder, with enough requests open to keep the disk busy.
+fn fetch(run: &Path) {
+    fn files(path: PathBuf) -> Vec<PathBuf> {
+        fs::read_dir(&path).map_or_else(|_| vec![path], |all| all.flat_map(|it| files(it.unwrap().path())).collect())
+    }
+    let all = files(run.to_owned());
+    thread::scope(|scope| {
+        for part in all.chunks(all.len().div_ceil(16)) {
+            scope.spawn(move || part.iter().for_each(|file| drop(fs::read(file).unwrap())));
+        }
+    });
 }
 
 fn measure(episodes: usize) -> Measured {
@@ -63,8 +78,10 @@ fn measure(episodes: usize) -> Measured {
         evict(&dir.join("run"));
         each(words, 0, episodes)
     });
+    evict(&dir.join("run"));
+    let fetching = seconds(|| fetch(&dir.join("run"))) / episodes as f64;
     let ran = Cost { peak_mib: ran.peak_mib.max(resumed.peak_mib), ..ran };
-    Measured { steps: [ran, verify, pack, analyze], resume: [waited, floor], dir: folder }
+    Measured { steps: [ran, verify, pack, analyze], fetching, resume: [waited, floor], dir: folder }
 }
 
 /// The seconds from `audit view` to its verdict.
@@ -101,8 +118,8 @@ fn second_looks(dir: &Path) -> Vec<Figure> {
 }
 
 pub fn many_episodes() -> Vec<Figure> {
-    let few = measure(10_000).steps;
-    let Measured { steps: many, resume: [waited, floor], dir } = measure(100_000);
+    let Measured { steps: few, fetching: fetching_few, .. } = measure(10_000);
+    let Measured { steps: many, fetching, resume: [waited, floor], dir } = measure(100_000);
     let steps = STEPS.iter().zip(few).zip(many).flat_map(|((step, few), many)| {
         [
             figure(format!("s to {step} 100,000 episodes of 10 turns"), many.wall_s * 1e5, None),
@@ -115,7 +132,11 @@ pub fn many_episodes() -> Vec<Figure> {
         figure(format!("  as a multiple of {floor:.2} s to read run.jsonl and the plan"), waited / floor, 2.0),
     ];
     let packing = figure("time to pack, as a multiple of that to verify", many[2].wall_s / many[1].wall_s, 1.5);
-    steps.chain([packing]).chain(resume).chain(second_looks(dir.path())).collect()
+    let disk = [
+        figure("s to only read their files", fetching * 1e5, None),
+        figure("  time an episode, as a multiple of that of 10,000", fetching / fetching_few, None),
+    ];
+    steps.chain(disk).chain([packing]).chain(resume).chain(second_looks(dir.path())).collect()
 }
 
 pub fn crowd() -> Vec<Figure> {

@@ -105,7 +105,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     if let Some(selection) = report::selection(study.plan()) {
         output::note(&format!("Tasks: {selection}"));
     }
-    if args.plan_hash.is_some_and(|hash| hash != Digest::of(&study.plan().to_bytes())) {
+    if args.plan_hash.is_some_and(|hash| hash != study.plan().hash()) {
         return Err(Error::new(
             "the study, its tasks or its tools' files have changed, so its plan is not that of --plan-hash",
         )
@@ -114,7 +114,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     let registration = registration?;
     if args.dry_run {
-        registration.map(|found| found.require(study.plan(), Digest::of(&study.plan().to_bytes()))).transpose()?;
+        registration.map(|found| found.require(study.plan(), study.plan().hash())).transpose()?;
         let forecast = forecast(&study, args.shard)?;
         if args.json { output::print_json(&forecast) } else { output::print(&super::forecast::describe(&forecast)) }?;
         // The forecast comes first, since it is of use on a machine that won't run the study.
@@ -230,7 +230,7 @@ fn load(args: &Args, registration: Option<&Registration>) -> (Result<Study>, Opt
 /// The study under the rules that give its plan this hash. A job may have been submitted before an upgrade.
 fn load_with_hash(path: &Path, hash: Digest) -> Result<Study> {
     let mut each = Rules::ALL.into_iter().rev().filter_map(|rules| Study::load_under(path, rules).ok());
-    each.find(|study| Digest::of(&study.plan().to_bytes()) == hash).map_or_else(|| Study::load(path), Ok)
+    each.find(|study| study.plan().hash() == hash).map_or_else(|| Study::load(path), Ok)
 }
 
 fn setup(cause: std::io::Error) -> Error {

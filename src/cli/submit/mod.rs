@@ -103,7 +103,7 @@ fn submit(args: &Slurm) -> Result<Exit> {
     let registration = args.registration.as_ref().map(Registration::load).transpose()?;
     let study = load(args, registration.as_ref())?;
     let plan = study.plan();
-    let hash = Digest::of(&study.plan().to_bytes());
+    let hash = study.plan().hash();
     require_fit(Shard { index: 1, count: args.shards }, &study)?;
     args.accept_revision.as_deref().map(checked_reason).transpose()?;
     super::registry::open(args.registry.as_deref())?;

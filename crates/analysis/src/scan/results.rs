@@ -57,12 +57,11 @@ impl CellScan {
     }
 
     /// Shares the reasons of the cell that was scanned before, if they are the same. `before` then has this cell's.
-    pub(super) fn share_reasons(mut self, before: &mut Reasons) -> Self {
+    pub(super) fn share_reasons(&mut self, before: &mut Reasons) {
         if self.unchecked != *before {
             *before = self.unchecked.clone();
         }
         self.unchecked = before.clone();
-        self
     }
 
     /// Whether it has passed and is flagged. That is unknown for a pass with too little to check.

@@ -62,8 +62,11 @@ impl Scanner {
         if run.table().is_some() {
             return Err(Error::new("a table has no transcripts to scan").hint("scan the logs that it was made from"));
         }
-        let of_cell =
-            |before: &mut _, n| Ok(self.scan_episode(&Episode::of(run, n, &self.tasks)?).share_reasons(before));
+        let of_cell = |before: &mut _, n| {
+            let mut scan = self.scan_episode(&Episode::of(run, n, &self.tasks)?);
+            scan.share_reasons(before);
+            Ok(scan)
+        };
         let mut cells = Vec::with_capacity(run.cell_count());
         for first in (0..run.cell_count()).step_by(BATCH) {
             let batch = (first..run.cell_count().min(first + BATCH)).into_par_iter();
@@ -164,11 +167,13 @@ const NOTHING_TO_COMPARE: &str = "no limits of the task's own are known, and not
 fn compare_models(plan: &Plan, scan: &mut Scan) {
     let index = plan.setup_index();
     let of_setups = unequal_models(plan);
+    let mut reasons = Arc::default();
     for (cell, planned) in scan.cells.iter_mut().zip(&plan.cells) {
         match plan.setups.len() > 1 || planned.task.harbor.is_some() {
             true => add_settings(cell, &of_setups[index[&Arc::as_ptr(&planned.setup)]]),
             false => add_settings(cell, &Err(NOTHING_TO_COMPARE)),
         }
+        cell.share_reasons(&mut reasons);
     }
 }
 

@@ -64,10 +64,18 @@ pub struct Task {
     #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
     pub labels: IndexMap<String, RawJson>,
     /// By the name of a `tests` scorer, the tests that must pass, if they are listed.
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty", deserialize_with = "json::map")]
-    pub tests: IndexMap<String, Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "listed_tests")]
+    #[schemars(with = "ListedTests")]
+    pub tests: Option<Box<ListedTests>>,
     /// The hash of the task's salted line among the targets.
     pub target: Digest,
+}
+
+/// The names of tests, by the name of their scorer.
+type ListedTests = IndexMap<String, Vec<String>>;
+
+fn listed_tests<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Box<ListedTests>>, D::Error> {
+    json::map(from).map(|tests| (!tests.is_empty()).then(|| Box::new(tests)))
 }
 
 impl Task {
@@ -90,7 +98,7 @@ impl Task {
 
     /// The tests that this scorer expects to pass.
     pub fn tests_of(&self, scorer: &str) -> &[String] {
-        self.tests.get(scorer).map_or(&[], Vec::as_slice)
+        self.tests.as_ref().and_then(|tests| tests.get(scorer)).map_or(&[], Vec::as_slice)
     }
 
     /// The tools that it defines itself.

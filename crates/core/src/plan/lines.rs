@@ -8,6 +8,7 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 use super::{Cell, CellId, Files, Outline, Plan, Setup, Task, Texts};
 use crate::{journal::Digest, json};
@@ -85,11 +86,37 @@ impl Plan {
     /// The bytes of the plan's blob.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = Vec::new();
+        self.write_lines(|line| out.extend_from_slice(line));
+        out
+    }
+
+    /// The hash of that blob, by which a run and a registration name the plan.
+    pub fn hash(&self) -> Digest {
+        let mut hasher = Sha256::new();
+        self.write_lines(|line| hasher.update(line));
+        hasher.into()
+    }
+
+    /// Whether a reader would take that blob.
+    pub fn fits(&self) -> bool {
+        let mut bytes = 0;
+        let mut lines_fit = true;
+        self.write_lines(|line| {
+            bytes += line.len() as u64;
+            lines_fit &= line.len() as u64 <= MAX_LINE_BYTES && !json::is_too_wide(line);
+        });
+        lines_fit && bytes <= MAX_PLAN_BYTES
+    }
+
+    /// Gives `take` each line of the blob, with its end.
+    fn write_lines(&self, mut take: impl FnMut(&[u8])) {
+        let mut buffer = Vec::new();
         let mut write = |line: PlanLine| {
-            let start = out.len();
-            json::write(&mut out, &line);
-            let hash = Digest::of(&out[start..]);
-            out.push(b'\n');
+            buffer.clear();
+            json::write(&mut buffer, &line);
+            let hash = Digest::of(&buffer);
+            buffer.push(b'\n');
+            take(&buffer);
             hash
         };
         write(PlanLine::Study(Box::new(self.study.clone())));
@@ -109,7 +136,6 @@ impl Plan {
                 write(PlanLine::Cell { id: *id, setup, seed: *seed, texts: texts.clone(), fingerprint });
             }
         }
-        out
     }
 
     /// Reads a plan's blob. An error gives the line, counted from 0, and the cause.

@@ -68,7 +68,7 @@ pub struct Registered {
 impl Registered {
     /// Signs a plan. `at` is the author's time.
     pub fn sign(plan: &Plan, signer: &impl Sign, at: String) -> Self {
-        let hash = Digest::of(&plan.to_bytes());
+        let hash = plan.hash();
         let statement =
             Statement { format: FORMAT, plan: hash, key: signer.public_key(), at, study: plan.study.clone() };
         let raw = serde_json::value::to_raw_value(&statement).expect("a statement is JSON");

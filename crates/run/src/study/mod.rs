@@ -268,7 +268,7 @@ impl Study {
         };
         // The checks stay on this thread, where they reuse the memory of the rows.
         let (settled, fit) = std::thread::scope(|scope| {
-            let fit = scope.spawn(|| fits(&plan.to_bytes()) && fits(&targets_blob));
+            let fit = scope.spawn(|| plan.fits() && fits(&targets_blob));
             (check(), fit.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         root.at("tasks").require(

@@ -13,7 +13,7 @@ impl Frame {
         let mut frame = Self::laid_out(run.plan(), &table);
         for result in run.cells() {
             let gap = result.ending().map_or(Gap::Absent, |_| Gap::Failed);
-            frame.push(&result.cell.task.id, table.row(result), Some(gap).filter(|_| !result.is_scored()));
+            frame.push_planned(table.row(result), Some(gap).filter(|_| !result.is_scored()));
         }
         frame
     }
@@ -21,7 +21,7 @@ impl Frame {
     /// The planned cells, with all that only the run can tell unknown.
     pub fn planned(plan: &Plan, table: &CellTable) -> Self {
         let mut frame = Self { made_up: true, ..Self::laid_out(plan, table) };
-        plan.cells.iter().for_each(|cell| frame.push(&cell.task.id, table.design(cell), None));
+        plan.cells.iter().for_each(|cell| frame.push_planned(table.design(cell), None));
         // Without a price there will be no cost, and so that much is known.
         let unpriced = plan.setups.iter().all(|setup| setup.model.price.is_none());
         let measured = &mut frame.columns[table.design_columns().len()..];

@@ -23,6 +23,9 @@ use sealrun_core::{
     verify::VerifiedRun,
 };
 
+/// The place of `task` among the columns of a plan's cells.
+const TASK_COLUMN: usize = 1;
+
 /// What a column is to the analysis.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -72,8 +75,9 @@ pub enum Gap {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Frame {
     pub columns: Vec<Column>,
-    /// Each cell's task, by its index in `task_names`.
+    /// Each cell's task, counted in the order of the cells.
     pub tasks: Vec<u32>,
+    /// The names of imported tasks. Those of a plan are not kept twice, since its column `task` has them.
     task_names: IndexSet<String>,
     pub gaps: Vec<Option<Gap>>,
     /// The cells that the rule for missing ones has taken out.
@@ -191,6 +195,16 @@ impl Frame {
     fn push(&mut self, task: &str, row: impl IntoIterator<Item = Value>, gap: Option<Gap>) {
         let known = self.task_names.get_index_of(task);
         self.tasks.push(known.unwrap_or_else(|| self.task_names.insert_full(task.to_owned()).0) as u32);
+        self.push_values(row, gap);
+    }
+
+    /// The same for a row of a plan's cell, which has its task.
+    fn push_planned(&mut self, row: impl IntoIterator<Item = Value>, gap: Option<Gap>) {
+        self.push_values(row, gap);
+        self.tasks.extend(self.columns[TASK_COLUMN].codes.last());
+    }
+
+    fn push_values(&mut self, row: impl IntoIterator<Item = Value>, gap: Option<Gap>) {
         let values = row.into_iter().chain(std::iter::repeat(Value::Null));
         self.columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
         self.gaps.push(gap);
@@ -221,7 +235,10 @@ impl Frame {
     }
 
     pub fn task(&self, row: usize) -> &str {
-        &self.task_names[self.tasks[row] as usize]
+        match self.task_names.get_index(self.tasks[row] as usize) {
+            Some(name) => name,
+            None => self.columns[TASK_COLUMN].get(row).as_str().expect("a task's id is text"),
+        }
     }
 
     /// A cell's task and levels, for people.

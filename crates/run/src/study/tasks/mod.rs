@@ -238,7 +238,8 @@ pub fn read(root: &Key, context: &Context, images: &mut Images) -> Result<Tasks>
         if !judged.is_empty() {
             draft.secret.hidden.get_or_insert_default().fields = judged::texts(&row, &judged)?;
         }
-        Arc::make_mut(&mut draft.task).tests = expected_tests::of(root, context.file, &row)?;
+        let tests = expected_tests::of(root, context.file, &row)?;
+        Arc::make_mut(&mut draft.task).tests = (!tests.is_empty()).then(|| Box::new(tests));
         draft.texts =
             texts::render(root, &row, &draft.task, file.template.as_deref().filter(|_| varies), context.setups)?;
         Ok(draft)
