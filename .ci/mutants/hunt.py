@@ -15,7 +15,7 @@ import tempfile
 import time
 import tomllib
 from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -169,12 +169,10 @@ def main() -> int:
         left = [it for it in left if re.search(given.mutants, it.name)]
         # Neighbours often fail a test only together, as when each spoils one of two checks for the same thing.
         random.Random(0).shuffle(left)
-        chases = [pool.submit(hunt.chase, it, given.seconds) for it in left]
-        sweeps = [
-            pool.submit(hunt.sweep, test, [it for it in left if it.number in test.reached])
-            for test in sorted(tests, key=lambda test: test.seconds)
-        ]
-        for job in [*chases, *sweeps]:
+        jobs: list[Future[Any]] = [pool.submit(hunt.chase, it, given.seconds) for it in left]
+        for test in sorted(tests, key=lambda test: test.seconds):
+            jobs.append(pool.submit(hunt.sweep, test, [it for it in left if it.number in test.reached]))
+        for job in jobs:
             job.result()
             (work / "caught.json").write_text(json.dumps(dict(caught), indent=0))
     counts: Counter[str] = Counter()
