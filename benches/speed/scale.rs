@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{self, BufRead, BufReader, Write},
     net::TcpStream,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Stdio},
     sync::{Arc, Mutex},
     thread,
@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::{
     mock,
-    support::{Cost, Figure, command, evict, figure, median, seconds},
+    support::{Cost, Figure, command, evict, figure, files, median, seconds},
     workload::{self, AT_ONCE, TURNS},
 };
 
@@ -37,10 +37,7 @@ struct Measured {
 
 /// Reads every file below a folder, with enough requests open to keep the disk busy.
 fn fetch(run: &Path) {
-    fn files(path: PathBuf) -> Vec<PathBuf> {
-        fs::read_dir(&path).map_or_else(|_| vec![path], |all| all.flat_map(|it| files(it.unwrap().path())).collect())
-    }
-    let all = files(run.to_owned());
+    let all = files(run);
     thread::scope(|scope| {
         for part in all.chunks(all.len().div_ceil(16)) {
             scope.spawn(move || part.iter().for_each(|file| drop(fs::read(file).unwrap())));

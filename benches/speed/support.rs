@@ -58,9 +58,16 @@ pub fn bytes_below(path: &Path) -> u64 {
 
 /// Has the system forget the contents of these files, so that the next reader waits for the disk.
 pub fn evict(path: &Path) {
+    for file in files(path) {
+        rustix::fs::fadvise(fs::File::open(file).unwrap(), 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    }
+}
+
+/// This file, or every file below this folder.
+pub fn files(path: &Path) -> Vec<std::path::PathBuf> {
     match fs::read_dir(path) {
-        Ok(entries) => entries.for_each(|entry| evict(&entry.unwrap().path())),
-        Err(_) => rustix::fs::fadvise(fs::File::open(path).unwrap(), 0, None, rustix::fs::Advice::DontNeed).unwrap(),
+        Ok(entries) => entries.flat_map(|entry| files(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
     }
 }
 

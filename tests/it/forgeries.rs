@@ -63,8 +63,7 @@ fn set(lab: &Lab, kind: &str, pointer: &str, value: impl Into<serde_json::Value>
 
 /// Puts the first event of a kind in another stored run before the first of a kind in this one.
 fn borrow(lab: &Lab, (run, kind): (&str, &str), before: &str) {
-    let version = if ["labelled", "notarized"].contains(&run) { 2 } else { 1 };
-    let theirs = fs::read_to_string(format!("{PROJECT}/journals/v{version}/{run}/run.jsonl")).unwrap();
+    let theirs = fs::read_to_string(format!("{PROJECT}/journals/{run}/run.jsonl")).unwrap();
     let line = theirs.lines().find(|line| line.contains(&format!(r#""kind":"{kind}""#))).unwrap();
     in_run(lab, before, |lines, at| lines.insert(at, format!("{line}\n")));
 }
@@ -135,18 +134,18 @@ fn the_order_of_a_run_is_held() {
         &[
             (SMALL, order, |lab| in_run(lab, "run_closed", |lines, at| lines.insert(at, lines[at].clone()))),
             (SMALL, order, |lab| in_run(lab, "run_started", |lines, at| drop(lines.remove(at)))),
-            (SMALL, order, |lab| borrow(lab, ("troubled", "run_paused"), "attempt_started")),
-            (SMALL, order, |lab| borrow(lab, ("table", "imported"), "run_closed")),
-            (SMALL, order, |lab| borrow(lab, ("margin", "logs_imported"), "run_closed")),
+            (SMALL, order, |lab| borrow(lab, ("v1/troubled", "run_paused"), "attempt_started")),
+            (SMALL, order, |lab| borrow(lab, ("v1/table", "imported"), "run_closed")),
+            (SMALL, order, |lab| borrow(lab, ("v1/margin", "logs_imported"), "run_closed")),
             (SMALL, order, |lab| set(lab, "attempt_ended", "/attempt", 2)),
             (SMALL, order, |lab| set(lab, "run_created", "/origin", "observed")),
             (SMALL, "no_preflight", |lab| in_run(lab, "preflight", |lines, at| drop(lines.remove(at)))),
-            (TABLE, order, |lab| borrow(lab, ("margin", "logs_imported"), "run_closed")),
-            (MARGIN, order, |lab| borrow(lab, ("table", "imported"), "run_closed")),
-            (TABLE, order, |lab| borrow(lab, ("troubled", "run_started"), "run_closed")),
+            (TABLE, order, |lab| borrow(lab, ("v1/margin", "logs_imported"), "run_closed")),
+            (MARGIN, order, |lab| borrow(lab, ("v1/table", "imported"), "run_closed")),
+            (TABLE, order, |lab| borrow(lab, ("v1/troubled", "run_started"), "run_closed")),
             (TABLE, order, |lab| {
                 in_run(lab, "imported", |lines, at| drop(lines.remove(at)));
-                borrow(lab, ("margin", "logs_imported"), "run_closed");
+                borrow(lab, ("v1/margin", "logs_imported"), "run_closed");
             }),
             (MARGIN, "run_out_of_order unexpected_episode", |lab| {
                 in_run(lab, "logs_imported", |lines, _| {
@@ -160,7 +159,7 @@ fn the_order_of_a_run_is_held() {
                 });
             }),
             ("journals/v1/rescore", order, |lab| {
-                borrow(lab, ("troubled", "amended"), "run_closed");
+                borrow(lab, ("v1/troubled", "amended"), "run_closed");
                 set(lab, "amended", "/plan", &forge::plan(lab)[10..]);
             }),
         ],
@@ -299,14 +298,14 @@ fn what_a_run_builds_on_is_held() {
             (LABELLED, order, |lab| set(lab, "run_closed", "/scored", 1)),
             (LABELLED, order, |lab| set(lab, "run_created", "/rules", 1)),
             (LABELLED, order, |lab| in_run(lab, "run_closed", |lines, at| drop(lines.remove(at)))),
-            (LABELLED, order, |lab| borrow(lab, ("labelled", "labelled"), "run_closed")),
+            (LABELLED, order, |lab| borrow(lab, ("v2/labelled", "labelled"), "run_closed")),
             (LABELLED, "bad_source", |lab| set(lab, "labelled", "/root", "1".repeat(64))),
-            (REUSE, order, |lab| borrow(lab, ("labelled", "labelled"), "run_closed")),
-            (REUSE, order, |lab| borrow(lab, ("notarized", "notarized"), "run_closed")),
+            (REUSE, order, |lab| borrow(lab, ("v2/labelled", "labelled"), "run_closed")),
+            (REUSE, order, |lab| borrow(lab, ("v2/notarized", "notarized"), "run_closed")),
             (REUSE, order, |lab| set(lab, "run_created", "/rules", 1)),
             // The copy's key is not the one that the notary knows, hence the further findings.
             ("journals/v2/notarized", "run_out_of_order bad_receipt unexpected_file unknown_notary", |lab| {
-                borrow(lab, ("notarized", "notarized"), "run_closed")
+                borrow(lab, ("v2/notarized", "notarized"), "run_closed")
             }),
             ("journals/v2/anthropic", order, |lab| seal(lab.edit(RUN, r#""no_answer":true,"#, ""))),
             ("journals/v2/model-scan", "bad_source", |lab| {

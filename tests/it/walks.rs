@@ -50,7 +50,8 @@ impl Walker {
             let choice = json!({"message": self.pick("messages"), "finish_reason": self.pick("stops")});
             let tokens = self.pick("usages");
             let usage = json!({"prompt_tokens": tokens[0], "completion_tokens": tokens[1]});
-            let (model, host) = (["m", "m", "m", "m", "m", "other"][self.below(6)], ["one", "two"][self.below(2)]);
+            let model = ["m", "m", "m", "m", "m", "other"][self.below(6)];
+            let host = ["one", "two"][self.below(2)];
             json!({"reply": {"model": model, "provider": host, "choices": [choice], "usage": usage}})
         };
         next["reused"] = (self.below(12) == 0).into();

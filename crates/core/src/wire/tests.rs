@@ -11,11 +11,15 @@ fn completion(message: Value) -> Value {
     json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": {"prompt_tokens": 9, "completion_tokens": 5}})
 }
 
-fn reply(message: Value) -> Reply {
-    match chat(&completion(message)) {
+fn read_as(api: Api, body: &Value) -> Reply {
+    match read(api.into(), 200, body.to_string().as_bytes()) {
         Reading::Reply(reply) => *reply,
         other => panic!("{other:?}"),
     }
+}
+
+fn reply(message: Value) -> Reply {
+    read_as(Api::OpenaiChat, &completion(message))
 }
 
 fn trouble(reading: Reading) -> Trouble {
@@ -273,13 +277,6 @@ fn tools_get_distinct_names_that_every_provider_takes() {
 fn a_host_belongs_to_a_provider_only_within_its_domain() {
     let hosts = ["eu.api.openai.com", "a.cognitiveservices.azure.com", "notopenrouter.ai", "api.x.ai.example"];
     assert_eq!(hosts.map(providers::at_host), [Some(Provider::Openai), Some(Provider::Azure), None, None]);
-}
-
-fn read_as(api: Api, body: &Value) -> Reply {
-    match read(api.into(), 200, body.to_string().as_bytes()) {
-        Reading::Reply(reply) => *reply,
-        other => panic!("{other:?}"),
-    }
 }
 
 #[test]

@@ -247,7 +247,7 @@ mod tests {
         let secrets = ["sk-1234", "my-very-secret-words", "src/fake0123456789abcdef"];
         assert!(secrets.iter().all(|value| in_value("SERVICE_KEY", value) == [*value]));
         assert!(["sk-1", "my-secret"].iter().all(|value| in_value("SERVICE_KEY", value).is_empty()));
-        // A folder of this crate has that name.
+        // A file of this crate has that name, but without a slash it is not taken for a path.
         assert_eq!(in_value("DB_PASS", "Cargo.toml"), ["Cargo.toml"]);
     }
 

@@ -98,13 +98,9 @@ mod tests {
 
     #[test]
     fn no_jumble_of_syntax_causes_a_panic() {
-        let mut state = 1_u64;
-        let mut next_piece = || {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            PIECES[(state >> 33) as usize % PIECES.len()]
-        };
+        let mut dice = pinned::Dice(1);
         for round in 0..10_000 {
-            read_in_every_way(&(0..round % 16).map(|_| next_piece()).collect::<String>());
+            read_in_every_way(&(0..round % 16).map(|_| dice.pick(PIECES)).collect::<String>());
         }
     }
 }

@@ -72,7 +72,7 @@ const WORDS: &[&str] = &[
     "option", "answer", "because", "dollars", "minutes", "%",
 ];
 
-struct Dice(u64);
+pub(super) struct Dice(pub u64);
 
 impl Dice {
     fn below(&mut self, bound: usize) -> usize {
@@ -80,7 +80,7 @@ impl Dice {
         (self.0 >> 33) as usize % bound
     }
 
-    fn pick<'a>(&mut self, all: &[&'a str]) -> &'a str {
+    pub fn pick<'a>(&mut self, all: &[&'a str]) -> &'a str {
         all[self.below(all.len())]
     }
 
