@@ -15,6 +15,7 @@ mod leaks;
 pub use sealrun_store::exposure::{Exposure, ExposureKind};
 
 use std::{
+    collections::VecDeque,
     fs,
     io::{self, BufWriter},
     ops::Range,
@@ -40,6 +41,8 @@ use sealrun_store::{
 
 /// The disk fetches a file while this many before it are scanned or compressed.
 const FILES_AHEAD: usize = 256;
+/// Files of this size in all are held in memory between their search and their compression. A larger one is read twice.
+const BYTES_AT_ONCE: u64 = 4 << 20;
 
 /// The size of a pack.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -122,18 +125,23 @@ impl<'a> Packer<'a> {
         self.open(n)
     }
 
-    /// Searches the files of these indices.
-    fn scan(&self, scanner: &Scanner, files: Range<usize>) -> Result<Vec<Exposure>> {
-        let found = files.into_par_iter().map(|n| {
-            let path = &self.files[n].0;
-            scanner.scan_stored(path, self.open_in_turn(n)?).context("read", &self.run.path().join(path))
-        });
-        Ok(found.collect::<Result<Vec<_>>>()?.concat())
+    /// Opens and searches a file, which stays in memory if it is small.
+    fn fetch(&self, n: usize, scanner: Option<&Scanner>) -> Result<(Slice, Vec<Exposure>)> {
+        let file = self.open_in_turn(n)?;
+        let Some((path, ..)) = self.files.get(n) else { return Ok((file, Vec::new())) };
+        let read = || {
+            let file = if file.len() <= BYTES_AT_ONCE { file.into_bytes()?.into() } else { file };
+            let found = scanner.map(|scanner| scanner.scan_stored(path, file.clone())).transpose()?;
+            io::Result::Ok((file, found.unwrap_or_default()))
+        };
+        read().context("read", &self.run.path().join(path))
     }
 
     /// What looks like a secret, a home folder or a private address in those files, and what they show of withheld targets.
     pub fn exposures(&self) -> Result<Vec<Exposure>> {
-        let mut found = self.scan(&Scanner::new(Breadth::Public), 0..self.files.len())?;
+        let scanner = Scanner::new(Breadth::Public);
+        let found = (0..self.files.len()).into_par_iter().map(|n| Ok(self.fetch(n, Some(&scanner))?.1));
+        let mut found = found.collect::<Result<Vec<_>>>()?.concat();
         for (folder, run) in self
             .run
             .with_sources()
@@ -154,13 +162,15 @@ impl<'a> Packer<'a> {
         let packed_bytes = disk::publish_file(out.as_ref(), |draft| {
             let scanner = self.on_secret.scanner();
             let mut secrets = Vec::new();
-            // Files are searched just before they are compressed, so that the disk gives each only once.
-            let mut search_and_open = |n: usize| {
-                let Some(scanner) = &scanner else { return self.open_in_turn(n) };
-                if n.is_multiple_of(FILES_AHEAD) {
-                    secrets.extend(self.scan(scanner, n..self.files.len().min(n + FILES_AHEAD))?);
+            let mut fetched = VecDeque::new();
+            let mut search_and_open = |n: usize| -> Result<Slice> {
+                if fetched.is_empty() {
+                    let batch = batch_from(n, &listed).into_par_iter().map(|n| self.fetch(n, scanner.as_ref()));
+                    fetched = batch.collect::<Result<_>>()?;
                 }
-                self.open(n)
+                let (file, found) = fetched.pop_front().expect("a batch has its first file");
+                secrets.extend(found);
+                Ok(file)
             };
             let mut file = BufWriter::new(fs::File::create(draft).context("write", out.as_ref())?);
             let written = pack_format::write(
@@ -179,6 +189,16 @@ impl<'a> Packer<'a> {
         })?;
         Ok(Packed { files: listed.len() as u64, bytes: listed.iter().map(|(_, bytes)| bytes).sum(), packed_bytes })
     }
+}
+
+/// The indices of the files that are fetched together with this one.
+fn batch_from(first: usize, listed: &[(&str, u64)]) -> Range<usize> {
+    let mut bytes = 0;
+    let fitting = listed[first..].iter().take_while(|(_, size)| {
+        bytes += size;
+        bytes <= BYTES_AT_ONCE
+    });
+    first..first + fitting.count().max(1)
 }
 
 fn with_sources(run: &VerifiedRun) -> impl Iterator<Item = &VerifiedRun> {

@@ -82,3 +82,17 @@ fn wrong_evidence_is_not_packed_and_a_damaged_pack_never_verifies() {
     lab.edit(&lab.episodes()[0], "hello", "hullo").audit("pack run --out bad.zst").exits(1).says("Nothing is packed");
     assert!(!lab.path("half").exists() && !lab.path("bad.zst").exists());
 }
+
+#[test]
+fn a_file_too_large_to_be_held_is_searched_and_packed_like_the_small_ones() {
+    const SECRET: &str = "fakePass0123456789";
+    let lab = Lab::empty();
+    let mut log = scored("m", json!([1, 0]));
+    log["padding"] = json!(format!("{} {SECRET}", (0..800_000).map(|n| format!("{n} ")).collect::<String>()));
+    lab.write("log.json", log.to_string()).audit("import inspect log.json --out run").exits(0);
+    assert!(contents(&lab, "run").iter().any(|(_, bytes)| bytes.len() > 4 << 20));
+    lab.write(".env", format!("DB_PASS={SECRET}\n")).audit("pack run --out run.zst").exits(2).says("DB_PASS");
+    lab.audit("pack run --out run.zst --accept").exits(0);
+    lab.audit("unpack run.zst --out again").exits(0);
+    assert!(contents(&lab, "run") == contents(&lab, "again"));
+}
