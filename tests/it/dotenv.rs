@@ -1,4 +1,4 @@
-//! Recording a program that has its key in a `.env` or in its arguments.
+//! The secrets in a `.env`, and the key in a recorded program's arguments.
 
 use serde_json::json;
 
@@ -101,4 +101,36 @@ fn a_study_that_holds_a_secret_of_the_dotenv_is_refused() {
     lab.write(".env", "DB_PASS=Zq81vKp0xLm37TwA\n");
     lab.try_run().exits(2).says("the value of DB_PASS");
     assert!(!lab.path("run").exists());
+}
+
+#[test]
+fn an_error_does_not_repeat_a_secret_of_the_dotenv() {
+    let lab = Lab::empty();
+    lab.write(".env", format!("DB_PASS={PASSWORD}\n"));
+    let said = lab.audit(&format!("verify {PASSWORD}")).exits(2).says("[masked]");
+    assert!(!said.err.contains(PASSWORD), "{said:?}");
+}
+
+#[test]
+fn a_check_does_not_repeat_a_secret_of_the_dotenv_that_a_scorer_prints() {
+    let lab = Lab::new();
+    lab.write(".env", format!("DB_PASS={PASSWORD}\n"));
+    let script = format!("cat {} >&2; exit 2", lab.path(".env").display());
+    let scorer = json!({"type": "command", "command": ["sh", "-c", script], "fail_codes": [1]});
+    lab.patch(json!({"workspace": {}, "scorers": {"correct": null, "s": scorer}}));
+    let said = lab.audit("check study.json").exits(1).says("DB_PASS=[masked]");
+    assert!(!said.out.contains(PASSWORD), "{said:?}");
+}
+
+#[test]
+fn a_reason_does_not_keep_a_secret_of_the_dotenv_beside_the_study() {
+    let lab = Lab::new();
+    lab.tasks(2).audit("run study.json --out run --stop-after 1").exits(3);
+    lab.patch(json!({"max_attempts": 5}));
+    for file in ["study.json", "tasks.jsonl", "replies.jsonl"] {
+        lab.write(&format!("other/{file}"), lab.read(file));
+    }
+    lab.write("other/.env", format!("DB_PASS={PASSWORD}\n"));
+    lab.audit(&format!("amend run --study other/study.json --reason {PASSWORD}")).exits(0);
+    assert!(lab.evidence().contains("[masked]") && !lab.evidence().contains(PASSWORD));
 }

@@ -16,11 +16,7 @@ use sealrun_core::{
     plan::{Cell, Rules, Shard, Targets, Task},
     verify::CellResult,
 };
-use sealrun_store::{
-    keys::Signer,
-    random,
-    secrets::mask::{self, Masker},
-};
+use sealrun_store::{keys::Signer, random, secrets::mask::Masker};
 
 /// What an amendment did.
 #[derive(Debug, Clone)]
@@ -50,8 +46,10 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
     let study = earlier.as_ref().unwrap_or(study);
     let plan = study.plan().to_bytes();
     let run = &opened.run;
-    let masker = Masker::new(mask::secrets_in_environment().into_iter().chain(study.secrets_in_files()));
-    let reason = checked_reason(reason)?;
+    let masker = study.masker();
+    let mut reason = reason.to_owned();
+    masker.mask_text(&mut reason);
+    let reason = checked_reason(&reason)?;
     if run.source().is_some() || run.plan().is_observed() != study.plan().is_observed() {
         return Err(opened.refuse("it builds on another run, or has another kind of agent").hint("make a new run"));
     }

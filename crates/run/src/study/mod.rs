@@ -68,6 +68,7 @@ use sealrun_core::{
     plan::{Cell, MAX_PLAN_BYTES, Meanings, Outline, Plan, Rules, Setup, Targets, each_line},
     verify,
 };
+use sealrun_store::secrets::mask::{self, Masker};
 use tasks::Draft;
 
 pub use versions::Versions;
@@ -135,6 +136,11 @@ impl Study {
     /// The secrets of the `.env` files beside the study and in the working folder, each after its name.
     pub(crate) fn secrets_in_files(&self) -> Vec<(String, String)> {
         [&*self.dir(), Path::new(".")].into_iter().flat_map(sealrun_store::secrets::dotenv::secrets_in_folder).collect()
+    }
+
+    /// Knows those secrets, and the environment's.
+    pub(crate) fn masker(&self) -> Masker {
+        Masker::new(mask::secrets_in_environment().into_iter().chain(self.secrets_in_files()))
     }
 
     /// Loads a study under these versions of the rules and of the defaults.

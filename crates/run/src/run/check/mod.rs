@@ -24,10 +24,7 @@ use sealrun_core::{
     score::{self, verdict::Scores},
     text,
 };
-use sealrun_store::{
-    random,
-    secrets::mask::{self, Masker},
-};
+use sealrun_store::random;
 
 /// What `audit check --json` prints.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -157,7 +154,7 @@ pub async fn check_tasks_without_cheaters(study: &Study, scores: &[String], jobs
 
 async fn check_all(study: &Study, scores: &[String], jobs: NonZeroU32, plays_cheaters: bool) -> Result<TaskCheck> {
     let scores = choose(study, scores)?;
-    let masker = Arc::new(Masker::new(mask::secrets_in_environment().into_iter().chain(study.secrets_in_files())));
+    let masker = Arc::new(study.masker());
     let mut toolbox = Toolbox::new(study, (random::run_id(), None), HashMap::new(), HashMap::new(), masker)?;
     if let Err(error) = toolbox.probe(study, false).await {
         toolbox.close(false).await;
