@@ -10,6 +10,7 @@ use super::{
     summary::no_range,
     units::{self, Tasks, Unit, by_task, mean, round},
 };
+use crate::direction;
 use sealrun_core::{
     plan::{Adjust, AnalysisPlan, Better, ContrastPlan, Hypothesis, Interval, Rules, Test},
     text,
@@ -154,7 +155,7 @@ fn margin(plan: &AnalysisPlan, wanted: &ContrastPlan) -> Result<Option<f64>, Ref
 }
 
 fn better(plan: &AnalysisPlan, endpoint: &str) -> Option<Better> {
-    missing::declared(plan, endpoint)?.better
+    direction::declared(plan, endpoint)?.better
 }
 
 /// Left minus right for each task. What is only the rounding of two equal means is no difference.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     frame::{Column, Frame, Role, as_number},
-    missing, samples, shares,
+    samples, shares,
 };
 use crate::{direction, scan::Scan};
 use sealrun_core::{
@@ -62,7 +62,7 @@ impl<'a> Failures<'a> {
 
     /// It is known for a score that has a direction, and that has a range or is a share.
     fn worst(&self, column: &Column) -> Option<f64> {
-        let declared = missing::declared(self.plan, &column.name);
+        let declared = direction::declared(self.plan, &column.name);
         let values = || column.levels.iter().filter_map(as_number);
         let is_share = !shares::is_amount(&column.name) && values().all(|value| (0.0..=1.0).contains(&value));
         let [low, high] = declared.and_then(|it| it.range).or(column.range).or(is_share.then_some(shares::UNIT))?;
@@ -71,7 +71,7 @@ impl<'a> Failures<'a> {
 
     /// Which way a column is good, by the plan, by its scorer or by its name. Labels go with the score that they check.
     pub fn better(&self, name: &str) -> Option<Better> {
-        let declared = |name| missing::declared(self.plan, name)?.better;
+        let declared = |name| direction::declared(self.plan, name)?.better;
         let score = samples::of_column(self.plan, name).and_then(|it| it.score.as_deref()).unwrap_or(name);
         let recorded = || self.recorded.get(score).copied().or_else(|| direction::by_name(score));
         declared(name).or_else(|| declared(score)).or_else(recorded)

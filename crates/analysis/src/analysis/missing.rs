@@ -10,7 +10,7 @@ use super::{
     refusal::{Refusals, invalid},
     sql,
 };
-pub use crate::direction::declared;
+use crate::direction::declared;
 use sealrun_core::{
     json,
     plan::{AnalysisPlan, Better, EndpointPlan, Missing},

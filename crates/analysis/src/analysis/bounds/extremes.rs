@@ -5,6 +5,7 @@ use crate::analysis::{
     frame::{Frame, Gap, Role},
     missing, sql, summary,
 };
+use crate::direction;
 use sealrun_core::{
     json,
     plan::{AnalysisPlan, ContrastPlan, Plan, SummaryPlan},
@@ -188,7 +189,7 @@ impl<'a> Extremes<'a> {
 
 /// The index of each column that a derived column reads. They all come before it.
 fn sources<'a>(frame: &'a Frame, plan: &AnalysisPlan, name: &str) -> impl Iterator<Item = usize> + use<'a> {
-    let expression = missing::declared(plan, name).and_then(|endpoint| endpoint.sql.as_deref());
+    let expression = direction::declared(plan, name).and_then(|endpoint| endpoint.sql.as_deref());
     let names = expression.map(sql::names).unwrap_or_default();
     names.into_iter().filter_map(|name| frame.index(&name).ok())
 }
@@ -197,14 +198,14 @@ fn sources<'a>(frame: &'a Frame, plan: &AnalysisPlan, name: &str) -> impl Iterat
 fn depends_on_outcome(frame: &Frame, plan: &AnalysisPlan, name: &str) -> bool {
     let mut outcomes = Vec::new();
     let is_outcome =
-        |name: &str, outcomes: &[&String]| match missing::declared(plan, name).and_then(|it| it.sql.as_ref()) {
+        |name: &str, outcomes: &[&String]| match direction::declared(plan, name).and_then(|it| it.sql.as_ref()) {
             Some(_) => outcomes.iter().any(|known| known.eq_ignore_ascii_case(name)),
             None => frame.column(name).is_ok_and(|column| {
                 matches!(column.role, Role::Score { .. } | Role::Measure)
                     || ["status", "serving_host"].contains(&&*column.name)
             }),
         };
-    if missing::declared(plan, name).is_some_and(|endpoint| endpoint.sql.is_some()) {
+    if direction::declared(plan, name).is_some_and(|endpoint| endpoint.sql.is_some()) {
         for (derived, text) in plan.endpoints.iter().filter_map(|(name, endpoint)| Some((name, endpoint.sql.as_ref()?)))
         {
             if sql::names(text).iter().any(|read| is_outcome(read, &outcomes)) {

@@ -14,10 +14,11 @@ use super::flags;
 use super::{
     Analysis, Bounds, Contrast, Refusal, RefusalCode, Summary, checks, contrast, evidence,
     frame::Frame,
-    missing, planned, reads,
+    planned, reads,
     refusal::{Refusals, invalid},
     samples, summary, work,
 };
+use crate::direction;
 use extremes::{Extremes, Obstacle};
 use sealrun_core::{
     plan::{AnalysisPlan, Hypothesis, Missing},
@@ -125,7 +126,7 @@ fn bound(run: &VerifiedRun, ranges: &[StatedRange]) -> Result<(Analysis, Obstacl
 fn with_ranges(plan: &AnalysisPlan, ranges: &[StatedRange]) -> Result<AnalysisPlan, Refusal> {
     let mut plan = AnalysisPlan { missing: Missing::Refuse, ..plan.clone() };
     for StatedRange { name, ends } in ranges {
-        if missing::declared(&plan, name).is_some_and(|endpoint| endpoint.range.is_some()) {
+        if direction::declared(&plan, name).is_some_and(|endpoint| endpoint.range.is_some()) {
             return Err(invalid(format!("`{name}` has a range already"), "leave that --range out"));
         }
         let known = plan.endpoints.keys().find(|known| known.eq_ignore_ascii_case(name)).unwrap_or(name).clone();
