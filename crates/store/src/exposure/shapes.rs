@@ -1,4 +1,4 @@
-//! What secrets, home paths and private addresses look like. `journal::tokens` has the tokens of well-known services.
+//! What secrets, home paths and private addresses look like. `secrets::tokens` has the tokens of well-known services.
 
 use regex::bytes::Regex;
 

@@ -49,9 +49,19 @@ pub fn find(bytes: &[u8]) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for run in runs(bytes, MIN_TOKEN_BYTES, &TOKEN) {
         let text = str::from_utf8(&bytes[run.clone()]).expect("a run is ASCII");
-        found.extend(in_run(text).map(|token| run.start + token.start..run.start + token.end));
+        let tokens = in_run(text).map(|token| run.start + token.start..run.start + token.end);
+        found.extend(tokens.filter(|token| !is_chance_in_base64(bytes, token)));
     }
     found
+}
+
+/// The shape of Google's keys is so loose that the signatures and pictures of a large run have it now and then, beside a
+/// `+` or a `/`. Nearly all real keys go on with `Sy`, so in such a place only those count.
+fn is_chance_in_base64(bytes: &[u8], token: &Range<usize>) -> bool {
+    let neighbours = [bytes[..token.start].last(), bytes.get(token.end)];
+    let is_in_base64 = neighbours.into_iter().flatten().any(|byte| b"+/".contains(byte));
+    let is_loose = bytes[token.clone()].strip_prefix(b"AIza").is_some_and(|rest| !rest.starts_with(b"Sy"));
+    is_loose && is_in_base64 && bytes[token.clone()].iter().all(u8::is_ascii_alphanumeric)
 }
 
 /// The tokens in a run of letters, digits and `_-.:`.
@@ -208,6 +218,19 @@ mod tests {
                 assert_eq!(found(&format!("{before}{token}.")), [&token], "{before}");
             }
         }
+    }
+
+    #[test]
+    fn a_signature_with_the_shape_of_a_google_key_is_none_but_a_key_in_a_path_is() {
+        let body = "Fake0123".repeat(5);
+        let [chance, key] = ["AIzag5", "AIzaSy"].map(|start| format!("{start}{}", &body[..33]));
+        for signature in [format!("{chance}/{body}"), format!("{body}+{chance}+x"), format!("{body}/{chance}")] {
+            assert_eq!(found(&format!(r#"{{"sig":"{signature}=="}}"#)), [""; 0]);
+        }
+        assert_eq!(found(&format!("key={chance}&")), [&chance]);
+        assert_eq!(found(&format!("https://example.org/{key}/models")), [&key]);
+        let not_base64 = chance.replacen('2', "_", 1);
+        assert_eq!(found(&format!("/{not_base64}/")), [&not_base64]);
     }
 
     #[test]
