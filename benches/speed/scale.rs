@@ -45,7 +45,8 @@ fn fetch(run: &Path) {
     });
 }
 
-fn measure(episodes: usize) -> Measured {
+/// The readers are each timed `rounds` times.
+fn measure(episodes: usize, rounds: usize) -> Measured {
     let first = Arc::new(Mutex::new(None));
     let noted = first.clone();
     let url = mock::start_raw(move |request| {
@@ -71,10 +72,15 @@ fn measure(episodes: usize) -> Measured {
     let began = Instant::now();
     let resumed = each(&format!("{run} --resume"), 0, 1);
     let waited = (first.lock().unwrap().unwrap() - began).as_secs_f64();
-    let [verify, pack, analyze] = ["verify run", "pack run --out run.zst", "analyze run --out results"].map(|words| {
-        evict(&dir.join("run"));
-        each(words, 0, episodes)
-    });
+    let round = |n| {
+        let commands = ["verify run".into(), format!("pack run --out {n}.zst"), format!("analyze run --out {n}")];
+        commands.map(|words| {
+            evict(&dir.join("run"));
+            each(&words, 0, episodes)
+        })
+    };
+    let rounds: Vec<_> = (0..rounds).map(round).collect();
+    let [verify, pack, analyze] = [0, 1, 2].map(|n| Cost::median(&Vec::from_iter(rounds.iter().map(|it| it[n]))));
     evict(&dir.join("run"));
     let fetching = seconds(|| fetch(&dir.join("run"))) / episodes as f64;
     let ran = Cost { peak_mib: ran.peak_mib.max(resumed.peak_mib), ..ran };
@@ -115,8 +121,8 @@ fn second_looks(dir: &Path) -> Vec<Figure> {
 }
 
 pub fn many_episodes() -> Vec<Figure> {
-    let Measured { steps: few, fetching: fetching_few, .. } = measure(10_000);
-    let Measured { steps: many, fetching, resume: [waited, floor], dir } = measure(100_000);
+    let Measured { steps: few, fetching: fetching_few, .. } = measure(10_000, 7);
+    let Measured { steps: many, fetching, resume: [waited, floor], dir } = measure(100_000, 1);
     let steps = STEPS.iter().zip(few).zip(many).flat_map(|((step, few), many)| {
         [
             figure(format!("s to {step} 100,000 episodes of 10 turns"), many.wall_s * 1e5, None),
