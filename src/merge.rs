@@ -79,9 +79,10 @@ pub fn merge(
         salt: random::salt(),
         ..first.created
     };
+    let waiver = accept_revision.or(study.analysis.waive.code.as_deref());
     let merged = Merged {
         shards: parts.iter().map(|part| MergedShard { run: part.created.run, root: part.root }).collect(),
-        waiver: accept_revision.or(study.analysis.waive.code.as_deref()).map(checked_reason).transpose()?,
+        waiver: waiver.map(|reason| checked_reason(reason, None)).transpose()?,
         salt: random::salt(),
     };
     let sum = |count: fn(&RunClosed) -> u64| parts.iter().map(|part| count(&part.closed)).fold(0, u64::saturating_add);

@@ -1,9 +1,11 @@
 //! The secrets in a `.env`, and the key in a recorded program's arguments.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::support::{
-    Lab,
+    Lab, Said,
     mock::{Mock, answer},
     puppet::{CHAT, chat},
 };
@@ -122,15 +124,41 @@ fn a_check_does_not_repeat_a_secret_of_the_dotenv_that_a_scorer_prints() {
     assert!(!said.out.contains(PASSWORD), "{said:?}");
 }
 
+/// Copies the study to the folder `other`, and puts a `.env` beside it there.
+fn copy_study_beside_a_secret(lab: &Lab) {
+    for file in ["study.json", "tasks.jsonl", "replies.jsonl"] {
+        lab.write(&format!("other/{file}"), lab.read(file));
+    }
+    lab.write("other/.env", format!("DB_PASS={PASSWORD}\n"));
+}
+
 #[test]
 fn a_reason_does_not_keep_a_secret_of_the_dotenv_beside_the_study() {
     let lab = Lab::new();
     lab.tasks(2).audit("run study.json --out run --stop-after 1").exits(3);
     lab.patch(json!({"max_attempts": 5}));
-    for file in ["study.json", "tasks.jsonl", "replies.jsonl"] {
-        lab.write(&format!("other/{file}"), lab.read(file));
-    }
-    lab.write("other/.env", format!("DB_PASS={PASSWORD}\n"));
+    copy_study_beside_a_secret(&lab);
     lab.audit(&format!("amend run --study other/study.json --reason {PASSWORD}")).exits(0);
     assert!(lab.evidence().contains("[masked]") && !lab.evidence().contains(PASSWORD));
+}
+
+#[test]
+fn a_waiver_does_not_keep_a_secret_of_the_dotenv_beside_the_study() {
+    let lab = Lab::new();
+    copy_study_beside_a_secret(lab.tasks(2));
+    lab.write("other/helper.py", "");
+    for words in ["init -q", "add study.json helper.py", "-c user.name=t -c user.email=t@localhost commit -qm one"] {
+        Said::from(Command::new("git").args(words.split(' ')).current_dir(lab.path("other")).output().unwrap())
+            .exits(0);
+    }
+    lab.audit("run other/study.json --out run --stop-after 1").exits(3);
+    lab.write("other/helper.py", "changed");
+    lab.audit(&format!("run other/study.json --out run --resume --accept-revision {PASSWORD}")).exits(0);
+    assert!(lab.evidence().contains("[masked]") && !lab.evidence().contains(PASSWORD));
+
+    lab.audit(&format!("submit slurm other/study.json --shards 2 --dry-run --out big --accept-revision {PASSWORD}"))
+        .exits(0);
+    for script in ["shard.sh", "merge.sh"].map(|name| lab.read(&format!("big.shards/{name}"))) {
+        assert!(script.contains("[masked]") && !script.contains(PASSWORD), "{script}");
+    }
 }

@@ -102,7 +102,7 @@ impl Folder {
     }
 
     /// A shard's script starts it or goes on with it, so a requeued task needs nothing else.
-    pub fn write_scripts(&self, args: &Slurm, plan: Digest, home: &Home) -> Result<()> {
+    pub fn write_scripts(&self, args: &Slurm, plan: Digest, waiver: Option<&str>, home: &Home) -> Result<()> {
         let whole = |path: &Path| std::path::absolute(path).context("find", path).map(|path| quoted(path.as_os_str()));
         let audit = whole(BRIDGE.get().ok_or_else(|| Error::new("the path of `audit` itself is not known"))?)?;
         let mut start = b"#!/bin/sh\nset -eu\n".to_vec();
@@ -118,7 +118,7 @@ impl Folder {
         };
         let registration = flag("registration", args.registration.as_deref().map(whole).transpose()?);
         let common = flag("registry", args.registry.as_deref().map(whole).transpose()?)
-            + &flag("accept-revision", args.accept_revision.as_ref().map(|reason| quoted(reason.as_ref())));
+            + &flag("accept-revision", waiver.map(|reason| quoted(reason.as_ref())));
         let count = args.shards;
         let jobs = args.jobs;
         let notary = args.notarizing.flags();

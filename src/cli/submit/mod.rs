@@ -105,7 +105,7 @@ fn submit(args: &Slurm) -> Result<Exit> {
     let plan = study.plan();
     let hash = study.plan().hash();
     require_fit(Shard { index: 1, count: args.shards }, &study)?;
-    args.accept_revision.as_deref().map(checked_reason).transpose()?;
+    let waiver = args.accept_revision.as_deref().map(|reason| checked_reason(reason, Some(&study))).transpose()?;
     super::registry::open(args.registry.as_deref())?;
     args.notarizing.open()?;
     [&args.options, &args.merge_option].into_iter().try_for_each(|options| slurm::check_options(options))?;
@@ -124,7 +124,7 @@ fn submit(args: &Slurm) -> Result<Exit> {
     let cells = (1..=args.shards).map(|index| plan.part(Shard::new(index, args.shards)).cells.len() as u64).collect();
     let mut submission = Submission { cells, shards_job: None, merge_job: None };
     fs::create_dir_all(folder.logs()).context("create", &folder.logs())?;
-    folder.write_scripts(args, hash, &home)?;
+    folder.write_scripts(args, hash, waiver.as_deref(), &home)?;
     folder.record(&submission)?;
     let name = job::plain_name(&plan.study.name);
     let array = (!pending.is_empty()).then(|| slurm::array(&folder, &name, &pending, args));

@@ -46,10 +46,7 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
     let study = earlier.as_ref().unwrap_or(study);
     let plan = study.plan().to_bytes();
     let run = &opened.run;
-    let masker = study.masker();
-    let mut reason = reason.to_owned();
-    masker.mask_text(&mut reason);
-    let reason = checked_reason(&reason)?;
+    let reason = checked_reason(reason, Some(study))?;
     if run.source().is_some() || run.plan().is_observed() != study.plan().is_observed() {
         return Err(opened.refuse("it builds on another run, or has another kind of agent").hint("make a new run"));
     }
@@ -57,7 +54,7 @@ pub async fn amend(out: impl AsRef<Path>, study: &Study, reason: &str, signer: &
         return Err(opened.refuse("an amendment can't change which runs it reuses").hint("make a new run"));
     }
     let keys = study.connections.values().filter_map(|(_, connection)| connection.key());
-    if let Some(name) = [masker, Masker::new(keys)]
+    if let Some(name) = [study.masker(), Masker::new(keys)]
         .iter()
         .find_map(|masker| masker.find_distinct(&plan).or(masker.find_distinct(&study.targets_blob)))
     {
@@ -153,7 +150,7 @@ pub async fn close_at_notary(
         return notarizing::complete_close(&opened, notary).await.map(|_| closed.clone());
     }
     require_open(&opened)?;
-    let reason = checked_reason(reason)?;
+    let reason = checked_reason(reason, None)?;
     let notary = notarizing::own_notary(&opened, notary).await?;
     if let Some(notary) = notary {
         notary.open(&Opening::of(run.created(), run.first_name())).await?;
@@ -181,10 +178,10 @@ fn require_open(opened: &Reopened) -> Result<()> {
     }
 }
 
-/// A reason for the journal, with any secret masked.
-pub fn checked_reason(reason: &str) -> Result<String> {
+/// A reason for the journal, with any secret masked. A study adds the secrets of the `.env` files beside it.
+pub fn checked_reason(reason: &str, study: Option<&Study>) -> Result<String> {
     let mut reason = reason.trim().to_owned();
-    Masker::of_surroundings().mask_text(&mut reason);
+    study.map_or_else(Masker::of_surroundings, Study::masker).mask_text(&mut reason);
     let wrong = || {
         Error::new("the reason is empty, or longer than 2,000 bytes")
             .hint("say why in a sentence; every reader of the run will see it")

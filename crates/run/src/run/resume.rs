@@ -228,7 +228,7 @@ impl Runner<'_> {
         let hint = "go back to that code, or add --accept-revision \"why it makes no difference\", which every output will show";
         let refusal = || opened.refuse(&format!("the code has changed\n- {before}\n+ {now}")).hint(hint);
         let planned = self.study.plan().study.analysis.waive.code.as_deref();
-        checked_reason(self.waiver.as_deref().or(planned).ok_or_else(refusal)?).map(Some)
+        checked_reason(self.waiver.as_deref().or(planned).ok_or_else(refusal)?, Some(self.study)).map(Some)
     }
 }
 
