@@ -117,17 +117,12 @@ impl<'a> Packer<'a> {
         }
     }
 
-    /// Opens a file in a pass through all of them.
-    fn open_in_turn(&self, n: usize) -> Result<Slice> {
+    /// Opens and searches a file in a pass through all of them. A small one stays in memory.
+    fn fetch(&self, n: usize, scanner: Option<&Scanner>) -> Result<(Slice, Vec<Exposure>)> {
         if let Some((path, run, folder)) = self.files.get(n + FILES_AHEAD) {
             run.evidence().read_ahead(&path[*folder..]);
         }
-        self.open(n)
-    }
-
-    /// Opens and searches a file, which stays in memory if it is small.
-    fn fetch(&self, n: usize, scanner: Option<&Scanner>) -> Result<(Slice, Vec<Exposure>)> {
-        let file = self.open_in_turn(n)?;
+        let file = self.open(n)?;
         let Some((path, ..)) = self.files.get(n) else { return Ok((file, Vec::new())) };
         let read = || {
             let file = if file.len() <= BYTES_AT_ONCE { file.into_bytes()?.into() } else { file };
