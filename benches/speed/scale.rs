@@ -81,8 +81,11 @@ fn measure(episodes: usize, rounds: usize) -> Measured {
     };
     let rounds: Vec<_> = (0..rounds).map(round).collect();
     let [verify, pack, analyze] = [0, 1, 2].map(|n| Cost::median(&Vec::from_iter(rounds.iter().map(|it| it[n]))));
-    evict(&dir.join("run"));
-    let fetching = seconds(|| fetch(&dir.join("run"))) / episodes as f64;
+    let fetch_cold = |_| {
+        evict(&dir.join("run"));
+        seconds(|| fetch(&dir.join("run")))
+    };
+    let fetching = median(rounds.iter().map(fetch_cold).collect()) / episodes as f64;
     let ran = Cost { peak_mib: ran.peak_mib.max(resumed.peak_mib), ..ran };
     Measured { steps: [ran, verify, pack, analyze], fetching, resume: [waited, floor], dir: folder }
 }
