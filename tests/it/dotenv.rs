@@ -162,3 +162,18 @@ fn a_waiver_does_not_keep_a_secret_of_the_dotenv_beside_the_study() {
         assert!(script.contains("[masked]") && !script.contains(PASSWORD), "{script}");
     }
 }
+
+#[test]
+fn a_secret_is_found_wherever_it_stands_in_a_large_plan_by_a_run_and_by_a_resume() {
+    let filler = "word ".repeat(150_000);
+    for holder in [0, 2, 4] {
+        let lab = Lab::new();
+        let input = |n| if n == holder { PASSWORD } else { &filler };
+        lab.rows("tasks.jsonl", (0..5).map(|n| json!({"id": format!("t{n}"), "input": input(n), "target": "42"})));
+        lab.audit("run study.json --out run --stop-after 1").exits(3);
+        lab.write(".env", format!("DB_PASS={PASSWORD}\n"));
+        for words in ["run study.json --out other", "run study.json --out run --resume"] {
+            lab.audit(words).exits(2).says("its tasks hold the value of DB_PASS");
+        }
+    }
+}

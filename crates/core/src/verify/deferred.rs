@@ -33,12 +33,12 @@ pub struct Deferred {
 pub struct Resumable {
     pub run: VerifiedRun,
     pub deferred: Option<Deferred>,
-    /// The hash and the bytes of the plan that it is to go on under.
-    pub plan: (Digest, Vec<u8>),
+    /// The hash of the plan that it is to go on under.
+    pub plan: Digest,
 }
 
 /// Checks a run that is to go on under this plan. With a [`Deferred`], its blocks that are done seem to have no
-/// attempt. The plan's bytes are made while `begin` works.
+/// attempt. The plan is hashed while `begin` works.
 pub fn verify_for_resume(
     begin: impl FnOnce() -> Result<Begun> + Send,
     keys: &dyn Keys,
@@ -46,15 +46,11 @@ pub fn verify_for_resume(
     plan: &Plan,
     targets: &Targets,
 ) -> Result<Option<Resumable>> {
-    let written = || {
-        let bytes = plan.to_bytes();
-        (Digest::of(&bytes), bytes)
-    };
-    let (begun, (hash, bytes)) = rayon::join(begin, written);
+    let (begun, hash) = rayon::join(begin, || plan.hash());
     let known = Version { hash, plan: plan.clone(), targets: targets.clone(), is_part: false };
     let within = Within { known: Some(&known), defers: true, ..Within::top(plugins) };
     let mut found = check_begun(begun?, Expected::of_keys(keys), within)?;
-    Ok(found.run().map(|run| Resumable { run, deferred: found.deferred.take(), plan: (hash, bytes) }))
+    Ok(found.run().map(|run| Resumable { run, deferred: found.deferred.take(), plan: hash }))
 }
 
 impl Deferred {

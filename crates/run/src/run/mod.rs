@@ -54,7 +54,7 @@ pub use scorer::{Ended, EpisodeScorer, Scorer};
 pub use strangers::{refuse_imports, refuse_on_host};
 pub use tally::Unexplained;
 
-use std::{collections::HashMap, num::NonZeroU32, path::Path, sync::Arc};
+use std::{collections::HashMap, io::Read, num::NonZeroU32, path::Path, sync::Arc};
 
 use crate::{
     backend::Backend,
@@ -287,7 +287,7 @@ impl<'a> Runner<'a> {
         let witness = notarizing::meet(self.notary.as_ref(), study, run, HashMap::new()).await?;
         let notary = witness.as_ref().map(|witness| witness.key);
         let revision = revision::of_study(&study.dir(), &study.path());
-        let (world, started) = self.prepare((run, out), &plan, revision, witness).await?;
+        let (world, started) = self.prepare((run, out), plan.as_slice(), revision, witness).await?;
         let (dir, _lock) = RunDir::create(out, self.device.clone())?;
         let registration = registered.as_deref().map(Digest::of);
         let shard = self.shard;
@@ -336,7 +336,7 @@ impl<'a> Runner<'a> {
     async fn prepare(
         &self,
         (run, out): (RunId, &Path),
-        plan: &[u8],
+        plan: impl Read + Clone,
         revision: Revision,
         witness: Option<Arc<Witness>>,
     ) -> Result<(World, RunStarted)> {

@@ -19,7 +19,8 @@ pub async fn check_readiness(study: &Study, out: Option<&Path>, notary: Option<&
     let signer = Signer::generate();
     let place = (random::run_id(), out.unwrap_or(&dir));
     let witness = notarizing::meet(notary, study, place.0, Default::default()).await?;
-    let mut world = World::new(study, place, &signer, &Extensions::default(), &study.plan().to_bytes(), witness)?;
+    let mut world =
+        World::new(study, place, &signer, &Extensions::default(), study.plan().to_bytes().as_slice(), witness)?;
     let found = world.toolbox.find_programs(study).await;
     world.toolbox.close(false).await;
     found?;

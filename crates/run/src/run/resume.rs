@@ -128,8 +128,7 @@ impl Runner<'_> {
         let begin = || begun.map_or_else(|| Begun::read(files::open_run(out)?), Ok);
         let found =
             verify_for_resume(begin, &Trust::only(self.signer.public()), PLUGINS, study.plan(), study.targets())?;
-        let (run, deferred, (hash, plan)) =
-            found.map_or((None, None, (Digest::ZERO, Vec::new())), |it| (Some(it.run), it.deferred, it.plan));
+        let (run, deferred, hash) = found.map_or((None, None, Digest::ZERO), |it| (Some(it.run), it.deferred, it.plan));
         let opened = Reopened::checked(out, (locked, run), &self.signer, VERB)?;
         let run = &opened.run;
         if run.shard() != self.shard {
@@ -190,8 +189,8 @@ impl Runner<'_> {
         let notary = notarizing::own_notary(&opened, self.notary.as_ref()).await?;
         let witness = notarizing::meet(notary, study, run.id(), run.unanswered_calls()).await?;
         self.open_at_notary(run.created(), run.first_name()).await?;
-        let (mut world, started) = self.prepare((run.id(), out), &plan, revision, witness).await?;
-        drop(plan);
+        let plan = run.evidence().present(&layout::blob(hash))?;
+        let (mut world, started) = self.prepare((run.id(), out), plan, revision, witness).await?;
         freeze(run, &jobs, &mut world.toolbox)?;
         let journal = opened.repair()?;
         opened.dir.prepare(jobs.iter().map(|job| layout::episode(job.cell.id, job.attempt)))?;

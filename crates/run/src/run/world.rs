@@ -4,6 +4,7 @@
 use std::{
     collections::HashMap,
     env,
+    io::{BufRead, BufReader, Read},
     path::Path,
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
@@ -22,6 +23,7 @@ use crate::{
 };
 use sealrun_core::{
     Error, Result,
+    error::IoContext,
     event::Endpoint,
     journal::{RunId, layout},
     json,
@@ -60,7 +62,7 @@ impl World {
         (run, out): (RunId, &Path),
         signer: &Signer,
         extensions: &Extensions,
-        plan: &[u8],
+        plan: impl Read + Clone,
         witness: Option<Arc<Witness>>,
     ) -> Result<Self> {
         let launch = study.connections.values().find_map(|(_, connection)| match connection {
@@ -128,13 +130,12 @@ impl World {
         check_extensions(study, extensions)?;
         // An open run under rules version 1 has stored its plan already, when fewer values counted as secrets.
         let is_stored = study.plan().study.rules == Rules::V1 && out.join(layout::RUN_JOURNAL).exists();
-        let stored = [&json::to_vec(&endpoints), plan, &study.targets_blob];
-        refuse_secrets(
-            study,
-            &Masker::new(secrets.iter().cloned().chain(study.secrets_in_files())),
-            if is_stored { &stored[..1] } else { &stored },
-        )?;
-        secrets.extend(further_secrets(study, plan, endpoints.values()));
+        let refused = Masker::new(secrets.iter().cloned().chain(study.secrets_in_files()));
+        refuse_secrets(study, &refused, &json::to_vec(&endpoints))?;
+        if !is_stored {
+            each_piece(study, plan.clone(), |piece| refuse_secrets(study, &refused, piece))?;
+        }
+        secrets.extend(further_secrets(study, plan, endpoints.values())?);
         endpoints.values_mut().for_each(|endpoint| *endpoint = sealrun_store::secrets::shown_endpoint(endpoint));
         let masker = Arc::new(Masker::new(secrets));
         let toolbox = Toolbox::new(study, (run, Some(out)), extensions.tools.clone(), addresses, masker.clone())?;
@@ -184,7 +185,7 @@ pub async fn toolbox(study: &Study) -> Result<Toolbox> {
     let mut secrets = mask::secrets_in_environment();
     let mut addresses = HashMap::new();
     secrets.extend(study.connections.values().filter_map(|(_, connection)| connection.key()));
-    secrets.extend(further_secrets(study, &study.plan().to_bytes(), study.servers.values()));
+    secrets.extend(further_secrets(study, study.plan().to_bytes().as_slice(), study.servers.values())?);
     for (name, endpoint) in &study.servers {
         let key =
             endpoint.api_key_env.as_ref().map(|variable| api_key(study, ["mcp", name], variable, None)).transpose()?;
@@ -200,9 +201,24 @@ pub async fn toolbox(study: &Study) -> Result<Toolbox> {
     Ok(toolbox)
 }
 
+/// Gives `take` the plan's bytes in pieces of whole lines, so that a large plan needs little memory, and then the targets.
+fn each_piece(study: &Study, plan: impl Read, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    const PIECE_BYTES: usize = 1 << 20;
+    let mut lines = BufReader::new(plan);
+    let mut piece = Vec::new();
+    while lines.read_until(b'\n', &mut piece).context("read the plan of", &study.path())? > 0 {
+        if piece.len() >= PIECE_BYTES {
+            take(&piece)?;
+            piece.clear();
+        }
+    }
+    take(&piece)?;
+    take(&study.targets_blob)
+}
+
 /// Refuses a study that would put a secret into the run.
-fn refuse_secrets(study: &Study, masker: &Masker, stored: &[&[u8]]) -> Result<()> {
-    let Some(name) = stored.iter().find_map(|bytes| masker.find_distinct(bytes)) else { return Ok(()) };
+fn refuse_secrets(study: &Study, masker: &Masker, stored: &[u8]) -> Result<()> {
+    let Some(name) = masker.find_distinct(stored) else { return Ok(()) };
     let problem = format!("or its tasks hold the value of {name}, which would be stored in the run");
     Err(study.error(
         &[],
@@ -216,9 +232,9 @@ fn refuse_secrets(study: &Study, masker: &Masker, stored: &[&[u8]]) -> Result<()
 /// What the study itself says is left alone, as a model's name may be.
 fn further_secrets<'a>(
     study: &Study,
-    plan: &[u8],
+    plan: impl Read,
     endpoints: impl Iterator<Item = &'a Endpoint>,
-) -> Vec<(String, String)> {
+) -> Result<Vec<(String, String)>> {
     let segments = endpoints.flat_map(|endpoint| opaque_segments(&endpoint.base_url));
     let mut found: Vec<_> = segments.map(|segment| ("a part of an address".to_owned(), segment.to_owned())).collect();
     found.extend(study.secrets_in_files());
@@ -230,11 +246,11 @@ fn further_secrets<'a>(
             .filter_map(|name| Some((name.clone(), env::var(name).ok()?)))
             .filter(|(_, value)| value.len() >= 16),
     );
-    let is_in_study = |value: &str| {
-        [plan, &study.targets_blob].iter().any(|bytes| memchr::memmem::find(bytes, value.as_bytes()).is_some())
-    };
-    found.retain(|(_, value)| !is_in_study(value));
-    found
+    each_piece(study, plan, |piece| {
+        found.retain(|(_, value)| memchr::memmem::find(piece, value.as_bytes()).is_none());
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 fn worker(study: &Study, model: &Model, python: &[String], timeout_ms: u64) -> Worker {
