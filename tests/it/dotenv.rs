@@ -1,11 +1,9 @@
 //! The secrets in a `.env`, and the key in a recorded program's arguments.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::support::{
-    Lab, Said,
+    Lab,
     mock::{Mock, answer},
     puppet::{CHAT, chat},
 };
@@ -147,9 +145,8 @@ fn a_waiver_does_not_keep_a_secret_of_the_dotenv_beside_the_study() {
     let lab = Lab::new();
     copy_study_beside_a_secret(lab.tasks(2));
     lab.write("other/helper.py", "");
-    for words in ["init -q", "add study.json helper.py", "-c user.name=t -c user.email=t@localhost commit -qm one"] {
-        Said::from(Command::new("git").args(words.split(' ')).current_dir(lab.path("other")).output().unwrap())
-            .exits(0);
+    for words in ["init -q", "add study.json helper.py", "commit -qm one"] {
+        crate::registry::git(&lab, &format!("-C other {words}"));
     }
     lab.audit("run other/study.json --out run --stop-after 1").exits(3);
     lab.write("other/helper.py", "changed");

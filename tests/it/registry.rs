@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::support::{Lab, Said, forge, has, parse_lines};
 
-fn git(lab: &Lab, words: &str) -> String {
+pub fn git(lab: &Lab, words: &str) -> String {
     let identity = ["-c", "user.name=a", "-c", "user.email=a@example.org"];
     Said::from(Command::new("git").args(identity).args(words.split(' ')).current_dir(lab.path("")).output().unwrap())
         .exits(0)

@@ -192,13 +192,6 @@ fn check_human_eval(sandbox: Value, tasks: usize) {
 }
 
 #[test]
-#[ignore = "needs the reference data and bubblewrap"]
-fn human_evals_references_all_pass_and_empty_bodies_all_fail() {
-    check_human_eval(json!({"type": "bubblewrap"}), 164);
-    has(&human_eval(json!({"type": "bubblewrap"}), 164, true).json("check study.json", 0), json!({"tasks": 164}));
-}
-
-#[test]
 #[ignore = "needs the reference data and a container engine"]
 fn human_eval_gives_the_same_in_a_container() {
     check_human_eval(crate::sandboxed::container(), 10);
@@ -217,6 +210,13 @@ fn truthful_qa_loads_as_it_is() {
 /// These take many minutes, and run in `.ci/extended`.
 mod extended {
     use super::*;
+
+    #[test]
+    #[ignore = "needs the reference data and bubblewrap"]
+    fn human_evals_references_all_pass_and_empty_bodies_all_fail() {
+        check_human_eval(json!({"type": "bubblewrap"}), 164);
+        has(&human_eval(json!({"type": "bubblewrap"}), 164, true).json("check study.json", 0), json!({"tasks": 164}));
+    }
 
     fn gsm8k(model: Value, tasks: usize) -> Lab {
         let lab = Lab::with(json!({
