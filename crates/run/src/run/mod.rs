@@ -336,7 +336,7 @@ impl<'a> Runner<'a> {
     async fn prepare(
         &self,
         (run, out): (RunId, &Path),
-        plan: impl Read + Clone,
+        plan: impl Read,
         revision: Revision,
         witness: Option<Arc<Witness>>,
     ) -> Result<(World, RunStarted)> {

@@ -62,7 +62,7 @@ impl World {
         (run, out): (RunId, &Path),
         signer: &Signer,
         extensions: &Extensions,
-        plan: impl Read + Clone,
+        plan: impl Read,
         witness: Option<Arc<Witness>>,
     ) -> Result<Self> {
         let launch = study.connections.values().find_map(|(_, connection)| match connection {
@@ -130,12 +130,15 @@ impl World {
         check_extensions(study, extensions)?;
         // An open run under rules version 1 has stored its plan already, when fewer values counted as secrets.
         let is_stored = study.plan().study.rules == Rules::V1 && out.join(layout::RUN_JOURNAL).exists();
-        let refused = Masker::new(secrets.iter().cloned().chain(study.secrets_in_files()));
+        let in_files = study.secrets_in_files();
+        let refused = Masker::new(secrets.iter().chain(&in_files).cloned());
         refuse_secrets(study, &refused, &json::to_vec(&endpoints))?;
-        if !is_stored {
-            each_piece(study, plan.clone(), |piece| refuse_secrets(study, &refused, piece))?;
-        }
-        secrets.extend(further_secrets(study, plan, endpoints.values())?);
+        let mut further = further_secrets(study, in_files, endpoints.values());
+        each_piece(study, plan, |piece| {
+            drop_stated(&mut further, piece);
+            if is_stored { Ok(()) } else { refuse_secrets(study, &refused, piece) }
+        })?;
+        secrets.extend(further);
         endpoints.values_mut().for_each(|endpoint| *endpoint = sealrun_store::secrets::shown_endpoint(endpoint));
         let masker = Arc::new(Masker::new(secrets));
         let toolbox = Toolbox::new(study, (run, Some(out)), extensions.tools.clone(), addresses, masker.clone())?;
@@ -185,7 +188,10 @@ pub async fn toolbox(study: &Study) -> Result<Toolbox> {
     let mut secrets = mask::secrets_in_environment();
     let mut addresses = HashMap::new();
     secrets.extend(study.connections.values().filter_map(|(_, connection)| connection.key()));
-    secrets.extend(further_secrets(study, study.plan().to_bytes().as_slice(), study.servers.values())?);
+    let mut further = further_secrets(study, study.secrets_in_files(), study.servers.values());
+    drop_stated(&mut further, &study.plan().to_bytes());
+    drop_stated(&mut further, &study.targets_blob);
+    secrets.extend(further);
     for (name, endpoint) in &study.servers {
         let key =
             endpoint.api_key_env.as_ref().map(|variable| api_key(study, ["mcp", name], variable, None)).transpose()?;
@@ -227,17 +233,16 @@ fn refuse_secrets(study: &Study, masker: &Masker, stored: &[u8]) -> Result<()> {
     ))
 }
 
-/// What is masked as a precaution: the secrets of the `.env` files beside the study and in the working folder, which a
-/// tool may print, and the opaque parts of addresses, which an error may quote.
-/// What the study itself says is left alone, as a model's name may be.
+/// What is masked as a precaution: the secrets `in_files` such as `.env`, which a tool may print, and the opaque parts of
+/// addresses, which an error may quote.
 fn further_secrets<'a>(
     study: &Study,
-    plan: impl Read,
+    in_files: Vec<(String, String)>,
     endpoints: impl Iterator<Item = &'a Endpoint>,
-) -> Result<Vec<(String, String)>> {
+) -> Vec<(String, String)> {
     let segments = endpoints.flat_map(|endpoint| opaque_segments(&endpoint.base_url));
     let mut found: Vec<_> = segments.map(|segment| ("a part of an address".to_owned(), segment.to_owned())).collect();
-    found.extend(study.secrets_in_files());
+    found.extend(in_files);
     // A variable that a Harbor task asks for is most often a key, whatever its name.
     found.extend(
         study
@@ -246,11 +251,12 @@ fn further_secrets<'a>(
             .filter_map(|name| Some((name.clone(), env::var(name).ok()?)))
             .filter(|(_, value)| value.len() >= 16),
     );
-    each_piece(study, plan, |piece| {
-        found.retain(|(_, value)| memchr::memmem::find(piece, value.as_bytes()).is_none());
-        Ok(())
-    })?;
-    Ok(found)
+    found
+}
+
+/// What the study itself says is left alone, as a model's name may be.
+fn drop_stated(further: &mut Vec<(String, String)>, stated: &[u8]) {
+    further.retain(|(_, value)| memchr::memmem::find(stated, value.as_bytes()).is_none());
 }
 
 fn worker(study: &Study, model: &Model, python: &[String], timeout_ms: u64) -> Worker {
