@@ -65,25 +65,21 @@ macro_rules! hex_id {
 }
 pub(crate) use hex_id;
 
-/// Every line has a hash, whose digits no processor can predict, so they are looked up and not compared.
+/// Every line has a hash, whose digits no processor can predict. So nothing here branches on a digit, and the compiler
+/// takes many at once.
 pub(crate) fn decode<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
-    const VALUES: [u8; 256] = {
-        let mut values = [u8::MAX; 256];
-        let mut n = 0;
-        while n < 16 {
-            values[b"0123456789abcdef"[n] as usize] = n as u8;
-            n += 1;
-        }
-        values
-    };
-    let mut bytes = [0; N];
-    let mut highest = 0;
-    for (byte, pair) in bytes.iter_mut().zip(text.chunks_exact(2)) {
-        let [high, low] = [pair[0], pair[1]].map(|digit| VALUES[usize::from(digit)]);
-        *byte = (high << 4).wrapping_add(low);
-        highest = highest.max(high).max(low);
+    let is_hex = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+    if text.len() != 2 * N || !text.iter().fold(true, |all, &byte| all & is_hex(byte)) {
+        return None;
     }
-    (text.len() == 2 * N && highest < 16).then_some(bytes)
+    let mut bytes = [0; N];
+    for (byte, &pair) in bytes.iter_mut().zip(text.as_chunks().0) {
+        // Both digits at once. Each is worth its low four bits, and nine more if its seventh bit says that it is a letter.
+        let digits = u16::from_le_bytes(pair);
+        let values = (digits & 0x0f0f) + 9 * ((digits >> 6) & 0x0101);
+        *byte = ((values << 4) + (values >> 8)) as u8;
+    }
+    Some(bytes)
 }
 
 pub(crate) struct Hex<const N: usize>;

@@ -49,7 +49,7 @@ impl<'a> Line<'a> {
         let (seq, rest) = field(rest, b",\"prev\":\"", |b| b.is_ascii_digit())?;
         let (prev, rest) = rest.split_at_checked(64)?;
         let rest = rest.strip_prefix(b"\",\"at\":\"")?;
-        let (at, rest) = field(rest, b"\",\"kind\":\"", |b| b.is_ascii_digit() || b"TZ:.+-".contains(&b))?;
+        let (at, rest) = field(rest, b"\",\"kind\":\"", is_of_a_time)?;
         let (kind, rest) = field(rest, b"\",\"data\":", |b| b.is_ascii_lowercase() || b == b'_')?;
         let data = rest.strip_suffix(b"}").filter(|data| data.starts_with(b"{") && data.ends_with(b"}"))?;
         let seq = seq.parse().ok().filter(|_| seq == "0" || !seq.starts_with('0'))?;
@@ -65,6 +65,10 @@ impl<'a> Line<'a> {
         let base64 = self.data.strip_prefix(b"{\"sig\":\"")?.strip_suffix(b"\"}")?;
         BASE64_STANDARD.decode(base64).ok()?.try_into().ok()
     }
+}
+
+fn is_of_a_time(byte: u8) -> bool {
+    matches!(byte, b'0'..=b'9' | b'T' | b'Z' | b':' | b'.' | b'+' | b'-')
 }
 
 /// Takes 1 to 64 `allowed` bytes, and then the `next` literal.

@@ -22,6 +22,9 @@ use super::{
     line::{self, Line, MAX_BATCH_BYTES, MAX_LINE_BYTES, Position},
 };
 
+/// Most batches are no larger.
+const USUAL_BATCH_BYTES: usize = 8192;
+
 /// What the first line of every journal holds, in every format version.
 #[derive(Debug, Clone, Copy, Deserialize)]
 pub struct Binding {
@@ -74,17 +77,18 @@ pub struct Reader<R> {
     ready: VecDeque<(Range<usize>, Digest)>,
     sealed: Position,
     binding: Option<Binding>,
-    /// The last seal: its `seq`, what it signs and its signature.
+    /// The last seal.
     seal: Option<Seal>,
     every_seal: bool,
     damage: Option<Damage>,
     done: bool,
 }
 
-/// A seal's line, the text that it signs, and its signature.
+/// What a seal signs, and its signature.
 struct Seal {
-    seq: u64,
-    message: String,
+    /// Where the chain stood before it.
+    place: Position,
+    at: String,
     signature: [u8; 64],
 }
 
@@ -92,7 +96,7 @@ impl<R: BufRead> Reader<R> {
     pub fn new(source: R) -> Self {
         Self {
             source,
-            batch: Vec::new(),
+            batch: Vec::with_capacity(USUAL_BATCH_BYTES),
             ready: VecDeque::new(),
             sealed: Position::START,
             binding: None,
@@ -126,9 +130,10 @@ impl<R: BufRead> Reader<R> {
     }
 
     fn forged_seal(&self) -> Option<Damage> {
-        let (Seal { seq, message, signature }, binding) = self.seal.as_ref().zip(self.binding)?;
+        let (Seal { place, at, signature }, binding) = self.seal.as_ref().zip(self.binding)?;
+        let message = line::seal_message(place.identity, place.lines, place.head, at);
         let forged = !binding.key.verifies(message.as_bytes(), signature);
-        forged.then_some(Damage { seq: *seq, flaw: Flaw::Signature, torn: false })
+        forged.then_some(Damage { seq: place.lines, flaw: Flaw::Signature, torn: false })
     }
 
     fn read_batch(&mut self) -> io::Result<()> {
@@ -188,8 +193,8 @@ impl<R: BufRead> Reader<R> {
             self.binding = Some(binding.map_err(|_| if hole { malformed() } else { (0, Flaw::Unbound) })?);
         }
         if line.is_seal() {
-            let message = line::seal_message(position.identity, seq, line.prev, line.at);
-            self.seal = Some(Seal { seq, message, signature: line.signature().ok_or_else(malformed)? });
+            let signature = line.signature().ok_or_else(malformed)?;
+            self.seal = Some(Seal { place: *position, at: line.at.into(), signature });
         }
         position.advance(bytes);
         self.ready.push_back((range, position.head));
