@@ -106,6 +106,17 @@ fn a_table_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_table_longer_than_a_batch_of_rows_comes_out_whole_and_in_order() {
+    let lab = Lab::empty();
+    let rows: String = (0..2500).map(|n| format!("t{n},a,{n}\n")).collect();
+    let table = format!("task,model,tokens\n{rows}");
+    let design = json!({"task_count": 2500, "factors": {"model": ["a"]}});
+    let study = json!({"table": design, "analysis": {"summaries": [{"endpoint": "tokens"}]}});
+    lab.write("t.csv", &table).write("study.json", study.to_string()).import();
+    assert_eq!(lab.audit("cells run --format csv").exits(0).out, table);
+}
+
+#[test]
 fn a_table_that_cannot_be_read_leaves_no_run() {
     for (from, to, says) in [
         ("task,", "problem,", "no column `task`"),

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::table::align;
@@ -27,6 +28,9 @@ pub enum CellFormat {
 
 /// The characters of a field that a terminal is shown.
 const WIDTH: usize = 40;
+/// So many rows become CSV at once, on all cores, in pieces of so many.
+const CSV_BATCH: usize = 1024;
+const CSV_PIECE: usize = 64;
 
 /// Writes one row for each cell; for a table, its rows as they were read.
 pub fn write_cells(run: &VerifiedRun, format: CellFormat, out: &mut dyn Write) -> io::Result<()> {
@@ -83,18 +87,23 @@ pub fn write_rows(
 
 pub(super) fn write_csv(
     columns: &[String],
-    rows: impl Iterator<Item = io::Result<Vec<Value>>>,
+    mut rows: impl Iterator<Item = io::Result<Vec<Value>>>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut csv = csv::Writer::from_writer(out);
-    let header = columns.iter().map(|column| column.as_str().into()).collect();
-    for row in std::iter::once(Ok(header)).chain(rows) {
-        csv.write_record(row?.iter().map(csv_field)).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
-        })?;
+    out.write_all(&csv_lines(vec![columns.iter().map(|column| column.as_str().into()).collect()])?)?;
+    while let batch = rows.by_ref().take(CSV_BATCH).collect::<io::Result<Vec<_>>>()?
+        && !batch.is_empty()
+    {
+        let pieces: io::Result<Vec<_>> = batch.into_par_iter().chunks(CSV_PIECE).map(csv_lines).collect();
+        pieces?.iter().try_for_each(|piece| out.write_all(piece))?;
     }
-    csv.flush()
+    Ok(())
+}
+
+fn csv_lines(rows: Vec<Vec<Value>>) -> io::Result<Vec<u8>> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    rows.iter().try_for_each(|row| csv.write_record(row.iter().map(csv_field)))?;
+    csv.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 
 fn csv_field(value: &Value) -> String {

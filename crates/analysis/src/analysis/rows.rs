@@ -1,5 +1,6 @@
 //! A run's rows, whatever its origin.
 
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{CellTable, flags, frame::RatedColumn, sample_table::SampleTable};
@@ -33,6 +34,9 @@ const DETAIL: [&str; 19] = [
     "reasoning_tokens",
     "unsettled_tokens",
 ];
+
+/// So many rows are made at once, on all cores.
+const BATCH: usize = 1024;
 
 /// One row for each cell; for a table, its rows as they were read.
 pub struct Rows<'a> {
@@ -82,13 +86,12 @@ impl<'a> Rows<'a> {
 
     /// The same with a scan's flags as further columns, for which every transcript is read. A table has none.
     pub fn with_flags(run: &'a VerifiedRun) -> Result<Self> {
-        let rows = Self::of(run);
         if run.table().is_some() {
-            return Ok(rows);
+            return Ok(Self::of(run));
         }
-        let scan = Scanner::scan_as_planned(run)?;
+        let (scan, rows) = rayon::join(|| Scanner::scan_as_planned(run), || Self::of(run));
         let columns = [rows.columns(), &rows.flag_columns()].concat();
-        Ok(Self { flags: Some((scan, columns)), ..rows })
+        Ok(Self { flags: Some((scan?, columns)), ..rows })
     }
 
     /// The names of the columns that [`Rows::with_flags`] adds.
@@ -163,7 +166,8 @@ impl<'a> Rows<'a> {
 
     /// The values of each row.
     pub fn iter(&self) -> impl Iterator<Item = Vec<Value>> {
-        (0..self.len()).map(|n| self.row(n))
+        let batch = |first| (first..self.len().min(first + BATCH)).into_par_iter().map(|n| self.row(n));
+        (0..self.len()).step_by(BATCH).flat_map(move |first| batch(first).collect::<Vec<_>>())
     }
 }
 
