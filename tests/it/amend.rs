@@ -1,7 +1,5 @@
 //! Stopping early, failing, and deliberate changes to an open run.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::support::{
@@ -136,15 +134,10 @@ fn a_repaired_scorer_scores_the_stored_work_and_no_agent_runs_again() {
 }
 
 #[test]
+#[ignore = "needs Git"]
 fn a_changed_revision_stops_a_resume_until_it_is_waived() {
     let lab = Lab::new();
-    let git = |words: &str| {
-        let mut git = Command::new("git");
-        git.args(["-c", "user.name=t", "-c", "user.email=t@localhost"])
-            .args(words.split(' '))
-            .current_dir(lab.path(""));
-        Said::from(git.output().unwrap()).exits(0);
-    };
+    let git = |words: &str| drop(lab.git("", words));
     lab.tasks(3).write("helper.py", "");
     ["init -q", "add study.json helper.py", "commit -qm one"].into_iter().for_each(git);
     lab.audit("run study.json --out run --stop-after 1").exits(3);

@@ -141,12 +141,13 @@ fn a_reason_does_not_keep_a_secret_of_the_dotenv_beside_the_study() {
 }
 
 #[test]
+#[ignore = "needs Git"]
 fn a_waiver_does_not_keep_a_secret_of_the_dotenv_beside_the_study() {
     let lab = Lab::new();
     copy_study_beside_a_secret(lab.tasks(2));
     lab.write("other/helper.py", "");
     for words in ["init -q", "add study.json helper.py", "commit -qm one"] {
-        crate::registry::git(&lab, &format!("-C other {words}"));
+        lab.git("other", words);
     }
     lab.audit("run other/study.json --out run --stop-after 1").exits(3);
     lab.write("other/helper.py", "changed");

@@ -1,27 +1,18 @@
 //! The registry, on real Git repositories.
 
-use std::process::Command;
-
 use sealrun::{
     journal::Home,
     verify::{Expectations, FindingCode, verify_with},
 };
 use serde_json::json;
 
-use crate::support::{Lab, Said, forge, has, parse_lines};
-
-pub fn git(lab: &Lab, words: &str) -> String {
-    let identity = ["-c", "user.name=a", "-c", "user.email=a@example.org"];
-    Said::from(Command::new("git").args(identity).args(words.split(' ')).current_dir(lab.path("")).output().unwrap())
-        .exits(0)
-        .out
-}
+use crate::support::{Lab, forge, has, parse_lines};
 
 /// With a bare `origin`, and its clone `mine`.
 fn lab() -> Lab {
     let lab = Lab::new();
-    git(&lab, "init -q --bare origin");
-    git(&lab, "clone -q origin mine");
+    lab.git("", "init -q --bare origin");
+    lab.git("", "clone -q origin mine");
     lab
 }
 
@@ -47,7 +38,7 @@ fn shards_stand_for_their_merge_and_a_shard_that_was_run_again_is_a_sibling() {
 fn a_reader_sees_every_other_run_of_the_study_and_the_analysis_says_how_many() {
     let lab = lab();
     lab.tasks(2).audit("register study.json --out plan.json --registry mine").exits(0);
-    git(&lab, "clone -q origin theirs");
+    lab.git("", "clone -q origin theirs");
     lab.audit("run study.json --out abandoned --registration plan.json --registry mine --stop-after 1 --jobs 1")
         .exits(3);
     lab.audit("run study.json --out run --registration plan.json --registry theirs").exits(0);
@@ -56,7 +47,7 @@ fn a_reader_sees_every_other_run_of_the_study_and_the_analysis_says_how_many() {
         .says("1 other run of this study or plan, 1 of them never closed");
     lab.patch(json!({"seeds": [7]})).audit("run study.json --out reseeded --registry mine").exits(0);
     lab.patch(json!({"name": "unrelated"})).audit("run study.json --out unrelated --registry mine").exits(0);
-    git(&lab, "clone -q origin reader");
+    lab.git("", "clone -q origin reader");
     assert_eq!(parse_lines(&lab.read("reader/registry.jsonl"), "registry-line").len(), 8);
     let found = lab.json("verify run --registry reader", 0)["registry"].take();
     has(&found, json!({"started": 2, "closed": 3, "registrations": 1}));
@@ -107,7 +98,7 @@ fn no_request_is_made_until_the_start_is_published() {
         .path("origin/hooks/pre-receive");
     std::fs::set_permissions(&hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     lab.audit("run study.json --out run --registry mine").exits(2).says("closed for now");
-    assert!(lab.episodes().is_empty() && git(&lab, "-C mine status --porcelain").is_empty());
+    assert!(lab.episodes().is_empty() && lab.git("", "-C mine status --porcelain").is_empty());
     std::fs::remove_file(hook).unwrap();
     lab.audit("run study.json --out run --resume --registry mine").exits(0);
     lab.audit("verify run --registry mine").exits(0);
@@ -117,14 +108,14 @@ fn no_request_is_made_until_the_start_is_published() {
 #[ignore = "needs Git"]
 fn authors_who_race_all_get_in() {
     let lab = lab();
-    git(&lab, "clone -q origin theirs");
+    lab.git("", "clone -q origin theirs");
     std::thread::scope(|scope| {
         for (n, clone) in ["mine", "theirs", "mine", "theirs"].into_iter().enumerate() {
             let lab = &lab;
             scope.spawn(move || lab.audit(&format!("run study.json --out run{n} --registry {clone}")).exits(0));
         }
     });
-    git(&lab, "clone -q origin reader");
+    lab.git("", "clone -q origin reader");
     lab.audit("verify run0 --registry reader").exits(0).says("3 other runs of this study or plan\n");
 }
 
@@ -202,7 +193,7 @@ fn a_derived_run_answers_for_its_source() {
     lab.audit("verify s --registry origin").exits(2).says("no clone");
 
     let first = lab.read("mine/registry.jsonl").lines().next().unwrap().to_owned();
-    git(lab.write("mine/registry.jsonl", first + "\n"), "-C mine commit -qam cut");
+    lab.write("mine/registry.jsonl", first + "\n").git("mine", "commit -qam cut");
     lab.audit("run study.json --out late --registry mine").exits(2).says("was rewritten");
 }
 

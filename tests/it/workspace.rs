@@ -1,10 +1,8 @@
 //! Workspaces and the built-in tools, on the host. `sandboxed.rs` has the sandboxes.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Said, forge, has, holds, parse_lines};
+use crate::support::{Lab, forge, has, holds, parse_lines};
 
 pub fn lab(task: Value) -> Lab {
     let tools = ["bash", "read", "write", "replace", "patch", "submit"];
@@ -132,23 +130,18 @@ fn a_restart_restores_the_workspace_and_says_so_by_its_hashes() {
     assert_eq!(lab.findings("run", 1), ["replay_mismatch"]);
 }
 
-fn git(lab: &Lab, words: &str) -> String {
-    let mut git = Command::new("git");
-    git.args(["-c", "user.name=t", "-c", "user.email=t@localhost", "-C"])
-        .arg(lab.path("project"))
-        .args(words.split(' '));
-    Said::from(git.output().unwrap()).exits(0).out.trim().to_owned()
-}
-
 #[test]
+#[ignore = "needs Git"]
 fn a_repository_comes_without_its_later_history_and_the_diff_applies_to_it() {
     let lab = lab(json!({}));
     let commit = |text: &str| {
         lab.write("project/a b.txt", text).write("project/old", "x\n");
-        ["init -q", "add .", "commit -qm change", "rev-parse HEAD"].map(|words| git(&lab, words))[3].clone()
+        ["init -q", "add .", "commit -qm change", "rev-parse HEAD"].map(|words| lab.git("project", words))[3]
+            .trim()
+            .to_owned()
     };
     let [_, base, fix] = ["first\n", "bug\n", "fix\n"].map(commit);
-    git(&lab, "tag v2");
+    lab.git("project", "tag v2");
     lab.task(json!({"repo": "project", "commit": base}));
     let look = format!(
         "git log --all --oneline | wc -l; git cat-file -e {fix} 2>/dev/null || echo gone; git remote; git tag; git status --short"
@@ -159,7 +152,7 @@ fn a_repository_comes_without_its_later_history_and_the_diff_applies_to_it() {
     let saved = lab.events("workspace_saved").remove(0);
     assert_eq!(parse_lines(saved["changes"].as_str().unwrap(), "change-line").len(), 4);
     lab.write("diff", saved["diff"].as_str().unwrap());
-    [format!("checkout -q {base}"), "apply ../diff".into()].iter().for_each(|words| drop(git(&lab, words)));
+    [format!("checkout -q {base}"), "apply ../diff".into()].iter().for_each(|words| drop(lab.git("project", words)));
     assert_eq!((lab.read("project/a b.txt"), lab.read("project/link")), ("mine".into(), ":\n".into()));
     assert!(!lab.path("project/old").exists());
 }

@@ -1,12 +1,10 @@
 //! What a folder of tasks becomes, and what is refused.
 
-use std::process::Command;
-
 use sealrun::{run::forecast, study::Study};
 use serde_json::{Value, json};
 
 use super::{CLOSED, TEST, study};
-use crate::support::{Lab, Said, has};
+use crate::support::{Lab, has};
 
 fn planned(lab: &Lab) -> Value {
     let study = Study::load(lab.path("study.json")).unwrap_or_else(|error| panic!("{error}"));
@@ -107,11 +105,7 @@ fn a_repository_is_read_at_its_commit_and_then_from_the_cache() {
     let mut lab = study();
     lab.env.push(("XDG_CACHE_HOME".into(), lab.path("cache").display().to_string()));
     lab.harbor_task("first", CLOSED, TEST);
-    let git = |words: &str| {
-        let mut command = Command::new("git");
-        command.args(["-c", "user.name=t", "-c", "user.email=t@example.com"]).args(words.split(' '));
-        Said::from(command.current_dir(lab.path("tasks")).output().unwrap()).exits(0).out
-    };
+    let git = |words: &str| lab.git("tasks", words);
     let commit = ["init -q", "add .", "commit -qm one", "rev-parse HEAD"].map(git)[3].trim().to_owned();
     lab.harbor_task("later", CLOSED, TEST);
     ["add .", "commit -qm two"].into_iter().for_each(|words| drop(git(words)));

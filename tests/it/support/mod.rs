@@ -170,6 +170,13 @@ impl Lab {
         Said::from(self.command(words).output().unwrap())
     }
 
+    /// Runs Git in one of the lab's folders, and gives what it printed.
+    pub fn git(&self, folder: &str, words: &str) -> String {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=t", "-c", "user.email=t@example.org"]).args(words.split(' '));
+        Said::from(git.current_dir(self.path(folder)).output().unwrap()).exits(0).out
+    }
+
     /// Runs the study into `run`, and checks that it closes and verifies.
     pub fn run(&self) -> &Self {
         self.try_run().exits(0);
