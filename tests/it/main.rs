@@ -1,7 +1,7 @@
 //! The integration tests share one binary, since each further one is another slow link step.
 //!
 //! Tests that need more than Rust and a POSIX shell are `#[ignore]`d, with what they need as the
-//! reason. `.ci/run` provides that, and runs them.
+//! reason. `.ci/run` or `.ci/extended` provides that, and runs them.
 
 mod amend;
 mod analysis;
