@@ -63,6 +63,7 @@ impl Scanner {
             return Err(Error::new("a table has no transcripts to scan").hint("scan the logs that it was made from"));
         }
         let of_cell = |before: &mut _, n| {
+            run.read_ahead_of(n);
             let mut scan = self.scan_episode(&Episode::of(run, n, &self.tasks)?);
             scan.share_reasons(before);
             Ok(scan)

@@ -23,8 +23,8 @@ const CELLS_IN_A_ROW: usize = 16;
 /// The attempts of this many are given room at once by the thread that read the claims, which thus reuses the memory of
 /// the claims that are done with.
 const CELLS_IN_A_BATCH: usize = 4096;
-/// The disk fetches a journal while this many cells before it are checked.
-const CELLS_AHEAD: usize = 16;
+/// The disk fetches a journal while this many cells before it are read.
+pub(super) const CELLS_AHEAD: usize = 16;
 
 /// The first plan, or an amended one.
 pub struct Version {

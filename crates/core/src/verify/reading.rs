@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Attempt, Contents, attempts::Journal};
+use super::{Attempt, Contents, attempts::Journal, cells::CELLS_AHEAD};
 use crate::{
     Error, Result,
     event::{Event, SampleEvent},
@@ -28,6 +28,16 @@ impl Contents {
 
     pub fn journals(&self) -> impl Iterator<Item = Journal> {
         (0..self.cell_count()).flat_map(|n| self.journals_at(n))
+    }
+
+    /// See [`VerifiedRun::read_ahead_of`](super::VerifiedRun::read_ahead_of).
+    pub fn read_ahead_of(&self, n: usize) {
+        let later = n + CELLS_AHEAD;
+        if later < self.cell_count() {
+            for journal in self.journals_at(later) {
+                self.holder(journal.shard).evidence.read_ahead(&journal.file());
+            }
+        }
     }
 
     fn changed(&self, file: &str) -> Error {

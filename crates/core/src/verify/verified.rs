@@ -444,6 +444,13 @@ impl VerifiedRun {
         self.contents.journals_at(n)
     }
 
+    /// In a pass through all cells that has come to the `n`th, asks the disk for the journals of a later one.
+    /// Those of a large run have often left the system's memory since they were verified.
+    #[doc(hidden)]
+    pub fn read_ahead_of(&self, n: usize) {
+        self.contents.read_ahead_of(n);
+    }
+
     /// Visits each line but the seals: of a journal, or with `None` of `run.jsonl`.
     pub fn visit_lines(&self, journal: Option<&Journal>, visit: impl FnMut(Line) -> Result<()>) -> Result<()> {
         self.contents.visit_lines(journal, visit)
