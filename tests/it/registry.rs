@@ -98,7 +98,7 @@ fn no_request_is_made_until_the_start_is_published() {
         .path("origin/hooks/pre-receive");
     std::fs::set_permissions(&hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     lab.audit("run study.json --out run --registry mine").exits(2).says("closed for now");
-    assert!(lab.episodes().is_empty() && lab.git("", "-C mine status --porcelain").is_empty());
+    assert!(lab.episodes().is_empty() && lab.git("mine", "status --porcelain").is_empty());
     std::fs::remove_file(hook).unwrap();
     lab.audit("run study.json --out run --resume --registry mine").exits(0);
     lab.audit("verify run --registry mine").exits(0);
