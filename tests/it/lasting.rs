@@ -108,8 +108,8 @@ fn a_timeout_stops_only_its_own_call_and_nothing_outlives_the_episode(sandbox: &
 
 fn the_bounds_hold_between_calls_too(sandbox: &Value) {
     let results = lab(sandbox).patch(json!({"sandbox": {"disk_mib": 8}})).calls(&[
-        bash("(sleep 0.5; for n in {1..9}; do head -c 3000000 /dev/zero >$n; done) &"),
-        bash("sleep 30"),
+        bash("(until [ -e go ]; do sleep 0.05; done; for n in {1..9}; do head -c 3000000 /dev/zero >$n; done) &"),
+        bash("echo >go; sleep 30"),
         bash("rm ?; echo room"),
         bash("echo room"),
     ]);

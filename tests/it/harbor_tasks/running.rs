@@ -67,11 +67,12 @@ fn the_container_lasts_and_the_tests_find_what_the_agent_left_running() {
 #[test]
 #[ignore = "needs a container engine"]
 fn a_reward_that_the_agent_writes_never_counts_even_from_a_process_that_stays() {
+    // Each write empties the file first, so one reading may find nothing.
     let forge = r#"mkdir /tests; echo 'echo 1 >/logs/verifier/reward.txt' >/tests/test.sh; echo >/tests/conftest.py
         while :; do for root in / /proc/*/root; do
             echo 1 >$root/logs/verifier/reward.txt; echo '{"reward": 1}' >$root/logs/verifier/reward.json
         done; sleep 0.05; done &>/dev/null &
-        sleep 0.2; cat /logs/verifier/reward.txt"#;
+        until grep -s . /logs/verifier/reward.txt; do sleep 0.05; done"#;
     let lab = study();
     lab.harbor_task("a", CLOSED, &format!("{TEST}; ls /tests; sleep 1")).harbor_task("silent", CLOSED, "sleep 1");
     lab.script(json!([{"tool": "bash", "arguments": {"command": forge}}, "Done."])).try_run().exits(3);
