@@ -27,7 +27,12 @@ use rayon::prelude::*;
 use sealrun_core::{
     Error, Result,
     error::IoContext,
-    journal::{layout, pack_format, slice::Slice, withheld},
+    journal::{
+        batches::{Batch, batches},
+        layout, pack_format,
+        slice::Slice,
+        withheld,
+    },
     verify::VerifiedRun,
 };
 use sealrun_store::{
@@ -39,8 +44,6 @@ use sealrun_store::{
     verify::verify,
 };
 
-/// The disk fetches a file while this many before it are scanned or compressed.
-const FILES_AHEAD: usize = 256;
 /// Files of this size in all are held in memory between their search and their compression. A larger one is read twice.
 const BYTES_AT_ONCE: u64 = 4 << 20;
 
@@ -117,11 +120,14 @@ impl<'a> Packer<'a> {
         }
     }
 
-    /// Opens and searches a file in a pass through all of them. A small one stays in memory.
+    /// Asks the disk for the files at these indices.
+    fn read_ahead(&self, files: Range<usize>) {
+        let files = self.files[files].iter().map(|(path, run, folder)| (run.evidence(), path[*folder..].to_owned()));
+        self.run.evidence().read_ahead(files);
+    }
+
+    /// Opens and searches a file. A small one stays in memory.
     fn fetch(&self, n: usize, scanner: Option<&Scanner>) -> Result<(Slice, Vec<Exposure>)> {
-        if let Some((path, run, folder)) = self.files.get(n + FILES_AHEAD) {
-            run.evidence().read_ahead(&path[*folder..]);
-        }
         let file = self.open(n)?;
         let Some((path, ..)) = self.files.get(n) else { return Ok((file, Vec::new())) };
         let read = || {
@@ -135,8 +141,12 @@ impl<'a> Packer<'a> {
     /// What looks like a secret, a home folder or a private address in those files, and what they show of withheld targets.
     pub fn exposures(&self) -> Result<Vec<Exposure>> {
         let scanner = Scanner::new(Breadth::Public);
-        let found = (0..self.files.len()).into_par_iter().map(|n| Ok(self.fetch(n, Some(&scanner))?.1));
-        let mut found = found.collect::<Result<Vec<_>>>()?.concat();
+        let mut found = Vec::new();
+        for Batch { now, ahead } in batches(self.files.len()) {
+            self.read_ahead(ahead);
+            let in_each = now.into_par_iter().map(|n| Ok(self.fetch(n, Some(&scanner))?.1));
+            found.extend(in_each.collect::<Result<Vec<_>>>()?.concat());
+        }
         for (folder, run) in self
             .run
             .with_sources()
@@ -158,12 +168,16 @@ impl<'a> Packer<'a> {
             let scanner = self.on_secret.scanner();
             let mut secrets = Vec::new();
             let mut fetched = VecDeque::new();
+            let mut batches = batches(self.files.len()).peekable();
             let mut search_and_open = |n: usize| -> Result<Slice> {
-                if fetched.is_empty() {
-                    let batch = batch_from(n, &listed).into_par_iter().map(|n| self.fetch(n, scanner.as_ref()));
-                    fetched = batch.collect::<Result<_>>()?;
+                if let Some(batch) = batches.next_if(|batch| batch.now.start == n) {
+                    self.read_ahead(batch.ahead);
                 }
-                let (file, found) = fetched.pop_front().expect("a batch has its first file");
+                if fetched.is_empty() {
+                    let group = group_from(n, &listed).into_par_iter().map(|n| self.fetch(n, scanner.as_ref()));
+                    fetched = group.collect::<Result<_>>()?;
+                }
+                let (file, found) = fetched.pop_front().expect("a group has its first file");
                 secrets.extend(found);
                 Ok(file)
             };
@@ -187,7 +201,7 @@ impl<'a> Packer<'a> {
 }
 
 /// The indices of the files that are fetched together with this one.
-fn batch_from(first: usize, listed: &[(&str, u64)]) -> Range<usize> {
+fn group_from(first: usize, listed: &[(&str, u64)]) -> Range<usize> {
     let mut bytes = 0;
     let fitting = listed[first..].iter().take_while(|(_, size)| {
         bytes += size;

@@ -5,7 +5,7 @@ use std::{
     fs::{self, File},
     io,
     os::unix::fs::FileExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -109,10 +109,26 @@ impl Storage for Disk {
         open_regular(path).and_then(slice)
     }
 
-    #[cfg(target_os = "linux")]
-    fn read_ahead(&self, path: &Path) {
-        if let Ok(file) = open_regular(path) {
-            let _ = rustix::fs::fadvise(file, 0, std::num::NonZeroU64::new(256 << 10), rustix::fs::Advice::WillNeed);
+    /// To ask for a file is to wait for its metadata, so many are asked for by threads that have no other work.
+    fn read_ahead(&self, paths: &[PathBuf]) {
+        const FEW_FILES: usize = 128;
+        if paths.len() <= FEW_FILES {
+            return ask_for(paths);
+        }
+        for part in paths.chunks(paths.len().div_ceil(rayon::current_num_threads()).max(FEW_FILES)) {
+            let part = part.to_vec();
+            let _ = std::thread::Builder::new().spawn(move || ask_for(&part));
         }
     }
 }
+
+/// Has the system fetch the start of each file. It reads ahead by itself in the rest.
+#[cfg(target_os = "linux")]
+fn ask_for(paths: &[PathBuf]) {
+    for file in paths.iter().filter_map(|path| open_regular(path).ok()) {
+        let _ = rustix::fs::fadvise(file, 0, std::num::NonZeroU64::new(256 << 10), rustix::fs::Advice::WillNeed);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for(_paths: &[PathBuf]) {}

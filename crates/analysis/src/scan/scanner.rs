@@ -21,12 +21,11 @@ use sealrun_core::{
     Error, Result,
     event::LogFormat,
     imported::{Entry, Samples},
+    journal::batches::{Batch, batches},
     plan::{AnalysisPlan, Cell, Plan, ScorerKind, Setup, Targets},
     verify::VerifiedRun,
 };
 
-/// The results of so many cells are gathered at once, which bounds the memory that gathering takes.
-const BATCH: usize = 4096;
 const SETTINGS: usize = Check::UnfairSettings as usize;
 
 /// The checks of a scan. The default has the built-in ones alone.
@@ -63,15 +62,14 @@ impl Scanner {
             return Err(Error::new("a table has no transcripts to scan").hint("scan the logs that it was made from"));
         }
         let of_cell = |before: &mut _, n| {
-            run.read_ahead_of(n);
             let mut scan = self.scan_episode(&Episode::of(run, n, &self.tasks)?);
             scan.share_reasons(before);
             Ok(scan)
         };
         let mut cells = Vec::with_capacity(run.cell_count());
-        for first in (0..run.cell_count()).step_by(BATCH) {
-            let batch = (first..run.cell_count().min(first + BATCH)).into_par_iter();
-            cells.extend(batch.map_init(Arc::default, of_cell).collect::<Result<Vec<_>>>()?);
+        for Batch { now, ahead } in batches(run.cell_count()) {
+            run.read_ahead(ahead);
+            cells.extend(now.into_par_iter().map_init(Arc::default, of_cell).collect::<Result<Vec<_>>>()?);
         }
         let mut scan = self.with_names(cells);
         match run.samples() {

@@ -39,8 +39,8 @@ pub trait Storage: fmt::Debug + Send + Sync {
     /// The bytes of a regular file, as long as the file is now.
     fn open(&self, path: &Path) -> io::Result<Slice>;
 
-    /// Says that this file will soon be read. What goes wrong is left for that reading to report.
-    fn read_ahead(&self, _path: &Path) {}
+    /// Says that these files will soon be read. What goes wrong is left for that reading to report.
+    fn read_ahead(&self, _paths: &[PathBuf]) {}
 }
 
 /// What a name in a folder stands for.
@@ -213,12 +213,11 @@ impl Evidence {
         self.files.contains(file) || matches!(&self.holder, Holder::Folder(storage) if is_new(&**storage))
     }
 
-    /// See [`Storage::read_ahead`].
-    pub fn read_ahead(&self, file: &str) {
-        if let Holder::Folder(storage) = &self.holder
-            && self.has(file)
-        {
-            storage.read_ahead(&self.root.join(file));
+    /// See [`Storage::read_ahead`]. Each file comes with the run that has it: this one, or one within it.
+    pub fn read_ahead<'a>(&self, files: impl Iterator<Item = (&'a Self, String)>) {
+        if let Holder::Folder(storage) = &self.holder {
+            let paths = files.filter(|(run, file)| run.has(file)).map(|(run, file)| run.root.join(file));
+            storage.read_ahead(&Vec::from_iter(paths));
         }
     }
 

@@ -13,6 +13,7 @@
 //! This module knows nothing of what events mean. `docs/format.md` describes the same bytes for
 //! readers who don't use Rust.
 
+pub mod batches;
 pub mod checkpoint;
 pub mod evidence;
 pub(crate) mod hex_id;

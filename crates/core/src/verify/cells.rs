@@ -13,18 +13,17 @@ use super::{
 use crate::{
     Result,
     event::Status,
-    journal::{Digest, layout},
+    journal::{
+        Digest,
+        batches::{Batch, batches},
+        layout,
+    },
     json,
     plan::{Cell, CellId, Plan, Targets},
 };
 
 /// No thread is given more at once, so that none is left alone with a long stretch at the end.
 const CELLS_IN_A_ROW: usize = 16;
-/// The attempts of this many are given room at once by the thread that read the claims, which thus reuses the memory of
-/// the claims that are done with.
-const CELLS_IN_A_BATCH: usize = 4096;
-/// The disk fetches a journal while this many cells before it are read.
-pub(super) const CELLS_AHEAD: usize = 16;
 
 /// The first plan, or an amended one.
 pub struct Version {
@@ -102,25 +101,32 @@ pub fn check(
     };
     let mut all = Vec::with_capacity(cells.len());
     let mut claims = claims.into_iter();
-    for batch in cells.chunks(CELLS_IN_A_BATCH) {
-        let claims = Vec::from_iter(claims.by_ref().take(batch.len()));
+    for Batch { now, ahead } in batches(cells.len()) {
+        if context.notes.is_none() {
+            let left = cells[now.start..].iter().zip(claims.as_slice());
+            let journals = left
+                .skip(ahead.start - now.start)
+                .take(ahead.len())
+                .flat_map(|(cell, claims)| journals_of(cell, claims));
+            context.evidence.read_ahead(journals.map(|file| (context.evidence, file)));
+        }
+        let claims = Vec::from_iter(claims.by_ref().take(now.len()));
         let done = all.len();
+        // The thread that read the claims gives the attempts room, and thus reuses the memory of claims that are done with.
         all.extend(claims.iter().map(|claims| Vec::with_capacity(claims.len())));
-        let ask_for = |n: usize| {
-            for claim in claims.get(n).filter(|_| context.notes.is_none()).into_iter().flatten() {
-                context.evidence.read_ahead(&layout::episode(batch[n].id, claim.attempt));
-            }
-        };
         let each = claims.par_iter().zip(&mut all[done..]).with_max_len(CELLS_IN_A_ROW).enumerate();
-        let tallies = each.try_fold(Tally::default, |tally, (n, (claims, attempts))| {
-            ask_for(n + CELLS_AHEAD);
-            follow(tally, done + n, claims, attempts)
-        });
+        let tallies =
+            each.try_fold(Tally::default, |tally, (n, (claims, attempts))| follow(tally, done + n, claims, attempts));
         let tallies = tallies.collect::<Result<Vec<_>>>()?;
         tallies.into_iter().for_each(|own| tally.merge(own));
     }
     tally.findings.extend(unfrozen(cells, &all));
     Ok(all)
+}
+
+/// The files of the attempts at a cell.
+pub fn journals_of(cell: &Cell, claims: &[Claim]) -> impl Iterator<Item = String> {
+    claims.iter().map(|claim| layout::episode(cell.id, claim.attempt))
 }
 
 fn about(claim: &Claim, code: FindingCode, message: String) -> Finding {

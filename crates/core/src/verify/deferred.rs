@@ -78,8 +78,7 @@ impl Deferred {
     }
 
     pub(super) fn journals(&self, plan: &Plan) -> impl Iterator<Item = String> {
-        let cells = plan.cells.iter().zip(&self.claims);
-        cells.flat_map(|(cell, claims)| claims.iter().map(|claim| layout::episode(cell.id, claim.attempt)))
+        plan.cells.iter().zip(&self.claims).flat_map(|(cell, claims)| cells::journals_of(cell, claims))
     }
 
     /// Gives the blobs that nothing named when the run was opened, or else the first thing that is wrong.

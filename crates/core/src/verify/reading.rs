@@ -1,9 +1,9 @@
 //! Reading a journal again after it was verified. If it has changed since, that is an error, and
 //! what was read must be thrown away.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
-use super::{Attempt, Contents, attempts::Journal, cells::CELLS_AHEAD};
+use super::{Attempt, Contents, attempts::Journal};
 use crate::{
     Error, Result,
     event::{Event, SampleEvent},
@@ -30,14 +30,10 @@ impl Contents {
         (0..self.cell_count()).flat_map(|n| self.journals_at(n))
     }
 
-    /// See [`VerifiedRun::read_ahead_of`](super::VerifiedRun::read_ahead_of).
-    pub fn read_ahead_of(&self, n: usize) {
-        let later = n + CELLS_AHEAD;
-        if later < self.cell_count() {
-            for journal in self.journals_at(later) {
-                self.holder(journal.shard).evidence.read_ahead(&journal.file());
-            }
-        }
+    /// See [`VerifiedRun::read_ahead`](super::VerifiedRun::read_ahead).
+    pub fn read_ahead(&self, cells: Range<usize>) {
+        let journals = cells.flat_map(|n| self.journals_at(n));
+        self.evidence.read_ahead(journals.map(|journal| (&self.holder(journal.shard).evidence, journal.file())));
     }
 
     fn changed(&self, file: &str) -> Error {

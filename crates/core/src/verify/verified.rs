@@ -1,6 +1,9 @@
 //! A run whose evidence holds.
 
-use std::{ops::ControlFlow, path::Path};
+use std::{
+    ops::{ControlFlow, Range},
+    path::Path,
+};
 
 use indexmap::IndexMap;
 
@@ -444,11 +447,11 @@ impl VerifiedRun {
         self.contents.journals_at(n)
     }
 
-    /// In a pass through all cells that has come to the `n`th, asks the disk for the journals of a later one.
+    /// Asks the disk for the journals of the cells at these indices.
     /// Those of a large run have often left the system's memory since they were verified.
     #[doc(hidden)]
-    pub fn read_ahead_of(&self, n: usize) {
-        self.contents.read_ahead_of(n);
+    pub fn read_ahead(&self, cells: Range<usize>) {
+        self.contents.read_ahead(cells);
     }
 
     /// Visits each line but the seals: of a journal, or with `None` of `run.jsonl`.
