@@ -24,15 +24,17 @@ const STEPS: [&str; 4] = ["run", "verify", "pack", "analyze"];
 /// The commands that may rest on an earlier verification. `view` is timed apart, since it doesn't end.
 const LOOKS: [&str; 3] = ["show run", "cells run --format csv", "query run select(avg(correct))from(cells)"];
 
-struct Measured {
-    /// Each step's cost for each episode.
-    steps: [Cost; 4],
-    /// The seconds for each episode to fetch its files from the disk, and do nothing with them.
-    fetching: f64,
+/// Each reader is timed so often on the large run, and before each of those times so often on the small one.
+const ROUNDS: usize = 3;
+
+/// A finished run, in the folder `run` of `dir`.
+struct Made {
+    dir: TempDir,
+    episodes: usize,
+    /// What it cost to run, with the wall time for each episode.
+    ran: Cost,
     /// The seconds until a resume's first request, and those to read what it must.
     resume: [f64; 2],
-    /// It has the run.
-    dir: TempDir,
 }
 
 /// Reads every file below a folder, with enough requests open to keep the disk busy.
@@ -45,8 +47,7 @@ fn fetch(run: &Path) {
     });
 }
 
-/// The readers are each timed `rounds` times.
-fn measure(episodes: usize, rounds: usize) -> Measured {
+fn make(episodes: usize) -> Made {
     let first = Arc::new(Mutex::new(None));
     let noted = first.clone();
     let url = mock::start_raw(move |request| {
@@ -72,22 +73,30 @@ fn measure(episodes: usize, rounds: usize) -> Measured {
     let began = Instant::now();
     let resumed = each(&format!("{run} --resume"), 0, 1);
     let waited = (first.lock().unwrap().unwrap() - began).as_secs_f64();
-    let round = |n| {
-        let commands = ["verify run".into(), format!("pack run --out {n}.zst"), format!("analyze run --out {n}")];
-        commands.map(|words| {
-            evict(&dir.join("run"));
-            each(&words, 0, episodes)
-        })
-    };
-    let rounds: Vec<_> = (0..rounds).map(round).collect();
-    let [verify, pack, analyze] = [0, 1, 2].map(|n| Cost::median(&Vec::from_iter(rounds.iter().map(|it| it[n]))));
-    let fetch_cold = |_| {
-        evict(&dir.join("run"));
-        seconds(|| fetch(&dir.join("run")))
-    };
-    let fetching = median(rounds.iter().map(fetch_cold).collect()) / episodes as f64;
     let ran = Cost { peak_mib: ran.peak_mib.max(resumed.peak_mib), ..ran };
-    Measured { steps: [ran, verify, pack, analyze], fetching, resume: [waited, floor], dir: folder }
+    Made { dir: folder, episodes, ran, resume: [waited, floor] }
+}
+
+/// The median costs of a reader on two runs that the system has forgotten, with the wall time for each episode.
+/// The runs take turns, since a machine's speed drifts over minutes.
+fn cold([few, many]: [&Made; 2], read: impl Fn(&Path) -> Cost) -> [Cost; 2] {
+    let once = |made: &Made| {
+        evict(&made.dir.path().join("run"));
+        let cost = read(made.dir.path());
+        Cost { wall_s: cost.wall_s / made.episodes as f64, ..cost }
+    };
+    let (mut of_few, mut of_many) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        of_few.extend((0..ROUNDS).map(|_| once(few)));
+        of_many.push(once(many));
+    }
+    [Cost::median(&of_few), Cost::median(&of_many)]
+}
+
+/// The cost of a command whose last word is a new path, to which it writes.
+fn writing(dir: &Path, words: &str) -> Cost {
+    let out = TempDir::new_in(dir).unwrap();
+    Cost::of(command(dir, words).arg(out.path().join("out")), 0)
 }
 
 /// The seconds from `audit view` to its verdict.
@@ -124,9 +133,15 @@ fn second_looks(dir: &Path) -> Vec<Figure> {
 }
 
 pub fn many_episodes() -> Vec<Figure> {
-    let Measured { steps: few, fetching: fetching_few, .. } = measure(10_000, 7);
-    let Measured { steps: many, fetching, resume: [waited, floor], dir } = measure(100_000, 1);
-    let steps = STEPS.iter().zip(few).zip(many).flat_map(|((step, few), many)| {
+    let both = [&make(10_000), &make(100_000)];
+    let verify = cold(both, |dir| Cost::of(&mut command(dir, "verify run"), 0));
+    let pack = cold(both, |dir| writing(dir, "pack run --out"));
+    let analyze = cold(both, |dir| writing(dir, "analyze run --out"));
+    let only_read = |dir: &Path| Cost { wall_s: seconds(|| fetch(&dir.join("run"))), cpu_s: 0.0, peak_mib: 0.0 };
+    let [fetching_few, fetching] = cold(both, only_read).map(|cost| cost.wall_s);
+    let [waited, floor] = both[1].resume;
+    let costs = [both.map(|made| made.ran), verify, pack, analyze];
+    let steps = STEPS.iter().zip(costs).flat_map(|(step, [few, many])| {
         [
             figure(format!("s to {step} 100,000 episodes of 10 turns"), many.wall_s * 1e5, None),
             figure("  MiB at the peak", many.peak_mib, 256.0),
@@ -137,12 +152,12 @@ pub fn many_episodes() -> Vec<Figure> {
         figure("s from a resume at 99% to its first new request", waited, None),
         figure(format!("  as a multiple of {floor:.2} s to read run.jsonl and the plan"), waited / floor, 2.0),
     ];
-    let packing = figure("time to pack, as a multiple of that to verify", many[2].wall_s / many[1].wall_s, 1.5);
+    let packing = figure("time to pack, as a multiple of that to verify", pack[1].wall_s / verify[1].wall_s, 1.5);
     let disk = [
         figure("s to only read their files", fetching * 1e5, None),
         figure("  time an episode, as a multiple of that of 10,000", fetching / fetching_few, None),
     ];
-    steps.chain(disk).chain([packing]).chain(resume).chain(second_looks(dir.path())).collect()
+    steps.chain(disk).chain([packing]).chain(resume).chain(second_looks(both[1].dir.path())).collect()
 }
 
 pub fn crowd() -> Vec<Figure> {
