@@ -9,10 +9,7 @@ use super::{
 };
 use crate::pack::{self, Packer};
 use sealrun_core::{Error, Result, text::count};
-use sealrun_store::{
-    exposure::{MAX_LISTED, OnSecret},
-    keys::Home,
-};
+use sealrun_store::{exposure::OnSecret, keys::Home};
 
 #[derive(clap::Args)]
 pub struct Pack {
@@ -62,7 +59,7 @@ pub fn pack(args: &Pack) -> Result<Exit> {
 
 fn review(packer: &Packer, accept: bool) -> Result<()> {
     let found = packer.exposures()?;
-    for it in found.iter().take(MAX_LISTED) {
+    for it in &found {
         output::print(&it.to_string())?;
     }
     match found.len() {

@@ -36,6 +36,17 @@ fn each_command_stops_at_a_secret_until_it_is_accepted() {
 }
 
 #[test]
+fn every_secret_is_listed_however_many_there_are() {
+    let lab = Lab::new();
+    let tokens = Vec::from_iter((1000..1150).map(|n| TOKEN.replacen("0123", &n.to_string(), 1)));
+    lab.script(json!([{"reasoning": tokens.join(" "), "text": "42"}])).run();
+    let said = lab.audit("pack run --out shared").exits(2).says("150 likely secrets");
+    assert_eq!(said.err.matches("likely secret: ghp_").count(), 150);
+    let said = lab.audit("pack run --public --out shared").exits(2);
+    assert_eq!(said.out.matches("likely secret: ghp_").count(), 150);
+}
+
+#[test]
 fn the_outputs_of_an_analysis_stop_at_a_secret_in_a_prompt() {
     let lab = Lab::with(json!({"agent": {"system": format!("Use the token {TOKEN}.")}}));
     stops(lab.run(), "analyze run");

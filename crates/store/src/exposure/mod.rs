@@ -21,9 +21,6 @@ use indexmap::IndexMap;
 
 use sealrun_core::{Error, Result, journal::Digest, text::count, words};
 
-/// The most finds that one message lists.
-pub const MAX_LISTED: usize = 100;
-
 /// What happens if there is a likely secret in what is to be shared.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum OnSecret {
@@ -96,13 +93,13 @@ pub fn merge(found: impl IntoIterator<Item = Exposure>) -> Vec<Exposure> {
     merged.into_values().collect()
 }
 
-/// An error that lists the finds, if there are any. `done` is what doesn't happen then, such as "packed".
+/// An error that lists every find, since each may need revoking. `done` is what doesn't happen then, such as "packed".
 pub fn refuse(found: impl IntoIterator<Item = Exposure>, done: &str) -> Result<()> {
     let found = merge(found);
     if found.is_empty() {
         return Ok(());
     }
-    let list: String = found.iter().take(MAX_LISTED).map(|it| format!("\n  {it}")).collect();
+    let list: String = found.iter().map(|it| format!("\n  {it}")).collect();
     Err(Error::new(format!("nothing is {done}, because of {}:{list}", count(found.len(), "likely secret"))).hint(
         "evidence can't be edited, so revoke any real secret and add --accept, or share other cells with `audit disclose`",
     ))
