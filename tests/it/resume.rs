@@ -165,10 +165,10 @@ fn a_large_run_goes_on_at_once_and_still_never_closes_over_wrong_evidence() {
     let orphan = format!("run/blobs/{}", crate::support::forge::sha256("x"));
     let whole = lab.read(&episode);
     lab.edit(&episode, "Task", "Test").audit("verify run").exits(1);
-    lab.audit("run study.json --out run --resume --stop-after 1").exits(2).says("doesn't verify").says("broken_chain");
+    lab.audit("run study.json --out run --resume --stop-after 1").exits(1).says("doesn't verify").says("broken_chain");
     assert_eq!(lab.each("run_paused", "/reason").as_array().unwrap().len(), 1);
     lab.write(&episode, whole).write(&orphan, "y");
-    lab.audit("run study.json --out run --resume --stop-after 1").exits(2).says("changed_blob");
+    lab.audit("run study.json --out run --resume --stop-after 1").exits(1).says("changed_blob");
     lab.write(&orphan, "x").audit("run study.json --out run --resume --stop-after 1").exits(3);
     let said = lab.json("run study.json --out run --resume --stop-after 1", 3);
     has(&said, json!({"failed": 2, "failed_attempts": 2}));
@@ -199,7 +199,8 @@ fn a_small_run_that_is_wrong_is_left_untouched() {
     let lab = Lab::new();
     lab.tasks(2).audit("run study.json --out run --stop-after 1").exits(3);
     let before = lab.edit(&lab.episodes()[0], "Task", "Test").evidence();
-    lab.resume().exits(2).says("doesn't verify");
+    lab.resume().exits(1).says("doesn't verify");
+    lab.audit("close run --reason early").exits(1).says("doesn't verify");
     assert!(lab.evidence() == before);
 }
 

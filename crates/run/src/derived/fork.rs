@@ -65,7 +65,8 @@ impl ForkOptions {
 /// workspace that the journal has. That is what shows that the one at `at` is the true one.
 pub async fn fork(study: Study, source: &Verification, options: &ForkOptions) -> Result<Study> {
     let &ForkOptions { cell, at, times, .. } = options;
-    let run = source.run().ok_or_else(|| Error::new("the run's evidence doesn't verify").hint("see `audit verify`"))?;
+    let unsound = || Error::new("the run's evidence doesn't verify").hint("see `audit verify`").of_evidence();
+    let run = source.run().ok_or_else(unsound)?;
     let study = study.with_defaults_of(&run)?;
     refuse_on_host(&study, source, true)?;
     let result = run.cells().find(|result| result.cell.id == cell && result.cell.setup.program.is_none());

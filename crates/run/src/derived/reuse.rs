@@ -35,6 +35,7 @@ impl Study {
             let unsound = || {
                 Error::new(format!("the evidence in {} doesn't verify", folder.display()))
                     .hint(format!("see `audit verify {}`", out.display()))
+                    .of_evidence()
             };
             sealrun_store::verify::verify(&folder, &Trust::default())?.run().ok_or_else(unsound)
         };

@@ -62,7 +62,7 @@ impl Reopened {
     ) -> Result<Self> {
         let unsound =
             || refusal(out, verb, "its evidence doesn't verify").hint(format!("see `audit verify {}`", out.display()));
-        let run = run.ok_or_else(unsound)?;
+        let run = run.ok_or_else(|| unsound().of_evidence())?;
         if run.plan().is_import() {
             return Err(refusal(out, verb, "it is an import, which never changes").hint("import it again"));
         }

@@ -199,6 +199,7 @@ fn check_the_rest(run: &VerifiedRun, rest: Deferred, dir: &RunDir) -> Result<()>
     let orphans = rest.finish(run)?.map_err(|finding| {
         Error::new(format!("{path} can't be resumed: its evidence doesn't verify\n{finding}"))
             .hint(format!("see `audit verify {path}`"))
+            .of_evidence()
     })?;
     orphans.iter().try_for_each(|blob| dir.remove(blob))
 }
